@@ -1,0 +1,168 @@
+#!/usr/bin/env bash
+# Runs, tests or benchmarks agentbox from a checkout, setting up what is missing first.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")" && pwd)
+base_image=$(sed -n 's/^FROM //p' "$root/Containerfile")
+test_user=agentbox-test
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+chmod 755 "$scratch"
+
+say() { echo "dev.sh: $*" >&2; }
+die() { say "$*"; exit 1; }
+has() { command -v "$1" >/dev/null; }
+is_root() { [ "$(id -u)" = 0 ]; }
+as_root() { if is_root; then "$@"; else sudo "$@"; fi; }
+
+# Root cannot stand in for a user of rootless podman, so it tests through an ordinary account.
+as_tester() {
+	is_root || { "$@"; return; }
+	(cd "$scratch" && runuser -u $test_user -g $test_user -G docker -- env -u XDG_RUNTIME_DIR \
+		-u XDG_CONFIG_HOME -u XDG_DATA_HOME -u XDG_CACHE_HOME -u XDG_STATE_HOME -u TMPDIR "$@")
+}
+
+# need PROGRAM[:PACKAGE]... installs the packages of the programs that are missing.
+need() {
+	local item missing=()
+	for item; do PATH=$PATH:/usr/sbin has "${item%%:*}" || missing+=("${item##*:}"); done
+	[ ${#missing[@]} -gt 0 ] || return 0
+	has apt-get || die "install these, then run this again: ${missing[*]}"
+	say "installing ${missing[*]}"
+	as_root apt-get update -qq >&2 </dev/null || say "some package lists could not be updated"
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >"$scratch/apt.log" 2>&1 </dev/null ||
+		{ cat "$scratch/apt.log" >&2; die "could not install ${missing[*]}"; }
+}
+
+start_docker() {
+	docker info >/dev/null 2>&1 && return
+	need dockerd:docker.io iptables
+	say "starting the docker daemon"
+	if [ -d /run/systemd/system ]; then
+		as_root systemctl start docker
+	else
+		as_root sh -c 'PATH=$PATH:/usr/sbin setsid dockerd >>/var/log/dockerd.log 2>&1 </dev/null &'
+	fi
+	for _ in $(seq 120); do docker info >/dev/null 2>&1 && return; sleep 0.5; done
+	die "docker does not answer: read /var/log/dockerd.log, and check that you are in the docker group"
+}
+
+# configure_podman RUNNER writes settings for a podman that has none and has never been used.
+configure_podman() {
+	# shellcheck disable=SC2016
+	"$1" sh -c '
+		dir=${XDG_CONFIG_HOME:-$HOME/.config}/containers store=${XDG_DATA_HOME:-$HOME/.local/share}/containers/storage
+		[ "$(id -u)" != 0 ] || dir=/etc/containers store=/var/lib/containers/storage
+		write() { [ -e "$dir/$1" ] || { echo "dev.sh: writing $dir/$1" >&2; mkdir -p "$dir"; printf "$2" >"$dir/$1"; }; }
+		# Without cgroup v2, crun refuses to start, and the default limits can exceed the hard ones.
+		[ -e /sys/fs/cgroup/cgroup.controllers ] || [ -e /etc/containers/containers.conf ] || write containers.conf \
+			"[engine]\nruntime = \"runc\"\n[containers]\ndefault_ulimits = [\"nofile=4096:4096\", \"nproc=4096:4096\"]\n"
+		# Rootless podman 4 otherwise picks vfs, which copies the image at every start.
+		[ "$(id -u)" = 0 ] || [ -e "$store" ] || write storage.conf "[storage]\ndriver = \"overlay\"\n"'
+}
+
+install_podman() {
+	has podman && return
+	need podman runc newuidmap:uidmap
+	configure_podman env
+}
+
+# Debian plus Node 24, shaped like the official image, for machines that reach no image registry.
+build_base_archive() {
+	[ ! -e "$scratch/base.tar" ] || return 0
+	has micromamba || die "no registry answers, and building the base image here needs micromamba for Node 24"
+	need mmdebstrap
+	local mirror
+	# shellcheck disable=SC2016
+	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
+	say "building a stand-in for $base_image from Debian and conda-forge packages"
+	micromamba create -q -y -p "$scratch/node" --relocate-prefix /opt/node --always-copy -c conda-forge nodejs=24 >&2
+	rm -rf "$scratch"/node/{include,share,conda-meta}
+	# shellcheck disable=SC2016
+	as_root mmdebstrap --quiet --variant=minbase --include=ca-certificates \
+		--customize-hook="copy-in $scratch/node /opt" \
+		--customize-hook='for p in node npm npx; do ln -s /opt/node/bin/$p "$1/usr/local/bin/$p"; done' \
+		--customize-hook='chroot "$1" useradd --uid 1000 --create-home node' \
+		trixie "$scratch/base.tar" ${mirror:+"$mirror"} </dev/null
+}
+
+# get_base_image RUNNER ENGINE
+get_base_image() {
+	"$@" image inspect "$base_image" >/dev/null 2>&1 && return
+	say "pulling $base_image with $2"
+	[ ! -e "$scratch/base.tar" ] && "$@" pull -q "$base_image" >&2 && return
+	build_base_archive
+	"$@" import --change 'CMD ["node"]' \
+		--change 'ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin' \
+		- "$base_image" <"$scratch/base.tar" >&2
+}
+
+build() {
+	has go || die "install Go first: https://go.dev/doc/install"
+	(cd "$root" && CGO_ENABLED=0 go build -o "$1" .)
+}
+
+set_up_one_engine() {
+	need git
+	if ! podman info >/dev/null 2>&1 && ! docker info >/dev/null 2>&1; then
+		if has dockerd; then start_docker; else install_podman; fi
+	fi
+	local engine found=
+	for engine in podman docker; do
+		$engine info >/dev/null 2>&1 || continue
+		get_base_image env $engine
+		found=1
+	done
+	[ -n "$found" ] || die "no container engine works here: run 'podman info' to see why"
+}
+
+set_up_both_engines() {
+	need git git-lfs zsh fish docker-registry busybox:busybox-static ssh:openssh-client
+	install_podman
+	start_docker
+	if is_root; then
+		if ! id $test_user >/dev/null 2>&1; then
+			say "adding the user $test_user, to run rootless podman"
+			useradd --create-home --user-group --key UID_MIN=4242 $test_user
+		fi
+		configure_podman as_tester
+	fi
+	get_base_image env docker
+	get_base_image as_tester podman
+}
+
+command=${1:-}
+[ $# -eq 0 ] || shift
+case $command in
+run)
+	set_up_one_engine
+	build "$root/bin/agentbox"
+	rm -rf "$scratch"
+	exec "$root/bin/agentbox" "$@"
+	;;
+test)
+	set_up_both_engines
+	cd "$root"
+	[ $# -gt 0 ] || go test -short ./...
+	build "$scratch/agentbox"
+	go test -c -o "$scratch/scripts.test" ./testscripts
+	cp -r testscripts/engine testscripts/root "$scratch"
+	chmod -R a+rX "$scratch"
+	cd "$scratch"
+	export AGENTBOX_TEST_BINARY=$scratch/agentbox AGENTBOX_TEST_REQUIRE_ENGINES=1
+	as_tester ./scripts.test -test.timeout=25m -test.run='^TestEngine' "$@"
+	if is_root && [ $# -eq 0 ]; then ./scripts.test -test.run='^TestRoot'; fi
+	;;
+bench)
+	set_up_both_engines
+	build "$scratch/agentbox"
+	(cd "$root" && go build -o "$scratch/bench" ./testscripts/bench)
+	as_tester "$scratch/bench" -binary "$scratch/agentbox" "$@"
+	;;
+setup)
+	set_up_both_engines
+	;;
+*)
+	die "usage: dev.sh run [AGENTBOX ARGS] | test [-test.run=PATTERN] | bench [FLAGS] | setup"
+	;;
+esac

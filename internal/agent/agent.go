@@ -1,0 +1,152 @@
+// Package agent knows the coding agents: how each is installed and started, and where it keeps its settings.
+package agent
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
+)
+
+const (
+	// None is the agent that is just a shell.
+	None = "none"
+	// History is a folder in the box for agents that can be told where to keep conversations.
+	History = "/.agentbox/history"
+
+	home = config.BoxHome
+)
+
+// Agent is one row of the table.
+type Agent struct {
+	Name, Binary string
+	// Package is its npm package. Script is its vendor's installer, used if there is no package or that fails.
+	Package, Script string
+	// NeedsNode is true if Binary is a Node program.
+	NeedsNode bool
+	Folders   []Folder
+	// Keys hold credentials. They and Forward are passed on from the host.
+	Keys, Forward []string
+	// Env is set in every box, RootEnv only when the user is root.
+	Env, RootEnv []string
+	// SkipFlags turn its prompts off; AskFlags are passed otherwise. Neither is passed if the
+	// user gives one of Replaces.
+	SkipFlags, AskFlags, Replaces []string
+	// FlagsAfter are subcommands that must come before those flags.
+	FlagsAfter []string
+	// Skills is where it looks for skills outside the folders that it shares with the host.
+	Skills string
+}
+
+// Folder holds settings or credentials, and is shared with the host.
+type Folder struct {
+	// Path is below the home folder, in the box and by default on the host.
+	Path string
+	// Override is a variable that moves it on the host, to that path plus OverrideSuffix.
+	Override, OverrideSuffix string
+	// Optional folders are shared only where the host has them.
+	Optional bool
+	Logins   []string
+	// Private are subfolders of which each box has its own.
+	Private          []string
+	Watched          []Watch
+	SeedWhenLoggedIn Seed
+}
+
+// Watch is a file or folder that can make the host's copy of the agent run a program.
+type Watch struct {
+	Path string
+	// Keys limit a JSON or TOML file to these dotted paths, in which * is any key.
+	Keys []string
+}
+
+// Seed is a file to write where there is none.
+type Seed struct {
+	Path, Content string
+}
+
+// Names lists the agents, the default first.
+func Names() []string {
+	names := make([]string, len(table))
+	for i, agent := range table {
+		names[i] = agent.Name
+	}
+	return names
+}
+
+// Lookup finds an agent by name.
+func Lookup(name string) (Agent, error) {
+	for _, agent := range table {
+		if agent.Name == name {
+			return agent, nil
+		}
+	}
+	return Agent{}, ui.Usage("unknown agent %q", name).Hint("choose one of %s", strings.Join(Names(), ", "))
+}
+
+// Arguments returns what follows the agent's program name.
+func (a Agent) Arguments(skipPrompts bool, userArgs []string) []string {
+	flags := a.AskFlags
+	if skipPrompts {
+		flags = a.SkipFlags
+	}
+	for _, arg := range userArgs {
+		if name, _, _ := strings.Cut(arg, "="); slices.Contains(a.Replaces, name) {
+			return userArgs
+		}
+	}
+	at := 0
+	if len(userArgs) > 0 && slices.Contains(a.FlagsAfter, userArgs[0]) {
+		at = 1
+	}
+	return slices.Concat(userArgs[:at], flags, userArgs[at:])
+}
+
+// Login says how the agent would authenticate, or returns "" if nothing is to be seen.
+func (a Agent) Login(hostHome string) string {
+	for _, key := range a.Keys {
+		if os.Getenv(key) != "" {
+			return key
+		}
+	}
+	for _, folder := range a.Folders {
+		for _, login := range folder.Logins {
+			if path := filepath.Join(folder.OnHost(hostHome), login); disk.Exists(path) {
+				return path
+			}
+		}
+	}
+	return ""
+}
+
+// OnHost returns the folder's place on the host.
+func (f Folder) OnHost(hostHome string) string {
+	if dir := os.Getenv(f.Override); filepath.IsAbs(dir) {
+		return filepath.Join(dir, f.OverrideSuffix)
+	}
+	return filepath.Join(hostHome, f.Path)
+}
+
+// PrepareFolders makes the agent's folders on the host, and their seeds.
+func (a Agent) PrepareFolders(hostHome string) error {
+	for _, folder := range a.Folders {
+		if folder.Optional {
+			continue
+		}
+		dir := folder.OnHost(hostHome)
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return err
+		}
+		seed := filepath.Join(dir, folder.SeedWhenLoggedIn.Path)
+		if !disk.Exists(seed) && a.Login(hostHome) != "" {
+			if err := disk.Write(seed, []byte(folder.SeedWhenLoggedIn.Content+"\n"), 0o600); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

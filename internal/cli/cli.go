@@ -1,0 +1,170 @@
+// Package cli is the command line: its grammar, and one file per command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/proc"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+// app is what a command is given.
+type app struct {
+	ui.Streams
+	grammar       grammar
+	model         *kong.Node
+	dirs          config.Dirs
+	containerfile string
+	signals       <-chan syscall.Signal
+	// tail is the words after --.
+	tail []string
+	// assignments are the flags in force, for a command that takes session flags.
+	assignments []assignment
+	// status is the exit status if the command returns no error.
+	status int
+}
+
+// Main runs one command line and returns the exit status.
+func Main(args []string, streams ui.Streams, containerfile string) int {
+	ctx, signals := proc.WatchSignals()
+	a := &app{Streams: streams, containerfile: containerfile, signals: signals}
+	err := a.run(ctx, args)
+	if err == nil {
+		return a.status
+	}
+	if interrupted, ok := errors.AsType[proc.Interrupted](errors.Join(err, context.Cause(ctx))); ok {
+		a.Say("interrupted")
+		return interrupted.Status()
+	}
+	return a.Report(err)
+}
+
+func (a *app) run(ctx context.Context, args []string) (err error) {
+	parser := newParser(&a.grammar)
+	a.model = parser.Model.Node
+	args, a.tail = cutTail(args)
+	wantsHelp := slices.Contains(args, "--help") || slices.Contains(args, "-h")
+	if slices.Equal(args, []string{"--version"}) {
+		args = []string{"version"}
+	}
+
+	// A mistake in the flags is reported below, once it is known which command they are for.
+	first, _ := flagsOf(child(a.model, "start")).scan(args, commandLine)
+	command := child(a.model, "start")
+	if at := first.firstWord; at >= 0 && isReserved(args[at]) {
+		word := args[at]
+		if !wantsHelp && word != "start" && !slices.Contains(args, "--complete") {
+			a.hintAtBranch(ctx, word)
+		}
+		if child(a.model, word) == nil {
+			return ui.Usage("%q is reserved for a command that this version does not have", word).
+				Hint("for a branch of that name, run `agentbox start %s`", ui.Quote(word))
+		}
+		command, args = descend(a.model, slices.Concat(args[at:at+1], args[:at], args[at+1:]))
+	} else if wantsHelp {
+		command = a.model
+	}
+	if wantsHelp {
+		return a.printHelp(command)
+	}
+
+	if a.dirs, err = config.FindDirs(); err != nil {
+		return err
+	}
+	if args, err = a.withDefaults(command, args); err != nil {
+		return err
+	}
+	parsed, err := parser.Parse(append(commandPath(command), args...))
+	if err != nil {
+		return ui.Usage("%w", err).Hint("see `%s`", ui.Quote(append([]string{"agentbox", "help"}, commandPath(command)...)...))
+	}
+	if len(a.tail) > 0 && !slices.Contains([]string{"start", "exec", "completion"}, command.Name) {
+		return ui.Usage("%s takes no words after --", command.Name).Hint("to run a command in a box: agentbox exec [BOX] -- COMMAND")
+	}
+	parsed.BindTo(ctx, (*context.Context)(nil))
+	if err := parsed.BindToProvider(a.launcher); err != nil {
+		return err
+	}
+	return parsed.Run(a)
+}
+
+// descend follows command words as far as they go, and returns the other words.
+func descend(node *kong.Node, words []string) (*kong.Node, []string) {
+	var rest []string
+	for i, word := range words {
+		if next := child(node, word); next != nil {
+			node = next
+		} else if word == "" || word[0] != '-' {
+			return node, append(rest, words[i:]...)
+		} else {
+			rest = append(rest, word)
+		}
+	}
+	return node, rest
+}
+
+func commandPath(node *kong.Node) []string {
+	if node.Parent == nil {
+		return nil
+	}
+	return append(commandPath(node.Parent), node.Name)
+}
+
+// withDefaults merges in the flags from default-flags and the environment.
+func (a *app) withDefaults(command *kong.Node, args []string) ([]string, error) {
+	flags := flagsOf(command)
+	layered := flagsOf(a.model)
+	var fromFile []assignment
+	given, err := flags.scan(args, commandLine)
+	if session, _ := flags.long("no-git-worktree"); session != nil && err == nil {
+		layered = flags.layered()
+		fromFile, err = layered.fromFile(a.dirs.Setting(config.FlagsFile))
+	}
+	if err != nil {
+		return nil, err
+	}
+	fromEnvironment, err := layered.fromEnvironment()
+	if err != nil {
+		return nil, err
+	}
+	a.assignments = effective(slices.Concat(fromFile, fromEnvironment, given.assignments))
+	var tokens []string
+	for _, assignment := range a.assignments {
+		tokens = append(tokens, assignment.token())
+	}
+	return append(tokens, given.rest...), nil
+}
+
+func (a *app) hintAtBranch(ctx context.Context, word string) {
+	if id, _ := git.In(proc.Runner{}, "").Commit(ctx, git.Heads+word); id != "" {
+		a.Say("%s is a command; for the branch of that name, run `agentbox start %s`", word, ui.Quote(word))
+	}
+}
+
+func (a *app) runner() proc.Runner {
+	if a.grammar.Verbose {
+		return proc.Runner{Trace: a.Err}
+	}
+	return proc.Runner{}
+}
+
+func (a *app) launcher() (*launcher.Launcher, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, ui.Fail("cannot tell the current folder: %w", err).Hint("change to a folder that exists")
+	}
+	return &launcher.Launcher{
+		Streams: a.Streams, Runner: a.runner(), Dirs: a.dirs, Dir: disk.Real(dir), Containerfile: a.containerfile,
+		Signals: a.signals, Verbose: a.grammar.Verbose, DryRun: a.grammar.DryRun,
+	}, nil
+}

@@ -1,0 +1,200 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"agentbox/configs"
+	"agentbox/internal/agent"
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/proc"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+type configCmd struct {
+	Path configPathCmd `cmd:"" help:"print the settings folder"`
+	Init configInitCmd `cmd:"" help:"write commented templates of the settings files that are missing"`
+	Show configShowCmd `cmd:"" help:"show each setting and where it came from"`
+	Edit configEditCmd `cmd:"" help:"open a settings file in your editor"`
+}
+
+func (configCmd) Help() string { return "agentbox config edit auto_envs.conf" }
+
+type configPathCmd struct {
+	JSON bool `help:"print JSON, with the cache and state folders too"`
+}
+
+func (configPathCmd) Help() string { return `ls "$(agentbox config path)"` }
+
+func (c *configPathCmd) Run(a *app) error {
+	if c.JSON {
+		return ui.JSON(a.Streams, a.dirs)
+	}
+	_, err := fmt.Fprintln(a.Out, a.dirs.Settings)
+	return err
+}
+
+type configInitCmd struct{}
+
+func (configInitCmd) Help() string { return "agentbox config init" }
+
+func (c *configInitCmd) Run(a *app) error {
+	for _, name := range templateNames() {
+		if path := a.dirs.Setting(name); disk.Exists(path) {
+			a.Say("kept %s", path)
+		} else if err := a.writeTemplate(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func templateNames() []string {
+	names, _ := fs.Glob(configs.Templates, "*")
+	return names
+}
+
+func (a *app) writeTemplate(name string) error {
+	path := a.dirs.Setting(name)
+	if a.grammar.DryRun {
+		a.Say("would write %s", path)
+		return nil
+	}
+	template, err := configs.Templates.ReadFile(name)
+	if err == nil {
+		err = disk.Write(path, template, 0o600)
+	}
+	if err == nil {
+		a.Say("wrote %s", path)
+	}
+	return err
+}
+
+type configEditCmd struct {
+	File string `arg:"" optional:"" complete:"settings" help:"default-flags if left out; auto_envs.conf, default_mounts.conf or pre_start.sh"`
+}
+
+func (configEditCmd) Help() string { return "agentbox config edit pre_start.sh" }
+
+func (c *configEditCmd) Run(ctx context.Context, a *app) error {
+	name := cmp.Or(c.File, config.FlagsFile)
+	if !slices.Contains(templateNames(), name) {
+		return ui.Usage("%q is not a settings file", name).Hint("choose one of %s", strings.Join(templateNames(), ", "))
+	}
+	path, editor := a.dirs.Setting(name), cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"))
+	if editor == "" && !a.Interactive() {
+		return ui.Fail("there is no terminal to edit in").Hint("set EDITOR, or edit %s yourself", path)
+	}
+	if !disk.Exists(path) {
+		if err := a.writeTemplate(name); err != nil {
+			return err
+		}
+	}
+	if a.grammar.DryRun {
+		a.Say("would edit %s", path)
+		return nil
+	}
+	// Ctrl-C belongs to the editor, which must stay on the terminal: hence a context that could be
+	// cancelled, and never is.
+	editing, done := context.WithCancel(context.WithoutCancel(ctx))
+	defer done()
+	err := a.runner().Run(editing, proc.Command{
+		Name: "sh", Args: []string{"-c", cmp.Or(editor, "vi") + ` "$1"`, "editor", path}, Stdin: a.In, Stdout: a.Out, Stderr: a.Err,
+	})
+	if err != nil {
+		return ui.Fail("the editor failed: %w", err).Hint("set EDITOR, or edit %s yourself", path)
+	}
+	return nil
+}
+
+type configShowCmd struct {
+	Flags sessionFlags `embed:""`
+	JSON  bool         `help:"print JSON"`
+}
+
+func (configShowCmd) Help() string { return "agentbox config show" }
+
+// shownSetting never holds the value of a variable.
+type shownSetting struct {
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Origin string `json:"origin"`
+}
+
+func (c *configShowCmd) Run(a *app, l *launcher.Launcher) error {
+	fromFiles, err := a.fileSettings(l.Dir)
+	if err != nil {
+		return err
+	}
+	settings := append(a.flagSettings(), fromFiles...)
+	if c.JSON {
+		return ui.JSON(a.Streams, settings)
+	}
+	rows := [][]string{{"SETTING", "VALUE", "FROM"}}
+	for _, setting := range settings {
+		rows = append(rows, []string{setting.Name, cmp.Or(setting.Value, "-"), setting.Origin})
+	}
+	return a.Table(rows)
+}
+
+func (a *app) flagSettings() (settings []shownSetting) {
+	for _, flag := range flagSet(slices.Concat(child(a.model, "start").Flags, a.model.Flags)).layered() {
+		before := len(settings)
+		for _, given := range a.assignments {
+			if given.flag.Name != flag.Name {
+				continue
+			}
+			if name, _, literal := strings.Cut(given.value, "="); literal && flag.Name == "env" {
+				given.value = name + "=(hidden)"
+			}
+			settings = append(settings, shownSetting{flag.Name, given.value, given.origin})
+		}
+		if len(settings) == before {
+			setting := shownSetting{Name: flag.Name, Origin: "built-in"}
+			if flag.IsBool() {
+				setting.Value = "false"
+			} else if flag.Name == "agent" {
+				setting.Value = agent.Names()[0]
+			}
+			settings = append(settings, setting)
+		}
+	}
+	return settings
+}
+
+func (a *app) fileSettings(cwd string) (settings []shownSetting, err error) {
+	names, err := a.dirs.ForwardedNames()
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		if _, set := os.LookupEnv(name.Text); !set {
+			name.Text += " (not set, skipped)"
+		}
+		settings = append(settings, shownSetting{"env", name.Text, name.Place})
+	}
+	mounts, err := a.dirs.DefaultMounts(cwd)
+	if err != nil {
+		return nil, err
+	}
+	for _, mount := range mounts {
+		text := mount.String()
+		if mount.Missing() {
+			text += " (missing, skipped)"
+		}
+		settings = append(settings, shownSetting{"mount", text, mount.Origin})
+	}
+	for _, name := range []string{config.PreStartFile, config.SkillsDir, config.WorkflowsDir, config.Containerfile} {
+		if path := a.dirs.Setting(name); disk.Exists(path) {
+			settings = append(settings, shownSetting{name, "present", path})
+		}
+	}
+	return settings, nil
+}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"reflect"
+	"strings"
+
+	"github.com/alecthomas/kong"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/textfile"
+	"agentbox/internal/ui"
+)
+
+// fromFile reads default-flags.
+func (s flagSet) fromFile(path string) ([]assignment, error) {
+	lines, err := textfile.Lines(path)
+	if err != nil {
+		return nil, err
+	}
+	var assignments []assignment
+	for _, line := range lines {
+		result, err := s.scan(s.splitLine(line.Text), line.Place)
+		if err == nil && len(result.rest) > 0 {
+			name, _, _ := strings.Cut(result.rest[0], "=")
+			err = ui.Usage("%q is not a session flag", name).Hint("write one flag per line; `agentbox help` lists them")
+		}
+		if err = cmp.Or(err, check(result.assignments)); err != nil {
+			return nil, locate(line.Place, err)
+		}
+		assignments = append(assignments, result.assignments...)
+	}
+	return assignments, nil
+}
+
+// splitLine cuts a line into flags and values. A value runs to the next flag, so it may hold
+// spaces, and loses the quotes around it. Nothing in it is expanded or run.
+func (s flagSet) splitLine(line string) (words []string) {
+	for line != "" {
+		end := strings.IndexAny(line+" ", " \t=")
+		name, rest := line[:end], line[end:]
+		_, takesValue := s.read(name)
+		if !takesValue {
+			end = strings.IndexAny(line+" ", " \t")
+			words, line = append(words, line[:end]), strings.TrimSpace(line[end:])
+			continue
+		}
+		var value string
+		value, line = cutValue(strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(rest), "=")), s)
+		if words = append(words, name); value != "" {
+			words = append(words, value)
+		}
+	}
+	return words
+}
+
+func cutValue(text string, flags flagSet) (value, rest string) {
+	if text != "" && (text[0] == '"' || text[0] == '\'') {
+		if value, rest, closed := strings.Cut(text[1:], text[:1]); closed {
+			return value, strings.TrimSpace(rest)
+		}
+	}
+	value = text
+	for i := range len(text) - 1 {
+		if startsFlag := (text[i] == ' ' || text[i] == '\t') && text[i+1] == '-'; startsFlag {
+			if found, _ := flags.read(strings.Fields(text[i:])[0]); found != nil {
+				value, rest = strings.TrimSpace(text[:i]), text[i+1:]
+				break
+			}
+		}
+	}
+	if name, quoted, ok := strings.Cut(value, "="); ok && len(quoted) > 1 && strings.ContainsAny(quoted[:1], `"'`) && quoted[len(quoted)-1] == quoted[0] {
+		value = name + "=" + quoted[1:len(quoted)-1]
+	}
+	return value, rest
+}
+
+func variableFor(flagName string) string {
+	return "AGENTBOX_" + strings.ToUpper(strings.ReplaceAll(flagName, "-", "_"))
+}
+
+// fromEnvironment reads AGENTBOX_* variables. One for a repeatable flag holds a value per line.
+func (s flagSet) fromEnvironment() ([]assignment, error) {
+	var assignments []assignment
+	for _, flag := range s {
+		for _, name := range []string{opposite(flag), flag.Name} {
+			variable := variableFor(name)
+			text := os.Getenv(variable)
+			if name == "" || text == "" {
+				continue
+			}
+			values := []string{text}
+			if flag.IsSlice() {
+				values = strings.Split(strings.TrimSpace(text), "\n")
+			}
+			for _, value := range values {
+				result, err := s.scan([]string{"--" + name + "=" + value}, variable)
+				if err = cmp.Or(err, check(result.assignments)); err != nil {
+					return nil, locate(variable, err)
+				}
+				assignments = append(assignments, result.assignments...)
+			}
+		}
+	}
+	return assignments, nil
+}
+
+// check tries values while it is still known where they came from.
+func check(assignments []assignment) error {
+	for _, a := range assignments {
+		scanner := kong.ScanFromTokens(kong.Token{Type: kong.FlagValueToken, Value: a.value})
+		if err := a.flag.Mapper.Decode(&kong.DecodeContext{Value: a.flag.Value, Scan: scanner}, reflect.New(a.flag.Target.Type()).Elem()); err != nil {
+			return ui.Usage("--%s: %w", a.flag.Name, err).Hint("see `agentbox help`")
+		}
+		if a.flag.Name == "agent" {
+			if _, err := agent.Lookup(a.value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func locate(place string, err error) error {
+	located := ui.Usage("%s: %w", place, err)
+	if problem, ok := errors.AsType[*ui.Problem](err); ok {
+		located.Fix = problem.Fix
+	}
+	return located
+}

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+
+	"agentbox/launcher"
+	"agentbox/runtime"
+)
+
+// sessionFlags can also come from default-flags and AGENTBOX_* variables.
+type sessionFlags struct {
+	Agent                      string `short:"a" placeholder:"NAME" complete:"agents" help:"${agents}"`
+	DangerouslySkipPermissions bool   `negatable:"" help:"turn the agent's own prompts off"`
+	NoAutostart                bool   `negatable:"autostart" help:"run a shell or the command after --, not the agent"`
+	RefreshCache               bool   `negatable:"" help:"install the agent's latest release first"`
+
+	From          string `placeholder:"REF" complete:"branches" help:"start a new branch at REF instead of HEAD"`
+	UseStash      bool   `short:"s" negatable:"" help:"move uncommitted changes into the worktree"`
+	NoGitWorktree bool   `negatable:"git-worktree" help:"work in the current folder; BRANCH only names the box"`
+
+	Image          string `placeholder:"REF|PATH" complete:"paths" help:"use this image or Dockerfile"`
+	Devcontainer   string `placeholder:"NAME|PATH" complete:"paths" help:"use this devcontainer.json, or \"auto\""`
+	NoDevcontainer bool   `rival:"no-devcontainer" help:"ignore devcontainer.json"`
+	Rebuild        bool   `negatable:"" help:"build the image afresh; replace a kept container"`
+
+	Env         []string `short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"set or forward a variable"`
+	Mount       []string `sep:"none" placeholder:"HOST:BOX[:ro]" complete:"paths" help:"mount a host path"`
+	BlockFolder []string `sep:"none" placeholder:"PATH" complete:"paths" help:"hide a folder or file from the box"`
+	SSH         bool     `negatable:"" help:"mount ~/.ssh read-only, so that the agent can push"`
+
+	Privileged        bool   `negatable:"" help:"give the box full access to the host's devices"`
+	MountDockerSocket bool   `negatable:"" help:"let the box control the container engine"`
+	Memory            memory `placeholder:"SIZE" help:"limit memory: 4g, 512m, or a number of MiB"`
+	CPUs              cpus   `name:"cpus" placeholder:"N" help:"limit CPU time to N cores"`
+	OCIRuntime        string `placeholder:"NAME" help:"use this OCI runtime, such as runsc"`
+	Podman            bool   `negatable:"" help:"use podman, and never docker"`
+	Docker            bool   `negatable:"" help:"use docker even if podman works"`
+
+	KeepContainer bool `negatable:"" help:"keep the container and its files for the next launch"`
+	Detach        bool `negatable:"" help:"start in the background and return"`
+}
+
+// overrules lists the other flags that a flag cancels when it comes after them.
+var overrules = map[string][]string{
+	"docker":          {"podman"},
+	"podman":          {"docker"},
+	"image":           {"devcontainer"},
+	"devcontainer":    {"image", "no-devcontainer"},
+	"no-devcontainer": {"devcontainer"},
+}
+
+// autoDevcontainer is the value that undoes --no-devcontainer.
+const autoDevcontainer = "auto"
+
+func (f sessionFlags) request() launcher.Request {
+	request := launcher.Request{
+		Agent: f.Agent, SkipPermissions: f.DangerouslySkipPermissions, NoAutostart: f.NoAutostart, RefreshCache: f.RefreshCache,
+		InPlace: f.NoGitWorktree, UseStash: f.UseStash, From: f.From,
+		Image: f.Image, NoDevcontainer: f.NoDevcontainer, Rebuild: f.Rebuild,
+		OCIRuntime: f.OCIRuntime, Memory: int64(f.Memory), CPUs: float64(f.CPUs),
+		Privileged: f.Privileged, DockerSocket: f.MountDockerSocket, SSH: f.SSH,
+		Mounts: f.Mount, Blocked: f.BlockFolder, Env: f.Env, Keep: f.KeepContainer, Detach: f.Detach,
+	}
+	if f.Devcontainer != autoDevcontainer {
+		request.Devcontainer = f.Devcontainer
+	}
+	if f.Docker {
+		request.Engine = runtime.Docker
+	} else if f.Podman {
+		request.Engine = runtime.Podman
+	}
+	return request
+}
+
+// memory is a number of bytes; 0 is no limit.
+type memory int64
+
+func (m *memory) UnmarshalText(text []byte) error {
+	const least, most = 6 << 20, 1 << 50 // the engines refuse less
+	lower := strings.ToLower(string(text))
+	digits := strings.TrimRight(lower, "kmgtib ")
+	unit, known := map[string]float64{"": 1 << 20, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}[strings.TrimSuffix(strings.TrimSuffix(strings.TrimSpace(lower[len(digits):]), "ib"), "b")]
+	number, err := strconv.ParseFloat(digits, 64)
+	bytes := number * unit
+	if inRange := bytes == 0 || least <= bytes && bytes <= most; err != nil || !known || !inRange {
+		return errors.New(strconv.Quote(string(text)) + " is not a size of 6m or more, such as 4g or 512")
+	}
+	*m = memory(bytes)
+	return nil
+}
+
+// cpus is a number of cores; 0 is no limit.
+type cpus float64
+
+func (c *cpus) UnmarshalText(text []byte) error {
+	number, err := strconv.ParseFloat(string(text), 64)
+	if inRange := number == 0 || 0.01 <= number && number <= math.MaxInt16; err != nil || !inRange {
+		return errors.New(strconv.Quote(string(text)) + " is not a number of cores, such as 2 or 0.5")
+	}
+	*c = cpus(number)
+	return nil
+}

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/alecthomas/kong"
+
+	"agentbox/internal/agent"
+)
+
+// grammar is the whole command line. A `complete` tag says what the shell offers for a value.
+type grammar struct {
+	Verbose bool `short:"v" negatable:"" help:"print each engine and git command"`
+	DryRun  bool `negatable:"" help:"say what would be done, and change nothing"`
+
+	Start  startCmd  `cmd:"" help:"run an agent on a branch (the default command)"`
+	Ls     lsCmd     `cmd:"" help:"list boxes"`
+	Attach attachCmd `cmd:"" help:"join a running session"`
+	Shell  shellCmd  `cmd:"" help:"open a shell in a running or kept box"`
+	Exec   execCmd   `cmd:"" help:"run a command in a running or kept box"`
+	Stop   stopCmd   `cmd:"" help:"end sessions; their work stays"`
+
+	Config     configCmd     `cmd:"" help:"find, create, show or edit the settings"`
+	Self       selfCmd       `cmd:"" help:"install or uninstall agentbox"`
+	Doctor     doctorCmd     `cmd:"" help:"check that a session could start"`
+	Completion completionCmd `cmd:"" help:"print the completion script for a shell"`
+	Version    versionCmd    `cmd:"" help:"print the version"`
+	Help       helpCmd       `cmd:"" help:"show help for a command"`
+}
+
+// firstWords is final: a new one would take a branch name away from somebody's script.
+var firstWords = strings.Fields(`start ls attach shell exec stop rm diff review merge export try apply discard serve
+	import deps promote task net gate auth config self doctor devcontainer completion version help`)
+
+func isReserved(word string) bool {
+	return slices.Contains(firstWords, word) || strings.HasPrefix(word, "@")
+}
+
+func newParser(root *grammar) *kong.Kong {
+	return kong.Must(root, kong.Name("agentbox"), kong.NoDefaultHelp(), kong.Vars{"agents": strings.Join(agent.Names(), ", ")})
+}
+
+// child returns the subcommand of that name, or nil.
+func child(node *kong.Node, name string) *kong.Node {
+	if i := slices.IndexFunc(node.Children, func(c *kong.Node) bool { return c.Name == name }); i >= 0 {
+		return node.Children[i]
+	}
+	return nil
+}
+
+// flagSet is the flags that one command takes.
+type flagSet []*kong.Flag
+
+func flagsOf(node *kong.Node) flagSet { return slices.Concat(node.AllFlags(false)...) }
+
+// opposite is the long name that turns a switch off, or "".
+func opposite(flag *kong.Flag) string {
+	if flag.Tag.Negatable == "_" { // kong's mark for the default spelling
+		return "no-" + flag.Name
+	}
+	return flag.Tag.Negatable
+}
+
+// long finds a flag by a name without dashes, which may be that of its opposite.
+func (s flagSet) long(name string) (flag *kong.Flag, negated bool) {
+	for _, flag := range s {
+		if flag.Name == name || name != "" && opposite(flag) == name {
+			return flag, flag.Name != name
+		}
+	}
+	return nil, false
+}
+
+func (s flagSet) short(letter rune) *kong.Flag {
+	if i := slices.IndexFunc(s, func(flag *kong.Flag) bool { return flag.Short == letter }); i >= 0 {
+		return s[i]
+	}
+	return nil
+}
+
+// layered returns the flags that default-flags and variables may set.
+func (s flagSet) layered() flagSet {
+	return slices.DeleteFunc(slices.Clone(s), func(flag *kong.Flag) bool { return flag.Name == "json" })
+}

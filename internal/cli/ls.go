@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+type lsCmd struct {
+	All  bool `help:"list the boxes of every project"`
+	JSON bool `help:"print JSON"`
+}
+
+func (lsCmd) Help() string { return "agentbox ls --all" }
+
+func (c *lsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	boxes, err := l.List(ctx, c.All)
+	switch {
+	case err != nil:
+		return err
+	case c.JSON:
+		return ui.JSON(a.Streams, boxes)
+	case len(boxes) == 0:
+		a.Say("no boxes here; start one with `agentbox BRANCH`")
+		return nil
+	}
+	rows := [][]string{{"BOX", "AGENT", "STATE", "AGE", "PATH"}}
+	for _, box := range boxes {
+		rows = append(rows, []string{box.Name, box.Agent, box.State, age(time.Since(box.Created)), box.Workspace})
+	}
+	return a.Table(rows)
+}
+
+func age(since time.Duration) string {
+	switch {
+	case since < time.Minute:
+		return fmt.Sprintf("%ds", int(max(since, 0).Seconds()))
+	case since < time.Hour:
+		return fmt.Sprintf("%dm", int(since.Minutes()))
+	case since < 48*time.Hour:
+		return fmt.Sprintf("%dh", int(since.Hours()))
+	}
+	return fmt.Sprintf("%dd", int(since.Hours()/24))
+}

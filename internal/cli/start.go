@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+type startCmd struct {
+	Branch string       `arg:"" optional:"" complete:"branches" help:"the branch to make or reuse; agentbox-YYYY-MM-DD if left out"`
+	Flags  sessionFlags `embed:""`
+	JSON   bool         `help:"with --dry-run, print the plan as JSON"`
+}
+
+func (startCmd) Help() string {
+	return `agentbox fix-login --dangerously-skip-permissions
+agentbox fix-login --agent codex -- exec "make the tests pass"
+agentbox fix-login --agent none -- npm test`
+}
+
+func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
+	request := c.Flags.request()
+	request.Name, request.Args = c.Branch, a.tail
+	if !l.DryRun {
+		if c.JSON {
+			return ui.Usage("--json needs --dry-run").Hint("to get JSON from the agent, give it its own flag after --")
+		}
+		a.status, err = l.Launch(ctx, request)
+		return err
+	}
+	plan, err := l.Plan(ctx, request)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return ui.JSON(a.Streams, plan)
+	}
+	return a.printPlan(plan)
+}
+
+func (a *app) printPlan(plan launcher.Plan) error {
+	var rows [][]string
+	add := func(label string, values ...string) {
+		for _, value := range values {
+			rows, label = append(rows, []string{label, value}), ""
+		}
+	}
+	var mounts, variables []string
+	for _, mount := range plan.Mounts {
+		text := fmt.Sprintf("%s <- %s", mount.Target, mount.Source)
+		if mount.ReadOnly {
+			text += " (read-only)"
+		}
+		mounts = append(mounts, text)
+	}
+	for _, variable := range plan.Env {
+		variables = append(variables, variable.Name)
+	}
+	add("box", plan.Box.Name)
+	add("workspace", plan.Box.Workspace)
+	add("container", plan.Name+" on "+plan.Engine)
+	add("image", plan.Image+" from "+plan.ImageSource.Name())
+	add("command", ui.Quote(plan.Command...))
+	if len(variables) > 0 {
+		add("variables", strings.Join(slices.Compact(slices.Sorted(slices.Values(variables))), " "))
+	}
+	add("mounts", mounts...)
+	add("would", plan.Steps...)
+	add("notes", plan.Notes...)
+	add("warnings", plan.Warnings...)
+	add("engine call", ui.Quote(plan.EngineCommand...))
+	return a.Table(rows)
+}

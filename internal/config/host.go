@@ -1,0 +1,135 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/pem"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"agentbox/internal/textfile"
+)
+
+// ProxyVariables reach builds and boxes. Their values may hold a password.
+var ProxyVariables = []string{
+	"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
+}
+
+// Host is what builds and boxes take over from the machine.
+type Host struct {
+	UID, GID int
+	// ExtraCAs are PEM certificates that the host trusts beyond the public ones.
+	ExtraCAs []byte
+	// NPMRegistry is an address without credentials, or "" for npm's default.
+	NPMRegistry string
+	// TimeZone is a value for TZ, and ZoneFile the file behind it, if there is one.
+	TimeZone, ZoneFile string
+	SELinux            bool
+}
+
+// ReadHost looks at the machine. What it cannot read counts as not set.
+func ReadHost(home string) Host {
+	enforce, _ := os.ReadFile("/sys/fs/selinux/enforce")
+	host := Host{
+		UID: os.Getuid(), GID: os.Getgid(),
+		ExtraCAs:    extraCAs(npmSetting(home, "cafile")),
+		NPMRegistry: withoutCredentials(npmSetting(home, "registry")),
+		SELinux:     bytes.HasPrefix(enforce, []byte("1")),
+	}
+	host.TimeZone, host.ZoneFile = timeZone()
+	return host
+}
+
+// PublicCAs returns the host's whole trust store.
+func PublicCAs() []byte {
+	for _, path := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"} {
+		if data, err := os.ReadFile(path); err == nil {
+			return data
+		}
+	}
+	return nil
+}
+
+func extraCAs(npmFile string) []byte {
+	files := []string{os.Getenv("NODE_EXTRA_CA_CERTS"), os.Getenv("SSL_CERT_FILE"), npmFile}
+	for _, pattern := range []string{
+		"/usr/local/share/ca-certificates/*.crt", "/usr/local/share/ca-certificates/*/*.crt",
+		"/etc/pki/ca-trust/source/anchors/*", "/etc/ca-certificates/trust-source/anchors/*",
+	} {
+		matches, _ := filepath.Glob(pattern)
+		files = append(files, matches...)
+	}
+	var bundle bytes.Buffer
+	seenFile, seenCertificate := map[string]bool{"": true}, map[string]bool{}
+	for _, file := range files {
+		if seenFile[file] {
+			continue
+		}
+		seenFile[file] = true
+		text, _ := textfile.Read(file)
+		// Certificates only: such files sometimes hold a private key too.
+		for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+			if block.Type == "CERTIFICATE" && !seenCertificate[string(block.Bytes)] {
+				seenCertificate[string(block.Bytes)] = true
+				bundle.Write(pem.EncodeToMemory(block))
+			}
+		}
+	}
+	return bundle.Bytes()
+}
+
+// npmSetting follows npm's own order without starting npm, which takes longer than a launch.
+func npmSetting(home, key string) string {
+	fromEnv := func(key string) string {
+		return cmp.Or(os.Getenv("npm_config_"+key), os.Getenv("NPM_CONFIG_"+strings.ToUpper(key)))
+	}
+	value := fromEnv(key)
+	for _, file := range []string{
+		cmp.Or(fromEnv("userconfig"), filepath.Join(home, ".npmrc")),
+		fromEnv("globalconfig"), "/usr/local/etc/npmrc", "/usr/etc/npmrc", "/etc/npmrc",
+	} {
+		if value != "" {
+			break
+		}
+		lines, _ := textfile.Lines(file)
+		for _, line := range lines {
+			if name, text, ok := strings.Cut(line.Text, "="); ok && strings.TrimSpace(name) == key {
+				value = os.ExpandEnv(strings.Trim(text, " \t\"'"))
+			}
+		}
+	}
+	return value
+}
+
+func withoutCredentials(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Host == "" {
+		return ""
+	}
+	parsed.User = nil
+	return parsed.String()
+}
+
+func timeZone() (name, file string) {
+	name, file = strings.TrimPrefix(os.Getenv("TZ"), ":"), "/etc/localtime"
+	if filepath.IsAbs(name) {
+		name, file = "", name
+	}
+	if name != "" {
+		file = filepath.Join("/usr/share/zoneinfo", name)
+		if info, err := os.Stat(file); err != nil || info.IsDir() || !filepath.IsLocal(name) {
+			return name, "" // a POSIX rule such as CET-1
+		}
+		return name, file
+	}
+	target, _ := os.Readlink(file)
+	if _, name, found := strings.Cut(cmp.Or(target, file), "zoneinfo/"); found && filepath.IsLocal(name) {
+		return name, file
+	}
+	if _, err := os.Stat(file); err != nil {
+		return "UTC", ""
+	}
+	return "Host", file // a copied zone file has no name
+}

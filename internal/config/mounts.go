@@ -1,0 +1,123 @@
+package config
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/textfile"
+	"agentbox/internal/ui"
+)
+
+// Mount is a host path that the user wants in the box.
+type Mount struct {
+	Source   string
+	Target   string
+	ReadOnly bool
+	// Label is "z" or "Z" where the user asked for SELinux relabelling.
+	Label string
+	// Options are for the engine alone.
+	Options []string
+	Origin  string
+}
+
+const mountForm = "write HOST:CONTAINER[:OPTIONS], such as ./data:/data:ro"
+
+var engineMountOptions = []string{
+	"cached", "delegated", "consistent", "shared", "rshared", "slave", "rslave", "private", "rprivate",
+	"bind", "rbind", "exec", "noexec", "dev", "nodev", "suid", "nosuid", "O", "U",
+}
+
+// ParseMount reads HOST:CONTAINER[:OPTIONS]. A relative host path starts at cwd.
+func (d Dirs) ParseMount(text, cwd, origin string) (Mount, error) {
+	// Split before expanding, so that a colon in a variable's value stays part of the path.
+	fields := strings.Split(text, ":")
+	for i := range fields {
+		fields[i] = strings.TrimSpace(fields[i])
+	}
+	if len(fields) < 2 || len(fields) > 3 || fields[0] == "" || fields[1] == "" {
+		return Mount{}, ui.Usage("%s: %q is not a mount", origin, text).Hint(mountForm)
+	}
+	mount := Mount{Source: d.Expand(fields[0], d.Home), Target: d.Expand(fields[1], BoxHome), Origin: origin}
+	if !filepath.IsAbs(mount.Source) {
+		mount.Source = filepath.Join(cwd, mount.Source)
+	}
+	if strings.HasPrefix(mount.Target, "./") {
+		mount.Target = path.Join(BoxWorkdir, mount.Target)
+	}
+	mount.Source, mount.Target = filepath.Clean(mount.Source), path.Clean(mount.Target)
+	if !path.IsAbs(mount.Target) {
+		return Mount{}, ui.Usage("%s: the container path %q must start with /, ./ or ~/", origin, fields[1]).Hint(mountForm)
+	}
+	if strings.HasPrefix(BoxWorkdir+"/", strings.TrimSuffix(mount.Target, "/")+"/") {
+		return Mount{}, ui.Usage("%s: a mount at %s would cover the project", origin, mount.Target).
+			Hint("choose a folder of its own, such as ./data or /data")
+	}
+	if len(fields) == 3 {
+		return mount, mount.setOptions(fields[2])
+	}
+	return mount, nil
+}
+
+func (m *Mount) setOptions(list string) error {
+	for option := range strings.SplitSeq(list, ",") {
+		switch option = strings.TrimSpace(option); {
+		case option == "ro" || option == "readonly":
+			m.ReadOnly = true
+		case option == "rw" || option == "":
+		case option == "z" || option == "Z":
+			m.Label = option
+		case slices.Contains(engineMountOptions, option):
+			m.Options = append(m.Options, option)
+		default:
+			return ui.Usage("%s: unknown mount option %q", m.Origin, option).
+				Hint("the options are ro, rw, z, Z, %s", strings.Join(engineMountOptions, ", "))
+		}
+	}
+	return nil
+}
+
+// Expand replaces the variables of a mount, and a leading ~ with tilde.
+func (d Dirs) Expand(text, tilde string) string {
+	rest, fromHome := strings.CutPrefix(text+"/", "~/")
+	if !fromHome {
+		tilde, rest = "", text
+	} else {
+		tilde += "/"
+	}
+	return tilde + strings.NewReplacer(
+		"${CONTAINER_HOME}", BoxHome, "${CONTAINER_WORKDIR}", BoxWorkdir, "${HOME}", d.Home, "${AGENT_DIR}", d.Settings,
+	).Replace(rest)
+}
+
+// DefaultMounts returns the mounts of default_mounts.conf, present on the host or not.
+func (d Dirs) DefaultMounts(cwd string) ([]Mount, error) {
+	lines, err := textfile.Lines(d.Setting(MountsFile))
+	if err != nil {
+		return nil, err
+	}
+	mounts := make([]Mount, len(lines))
+	for i, line := range lines {
+		if mounts[i], err = d.ParseMount(line.Text, cwd, line.Place); err != nil {
+			return nil, err
+		}
+	}
+	return mounts, nil
+}
+
+// Missing reports whether the host lacks the mount's source.
+func (m Mount) Missing() bool {
+	_, err := os.Stat(m.Source)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func (m Mount) String() string {
+	if m.ReadOnly {
+		return m.Source + ":" + m.Target + ":ro"
+	}
+	return m.Source + ":" + m.Target
+}

@@ -1,0 +1,170 @@
+// Package disk holds the file operations that must survive a crash, a second agentbox or a hostile folder.
+package disk
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Write replaces a file in one step, making its folder if need be. It does not wait for the
+// disk: a flush would cost more than all else that a warm launch does.
+func Write(path string, data []byte, mode fs.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	temporary := path + ".tmp-" + RandomName()
+	err := os.WriteFile(temporary, data, mode)
+	if err == nil {
+		err = os.Rename(temporary, path)
+	}
+	if err != nil {
+		_ = os.Remove(temporary)
+	}
+	return err
+}
+
+// WriteJSON is Write for a value.
+func WriteJSON[T any](path string, value T) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	return Write(path, append(data, '\n'), 0o600)
+}
+
+// ReadJSON reads what WriteJSON wrote.
+func ReadJSON[T any](path string) (T, error) {
+	var value T
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return value, err
+	}
+	return value, json.Unmarshal(data, &value)
+}
+
+// Link makes path a symbolic link to target in one step.
+func Link(target, path string) error {
+	temporary := path + ".tmp-" + RandomName()
+	if err := os.Symlink(target, temporary); err != nil {
+		return err
+	}
+	return os.Rename(temporary, path)
+}
+
+// OpenUntrusted opens a regular file in a folder that a box can write. It follows no link out of
+// dir and does not wait on a named pipe.
+func OpenUntrusted(dir, name string) (*os.File, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.Join(fmt.Errorf("%s is not a regular file", file.Name()), file.Close())
+	}
+	return file, nil
+}
+
+// ReadUntrusted reads what OpenUntrusted opens, up to limit bytes.
+func ReadUntrusted(dir, name string, limit int64) ([]byte, error) {
+	file, err := OpenUntrusted(dir, name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", file.Name(), limit)
+	}
+	return data, err
+}
+
+// RemoveAll removes a tree even where it holds read-only folders, as package caches do.
+func RemoveAll(path string) error {
+	if os.RemoveAll(path) == nil {
+		return nil
+	}
+	if root, err := os.OpenRoot(path); err == nil {
+		_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				_ = root.Chmod(name, 0o700)
+			}
+			return nil
+		})
+		_ = root.Close()
+	}
+	return os.RemoveAll(path)
+}
+
+// Lock takes a lock that the kernel frees if this process dies. It calls waiting if the lock stays
+// busy for a second. The release function may be called more than once.
+func Lock(ctx context.Context, path string, waiting func()) (release func(), err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	defer time.AfterFunc(time.Second, waiting).Stop()
+	lock := flock.New(path)
+	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+		return nil, err
+	}
+	return func() { _ = lock.Unlock() }, nil
+}
+
+// Exists reports whether path names anything, a dangling link included.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// IsDir reports whether path leads to a folder.
+func IsDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// Within returns path relative to dir, and whether it is dir or lies below it.
+func Within(dir, path string) (string, bool) {
+	relative, err := filepath.Rel(dir, path)
+	return relative, err == nil && filepath.IsLocal(relative)
+}
+
+// Real resolves the links in as much of path as exists.
+func Real(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(Real(parent), filepath.Base(path))
+	}
+	return path
+}
+
+// RandomName returns a short name that nothing else has.
+func RandomName() string { return strings.ToLower(rand.Text()[:12]) }
+
+// HashName returns a short name that stands for exactly these parts.
+func HashName(parts ...string) string {
+	hash := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(hash, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:8])
+}

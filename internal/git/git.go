@@ -1,0 +1,131 @@
+// Package git runs the git program behind typed methods.
+package git
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"agentbox/internal/proc"
+	"agentbox/internal/ui"
+)
+
+// Git runs git in one folder, with hooks off: a hook may lie in a tree that a box has written.
+type Git struct {
+	runner  proc.Runner
+	dir     string
+	options []string
+	env     []string
+}
+
+// In returns a Git that works in dir.
+func In(runner proc.Runner, dir string) Git {
+	return Git{runner: runner, dir: dir, options: []string{"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}}
+}
+
+// With adds options that go before the subcommand.
+func (g Git) With(options ...string) Git {
+	g.options = slices.Concat(g.options, options)
+	return g
+}
+
+// WithEnv adds NAME=VALUE variables.
+func (g Git) WithEnv(env ...string) Git {
+	g.env = slices.Concat(g.env, env)
+	return g
+}
+
+// Output runs a subcommand and returns its output without the final newline.
+func (g Git) Output(ctx context.Context, args ...string) (string, error) {
+	out, err := g.runner.Output(ctx, g.command(args))
+	return out, explain(err)
+}
+
+// Run runs a subcommand for its effect.
+func (g Git) Run(ctx context.Context, args ...string) error { return g.Pipe(ctx, nil, nil, args...) }
+
+// Pipe runs a subcommand between two streams, either of which may be nil.
+func (g Git) Pipe(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
+	command := g.command(args)
+	command.Stdin, command.Stdout = stdin, stdout
+	return explain(g.runner.Run(ctx, command))
+}
+
+// Fields runs a subcommand whose output is a list ended by NUL bytes.
+func (g Git) Fields(ctx context.Context, args ...string) ([]string, error) {
+	out, err := g.Output(ctx, args...)
+	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }), err
+}
+
+// repositoryVariables would point git elsewhere than dir, as they do when a hook runs agentbox.
+var repositoryVariables = []string{
+	"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX", "GIT_NAMESPACE",
+}
+
+func (g Git) command(args []string) proc.Command {
+	env := proc.Environ(func(name string) bool { return slices.Contains(repositoryVariables, name) })
+	return proc.Command{Name: "git", Args: slices.Concat(g.options, args), Dir: g.dir, Env: append(env, g.env...)}
+}
+
+func explain(err error) error {
+	if _, exited := errors.AsType[*proc.ExitError](err); err != nil && !exited && !proc.Installed("git") {
+		return ui.Fail("git is not on PATH").Hint("install git")
+	}
+	return err
+}
+
+// Version returns git's version, such as "2.47.3".
+func (g Git) Version(ctx context.Context) (string, error) {
+	out, err := g.Output(ctx, "version")
+	return strings.TrimPrefix(out, "git version "), err
+}
+
+// Commit returns the id of the commit that revision names, or "" if it names none.
+func (g Git) Commit(ctx context.Context, revision string) (string, error) {
+	id, err := g.Output(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", revision+"^{commit}")
+	if proc.Exited(err, 1) {
+		return "", nil
+	}
+	return id, err
+}
+
+// Ref is a reference and the object that it names.
+type Ref struct {
+	Name, ID string
+}
+
+// Refs lists the references that match any pattern or lie below one.
+func (g Git) Refs(ctx context.Context, patterns ...string) ([]Ref, error) {
+	out, err := g.Output(ctx, append([]string{"for-each-ref", "--format=%(objectname) %(refname)"}, patterns...)...)
+	var refs []Ref
+	for line := range strings.Lines(out) {
+		id, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		refs = append(refs, Ref{Name: name, ID: id})
+	}
+	return refs, err
+}
+
+// WithoutFilters turns off the configured clean and smudge filters, which a .gitattributes file
+// that a box wrote could otherwise choose to run.
+func (g Git) WithoutFilters(ctx context.Context) (Git, error) {
+	keys, err := g.Fields(ctx, "config", "--null", "--name-only", "--get-regexp", `^filter\..*\.(clean|smudge|process|required)$`)
+	if err != nil && !proc.Exited(err, 1) {
+		return g, err
+	}
+	for _, key := range keys {
+		g = g.With("-c", key+"=")
+	}
+	return g, nil
+}
+
+// Changed lists the paths that differ from HEAD, untracked files included. It does not look into submodules.
+func (g Git) Changed(ctx context.Context) ([]string, error) {
+	entries, err := g.With("--no-optional-locks").Fields(ctx,
+		"status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
+	for i, entry := range entries {
+		entries[i] = entry[len("XY "):]
+	}
+	return entries, err
+}

@@ -1,0 +1,177 @@
+package image
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
+	"agentbox/runtime"
+)
+
+const (
+	// Label marks the images that agentbox built, with the tag that each got.
+	Label      = "agentbox.image"
+	factsLabel = "agentbox.facts"
+)
+
+// Builder provides images on one engine.
+type Builder struct {
+	Engine  *runtime.Engine
+	Dirs    config.Dirs
+	Host    config.Host
+	User    runtime.User
+	Streams ui.Streams
+	Verbose bool
+	// BuiltIn is where Node, git and bash come from for images that lack them.
+	BuiltIn Source
+}
+
+// Image is a source under the layer.
+type Image struct {
+	// Tag is a hash of all inputs.
+	Tag string
+	// Ready is true once the image is known to exist; only then is Facts set.
+	Ready bool
+	Facts Facts
+
+	source    Source
+	sourceKey string
+	stamp     string
+}
+
+// Facts are what a launch needs to know of an image. They are also in its labels.
+type Facts struct {
+	// ZoneInfo is true if it has time zone files.
+	ZoneInfo bool `json:"zone_info"`
+	// SourceID is the image that the source's reference named at the time.
+	SourceID string `json:"source_id,omitempty"`
+}
+
+// memory is what is kept of an image so that a warm launch need not ask the engine.
+type memory struct {
+	Facts Facts  `json:"facts"`
+	Stamp string `json:"stamp,omitempty"`
+}
+
+// Lookup names the image for a source and says whether it is known to be ready. It runs no program.
+func (b *Builder) Lookup(source Source) (Image, error) {
+	key, err := source.key()
+	if err != nil {
+		return Image{}, ui.Fail("cannot read the build context of %s: %w", source.Name(), err).Hint("list what the build does not need in .dockerignore")
+	}
+	image := Image{source: source, sourceKey: disk.HashName(key, b.User.String())}
+	image.Tag = "localhost/agentbox:" + disk.HashName(image.sourceKey, layerKey(), string(b.Host.ExtraCAs))
+	if source.Ref != "" {
+		image.stamp = b.Engine.ImageStamp(source.Ref)
+	}
+	remembered, err := disk.ReadJSON[memory](b.memoryFile(image))
+	if err == nil && (source.Ref == "" || image.stamp != "" && image.stamp == remembered.Stamp) {
+		image.Ready, image.Facts = true, remembered.Facts
+	}
+	return image, nil
+}
+
+func (b *Builder) memoryFile(image Image) string {
+	return filepath.Join(b.Engine.MemoryDir(), "images", disk.HashName(image.Tag)+".json")
+}
+
+// Forget makes the next Lookup of the image answer "not ready".
+func (b *Builder) Forget(image Image) { _ = os.Remove(b.memoryFile(image)) }
+
+// Ensure makes the image ready, building what is missing. With rebuild it builds afresh, without
+// the engine's layer cache.
+func (b *Builder) Ensure(ctx context.Context, image Image, rebuild bool) (Image, error) {
+	if image.Ready && !rebuild {
+		return image, nil
+	}
+	release, err := b.lock(ctx, image.Tag)
+	if err != nil {
+		return image, err
+	}
+	defer release()
+
+	var sourceID string
+	if ref := image.source.Ref; ref != "" {
+		image.stamp = b.Engine.ImageStamp(ref)
+		if sourceID, err = b.pull(ctx, image.source); err != nil {
+			return image, err
+		}
+	}
+	built, err := b.Engine.FindImage(ctx, image.Tag)
+	if err != nil {
+		return image, err
+	}
+	current := built != nil && json.Unmarshal([]byte(built.Config.Labels[factsLabel]), &image.Facts) == nil && image.Facts.SourceID == sourceID
+	if !current || rebuild {
+		if image.Facts, err = b.buildLayer(ctx, image, sourceID, rebuild); err != nil {
+			return image, err
+		}
+		// The build itself has moved podman's stamp.
+		if ref := image.source.Ref; ref != "" {
+			image.stamp = b.Engine.ImageStamp(ref)
+			if now, _ := b.Engine.FindImage(ctx, ref); now == nil || now.ID != sourceID {
+				image.stamp = ""
+			}
+		}
+	}
+	image.Ready = true
+	return image, disk.WriteJSON(b.memoryFile(image), memory{Facts: image.Facts, Stamp: image.stamp})
+}
+
+func (b *Builder) lock(ctx context.Context, tag string) (release func(), err error) {
+	return disk.Lock(ctx, filepath.Join(b.Engine.MemoryDir(), "locks", disk.HashName(tag)), func() {
+		b.Streams.Say("waiting for another agentbox to build the same image")
+	})
+}
+
+// pull returns the id of a referenced image, fetching it if the engine lacks it.
+func (b *Builder) pull(ctx context.Context, source Source) (string, error) {
+	found, err := b.Engine.FindImage(ctx, source.Ref)
+	if found == nil && err == nil {
+		step := b.Streams.Step(b.Verbose, "pulling %s", source.Ref)
+		err = b.Engine.Pull(ctx, source.Ref, step)
+		step.Done()
+		if err != nil {
+			return "", explain(ctx, err, step, "cannot get the image "+source.Ref+" (from "+source.Origin+")",
+				"check the name, and `"+b.Engine.Name+" login` for a private registry")
+		}
+		found, err = b.Engine.FindImage(ctx, source.Ref)
+	}
+	if found == nil {
+		return "", ui.Fail("cannot find the image %s (from %s): %v", source.Ref, source.Origin, err).Hint("check the name")
+	}
+	return found.ID, nil
+}
+
+// buildOnce runs a job unless the engine has its tag already.
+func (b *Builder) buildOnce(ctx context.Context, job job, announcement, hint string) error {
+	release, err := b.lock(ctx, job.tag)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if built, err := b.Engine.FindImage(ctx, job.tag); err != nil || built != nil && !job.noCache {
+		return err
+	}
+	step := b.Streams.Step(b.Verbose, "building %s", announcement)
+	err = b.build(ctx, job, step)
+	step.Done()
+	return explain(ctx, err, step, "cannot build "+announcement, hint)
+}
+
+// buildSource returns the name of the image to put the layer on.
+func (b *Builder) buildSource(ctx context.Context, image Image, rebuild bool) (string, error) {
+	if image.source.Ref != "" {
+		return image.source.Ref, nil
+	}
+	tag := "localhost/agentbox-source:" + image.sourceKey
+	announcement, hint := "the image from "+image.source.Dockerfile, "fix that file, or choose another image; -v shows the whole build"
+	if image.source.Dockerfile == "" {
+		announcement, hint = "the built-in image", "it needs the image registry and Debian's packages: check the network and HTTPS_PROXY; -v shows the whole build"
+	}
+	return tag, b.buildOnce(ctx, job{tag: tag, source: image.source, noCache: rebuild}, announcement, hint)
+}

@@ -1,0 +1,173 @@
+package image
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
+	"agentbox/runtime"
+)
+
+// Programs that the layer provides.
+const (
+	// Bash is the image's bash, or the layer's where that is missing or too old.
+	Bash = layerDir + "/shell"
+	// Node exists only where the image's own is missing or too old for the agents.
+	Node = layerDir + "/node/bin/node"
+
+	layerDir = "/opt/agentbox"
+	// layerRevision must change with the text that layerDockerfile writes.
+	layerRevision = "1"
+)
+
+var (
+	//go:embed probe.sh
+	probeScript string
+	//go:embed layer.sh
+	layerScript string
+	//go:embed tools.sh
+	toolsScript string
+)
+
+func layerKey() string { return disk.HashName(layerRevision, probeScript, layerScript, toolsScript) }
+
+// survey is what probe.sh found in a source image.
+type survey struct {
+	path string
+	// lacks are the tools, of node, git and bash, that are missing or too old.
+	lacks            []string
+	zoneInfo, bundle bool
+}
+
+func (b *Builder) probe(ctx context.Context, source Source, name string) (survey, error) {
+	var stdout, stderr strings.Builder
+	err := b.Engine.RunHelper(ctx, runtime.Spec{Image: name, Network: "none", Entry: []string{"/bin/sh", "-c", probeScript}}, nil, &stdout, &stderr)
+	if ctx.Err() != nil {
+		return survey{}, err
+	} else if err != nil {
+		return survey{}, ui.Fail("cannot run /bin/sh in the image %s: %s", source.Name(), strings.TrimSpace(stderr.String())).
+			Hint("an image needs a shell and this machine's architecture; scratch and distroless images have no shell")
+	}
+	var found survey
+	var missing []string
+	for line := range strings.SplitSeq(stdout.String(), "\n") {
+		switch key, value, _ := strings.Cut(line, " "); key {
+		case "path":
+			found.path = value
+		case "lacks":
+			found.lacks = append(found.lacks, value)
+		case "needs":
+			missing = append(missing, value)
+		case "zoneinfo":
+			found.zoneInfo = true
+		case "bundle":
+			found.bundle = true
+		}
+	}
+	if len(missing) > 0 {
+		return found, ui.Fail("the image %s lacks %s", source.Name(), strings.Join(missing, ", ")).Hint("install coreutils or busybox in it")
+	}
+	return found, nil
+}
+
+func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, rebuild bool) (Facts, error) {
+	from, err := b.buildSource(ctx, image, rebuild)
+	if err != nil {
+		return Facts{}, err
+	}
+	found, err := b.probe(ctx, image.source, from)
+	if err != nil {
+		return Facts{}, err
+	}
+	var tools string
+	if len(found.lacks) > 0 {
+		b.Streams.Say("adding agentbox's own %s, which the image lacks or has too old", strings.Join(found.lacks, ", "))
+		if tools, err = b.buildTools(ctx); err != nil {
+			return Facts{}, err
+		}
+	}
+	facts := Facts{ZoneInfo: found.zoneInfo, SourceID: sourceID}
+	label, err := json.Marshal(facts)
+	if err != nil {
+		return Facts{}, err
+	}
+	step := b.Streams.Step(b.Verbose, "adding your user to the image")
+	err = b.build(ctx, job{
+		tag: image.Tag, offline: true, labels: []string{factsLabel + "=" + string(label)},
+		source: Source{
+			Origin: image.source.Name(), text: b.layerDockerfile(from, tools, found),
+			Args: []string{"AGENTBOX_PATH=" + boxPath(found)},
+		},
+		files: []file{{"setup/layer.sh", layerScript}, {"setup/extra-ca.crt", string(b.Host.ExtraCAs)}},
+	}, step)
+	step.Done()
+	return facts, explain(ctx, err, step, "cannot add agentbox's layer to "+image.source.Name(), "-v shows the whole build")
+}
+
+// boxPath puts the layer's Node and bash last, so that the image's own stay what the project
+// gets. The layer's git goes first: it works on the same git dir as agentbox.
+func boxPath(found survey) string {
+	path := []string{config.BoxHome + "/.npm-global/bin", config.BoxHome + "/.local/bin", found.path}
+	for _, tool := range found.lacks {
+		at := len(path)
+		if tool == "git" {
+			at = 2
+		}
+		path = slices.Insert(path, at, layerDir+"/"+tool+"/bin")
+	}
+	return strings.Join(path, ":")
+}
+
+func (b *Builder) layerDockerfile(from, tools string, found survey) string {
+	var text strings.Builder
+	line := func(format string, args ...any) { fmt.Fprintf(&text, format+"\n", args...) }
+	if tools != "" {
+		line("FROM %s AS tools", tools)
+	}
+	line("FROM %s", from)
+	line("USER 0:0")
+	for _, tool := range found.lacks {
+		line("COPY --from=tools %[1]s/%[2]s %[1]s/%[2]s", layerDir, tool)
+	}
+	line("COPY setup/ %s/", layerDir)
+	// An ENV of the same name would win over an ARG, so the ids are written out.
+	line("ARG AGENTBOX_PATH")
+	line(`RUN ["/bin/sh", "%s/layer.sh", "%d", "%d"]`, layerDir, b.User.UID, b.User.GID)
+	line("ENV HOME=%[1]s NPM_CONFIG_PREFIX=%[1]s/.npm-global PATH=${AGENTBOX_PATH}", config.BoxHome)
+	if len(b.Host.ExtraCAs) > 0 {
+		line("ENV NODE_EXTRA_CA_CERTS=%s/extra-ca.crt", layerDir)
+	}
+	if slices.Contains(found.lacks, "git") || found.bundle && len(b.Host.ExtraCAs) > 0 {
+		line("ENV SSL_CERT_FILE=%[1]s REQUESTS_CA_BUNDLE=%[1]s GIT_SSL_CAINFO=%[1]s", layerDir+"/ca.crt")
+	}
+	line("WORKDIR %s", config.BoxWorkdir)
+	line("USER %s", b.User)
+	line("STOPSIGNAL SIGTERM")
+	line("HEALTHCHECK NONE")
+	line("ENTRYPOINT []")
+	line(`CMD ["%s"]`, Bash)
+	return text.String()
+}
+
+// buildTools returns an image that holds self-contained copies of the built-in image's Node, git and bash.
+func (b *Builder) buildTools(ctx context.Context) (string, error) {
+	builtIn, err := b.Lookup(b.BuiltIn)
+	if err != nil {
+		return "", err
+	}
+	from, err := b.buildSource(ctx, builtIn, false)
+	if err != nil {
+		return "", err
+	}
+	tag := "localhost/agentbox-tools:" + disk.HashName(builtIn.sourceKey, toolsScript)
+	return tag, b.buildOnce(ctx, job{
+		tag: tag, files: []file{{"tools.sh", toolsScript}},
+		source: Source{Origin: b.BuiltIn.Name(), text: "FROM " + from + "\nUSER 0:0\nCOPY tools.sh /tools.sh\nRUN [\"/bin/sh\", \"/tools.sh\"]\n"},
+	}, "portable copies of node, git and bash", "they come from the "+b.BuiltIn.Name()+" image, which must be based on Debian and have Node 22 or later")
+}

@@ -1,0 +1,104 @@
+package selfinstall
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
+)
+
+const (
+	blockStart = "# >>> agentbox >>>"
+	blockEnd   = "# <<< agentbox <<<"
+)
+
+// rcFile is a shell's start-up file.
+type rcFile struct {
+	home, shell, path string
+}
+
+func rcFileFor(home, shell string) rcFile {
+	path := filepath.Join(home, ".profile")
+	switch shell {
+	case "bash":
+		path = filepath.Join(home, ".bashrc")
+	case "zsh":
+		path = filepath.Join(cmp.Or(os.Getenv("ZDOTDIR"), home), ".zshrc")
+	case "fish":
+		path = filepath.Join(config.EnvDir("XDG_CONFIG_HOME", home, ".config"), "fish", "config.fish")
+	}
+	return rcFile{home: home, shell: shell, path: path}
+}
+
+// block is the text that puts dir, which lies below the home folder, on PATH.
+func (rc rcFile) block(dir string) string {
+	relative, _ := disk.Within(rc.home, dir)
+	dir = "$HOME/" + relative
+	lines := []string{blockStart, `case ":$PATH:" in *":` + dir + `:"*) ;; *) export PATH="` + dir + `:$PATH" ;; esac`}
+	switch rc.shell {
+	case "bash":
+		lines = append(lines, `eval "$(agentbox completion bash)"`)
+	case "zsh":
+		lines = append(lines, `(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }`, `eval "$(agentbox completion zsh)"`)
+	case "fish":
+		lines = []string{blockStart, `contains "` + dir + `" $PATH; or set -gx PATH "` + dir + `" $PATH`, "agentbox completion fish | source"}
+	}
+	return strings.Join(append(lines, blockEnd), "\n") + "\n"
+}
+
+// rewrite returns the change, if any is needed, that leaves block as agentbox's only text in the file.
+func (rc rcFile) rewrite(verb, block string) ([]Change, error) {
+	path := disk.Real(rc.path) // it is often a link into a repository of dotfiles
+	content, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var text strings.Builder
+	inBlock := false
+	for line := range strings.Lines(string(content)) {
+		switch trimmed := strings.TrimSpace(line); {
+		case trimmed == blockStart:
+			inBlock = true
+		case inBlock && trimmed == blockEnd:
+			text.WriteString(block)
+			inBlock, block = false, ""
+		case inBlock:
+		case isBashToolLine(line, rc.home):
+		default:
+			text.WriteString(line)
+		}
+	}
+	if inBlock {
+		return nil, ui.Fail("%s has %q without %q", rc.path, blockStart, blockEnd).Hint("remove agentbox's lines from it by hand")
+	}
+	if block != "" && text.Len() > 0 && !strings.HasSuffix(text.String(), "\n") {
+		text.WriteString("\n")
+	}
+	if text.WriteString(block); text.String() == string(content) {
+		return nil, nil
+	}
+	mode := fs.FileMode(0o644)
+	if info, err := os.Stat(path); err == nil {
+		mode = info.Mode().Perm()
+	}
+	return []Change{write(verb+" "+rc.path, path, []byte(text.String()), mode)}, nil
+}
+
+// isBashToolLine recognises the lines of the bash tool's set-up. An indented one stays: it may be
+// the only command of an if.
+func isBashToolLine(line, home string) bool {
+	const dir = "~/.local/bin/agentbox"
+	plain := strings.NewReplacer(`"`, "", "'", "", "${HOME}", "~", "$HOME", "~", home, "~", "${PATH}", "$PATH").Replace(strings.TrimRight(line, " \r\n"))
+	plain, _, _ = strings.Cut(plain, " #")
+	source := "source " + dir + "/" + completionFile
+	return slices.Contains([]string{
+		"export PATH=" + dir + ":$PATH", "export PATH=$PATH:" + dir, source, "[ -f " + dir + "/" + completionFile + " ] && " + source,
+	}, plain)
+}

@@ -1,0 +1,93 @@
+// Package selfinstall puts agentbox on the user's PATH, in the place where the bash tool lived.
+package selfinstall
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+)
+
+// Change is one step, described as a command.
+type Change struct {
+	What string
+	Do   func() error
+}
+
+const (
+	// completionFile has the bash tool's name, so that a line that sources it keeps working.
+	completionFile   = "agentbox.completion"
+	completionScript = `if [ -n "${ZSH_VERSION-}" ]; then eval "$(agentbox completion zsh)"; else eval "$(agentbox completion bash)"; fi` + "\n"
+	bashToolCopy     = "agentbox.bash-tool"
+)
+
+// programPath is inside the install folder, unless a copy of the program has that folder's name.
+func programPath(dirs config.Dirs) string {
+	if disk.Exists(dirs.Install()) && !disk.IsDir(dirs.Install()) {
+		return dirs.Install()
+	}
+	return filepath.Join(dirs.Install(), "agentbox")
+}
+
+// Install lists what is left to do to install the given program for the user's shell.
+func Install(dirs config.Dirs, program, shell string) ([]Change, error) {
+	content, err := os.ReadFile(program)
+	if err != nil {
+		return nil, err
+	}
+	var changes []Change
+	if !disk.Exists(dirs.Settings) {
+		// Otherwise the new install folder would be taken for the bash tool's, settings and all.
+		changes = append(changes, Change{"make the settings folder " + dirs.Settings, func() error { return os.MkdirAll(dirs.Settings, 0o700) }})
+	}
+	target := programPath(dirs)
+	installed, _ := os.ReadFile(target)
+	if bytes.HasPrefix(installed, []byte("#!")) {
+		kept := filepath.Join(filepath.Dir(target), bashToolCopy)
+		changes = append(changes, write("keep the bash tool as "+kept, kept, installed, 0o644))
+	}
+	if !bytes.Equal(installed, content) {
+		changes = append(changes, write("copy agentbox to "+target, target, content, 0o755))
+	}
+	if filepath.Dir(target) == dirs.Install() {
+		path := filepath.Join(dirs.Install(), completionFile)
+		if existing, _ := os.ReadFile(path); string(existing) != completionScript {
+			changes = append(changes, write("write "+path, path, []byte(completionScript), 0o644))
+		}
+	}
+	rc := rcFileFor(dirs.Home, filepath.Base(shell))
+	change, err := rc.rewrite("set PATH and completion in", rc.block(filepath.Dir(target)))
+	return append(changes, change...), err
+}
+
+// Uninstall lists what is left to do to undo Install.
+func Uninstall(dirs config.Dirs) ([]Change, error) {
+	var changes []Change
+	for _, shell := range []string{"bash", "zsh", "fish", "sh"} {
+		change, err := rcFileFor(dirs.Home, shell).rewrite("remove agentbox from", "")
+		if err != nil {
+			return nil, err
+		}
+		changes = append(changes, change...)
+	}
+	for _, path := range []string{programPath(dirs), filepath.Join(dirs.Install(), completionFile)} {
+		if disk.Exists(path) {
+			changes = append(changes, Change{"remove " + path, func() error {
+				defer os.Remove(dirs.Install()) // succeeds only if no settings are in it
+				return os.Remove(path)
+			}})
+		}
+	}
+	return changes, nil
+}
+
+func write(what, path string, content []byte, mode os.FileMode) Change {
+	return Change{what, func() error {
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		return disk.Write(path, content, mode)
+	}}
+}

@@ -1,0 +1,69 @@
+package state
+
+import "time"
+
+// recordVersion changes when an older agentbox could no longer use a record.
+const recordVersion = 1
+
+// Kinds of workspace.
+const (
+	Worktree = "worktree"
+	InPlace  = "in-place"
+)
+
+// Identity says which box this is and where its files are.
+type Identity struct {
+	ID string `json:"id"`
+	// Name is the branch of a worktree box.
+	Name string `json:"name"`
+	Kind string `json:"kind"`
+	// Project is the main checkout, or the folder of an in-place box outside git.
+	Project string `json:"project"`
+	// Repository is the common git dir, if there is one.
+	Repository string `json:"repository,omitempty"`
+	Workspace  string `json:"workspace"`
+}
+
+// Record is what agentbox remembers of a box. Whether its container exists or runs is the
+// engine's to say.
+type Record struct {
+	Version int `json:"version"`
+	Identity
+	Agent   string    `json:"agent"`
+	Engine  string    `json:"engine"`
+	Created time.Time `json:"created"`
+	Started time.Time `json:"started"`
+	// Container is nil when the box is known to have none.
+	Container *Container `json:"container,omitempty"`
+	// Session is nil once the last session's end has been dealt with.
+	Session *Session `json:"session,omitempty"`
+	// Forwarded names the host variables of the last session.
+	Forwarded []string `json:"forwarded,omitempty"`
+	// Mountpoints were made in the workspace for mounts, and go when the container does.
+	Mountpoints []string `json:"mountpoints,omitempty"`
+}
+
+// Container is what was fixed when the box's container was made.
+type Container struct {
+	Name     string `json:"name"`
+	Image    string `json:"image"`
+	Keep     bool   `json:"keep"`
+	Terminal bool   `json:"terminal"`
+	// Install is the agent installation that it mounts.
+	Install  string    `json:"install,omitempty"`
+	Settings []Setting `json:"settings"`
+}
+
+// Session is one run of the box's agent.
+type Session struct {
+	Run string `json:"run"`
+	// Main is true if it is the container's main process, which outlives the launcher.
+	Main     bool      `json:"main"`
+	Settings []Setting `json:"settings"`
+}
+
+// Setting is a choice that a second launch must share to join the box.
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}

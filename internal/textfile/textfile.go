@@ -1,0 +1,96 @@
+// Package textfile reads the text files that people write, however their editor saved them.
+package textfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"syscall"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"agentbox/internal/ui"
+)
+
+// MaxSize is the largest file that Read accepts.
+const MaxSize = 1 << 20
+
+// Read returns a file's text without a byte order mark and with \n line ends. UTF-16 needs its mark.
+func Read(path string) (string, error) {
+	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil {
+		return "", err
+	} else if info.IsDir() {
+		return "", ui.Fail("%s is a folder, not a text file", path)
+	}
+	raw, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
+	if err != nil {
+		return "", err
+	}
+	if len(raw) > MaxSize {
+		return "", ui.Fail("%s is larger than the limit of 1 MiB", path).Hint("check that it is the file you meant")
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	if err != nil || bytes.IndexByte(text, 0) >= 0 {
+		return "", ui.Fail("%s is not a text file", path).Hint("save it as UTF-8")
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), nil
+}
+
+// ReadOptional is Read for a file that may be absent.
+func ReadOptional(path string) (string, error) {
+	text, err := Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return text, err
+}
+
+// Line is a line that says something, without its comment and outer spaces.
+type Line struct {
+	Text string
+	// Place is "file:line".
+	Place string
+}
+
+// Lines reads a list that may be absent. A comment starts with # at the start of a line or after
+// a space, outside quotes.
+func Lines(path string) ([]Line, error) {
+	text, err := ReadOptional(path)
+	if err != nil {
+		return nil, err
+	}
+	var lines []Line
+	for i, line := range strings.Split(text, "\n") {
+		if line = strings.TrimSpace(withoutComment(strings.TrimSpace(line))); line != "" {
+			lines = append(lines, Line{Text: line, Place: fmt.Sprintf("%s:%d", path, i+1)})
+		}
+	}
+	return lines, nil
+}
+
+func withoutComment(line string) string {
+	for i := 0; i < len(line); i++ {
+		switch line[i] {
+		case '"', '\'':
+			if startsWord := i == 0 || strings.IndexByte(" \t=", line[i-1]) >= 0; startsWord {
+				i += strings.IndexByte(line[i+1:], line[i]) + 1
+			}
+		case '#':
+			if i == 0 || line[i-1] == ' ' || line[i-1] == '\t' {
+				return line[:i]
+			}
+		}
+	}
+	return line
+}

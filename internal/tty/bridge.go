@@ -1,0 +1,238 @@
+// Package tty connects the user's terminal to a program on a pseudo-terminal, and puts it back afterwards.
+package tty
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+)
+
+// Departure is how the user left while the program was still running.
+type Departure int
+
+// The ways to leave.
+const (
+	Detached Departure = iota
+	HungUp
+)
+
+// Options shape a Bridge.
+type Options struct {
+	// Detachable makes the detach keys work.
+	Detachable bool
+	// Resume is what Close returned when the user last left this program.
+	Resume []byte
+}
+
+// Bridge is one connection. Give the program Program(), then call Begin, and Close when it has ended.
+type Bridge struct {
+	in, out         *os.File
+	master, program *os.File
+	options         Options
+	left            chan Departure
+
+	modes    modes
+	written  atomic.Int64
+	drained  chan struct{}
+	done     chan struct{}
+	helpers  sync.WaitGroup
+	takeOver sync.Once
+	saved    *term.State
+	// Closing stopInput ends the wait for keys, so that none typed later is swallowed.
+	inputStopped, stopInput *os.File
+}
+
+// Size returns a terminal's rows and columns, or 24 by 80 if it has none.
+func Size(terminal *os.File) (rows, columns uint16) {
+	size, err := pty.GetsizeFull(terminal)
+	if err != nil || size.Rows == 0 || size.Cols == 0 {
+		return 24, 80
+	}
+	return size.Rows, size.Cols
+}
+
+// Open makes the pseudo-terminal. The user's terminal is not changed yet.
+func Open(in, out *os.File, options Options) (*Bridge, error) {
+	b := &Bridge{in: in, out: out, options: options, left: make(chan Departure, 1), done: make(chan struct{})}
+	var err error
+	if b.master, b.program, err = pty.Open(); err != nil {
+		return nil, err
+	}
+	b.resize(0)
+	_, rawErr := term.MakeRaw(int(b.program.Fd()))
+	b.inputStopped, b.stopInput, err = os.Pipe()
+	if err = errors.Join(rawErr, err); err != nil {
+		b.Close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// Program returns the terminal for the program's input and output.
+func (b *Bridge) Program() *os.File { return b.program }
+
+// Left reports when the user leaves.
+func (b *Bridge) Left() <-chan Departure { return b.left }
+
+// Begin starts showing the program's output, and passing on size changes.
+func (b *Bridge) Begin() {
+	_ = b.program.Close()
+	b.drained = make(chan struct{})
+	go b.copyOutput()
+
+	resized := make(chan os.Signal, 1)
+	signal.Notify(resized, syscall.SIGWINCH)
+	b.helpers.Go(func() {
+		defer signal.Stop(resized)
+		for {
+			b.resize(0)
+			select {
+			case <-resized:
+			case <-b.done:
+				return
+			}
+		}
+	})
+}
+
+// TakeOver puts the user's terminal in raw mode and passes on keys. Until then Ctrl-C still
+// interrupts agentbox. The program's first output does the same.
+func (b *Bridge) TakeOver() {
+	b.takeOver.Do(func() {
+		b.saved, _ = term.MakeRaw(int(b.in.Fd()))
+		b.modes.observe(b.options.Resume)
+		_, _ = b.out.Write(b.options.Resume)
+		go b.copyInput()
+	})
+}
+
+// Type sends keys to the program.
+func (b *Bridge) Type(keys string) { _, _ = b.master.WriteString(keys) }
+
+// Redraw makes a running program repaint. Most do so only when their size really changes, and the
+// engine's client gives no sign of having connected, so it tries again until there is output.
+func (b *Bridge) Redraw() {
+	wait := func(milliseconds time.Duration) bool {
+		select {
+		case <-time.After(milliseconds * time.Millisecond):
+			return true
+		case <-b.done:
+			return false
+		}
+	}
+	b.helpers.Go(func() {
+		for _, pause := range []time.Duration{200, 500, 1000, 2000} {
+			if !wait(pause) {
+				return
+			}
+			connected := b.written.Load() > 0
+			if connected && pause > 200 {
+				return
+			}
+			b.resize(1)
+			wait(100)
+			b.resize(0)
+		}
+	})
+}
+
+func (b *Bridge) resize(narrower uint16) {
+	rows, columns := Size(b.out)
+	_ = pty.Setsize(b.master, &pty.Winsize{Rows: rows, Cols: columns - narrower})
+}
+
+func (b *Bridge) copyOutput() {
+	defer close(b.drained)
+	buffer := make([]byte, 32<<10)
+	for {
+		n, err := b.master.Read(buffer)
+		if n > 0 {
+			b.TakeOver()
+			b.modes.observe(buffer[:n])
+			b.written.Add(int64(n))
+			if _, err := b.out.Write(buffer[:n]); err != nil {
+				b.leave(HungUp)
+			}
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (b *Bridge) copyInput() {
+	defer b.inputStopped.Close()
+	in, stopped := int(b.in.Fd()), int(b.inputStopped.Fd())
+	var keys detachKeys
+	buffer := make([]byte, 32<<10)
+	for {
+		// select, because macOS cannot poll a terminal.
+		var ready unix.FdSet
+		ready.Set(in)
+		ready.Set(stopped)
+		if _, err := unix.Select(max(in, stopped)+1, &ready, nil, nil, nil); errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil || ready.IsSet(stopped) {
+			return
+		}
+		n, err := b.in.Read(buffer)
+		if err != nil {
+			b.leave(HungUp)
+			return
+		}
+		typed, detach := buffer[:n], false
+		if b.options.Detachable {
+			typed, detach = keys.filter(typed)
+		}
+		_, _ = b.master.Write(typed)
+		if detach {
+			b.leave(Detached)
+			return
+		}
+	}
+}
+
+func (b *Bridge) leave(how Departure) {
+	select {
+	case b.left <- how:
+	default:
+	}
+}
+
+// Close shows the last output and restores the terminal, also from the modes that the program left
+// on. It returns the sequences that turn those on again.
+func (b *Bridge) Close() (resume []byte) {
+	close(b.done)
+	b.helpers.Wait()
+	_ = b.program.Close()
+	b.drain()
+	b.takeOver.Do(func() { _ = b.inputStopped.Close() })
+	_ = b.stopInput.Close()
+	_ = b.master.Close()
+	resume, undo := b.modes.sequences()
+	_, _ = b.out.Write(undo)
+	if b.saved != nil {
+		_ = term.Restore(int(b.in.Fd()), b.saved)
+	}
+	return resume
+}
+
+// drain gives up when output stalls: a daemon that the client started may hold the terminal open.
+func (b *Bridge) drain() {
+	for before := int64(-1); b.drained != nil && b.written.Load() != before; {
+		before = b.written.Load()
+		select {
+		case <-b.drained:
+			return
+		case <-time.After(2 * time.Second):
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package ui
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+)
+
+const keptOutput = 16 << 10
+
+// Step is a long piece of work. Its output is written to it, and shows as one moving line on a terminal.
+type Step struct {
+	streams Streams
+	verbose bool
+	stop    chan struct{}
+	drawing sync.WaitGroup
+
+	mu     sync.Mutex
+	output []byte
+}
+
+// Step announces a piece of work. With verbose, its output is printed in full.
+func (s Streams) Step(verbose bool, format string, args ...any) *Step {
+	s.Say(format, args...)
+	step := &Step{streams: s, verbose: verbose, stop: make(chan struct{})}
+	if s.canDraw() && !verbose {
+		step.drawing.Go(step.draw)
+	}
+	return step
+}
+
+func (s *Step) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.verbose {
+		fmt.Fprint(s.streams.Err, Escape(strings.ReplaceAll(string(p), "\r", "")))
+	}
+	s.output = append(s.output, p...)
+	s.output = s.output[max(0, len(s.output)-keptOutput):]
+	return len(p), nil
+}
+
+// Tail returns the last lines of the output, for an error message.
+func (s *Step) Tail(count int) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	lines := strings.FieldsFunc(string(s.output), func(r rune) bool { return r == '\n' || r == '\r' })
+	return withoutColours(strings.Join(lines[max(0, len(lines)-count):], "\n"))
+}
+
+// Done clears the moving line.
+func (s *Step) Done() {
+	close(s.stop)
+	s.drawing.Wait()
+}
+
+func (s *Step) draw() {
+	const clearLine = "\r\x1b[K"
+	started := time.Now()
+	ticker := time.NewTicker(200 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.stop:
+			fmt.Fprint(s.streams.Err, clearLine)
+			return
+		case <-ticker.C:
+			width, _, err := term.GetSize(int(s.streams.Err.Fd()))
+			if err != nil || width < 2 {
+				width = 80
+			}
+			line := []rune(fmt.Sprintf("  %3.0fs %s", time.Since(started).Seconds(), EscapeLine(s.Tail(1))))
+			fmt.Fprint(s.streams.Err, clearLine, string(line[:min(len(line), width-1)]))
+		}
+	}
+}
+
+// withoutColours drops the colour codes that docker's builder wraps around a step's stderr.
+func withoutColours(text string) string {
+	return strings.TrimSpace(strings.NewReplacer("\x1b[91m", "", "\x1b[0m", "").Replace(text))
+}

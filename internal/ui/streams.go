@@ -1,0 +1,81 @@
+// Package ui is how agentbox speaks: messages, errors with hints, progress, and escaping.
+package ui
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"golang.org/x/term"
+)
+
+// Streams are the standard streams. Out carries a command's own output; agentbox speaks on Err.
+type Streams struct {
+	In, Out, Err *os.File
+}
+
+// Interactive reports whether a full-screen program can run on these streams.
+func (s Streams) Interactive() bool { return isTerminal(s.In) && isTerminal(s.Out) }
+
+// Say prints one message.
+func (s Streams) Say(format string, args ...any) {
+	fmt.Fprintln(s.Err, s.paint("2", "agentbox:"), Escape(fmt.Sprintf(format, args...)))
+}
+
+// Warn prints a message that the user should not miss.
+func (s Streams) Warn(format string, args ...any) {
+	fmt.Fprintln(s.Err, s.paint("33", "warning:"), Escape(fmt.Sprintf(format, args...)))
+}
+
+// Detail prints an indented line under the last message.
+func (s Streams) Detail(format string, args ...any) {
+	fmt.Fprintln(s.Err, " ", EscapeLine(fmt.Sprintf(format, args...)))
+}
+
+// Report prints err with its hint and returns its exit status.
+func (s Streams) Report(err error) int {
+	fmt.Fprintln(s.Err, s.paint("31", "error:"), strings.ReplaceAll(Escape(err.Error()), "\n", "\n  "))
+	problem, ok := errors.AsType[*Problem](err)
+	if !ok {
+		return StatusFailure
+	}
+	if problem.Fix != "" {
+		fmt.Fprintln(s.Err, s.paint("36", "hint:"), Escape(problem.Fix))
+	}
+	return problem.Status
+}
+
+// JSON prints a command's result for programs.
+func JSON[T any](s Streams, result T) error {
+	encoder := json.NewEncoder(s.Out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}
+
+func (s Streams) paint(colour, text string) string {
+	if os.Getenv("NO_COLOR") != "" || !s.canDraw() {
+		return text
+	}
+	return "\x1b[" + colour + "m" + text + "\x1b[0m"
+}
+
+func (s Streams) canDraw() bool { return isTerminal(s.Err) && os.Getenv("TERM") != "dumb" }
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// Table prints rows in aligned columns.
+func (s Streams) Table(rows [][]string) error {
+	table := tabwriter.NewWriter(s.Out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = EscapeLine(cell)
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
+}

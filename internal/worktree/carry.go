@@ -1,0 +1,163 @@
+package worktree
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/ui"
+)
+
+// Carried are uncommitted changes on their way into a worktree. Until Finish or Undo they are
+// also in a stash entry, so a kill at any moment loses nothing.
+type Carried struct {
+	Paths []string
+
+	from, to git.Git
+	toPath   string
+	stash    string
+}
+
+// Carry moves the current checkout's uncommitted changes, untracked files too, into the worktree.
+// It returns nil if there are none. On failure the changes are back where they were.
+func Carry(ctx context.Context, repo *git.Repo, plan Plan) (*Carried, error) {
+	if repo.Checkout == "" || repo.Checkout == plan.Path {
+		return nil, nil
+	}
+	carried := &Carried{
+		from: repo.At(repo.Checkout), toPath: plan.Path,
+		to: repo.At(plan.Path).With("--git-dir="+repo.AdminDir(plan.Path), "--work-tree="+plan.Path),
+	}
+	changed, err := carried.from.Changed(ctx)
+	// Git stashes no nested repository, which it lists as a folder.
+	carried.Paths = slices.DeleteFunc(changed, func(path string) bool { return strings.HasSuffix(path, "/") })
+	if err != nil || len(carried.Paths) == 0 {
+		return nil, err
+	}
+	if plan.Exists {
+		if carried.to, err = carried.to.WithoutFilters(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if err := carried.checkOverlap(ctx); err != nil {
+		return nil, err
+	}
+
+	ctx = context.WithoutCancel(ctx)
+	if err := carried.push(ctx, "agentbox: on the way to "+plan.Branch); err != nil {
+		return nil, err
+	}
+	if err := apply(ctx, carried.to, carried.stash); err != nil {
+		problem := ui.Fail("the uncommitted changes do not apply to branch %s: %w", plan.Branch, err).
+			Hint("they are back where they were; commit them, or start a new branch from here")
+		return nil, errors.Join(problem, carried.Undo(ctx))
+	}
+	return carried, nil
+}
+
+// checkOverlap makes Undo exact: each carried path is at HEAD, or absent, in the worktree.
+func (c *Carried) checkOverlap(ctx context.Context) error {
+	differing, err := c.to.Changed(ctx)
+	if err != nil {
+		return err
+	}
+	ignored, err := c.to.Fields(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+	if err != nil {
+		return err
+	}
+	for _, path := range c.Paths {
+		if slices.ContainsFunc(append(differing, ignored...), func(other string) bool {
+			other = strings.TrimSuffix(other, "/")
+			return path == other || strings.HasPrefix(other, path+"/") ||
+				strings.HasPrefix(path, other+"/") && (!disk.IsDir(c.toPath+"/"+other) || disk.Exists(c.toPath+"/"+path))
+		}) {
+			return ui.Fail("%s has uncommitted changes both here and in %s", path, c.toPath).
+				Hint("commit one of the two, or leave out --use-stash")
+		}
+	}
+	return nil
+}
+
+func (c *Carried) push(ctx context.Context, message string) error {
+	message += " (" + disk.RandomName() + ")"
+	err := c.from.Run(ctx, "stash", "push", "--quiet", "--include-untracked", "--message", message)
+	// Found by its message: the top entry may be an older one, or another launch's.
+	entries, listErr := c.from.Output(ctx, "stash", "list", "--format=%H %gs")
+	for entry := range strings.SplitSeq(entries, "\n") {
+		if strings.HasSuffix(entry, message) {
+			c.stash, _, _ = strings.Cut(entry, " ")
+		}
+	}
+	if err == nil && c.stash != "" {
+		return nil
+	}
+	problem := ui.Fail("cannot stash the uncommitted changes: %w", errors.Join(err, listErr, errors.New("git made no complete stash")))
+	if c.stash != "" {
+		return problem.Hint("a copy is in `git stash list`")
+	}
+	return problem.Hint("commit them, or leave out --use-stash")
+}
+
+// apply keeps what was staged where git can. It refuses --index before changing anything if the
+// staged part does not apply.
+func apply(ctx context.Context, to git.Git, stash string) error {
+	before, err := to.Changed(ctx)
+	if err != nil {
+		return err
+	}
+	// --index resets the index, so it is only for a checkout with nothing of its own.
+	if len(before) == 0 {
+		if err = to.Run(ctx, "stash", "apply", "--quiet", "--index", stash); err == nil {
+			return nil
+		}
+		if after, _ := to.Changed(ctx); len(after) > 0 {
+			return err
+		}
+	}
+	return to.Run(ctx, "stash", "apply", "--quiet", stash)
+}
+
+// Finish drops the stash entry, once the changes are where they will stay.
+func (c *Carried) Finish(ctx context.Context) error {
+	entries, err := c.from.Output(ctx, "stash", "list", "--format=%H")
+	if i := slices.Index(strings.Split(entries, "\n"), c.stash); i >= 0 {
+		return c.from.Run(ctx, "stash", "drop", "--quiet", "stash@{"+strconv.Itoa(i)+"}")
+	}
+	return err
+}
+
+// Undo puts the changes back where they came from, and takes them out of the worktree.
+func (c *Carried) Undo(ctx context.Context) error {
+	if err := c.from.Run(ctx, "stash", "apply", "--quiet", "--index", c.stash); err != nil {
+		return ui.Fail("cannot put the uncommitted changes back: %w", err).Hint("they are safe: git stash apply %s", c.stash)
+	}
+	return errors.Join(c.Finish(ctx), c.clearWorktree(ctx))
+}
+
+func (c *Carried) clearWorktree(ctx context.Context) error {
+	root, err := os.OpenRoot(c.toPath)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, path := range c.Paths {
+		_ = root.Remove(path)
+	}
+	literal := c.to.With("--literal-pathspecs")
+	err = literal.Pipe(ctx, strings.NewReader(strings.Join(c.Paths, "\x00")), nil,
+		"reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", "HEAD")
+	if err != nil {
+		return err
+	}
+	deleted, err := c.to.Fields(ctx, "ls-files", "-z", "--deleted")
+	if err != nil {
+		return err
+	}
+	deleted = slices.DeleteFunc(deleted, func(path string) bool { return !slices.Contains(c.Paths, path) })
+	return c.to.Pipe(ctx, strings.NewReader(strings.Join(deleted, "\x00")), nil, "checkout-index", "-z", "--stdin", "--index")
+}

@@ -1,0 +1,174 @@
+// Package worktree makes and reuses the git worktrees that boxes work in.
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/ui"
+)
+
+// Folder holds all of a repository's boxes, below its root.
+const Folder = "agentbox-worktrees"
+
+// Plan says how a branch gets its worktree.
+type Plan struct {
+	Branch string `json:"branch"`
+	Path   string `json:"path"`
+	// Exists is true if the worktree is there already.
+	Exists bool `json:"exists"`
+	// NewBranchAt is the commit at which the branch is to be made, if it is new.
+	NewBranchAt string `json:"new_branch_at,omitempty"`
+	// Track is the remote branch that a new branch follows.
+	Track string `json:"track,omitempty"`
+	// stale is true if git still lists a worktree at Path, whose folder is gone.
+	stale bool
+}
+
+// Path returns where a branch's worktree lies.
+func Path(repo *git.Repo, branch string) string {
+	return filepath.Join(disk.Real(filepath.Join(repo.Root, Folder)), branch)
+}
+
+// Resolve works out what Create would do, and changes nothing. From may be empty.
+func Resolve(ctx context.Context, repo *git.Repo, branch, from string) (Plan, error) {
+	plan := Plan{Branch: branch, Path: Path(repo, branch)}
+	if err := git.CheckBranchName(branch); err != nil {
+		return plan, err
+	}
+	registered := repo.AdminDir(plan.Path) != ""
+	if registered && disk.Exists(filepath.Join(plan.Path, ".git")) {
+		plan.Exists = true
+		return plan, nil
+	}
+	plan.stale = registered
+	refs, err := repo.Refs(ctx, git.Heads+strings.Split(branch, "/")[0], "refs/remotes/*/"+branch)
+	if err != nil {
+		return plan, err
+	}
+	if err := plan.checkRoom(repo, refs); err != nil {
+		return plan, err
+	}
+	if slices.ContainsFunc(refs, func(ref git.Ref) bool { return ref.Name == git.Heads+branch }) {
+		elsewhere, err := repo.CheckedOutAt(ctx, branch)
+		switch {
+		case elsewhere == "" || elsewhere == plan.Path:
+		case repo.AdminDir(elsewhere) != "" && disk.Exists(filepath.Join(elsewhere, ".git")):
+			plan = Plan{Branch: branch, Path: elsewhere, Exists: true} // a worktree that the user made
+		default:
+			return plan, ui.Fail("branch %s is checked out at %s", branch, elsewhere).
+				Hint("name a new branch and add --from %s, or work in that folder with --no-git-worktree", ui.Quote(branch))
+		}
+		return plan, err
+	}
+	return plan, plan.chooseStart(ctx, repo, refs, from)
+}
+
+// checkRoom refuses a branch whose name or folder collides with another's.
+func (p *Plan) checkRoom(repo *git.Repo, refs []git.Ref) error {
+	for _, ref := range refs {
+		other, local := strings.CutPrefix(ref.Name, git.Heads)
+		if local && (strings.HasPrefix(other, p.Branch+"/") || strings.HasPrefix(p.Branch, other+"/")) {
+			return ui.Usage("branch %s cannot exist beside branch %s", p.Branch, other).
+				Hint("git keeps branches like files in folders; choose another name")
+		}
+	}
+	for parent := filepath.Dir(p.Branch); parent != "."; parent = filepath.Dir(parent) {
+		if dir := Path(repo, parent); disk.Exists(filepath.Join(dir, ".git")) {
+			return ui.Fail("%s would lie inside the worktree %s", p.Path, dir).Hint("choose another branch name")
+		}
+	}
+	if entries, err := os.ReadDir(p.Path); len(entries) > 0 || err != nil && disk.Exists(p.Path) {
+		return ui.Fail("%s exists, but is not a worktree of this repository", p.Path).
+			Hint("if the repository was moved, run `git worktree repair %s`; otherwise move that folder away", ui.Quote(p.Path))
+	}
+	return nil
+}
+
+func (p *Plan) chooseStart(ctx context.Context, repo *git.Repo, refs []git.Ref, from string) (err error) {
+	var remotes []git.Ref
+	for _, ref := range refs {
+		name, remote := strings.CutPrefix(ref.Name, "refs/remotes/")
+		if _, branch, _ := strings.Cut(name, "/"); remote && branch == p.Branch && from == "" {
+			remotes = append(remotes, git.Ref{Name: name, ID: ref.ID})
+		}
+	}
+	if i := slices.IndexFunc(remotes, func(ref git.Ref) bool { return ref.Name == "origin/"+p.Branch }); i >= 0 {
+		remotes = remotes[i : i+1]
+	}
+	switch len(remotes) {
+	case 0:
+	case 1:
+		p.NewBranchAt, p.Track = remotes[0].ID, remotes[0].Name
+		return nil
+	default:
+		return ui.Fail("several remotes have a branch %s", p.Branch).Hint("choose one, as in --from %s", ui.Quote(remotes[0].Name))
+	}
+	if p.NewBranchAt, err = repo.Commit(ctx, cmp.Or(from, "HEAD")); p.NewBranchAt != "" || err != nil {
+		return err
+	}
+	if from != "" {
+		return ui.Usage("--from: %q names no commit", from).Hint("give a branch, a tag or a commit id")
+	}
+	return ui.Fail("the repository has no commit yet, so no branch can start from one").
+		Hint("make one (git commit --allow-empty -m init), or use --no-git-worktree")
+}
+
+// Create makes the worktree. If it fails it leaves nothing; if not, undo takes it back.
+func Create(ctx context.Context, repo *git.Repo, plan Plan) (undo func() error, err error) {
+	lasting := context.WithoutCancel(ctx)
+	root := repo.At(repo.CommonDir) // the current folder may be the one that is remade
+	madeBranch := false
+	undo = func() error {
+		var errs []error
+		if repo.AdminDir(plan.Path) != "" {
+			errs = append(errs, root.Run(lasting, "worktree", "remove", "--force", "--force", plan.Path))
+		}
+		if madeBranch {
+			errs = append(errs, root.Run(lasting, "branch", "--delete", "--force", "--", plan.Branch))
+		}
+		RemoveEmptyParents(repo, plan.Branch)
+		return errors.Join(errs...)
+	}
+	if plan.stale {
+		// Unlike `worktree prune`, this leaves other people's missing worktrees alone.
+		_ = os.Remove(plan.Path)
+		if err := root.Run(lasting, "worktree", "remove", "--force", plan.Path); err != nil {
+			return nil, ui.Fail("cannot replace the missing worktree %s: %w", plan.Path, err).Hint("see `git worktree list`")
+		}
+	}
+	if plan.NewBranchAt != "" {
+		args := []string{"branch", "--no-track", "--", plan.Branch, plan.NewBranchAt}
+		if plan.Track != "" {
+			args = []string{"branch", "--track", "--", plan.Branch, "refs/remotes/" + plan.Track}
+		}
+		if err := root.Run(lasting, args...); err != nil {
+			return nil, ui.Fail("cannot make branch %s: %w", plan.Branch, err)
+		}
+		madeBranch = true
+	}
+	if err := repo.Run(ctx, "worktree", "add", "--quiet", "--", plan.Path, plan.Branch); err != nil {
+		return nil, errors.Join(ui.Fail("cannot make the worktree %s: %w", plan.Path, err), undo())
+	}
+	return undo, nil
+}
+
+// Hide keeps the boxes' folder out of `git add -A` in the main checkout.
+func Hide(repo *git.Repo) error { return repo.Exclude("/" + Folder + "/") }
+
+// RemoveEmptyParents removes the folders that held only this branch's worktree.
+func RemoveEmptyParents(repo *git.Repo, branch string) {
+	for name := branch; name != "."; {
+		name = filepath.Dir(name)
+		if os.Remove(Path(repo, name)) != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package launcher
+
+import (
+	"context"
+	"os"
+
+	"agentbox/internal/proc"
+	"agentbox/internal/state"
+	"agentbox/runtime"
+)
+
+// box is a box that this process has opened.
+type box struct {
+	*Launcher
+	folder state.Box
+	// record is nil for a box that has never started.
+	record *state.Record
+	unlock func()
+	// engine and container are set by look. Container is nil if the box has none.
+	engine    *runtime.Engine
+	container *runtime.Container
+}
+
+// open locks a box and reads its record.
+func (l *Launcher) open(ctx context.Context, id string) (*box, error) {
+	b := &box{Launcher: l, folder: l.store().Box(id), unlock: func() {}}
+	return b, b.lock(ctx)
+}
+
+// lock takes the box's lock, again if it was let go, and rereads the record.
+func (b *box) lock(ctx context.Context) (err error) {
+	b.unlock()
+	if !b.DryRun {
+		unlock, err := b.folder.Lock(ctx, func() { b.Streams.Say("waiting for another agentbox that is changing this box") })
+		if err != nil {
+			return err
+		}
+		b.unlock = unlock
+	}
+	if b.record, err = b.folder.Load(); err != nil {
+		b.unlock()
+	}
+	return err
+}
+
+// close lets the lock go.
+func (b *box) close() { b.unlock() }
+
+// look asks the engine about the box's container, if the record expects one, and deals with a
+// session that has ended unseen.
+func (b *box) look(ctx context.Context) (err error) {
+	b.container = nil
+	if b.record == nil || b.record.Container == nil {
+		return nil
+	}
+	if proc.Installed(b.record.Engine) {
+		if b.engine, err = b.chooseEngine(ctx, b.record.Engine); err != nil {
+			return err
+		}
+		found, err := b.engine.FindContainer(ctx, b.record.Container.Name)
+		if err != nil {
+			return err
+		}
+		if b.owns(found) {
+			b.container = found
+		}
+	}
+	if b.live() || b.DryRun {
+		return nil
+	}
+	if b.container != nil && !b.record.Container.Keep {
+		if err := b.engine.Remove(ctx, b.container.Name); err != nil {
+			return err
+		}
+		b.container = nil
+	}
+	return b.settle(ctx, b.container != nil)
+}
+
+func (b *box) owns(container *runtime.Container) bool {
+	return container != nil && container.Box == b.folder.ID && container.State == b.stateLabel()
+}
+
+// live reports whether the box's session is running.
+func (b *box) live() bool { return isLive(b.folder, b.record, b.container) }
+
+func isLive(folder state.Box, record *state.Record, container *runtime.Container) bool {
+	if container == nil || !container.Running || record.Session == nil {
+		return false
+	}
+	_, ended := run{folder: folder, id: record.Session.Run}.status()
+	return !ended && (record.Session.Main || folder.Attached())
+}
+
+// settle deals with the end of the box's session, and of its container unless that remains. It can be repeated.
+func (b *box) settle(_ context.Context, containerRemains bool) error {
+	if session := b.record.Session; session != nil {
+		run{folder: b.folder, id: session.Run, main: session.Main}.clean()
+		_ = os.Remove(b.folder.Path(resumeFile))
+		b.reportSettingsChanges()
+	}
+	b.record.Session = nil
+	if !containerRemains {
+		b.record.Container = nil
+		b.removeMountpoints()
+	}
+	return b.folder.Save(b.record)
+}

@@ -1,0 +1,156 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/git"
+	"agentbox/internal/image"
+	"agentbox/internal/proc"
+	"agentbox/internal/ui"
+	"agentbox/runtime"
+)
+
+// Check is one finding of Doctor.
+type Check struct {
+	Name string `json:"name"`
+	// Status is "ok", "warn", or "fail" if a session could not start.
+	Status string `json:"status"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+type checks []Check
+
+func (c *checks) ok(name, format string, args ...any) {
+	*c = append(*c, Check{Name: name, Status: "ok", Detail: fmt.Sprintf(format, args...)})
+}
+
+func (c *checks) warn(name, detail, fix string) {
+	*c = append(*c, Check{Name: name, Status: "warn", Detail: detail, Fix: fix})
+}
+
+func (c *checks) fail(name string, err error) {
+	check := Check{Name: name, Status: "fail", Detail: err.Error(), Fix: "run this again with -v to see the command that failed"}
+	if problem, ok := errors.AsType[*ui.Problem](err); ok && problem.Fix != "" {
+		check.Fix = problem.Fix
+	}
+	*c = append(*c, check)
+}
+
+// Doctor checks, without changing anything, whether the requested session could start.
+func (l *Launcher) Doctor(ctx context.Context, request Request) []Check {
+	var found checks
+	engine := l.checkEngine(ctx, &found, request.Engine)
+	l.checkGit(ctx, &found, &request)
+	in, err := l.readInputs(ctx, request)
+	if err != nil {
+		found.fail("settings", err)
+		return found
+	}
+	found.ok("settings", "%s", l.Dirs.Settings)
+	if engine != nil {
+		l.checkImage(ctx, &found, engine, in)
+	}
+	l.checkAgent(&found, in.agent)
+	return found
+}
+
+func (l *Launcher) checkEngine(ctx context.Context, found *checks, name string) *runtime.Engine {
+	// No cache folder, so that the engines are really asked.
+	engine, passedOver, err := runtime.Finder{Runner: l.Runner, CacheDir: "/dev/null", ReadOnly: true}.Choose(ctx, name)
+	if err == nil {
+		err = engine.TryRuntime(ctx)
+	}
+	if err != nil {
+		found.fail("engine", err)
+		return nil
+	}
+	info := engine.Info
+	found.ok("engine", "%s %s", engine.Name, info.Version)
+	if passedOver != nil {
+		found.warn("engine", passedOver.Error(), "repair podman, or put --docker in default-flags to stop trying it")
+	}
+	if info.Storage == "vfs" {
+		found.warn("storage", "the vfs driver copies the whole image at every start", `set driver = "overlay" in storage.conf, or install fuse-overlayfs`)
+	}
+	switch {
+	case !info.Rootless:
+		found.ok("rootless", "no: the engine runs as root, and boxes as your user")
+	case !info.SubordinateIDs || !info.Remote && info.Podman && !proc.Installed("newuidmap"):
+		found.fail("rootless", ui.Fail("your user has no subordinate ids, or newuidmap is missing").
+			Hint("install uidmap; then: sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER && podman system migrate"))
+	default:
+		found.ok("rootless", "yes")
+	}
+	if info.LimitsMemory && info.LimitsCPU {
+		found.ok("cgroups", "v%s: --memory and --cpus are enforced", info.CgroupVersion)
+	} else {
+		found.warn("cgroups", "v"+info.CgroupVersion+": --memory or --cpus cannot be enforced",
+			"a rootless engine needs cgroup v2, with the memory and cpu controllers delegated to your user")
+	}
+	return engine
+}
+
+// checkGit also makes the request one that can be checked outside a repository.
+func (l *Launcher) checkGit(ctx context.Context, found *checks, request *Request) {
+	version, err := git.In(l.Runner, l.Dir).Version(ctx)
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor)
+	switch {
+	case err != nil:
+		found.fail("git", err)
+	case major < 2 || major == 2 && minor < 30:
+		found.fail("git", ui.Fail("git %s is older than 2.30", version).Hint("upgrade git"))
+	default:
+		found.ok("git", "%s", version)
+	}
+	if _, err := git.Discover(ctx, l.Runner, l.Dir); errors.Is(err, git.ErrNotRepository) && !request.InPlace {
+		found.warn("project", l.Dir+" is not a git repository", "start sessions in one, or pass --no-git-worktree")
+		request.InPlace = true
+	}
+}
+
+func (l *Launcher) checkImage(ctx context.Context, found *checks, engine *runtime.Engine, in *inputs) {
+	builder := l.newBuilder(engine, in)
+	wanted, err := builder.Lookup(in.source)
+	var built *runtime.Image
+	if err == nil {
+		built, err = engine.FindImage(ctx, wanted.Tag)
+	}
+	if built != nil {
+		var output strings.Builder
+		spec := runtime.Spec{Image: wanted.Tag, User: builder.User, Network: "host", OCIRuntime: in.OCIRuntime, Entry: []string{image.Bash, "-c", ":"}}
+		if engine.RunHelper(ctx, spec, nil, &output, &output) != nil {
+			err = ui.Fail("%s does not start: %s", wanted.Tag, strings.TrimSpace(output.String())).Hint("launch with --rebuild")
+		}
+	}
+	switch {
+	case err != nil:
+		found.fail("image", err)
+	case built == nil:
+		found.warn("image", in.source.Name()+": not built yet", "the first launch builds it, which needs the network")
+	default:
+		found.ok("image", "%s: built, and starts", in.source.Name())
+	}
+}
+
+func (l *Launcher) checkAgent(found *checks, wanted agent.Agent) {
+	if wanted.Name == agent.None {
+		found.ok("agent", "none: just a shell")
+		return
+	}
+	if install, installed := wanted.Cache(l.Dirs.Cache).Current(); installed {
+		found.ok("agent", "%s is installed in %s", wanted.Name, install.Dir)
+	} else {
+		found.warn("agent", wanted.Name+" is not installed yet", "the first launch installs it, which needs the network")
+	}
+	if login := wanted.Login(l.Dirs.Home); login != "" {
+		found.ok("login", "found %s (not tried)", login)
+	} else {
+		found.warn("login", "no key or saved login for "+wanted.Name, "log in inside the first session, or set "+wanted.Keys[0])
+	}
+}

@@ -1,0 +1,115 @@
+# shellcheck shell=bash disable=SC1090,SC2154
+# The first program of every run in a box. Its argument names a file in the inbox that says what
+# to run. It leaves its process id and the command's status in the outbox.
+#
+# It is bash, not sh: the command must run in the background for signals to be passed on, and
+# dash and busybox leave SIGINT ignored there for good.
+agentbox_in=/.agentbox/in agentbox_out=/.agentbox/out agentbox_memory=/dev/shm/.agentbox
+
+# A kept container waits here between sessions. A line typed on its terminal starts the next one.
+agentbox_idle() {
+	trap 'exit 0' TERM HUP INT
+	if [[ -t 0 ]]; then
+		stty -echo
+		read -r <&0 &
+		wait $! && stty echo && exec "$BASH" "$0" main
+	fi
+	while :; do
+		sleep 86400 &
+		wait $!
+	done
+}
+
+# The engine sets the size a moment too late for a program that reads it at once.
+agentbox_terminal() {
+	stty rows "$agentbox_rows" cols "$agentbox_columns" 2>/dev/null
+	local dir
+	for dir in /usr/share/terminfo /lib/terminfo /etc/terminfo "$HOME/.terminfo"; do
+		[[ -e $dir/${agentbox_term:0:1}/$agentbox_term ]] && export TERM=$agentbox_term && return
+	done
+	export TERM=xterm-256color
+}
+
+# A session makes the environment; commands that join it get the same one.
+agentbox_environment() {
+	if [[ -z $agentbox_session && -s $agentbox_memory.env ]]; then
+		# In a function, a plain "declare -x" would make locals.
+		eval "declare() { builtin declare -g \"\$@\"; }; $(<$agentbox_memory.env)" 2>/dev/null
+		return
+	fi
+	export LANG=${LANG:-C.UTF-8} SHELL=${SHELL:-/bin/bash}
+	eval "$agentbox_handover"
+	if [[ -n ${agentbox_pre_start-} ]]; then
+		agentbox_private pre_start.sh printf '%s\n' "$agentbox_pre_start"
+		. $agentbox_memory.pre_start.sh >&2
+		set +eux
+	fi
+	export AGENTBOX_SESSION_PATH=$PATH
+	agentbox_private env export -p
+}
+
+# agentbox_private NAME COMMAND… saves the output in memory, for this user alone.
+agentbox_private() {
+	(umask 077 && "${@:2}" >|"$agentbox_memory.$1")
+}
+
+agentbox_start() {
+	trap - INT QUIT
+	agentbox_environment
+	[[ -t 0 ]] && agentbox_terminal
+	[[ -x $agentbox_interpreter ]] && agentbox_command=("$agentbox_interpreter" "${agentbox_command[@]}")
+	if ! type -P -- "${agentbox_command[0]}" >/dev/null && [[ ! -e ${agentbox_command[0]} ]]; then
+		printf 'error: %q: no such command in the box\n' "${agentbox_command[0]}" >&2
+		exit 127
+	fi
+	exec -- "${agentbox_command[@]}"
+}
+
+# Signals the command's whole process group, as a terminal would.
+agentbox_signal() {
+	agentbox_signalled=1
+	[[ -n $agentbox_child ]] || exit $((128 + $(kill -l "$1")))
+	local stat group
+	read -r stat </proc/"$agentbox_child"/stat || return
+	read -r _ _ group _ <<<"${stat##*) }"
+	if [[ $group == "$agentbox_child" ]]; then
+		kill -s "$1" -- -"$group"
+		[[ $1 == TERM && -t 0 ]] && kill -s HUP "$group" # an interactive shell ignores TERM
+	else
+		trap '' "$1"
+		kill -s "$1" 0
+		agentbox_traps
+	fi
+}
+
+# The terminal sends INT and QUIT to the command itself, so the host sends its own as USR1 and USR2.
+agentbox_traps() {
+	trap 'agentbox_signalled=1' INT QUIT
+	trap 'agentbox_signal INT' USR1
+	trap 'agentbox_signal QUIT' USR2
+	trap 'agentbox_signal TERM' TERM
+	trap 'agentbox_signal HUP' HUP
+	# No shell is there to bring back an agent that suspends itself.
+	trap 'agentbox_signalled=1; sleep 0.1; kill -s CONT 0' TSTP
+}
+
+agentbox_main() {
+	[[ -e $agentbox_in/$1.sh ]] && . "$agentbox_in/$1.sh"
+	local files=$agentbox_out/$agentbox_run status
+	[[ -z $agentbox_run || -e $files.pid ]] && agentbox_idle
+
+	IFS= read -rd '' agentbox_handover <"$files.env"
+	: >"$files.env"
+	agentbox_traps
+	echo $$ >"$files.pid" || exit 125
+	(agentbox_start) <&0 &
+	agentbox_child=$!
+	exec 2>/dev/null
+	while agentbox_signalled=; wait $agentbox_child; status=$?; [[ -n $agentbox_signalled ]]; do :; done
+
+	trap '' INT QUIT USR1 USR2 TERM HUP
+	echo $status >"$files.status"
+	exit $status
+}
+
+agentbox_main "$1"

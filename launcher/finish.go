@@ -1,0 +1,107 @@
+package launcher
+
+import (
+	"context"
+	"syscall"
+	"time"
+
+	"agentbox/internal/proc"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+)
+
+// stopGrace is how long an agent has to end by itself.
+const stopGrace = 10 * time.Second
+
+// finish deals with the end of a session's client, and returns agentbox's exit status.
+func (b *box) finish(ctx context.Context, c client, result outcome) (int, error) {
+	ctx = context.WithoutCancel(ctx)
+	status, ended := c.run.status()
+	if result.left && !ended {
+		b.sayRunning()
+		return result.status, nil
+	}
+	containerRemains := b.record.Container.Keep
+	if !ended {
+		found, err := b.engine.FindContainer(ctx, c.container)
+		if err != nil {
+			return 0, err
+		}
+		containerRemains = containerRemains && b.owns(found)
+		switch status = result.status; {
+		case !b.owns(found) || !found.Running:
+			if status == 0 || c.rejoin {
+				status = proc.Interrupted{Signal: syscall.SIGKILL}.Status()
+			}
+			b.Streams.Say("the container was killed, by its memory limit or from outside")
+		case c.terminal && c.run.main:
+			b.Streams.Say("lost the connection to the box: %s", result.complaint)
+			b.sayRunning()
+			return ui.StatusFailure, nil
+		case c.run.main:
+			// Nothing reads its output any more, as after `agentbox … | head`.
+			if err := b.engine.Stop(ctx, c.container, stopGrace); err != nil {
+				return 0, err
+			}
+		default:
+			b.sendSignal(ctx, c.container, c.run, syscall.SIGTERM)
+		}
+	}
+	identity := b.record.Identity
+	if err := b.lock(ctx); err != nil {
+		return 0, err
+	}
+	// Another agentbox may have seen the end first, and even started the next session.
+	if b.record != nil && b.record.Session != nil && b.record.Session.Run == c.run.id {
+		if err := b.settle(ctx, containerRemains); err != nil {
+			return 0, err
+		}
+		if containerRemains {
+			b.leaveKept(ctx, c)
+		}
+	}
+	b.sayWorkspace(identity)
+	return status, nil
+}
+
+// leaveKept starts the container again, idle: the engine's exec needs it running.
+func (b *box) leaveKept(ctx context.Context, c client) {
+	if c.run.main {
+		err := b.engine.Stop(ctx, c.container, stopGrace) // after an attach it may still be going down
+		if err == nil {
+			err = b.engine.Call(ctx, b.engine.StartArgs(c.container, true))
+		}
+		if err != nil {
+			b.Streams.Warn("cannot start the kept container again: %v", err)
+		}
+	}
+	b.Streams.Say("container kept; launch the box again to go on in it, or")
+	b.Streams.Detail("open a shell:  %s exec -it %s bash", b.engine.Name, c.container)
+	b.Streams.Detail("remove it:     %s rm -f %s", b.engine.Name, c.container)
+}
+
+// startIdle makes sure that the kept container runs.
+func (b *box) startIdle(ctx context.Context) error {
+	if b.container.Running {
+		return nil
+	}
+	if err := b.engine.Call(ctx, b.engine.StartArgs(b.container.Name, true)); err != nil {
+		return ui.Fail("cannot start the kept container %s: %w", b.container.Name, err).Hint("launch the box with --rebuild to replace it")
+	}
+	b.container.Running = true
+	return nil
+}
+
+func (b *box) sayRunning() {
+	name := ui.Quote(b.record.Name)
+	b.Streams.Say("box %s keeps running in container %s", b.record.Name, b.record.Container.Name)
+	b.Streams.Detail("join it:  agentbox attach %s", name)
+	b.Streams.Detail("end it:   agentbox stop %s", name)
+	b.sayWorkspace(b.record.Identity)
+}
+
+func (l *Launcher) sayWorkspace(id state.Identity) {
+	if id.Kind == state.Worktree {
+		l.Streams.Say("worktree: %s", id.Workspace)
+	}
+}

@@ -1,0 +1,239 @@
+package launcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"agentbox/devcontainer"
+	"agentbox/internal/agent"
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/image"
+	"agentbox/internal/state"
+	"agentbox/internal/textfile"
+	"agentbox/internal/ui"
+	"agentbox/internal/worktree"
+)
+
+// inputs are a request with everything that it refers to read and checked. Making them changes
+// nothing and needs no engine.
+type inputs struct {
+	Request
+	identity state.Identity
+	// repo is nil outside a repository.
+	repo     *git.Repo
+	worktree *worktree.Plan
+	agent    agent.Agent
+	host     config.Host
+	builtIn  image.Source
+	source   image.Source
+	mounts   []config.Mount
+	env      []config.Variable
+	preStart string
+	notes    []string
+}
+
+func (in *inputs) note(format string, args ...any) {
+	in.notes = append(in.notes, fmt.Sprintf(format, args...))
+}
+
+// readInputs does all but resolveWorkspace, which needs the box's lock.
+func (l *Launcher) readInputs(ctx context.Context, request Request) (in *inputs, err error) {
+	in = &inputs{Request: request, host: config.ReadHost(l.Dirs.Home)}
+	if in.agent, err = agent.Lookup(cmp.Or(request.Agent, agent.Names()[0])); err != nil {
+		return nil, err
+	}
+	if err := l.identify(ctx, in); err != nil {
+		return nil, err
+	}
+	if err := l.readMounts(in); err != nil {
+		return nil, err
+	}
+	if err := l.readEnv(in); err != nil {
+		return nil, err
+	}
+	if in.preStart, err = l.readPreStart(); err != nil {
+		return nil, err
+	}
+	if in.builtIn, err = image.BuiltIn(l.Containerfile, l.Dirs); err != nil {
+		return nil, err
+	}
+	in.source, err = l.chooseSource(in)
+	return in, err
+}
+
+func (l *Launcher) identify(ctx context.Context, in *inputs) error {
+	repo, err := git.Discover(ctx, l.Runner, l.Dir)
+	if errors.Is(err, git.ErrNotRepository) {
+		if !in.InPlace {
+			problem := ui.Fail("%s is %w", l.Dir, err).Hint("run `git init` and commit, or pass --no-git-worktree to use this folder as it is")
+			problem.Status = ui.StatusNotRepository
+			return problem
+		}
+	} else if err != nil {
+		return err
+	}
+	in.repo, in.identity.Project = repo, l.Dir
+	if repo != nil {
+		in.identity.Project, in.identity.Repository = repo.Root, repo.CommonDir
+	}
+	id := &in.identity
+	if in.InPlace {
+		id.Kind, id.Name, id.Workspace = state.InPlace, cmp.Or(in.Name, state.InPlace), l.Dir
+		id.ID = disk.HashName(id.Kind, l.Dir, id.Name)
+		if _, inside := disk.Within(id.Repository, l.Dir); inside && repo != nil && repo.Checkout == "" {
+			return ui.Fail("%s is part of the repository's git dir, which no box may see", l.Dir).Hint("change to a checkout, or leave out --no-git-worktree")
+		}
+	} else {
+		id.Kind, id.Name = state.Worktree, cmp.Or(in.Name, "agentbox-"+time.Now().Format(time.DateOnly))
+		id.ID = disk.HashName(id.Kind, repo.CommonDir, id.Name)
+	}
+	return git.CheckBranchName(id.Name)
+}
+
+func (in *inputs) resolveWorkspace(ctx context.Context) error {
+	if in.InPlace {
+		if in.From != "" {
+			in.note("--from has no effect with --no-git-worktree")
+		}
+		return nil
+	}
+	plan, err := worktree.Resolve(ctx, in.repo, in.identity.Name, in.From)
+	if err == nil && plan.NewBranchAt == "" && in.From != "" {
+		in.note("branch %s exists, so --from has no effect", plan.Branch)
+	}
+	in.worktree, in.identity.Workspace = &plan, plan.Path
+	return err
+}
+
+func (l *Launcher) readMounts(in *inputs) error {
+	defaults, err := l.Dirs.DefaultMounts(l.Dir)
+	if err != nil {
+		return err
+	}
+	in.mounts = slices.DeleteFunc(defaults, config.Mount.Missing)
+	texts := in.Mounts
+	if in.SSH {
+		texts = append([]string{sshMount}, texts...)
+	}
+	for _, text := range texts {
+		origin := "--mount"
+		if text == sshMount {
+			origin = "--ssh"
+		}
+		mount, err := l.Dirs.ParseMount(text, l.Dir, origin)
+		if err != nil {
+			return err
+		}
+		if mount.Missing() {
+			return ui.Fail("%s: %s does not exist", origin, mount.Source).Hint("create it, or leave that flag out")
+		}
+		in.mounts = append(in.mounts, mount)
+	}
+	for _, mount := range in.mounts {
+		if _, inside := disk.Within(boxPrivate, mount.Target); inside {
+			return ui.Usage("%s: %s is agentbox's own folder in the box", mount.Origin, boxPrivate).Hint("choose another container path")
+		}
+	}
+	return nil
+}
+
+const (
+	sshMount      = "${HOME}/.ssh:~/.ssh:ro"
+	literalOrigin = "--env"
+)
+
+// readEnv gathers the variables that may be secret. A later one wins.
+func (l *Launcher) readEnv(in *inputs) error {
+	in.env = slices.Concat(
+		config.Forward("the host", config.ProxyVariables...),
+		config.Forward("the host", "COLORTERM", "NO_COLOR", "TERM_PROGRAM"),
+		config.Forward(in.agent.Name, slices.Concat(in.agent.Keys, in.agent.Forward)...))
+	names, err := l.Dirs.ForwardedNames()
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		in.env = append(in.env, config.Forward(name.Place, name.Text)...)
+	}
+	for _, text := range in.Env {
+		variable, set, err := config.ParseVariable(text, literalOrigin)
+		if err != nil {
+			return err
+		}
+		if set {
+			in.env = append(in.env, variable)
+		} else {
+			in.note("--env %s is not set on the host, so the box does not get it", variable.Name)
+		}
+	}
+	return nil
+}
+
+// readPreStart returns "" for a script that is all comments, as the template is.
+func (l *Launcher) readPreStart() (string, error) {
+	path := l.Dirs.Setting(config.PreStartFile)
+	if lines, err := textfile.Lines(path); len(lines) == 0 {
+		return "", err
+	}
+	return textfile.Read(path)
+}
+
+// checkout is the folder whose devcontainer.json counts. It is never a box's worktree, which an
+// agent may have edited.
+func (l *Launcher) checkout(in *inputs) string {
+	if in.repo == nil {
+		return l.Dir
+	}
+	if _, boxed := disk.Within(worktree.Path(in.repo, ""), l.Dir); boxed || in.repo.Checkout == "" {
+		return in.repo.Root
+	}
+	if in.InPlace && len(devcontainer.Find(l.Dir)) > 0 {
+		return l.Dir
+	}
+	return in.repo.Checkout
+}
+
+func (l *Launcher) chooseSource(in *inputs) (source image.Source, err error) {
+	if in.Image != "" {
+		return image.FromFlag(l.Dirs.Expand(in.Image, l.Dirs.Home), l.Dir)
+	}
+	project := l.checkout(in)
+	found := devcontainer.Find(project)
+	if in.Devcontainer != "" {
+		found = make([]string, 1)
+		if found[0], err = devcontainer.Choose(project, l.Dir, in.Devcontainer); err != nil {
+			return source, err
+		}
+	}
+	if in.NoDevcontainer || len(found) == 0 {
+		return in.builtIn, nil
+	}
+	file, err := devcontainer.Load(project, found[0])
+	if err != nil {
+		return source, err
+	}
+	origin, _ := disk.Within(project, found[0])
+	if len(found) > 1 {
+		in.note("using %s, the first of %d; choose another with --devcontainer", origin, len(found))
+	}
+	if len(file.Skipped) > 0 {
+		in.note("%s: skipped, as agentbox does not support them yet: %s", origin, strings.Join(file.Skipped, ", "))
+	}
+	switch {
+	case file.Dockerfile != "":
+		return image.FromDockerfile(image.Source{
+			Origin: origin, Dockerfile: file.Dockerfile, Context: file.Context, Target: file.Target, Args: file.Args,
+		})
+	case file.Image != "":
+		return image.FromRef(file.Image, origin)
+	}
+	in.note("%s names no image or Dockerfile; using the built-in image", origin)
+	return in.builtIn, nil
+}

@@ -1,0 +1,99 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"strings"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/image"
+	"agentbox/internal/ui"
+	"agentbox/runtime"
+)
+
+// installAgent installs the agent beside any installation in use, and then makes it the current one.
+func (s *launch) installAgent(ctx context.Context) error {
+	wanted, cache := s.in.agent, s.in.agent.Cache(s.Dirs.Cache)
+	before, _ := cache.Current()
+	release, err := disk.Lock(ctx, cache.LockFile(), func() { s.Streams.Say("waiting for another agentbox to install %s", wanted.Name) })
+	if err != nil {
+		return err
+	}
+	defer release()
+	install, installed := cache.Current()
+	if !installed || s.in.RefreshCache && install == before {
+		if install, err = s.runInstaller(ctx, cache); err != nil {
+			return err
+		}
+		// The one just replaced stays: a launch may have chosen it and not yet said so in its record.
+		if inUse, known := s.installsInUse(); known {
+			_ = cache.RemoveUnused(append(inUse, before.Dir))
+		}
+	}
+	if s.reusing() {
+		s.Streams.Say("the kept container goes on with its own %s; --rebuild replaces the container", wanted.Name)
+	} else {
+		s.install = install
+	}
+	return nil
+}
+
+func (l *Launcher) installsInUse() (dirs []string, known bool) {
+	records, unreadable := l.store().Records()
+	for _, record := range records {
+		if record.Container != nil {
+			dirs = append(dirs, record.Container.Install)
+		}
+	}
+	return dirs, len(unreadable) == 0
+}
+
+// runInstaller always uses the built-in image: all projects share the installation.
+func (s *launch) runInstaller(ctx context.Context, cache agent.Cache) (install agent.Install, err error) {
+	builtIn, err := s.builder.Lookup(s.in.builtIn)
+	if err != nil {
+		return install, err
+	}
+	builtIn.Ready = false // an install is slow enough to make sure
+	if builtIn, err = s.builder.Ensure(ctx, builtIn, false); err != nil {
+		return install, err
+	}
+	staged, err := cache.Stage()
+	if err != nil {
+		return install, err
+	}
+	wanted := cache.Agent
+	spec := runtime.Spec{
+		Image: builtIn.Tag, User: s.builder.User, Network: "host", Workdir: config.BoxHome,
+		Entry: []string{image.Bash, "-c", agent.InstallScript, "install", wanted.Binary, wanted.Package, wanted.Script},
+	}
+	for _, part := range agent.Parts {
+		mount := runtime.Mount{Source: filepath.Join(staged, part.Name), Target: part.Target}
+		if s.engine.Info.Podman || s.in.host.SELinux {
+			mount.Label = "z"
+		}
+		spec.Mounts = append(spec.Mounts, mount)
+	}
+	env := s.in.env
+	if registry := s.in.host.NPMRegistry; registry != "" {
+		env = append([]config.Variable{{Name: "NPM_CONFIG_REGISTRY", Value: registry}}, env...)
+	}
+
+	step := s.Streams.Step(s.Verbose, "installing %s", wanted.Name)
+	err = s.engine.RunHelper(ctx, spec, strings.NewReader(handover(env, s.in.preStart)), step, step)
+	step.Done()
+	install, whole := cache.At(staged)
+	if err == nil && whole {
+		s.Streams.Say("installed %s %s", wanted.Name, step.Tail(1))
+		return install, cache.Publish(staged)
+	}
+	problem := s.explainUnseen(spec.Mounts, step.Tail(12))
+	if problem == nil {
+		problem = ui.Fail("cannot install %s:\n%s", wanted.Name, step.Tail(12)).
+			Hint("check the network, HTTPS_PROXY and npm's registry; any earlier installation is unchanged")
+	}
+	return install, errors.Join(problem, disk.RemoveAll(staged))
+}

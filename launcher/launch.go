@@ -1,0 +1,197 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/image"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/internal/worktree"
+	"agentbox/runtime"
+)
+
+// launch is one attempt to start a session.
+type launch struct {
+	*box
+	in      *inputs
+	builder *image.Builder
+	image   image.Image
+	install agent.Install
+	carried *worktree.Carried
+	// undo takes back, in reverse order, what a start that failed has done.
+	undo []func() error
+	// begun is true from the moment when the box may hold new work, which rules out undo.
+	begun bool
+}
+
+// Launch runs a session, or joins the box's running one, and returns its exit status.
+func (l *Launcher) Launch(ctx context.Context, request Request) (int, error) {
+	s, err := l.newLaunch(ctx, request)
+	if err != nil {
+		return 0, err
+	}
+	defer s.close()
+	if s.live() {
+		return s.join(ctx)
+	}
+	status, err := s.attempt(ctx)
+	if err != nil && !s.begun && ctx.Err() == nil {
+		var switched bool
+		if switched, err = s.recheckEngine(ctx, err); switched {
+			status, err = s.attempt(ctx)
+		}
+	}
+	if err != nil && s.in.worktree != nil && (s.begun || s.in.worktree.Exists) {
+		s.sayWorkspace(s.in.identity)
+	}
+	return status, err
+}
+
+// Plan returns what Launch would do. Set DryRun, so that asking changes nothing.
+func (l *Launcher) Plan(ctx context.Context, request Request) (Plan, error) {
+	s, err := l.newLaunch(ctx, request)
+	if err != nil {
+		return Plan{}, err
+	}
+	defer s.close()
+	if err := s.lookUp(); err != nil {
+		return Plan{}, err
+	}
+	plan, err := s.plan()
+	if s.container != nil {
+		plan.Name = s.container.Name
+	}
+	plan.Steps = s.steps(plan)
+	return plan, err
+}
+
+// newLaunch checks all that can be checked, and leaves the box locked.
+func (l *Launcher) newLaunch(ctx context.Context, request Request) (s *launch, err error) {
+	in, err := l.readInputs(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	b, err := l.open(ctx, in.identity.ID)
+	if err != nil {
+		return nil, err
+	}
+	s = &launch{box: b, in: in}
+	if err = in.resolveWorkspace(ctx); err == nil {
+		err = b.look(ctx)
+	}
+	if err == nil {
+		err = s.checkSettings()
+	}
+	if err == nil && !s.live() && !s.reusing() {
+		var engine *runtime.Engine
+		if engine, err = l.chooseEngine(ctx, in.Engine); err == nil && s.container != nil && engine.Name != s.engine.Name {
+			err = s.discardContainer(ctx)
+		}
+		s.engine = engine
+	}
+	if err != nil {
+		b.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// reusing reports whether the session will run in the box's kept container.
+func (s *launch) reusing() bool {
+	return s.container != nil && s.record.Container.Keep && !s.in.Rebuild
+}
+
+func (s *launch) checkSettings() error {
+	if !s.live() && !s.reusing() {
+		return nil
+	}
+	has, wanted := s.record.Container.Settings, s.in.containerSettings()
+	if s.in.Engine != "" {
+		has = append(slices.Clone(has), state.Setting{Name: "engine", Value: s.record.Engine})
+		wanted = append(wanted, state.Setting{Name: "engine", Value: s.in.Engine})
+	}
+	if s.live() && s.in.Keep && !s.record.Container.Keep {
+		wanted = append(wanted, state.Setting{Name: "--keep-container", Value: onOff(true)})
+	}
+	if s.live() {
+		has, wanted = slices.Concat(has, s.record.Session.Settings), append(wanted, s.in.sessionSettings()...)
+	}
+	lines, name := strings.Join(differences(has, wanted), "\n"), ui.Quote(s.record.Name)
+	switch {
+	case s.live() && !s.in.Detach && !s.Streams.Interactive() && !s.DryRun:
+		return ui.Fail("box %s is already running, and joining it needs a terminal%s", s.record.Name, strings.TrimRight("\n"+lines, "\n")).
+			Hint("run a command in it with `agentbox exec %s -- COMMAND`", name)
+	case lines == "":
+		return nil
+	case s.live():
+		return ui.Fail("box %s is running with different settings:\n%s", s.record.Name, lines).
+			Hint("join it as it is with `agentbox attach %[1]s`, use `agentbox exec %[1]s -- COMMAND`, or end it with `agentbox stop %[1]s`", name)
+	}
+	return ui.Fail("box %s has a kept container with different settings:\n%s", s.record.Name, lines).
+		Hint("launch it with those settings, or add --rebuild to replace the container and lose its files outside the project")
+}
+
+// join attaches to the session that this same launch started earlier.
+func (s *launch) join(ctx context.Context) (int, error) {
+	if s.in.Rebuild || s.in.RefreshCache || s.in.UseStash {
+		s.Streams.Say("the box is already running, so --rebuild, --refresh-cache and --use-stash have no effect")
+	}
+	if s.in.Detach {
+		s.sayRunning()
+		return 0, nil
+	}
+	return s.attach(ctx)
+}
+
+// attempt starts the session on the chosen engine. If it does not begin, nothing is left of the attempt.
+func (s *launch) attempt(ctx context.Context) (status int, err error) {
+	if err = s.prepare(ctx); err == nil {
+		status, err = s.start(ctx)
+	}
+	if s.begun {
+		return status, err
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	for _, undo := range slices.Backward(s.undo) {
+		if undoErr := undo(); undoErr != nil {
+			// What was done earlier may now be the only place where some work is.
+			s.Streams.Report(undoErr)
+			break
+		}
+	}
+	s.undo, s.carried = nil, nil
+	return 0, err
+}
+
+// recheckEngine finds out whether a failure was the engine's, since a warm launch takes on trust
+// that it works. If so it moves on to the other engine where it may.
+func (s *launch) recheckEngine(ctx context.Context, failure error) (switched bool, err error) {
+	if _, refused := errors.AsType[refusal](failure); refused {
+		return false, failure
+	}
+	name := s.in.Engine
+	if s.container != nil {
+		name = s.engine.Name
+	}
+	s.engine.Forget()
+	engine, err := s.chooseEngine(ctx, name)
+	switch {
+	case err != nil:
+		return false, err
+	case engine.Name == s.engine.Name:
+		return false, failure
+	}
+	s.engine = engine
+	return true, nil
+}
+
+// refusal marks a failure in which the engine had no part.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }

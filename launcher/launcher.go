@@ -1,0 +1,71 @@
+// Package launcher turns settings into a plan for a box, runs the plan, and undoes it if the start fails.
+package launcher
+
+import (
+	"context"
+	"syscall"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/proc"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/runtime"
+)
+
+// Launcher starts and manages the boxes of one user.
+type Launcher struct {
+	Streams ui.Streams
+	Runner  proc.Runner
+	Dirs    config.Dirs
+	// Dir is the real path of the current folder.
+	Dir string
+	// Containerfile is the text of the built-in image.
+	Containerfile string
+	// Signals are passed on to whatever runs in a box.
+	Signals <-chan syscall.Signal
+	Verbose bool
+	// DryRun makes every method report what it would do, and change nothing.
+	DryRun bool
+}
+
+// Request is what the user asked of a session.
+type Request struct {
+	// Name is the branch or, in place, just the box's name. It may be empty.
+	Name string
+	// Args go to the agent, or are the command if no agent is started.
+	Args []string
+
+	Agent                        string
+	SkipPermissions, NoAutostart bool
+	RefreshCache                 bool
+
+	InPlace, UseStash bool
+	From              string
+
+	Image, Devcontainer     string
+	NoDevcontainer, Rebuild bool
+
+	// Engine is "podman", "docker" or empty for the first that works.
+	Engine, OCIRuntime            string
+	Memory                        int64
+	CPUs                          float64
+	Privileged, DockerSocket, SSH bool
+	Mounts, Blocked, Env          []string
+
+	Keep, Detach bool
+}
+
+func (l *Launcher) store() state.Store { return state.Store{Dir: l.Dirs.State} }
+
+// stateLabel keeps apart the boxes of two state folders that share an engine.
+func (l *Launcher) stateLabel() string { return disk.HashName(disk.Real(l.Dirs.State)) }
+
+// chooseEngine says so when it passes podman over.
+func (l *Launcher) chooseEngine(ctx context.Context, name string) (*runtime.Engine, error) {
+	engine, passedOver, err := runtime.Finder{Runner: l.Runner, CacheDir: l.Dirs.Cache, ReadOnly: l.DryRun}.Choose(ctx, name)
+	if passedOver != nil && err == nil {
+		l.Streams.Say("using docker, because %v", passedOver)
+	}
+	return engine, err
+}

@@ -1,0 +1,210 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/proc"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/runtime"
+)
+
+// Status is one box as `ls` shows it.
+type Status struct {
+	state.Identity
+	// Branch is empty for a box that has no worktree.
+	Branch string `json:"branch"`
+	Agent  string `json:"agent"`
+	// State is running, detached, kept, ended, or unknown if its engine does not answer.
+	State     string    `json:"state"`
+	Engine    string    `json:"engine"`
+	Container string    `json:"container"`
+	Created   time.Time `json:"created"`
+	Started   time.Time `json:"started"`
+}
+
+// List returns this project's boxes. With all, or outside any project, it returns every box.
+func (l *Launcher) List(ctx context.Context, all bool) ([]Status, error) {
+	scope, err := l.scope(ctx)
+	if err != nil {
+		return nil, err
+	}
+	records := scope.near()
+	if all {
+		records = scope.all
+	}
+	engines := map[string]containerList{}
+	statuses := []Status{}
+	for _, record := range records {
+		status := Status{
+			Identity: record.Identity, Agent: record.Agent, State: "ended", Engine: record.Engine,
+			Created: record.Created, Started: record.Started,
+		}
+		if record.Kind == state.Worktree {
+			status.Branch = record.Name
+		}
+		if record.Container != nil {
+			if _, asked := engines[record.Engine]; !asked {
+				engines[record.Engine] = l.listContainers(ctx, record.Engine)
+			}
+			status.State, status.Container = l.stateOf(record, engines[record.Engine])
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses, nil
+}
+
+type containerList struct {
+	containers []runtime.Container
+	failed     bool
+}
+
+func (l *Launcher) listContainers(ctx context.Context, name string) (list containerList) {
+	if !proc.Installed(name) {
+		return list
+	}
+	engine, err := l.chooseEngine(ctx, name)
+	if err == nil {
+		list.containers, err = engine.Containers(ctx, runtime.LabelState+"="+l.stateLabel())
+	}
+	if list.failed = err != nil; list.failed {
+		l.Streams.Warn("%v", err)
+	}
+	return list
+}
+
+func (l *Launcher) stateOf(record *state.Record, list containerList) (word, container string) {
+	folder := l.store().Box(record.ID)
+	i := slices.IndexFunc(list.containers, func(c runtime.Container) bool { return c.Box == record.ID })
+	switch {
+	case list.failed:
+		return "unknown", record.Container.Name
+	case i < 0:
+		return "ended", ""
+	case !isLive(folder, record, &list.containers[i]):
+		if record.Container.Keep {
+			return "kept", list.containers[i].Name
+		}
+		return "ended", ""
+	case folder.Attached():
+		return "running", list.containers[i].Name
+	}
+	return "detached", list.containers[i].Name
+}
+
+// Names returns the names of the boxes that List would show, without asking an engine.
+func (l *Launcher) Names(ctx context.Context) []string {
+	scope, _ := l.scope(ctx)
+	var names []string
+	for _, record := range scope.near() {
+		names = append(names, record.Name)
+	}
+	return names
+}
+
+// scope is the boxes as seen from the current folder.
+type scope struct {
+	all, project []*state.Record
+	inProject    bool
+}
+
+func (s scope) near() []*state.Record {
+	if s.inProject {
+		return s.project
+	}
+	return s.all
+}
+
+func (l *Launcher) scope(ctx context.Context) (s scope, err error) {
+	var unreadable []error
+	s.all, unreadable = l.store().Records()
+	for _, err := range unreadable {
+		l.Streams.Warn("%v", err)
+	}
+	slices.SortFunc(s.all, func(a, b *state.Record) int {
+		return slices.Compare([]string{a.Project, a.Name, a.ID}, []string{b.Project, b.Name, b.ID})
+	})
+	repo, err := git.Discover(ctx, l.Runner, l.Dir)
+	if err != nil && !errors.Is(err, git.ErrNotRepository) {
+		return s, err
+	}
+	for _, record := range s.all {
+		if _, inside := disk.Within(record.Workspace, l.Dir); repo != nil && record.Repository == repo.CommonDir || inside && record.Repository == "" {
+			s.project = append(s.project, record)
+		}
+	}
+	s.inProject = repo != nil || len(s.project) > 0
+	return s, nil
+}
+
+// find resolves a BOX argument, which may be empty.
+func (l *Launcher) find(ctx context.Context, name string) (*state.Record, error) {
+	scope, err := l.scope(ctx)
+	if err != nil {
+		return nil, err
+	}
+	candidates := scope.project
+	if name != "" {
+		candidates = filter(scope.near(), func(r *state.Record) bool { return r.Name == name })
+		if len(candidates) == 0 {
+			candidates = filter(scope.all, func(r *state.Record) bool { return r.ID == name || r.Container != nil && r.Container.Name == name })
+		}
+	}
+	if here := filter(candidates, func(r *state.Record) bool {
+		_, inside := disk.Within(r.Workspace, l.Dir)
+		return inside && r.Kind == state.Worktree
+	}); len(here) == 1 {
+		candidates = here
+	}
+	switch {
+	case len(candidates) == 1:
+		return candidates[0], nil
+	case len(candidates) > 1:
+		return nil, ui.Usage("which box?\n%s", describe(candidates)).Hint("name one, by its name or its id")
+	case name == "" && len(scope.near()) > 0:
+		return nil, ui.Usage("this folder has no box; there are\n%s", describe(scope.near())).Hint("name one")
+	case name == "":
+		return nil, ui.Fail("there is no box here").Hint("start one with `agentbox BRANCH`")
+	}
+	return nil, ui.Fail("there is no box %s here", name).Hint("`agentbox ls --all` lists every box")
+}
+
+// findEach resolves several BOX arguments. With all it returns the boxes that List shows.
+func (l *Launcher) findEach(ctx context.Context, names []string, all bool) ([]*state.Record, error) {
+	if all {
+		scope, err := l.scope(ctx)
+		return scope.near(), err
+	}
+	if len(names) == 0 {
+		names = []string{""}
+	}
+	var records []*state.Record
+	for _, name := range names {
+		record, err := l.find(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(records, func(other *state.Record) bool { return other.ID == record.ID }) {
+			records = append(records, record)
+		}
+	}
+	return records, nil
+}
+
+func filter(records []*state.Record, keep func(*state.Record) bool) []*state.Record {
+	return slices.DeleteFunc(slices.Clone(records), func(r *state.Record) bool { return !keep(r) })
+}
+
+func describe(records []*state.Record) string {
+	lines := make([]string, len(records))
+	for i, record := range records {
+		lines[i] = record.Name + "  (id " + record.ID + ", " + record.Workspace + ")"
+	}
+	return strings.Join(lines, "\n")
+}

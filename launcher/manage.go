@@ -1,0 +1,181 @@
+package launcher
+
+import (
+	"context"
+	"syscall"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/state"
+	"agentbox/internal/tty"
+	"agentbox/internal/ui"
+)
+
+// openNamed opens the box that a BOX argument means, and looks at its container.
+func (l *Launcher) openNamed(ctx context.Context, name string) (*box, error) {
+	record, err := l.find(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return l.openExisting(ctx, record)
+}
+
+func (l *Launcher) openExisting(ctx context.Context, record *state.Record) (*box, error) {
+	b, err := l.open(ctx, record.ID)
+	if err != nil {
+		return nil, err
+	}
+	if err = b.look(ctx); err == nil && b.record == nil {
+		err = ui.Fail("box %s has just been removed", record.Name)
+	}
+	if err != nil {
+		b.close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// launchCommand is the command line that starts the box again.
+func (b *box) launchCommand() string {
+	words := []string{"agentbox", "start", b.record.Name, "--agent", b.record.Agent}
+	if b.record.Kind == state.InPlace {
+		words = append(words, "--no-git-worktree")
+	}
+	return ui.Quote(words...)
+}
+
+func (b *box) notRunning() error {
+	return ui.Fail("box %s is not running", b.record.Name).Hint("start it with `%s`; add --no-autostart for a shell", b.launchCommand())
+}
+
+// Attach joins a box's running session and returns its exit status.
+func (l *Launcher) Attach(ctx context.Context, name string) (int, error) {
+	b, err := l.openNamed(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	defer b.close()
+	if !b.live() {
+		b.sayWorkspace(b.record.Identity)
+		return 0, b.notRunning()
+	}
+	return b.attach(ctx)
+}
+
+func (b *box) attach(ctx context.Context) (int, error) {
+	useExec := "run a command in it with `agentbox exec " + ui.Quote(b.record.Name) + " -- COMMAND`"
+	if !b.Streams.Interactive() {
+		return 0, ui.Fail("joining box %s needs a terminal", b.record.Name).Hint("%s", useExec)
+	}
+	if !b.record.Session.Main || !b.record.Container.Terminal {
+		return 0, ui.Fail("the session in box %s has no terminal of its own to join", b.record.Name).Hint("%s", useExec)
+	}
+	detach, err := b.folder.MarkAttached()
+	if err != nil {
+		return 0, err
+	}
+	defer detach()
+	b.Streams.Say("joining box %s; %s leaves it running", b.record.Name, tty.DetachKeys)
+	c := client{
+		run: run{folder: b.folder, id: b.record.Session.Run, main: true}, container: b.container.Name,
+		args: b.engine.AttachArgs(b.container.Name), terminal: true, rejoin: true, onBegin: b.unlock,
+	}
+	result, err := b.follow(ctx, c)
+	if err != nil {
+		return 0, err
+	}
+	detach()
+	return b.finish(ctx, c, result)
+}
+
+// Exec runs a command in a running or kept box, in its session's environment, and returns its exit status.
+func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int, error) {
+	b, err := l.openNamed(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	defer b.close()
+	if b.container == nil {
+		return 0, b.notRunning()
+	}
+	if l.DryRun {
+		l.Streams.Say("would run in %s: %s", b.container.Name, ui.Quote(command...))
+		return 0, nil
+	}
+	if err := b.startIdle(ctx); err != nil {
+		return 0, err
+	}
+	preStart, err := l.readPreStart()
+	if err != nil {
+		return 0, err
+	}
+	c := client{run: run{folder: b.folder, id: disk.RandomName()}, container: b.container.Name, terminal: l.Streams.Interactive(), onBegin: b.unlock}
+	c.args = b.engine.ExecArgs(c.container, c.terminal, c.run.entry()...)
+	defer c.run.remove(".pid", ".status")
+	defer c.run.clean()
+	// The variables are used only if the container has been restarted, and so forgotten its session's.
+	if err := c.run.post(l.order(order{command: command, env: config.Forward("", b.record.Forwarded...), preStart: preStart})); err != nil {
+		return 0, err
+	}
+	result, err := b.follow(ctx, c)
+	if err != nil {
+		return 0, err
+	}
+	if !result.begun {
+		return 0, ui.Fail("cannot run a command in box %s: %s", b.record.Name, result.complaint).Hint("see `agentbox ls`")
+	}
+	if status, ended := c.run.status(); ended {
+		return status, nil
+	}
+	b.sendSignal(context.WithoutCancel(ctx), c.container, c.run, syscall.SIGTERM)
+	return max(result.status, ui.StatusFailure), nil
+}
+
+// Stop ends the sessions of the named boxes or, with all, of every box that List shows. Worktrees
+// and kept containers stay.
+func (l *Launcher) Stop(ctx context.Context, names []string, all bool) error {
+	records, err := l.findEach(ctx, names, all)
+	if err != nil {
+		return err
+	}
+	stopped := 0
+	for _, record := range records {
+		if all && record.Container == nil {
+			continue
+		}
+		b, err := l.openExisting(ctx, record)
+		if err != nil {
+			return err
+		}
+		err = b.stop(ctx)
+		b.close()
+		if err != nil {
+			return err
+		}
+		stopped++
+	}
+	if stopped == 0 {
+		l.Streams.Say("no box is running here")
+	}
+	return nil
+}
+
+func (b *box) stop(ctx context.Context) error {
+	switch {
+	case b.container == nil || !b.container.Running:
+		b.Streams.Say("box %s is not running", b.record.Name)
+		return nil
+	case b.DryRun:
+		b.Streams.Say("would stop box %s", b.record.Name)
+		return nil
+	}
+	if err := b.engine.Stop(ctx, b.container.Name, stopGrace); err != nil {
+		return ui.Fail("cannot stop box %s: %w", b.record.Name, err)
+	}
+	if err := b.look(ctx); err != nil {
+		return err
+	}
+	b.Streams.Say("stopped box %s", b.record.Name)
+	b.sayWorkspace(b.record.Identity)
+	return nil
+}

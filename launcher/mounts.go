@@ -1,0 +1,211 @@
+package launcher
+
+import (
+	"cmp"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
+	"agentbox/internal/worktree"
+	"agentbox/runtime"
+)
+
+// Files in the inbox.
+const (
+	npmrcFile   = "npmrc"
+	zoneFile    = "localtime"
+	emptyFile   = "empty-file"
+	emptyFolder = "empty-folder"
+)
+
+// mount adds a mount in place of any earlier one at the same target.
+func (p *planner) mount(mount runtime.Mount) {
+	p.plan.Mounts = slices.DeleteFunc(p.plan.Mounts, func(other runtime.Mount) bool { return other.Target == mount.Target })
+	switch {
+	case !p.mayRelabel(mount.Source):
+		mount.Label = ""
+		if p.host.SELinux && !p.plan.Unconfined {
+			p.plan.Unconfined = true
+			p.warn("SELinux does not confine this box: %s must not be relabelled", mount.Source)
+		}
+	case p.engine.Info.Podman || p.host.SELinux:
+		mount.Label = cmp.Or(mount.Label, "z")
+	}
+	p.plan.Mounts = append(p.plan.Mounts, mount)
+}
+
+// mayRelabel is false where a container's label would lock the user or the system out.
+func (p *planner) mayRelabel(source string) bool {
+	home := disk.Real(p.dirs.Home)
+	source = disk.Real(source)
+	_, holdsHome := disk.Within(source, home)
+	_, inSSH := disk.Within(disk.Real(filepath.Join(home, ".ssh")), source)
+	_, inHome := disk.Within(home, source)
+	system := slices.ContainsFunc([]string{"/etc", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/boot", "/dev", "/proc", "/sys", "/run", "/var/lib", "/var/log"},
+		func(dir string) bool { _, inside := disk.Within(dir, source); return inside })
+	topLevel := filepath.Dir(source) == "/"
+	return !holdsHome && !inSSH && (inHome || !system && !topLevel)
+}
+
+func (p *planner) planMounts() error {
+	p.mount(runtime.Mount{Source: p.identity.Workspace, Target: config.BoxWorkdir})
+	p.mount(runtime.Mount{Source: p.folder.Inbox(), Target: boxInbox, ReadOnly: true})
+	p.mount(runtime.Mount{Source: p.folder.Outbox(), Target: boxOutbox})
+	if p.host.ZoneFile != "" && (p.image.Ready && !p.image.Facts.ZoneInfo || !disk.Exists(path.Join("/usr/share/zoneinfo", p.host.TimeZone))) {
+		p.mount(runtime.Mount{Source: filepath.Join(p.folder.Inbox(), zoneFile), Target: path.Join("/usr/share/zoneinfo", p.host.TimeZone), ReadOnly: true})
+	}
+	p.mountAgent()
+	p.mountSkills()
+	for _, mount := range p.mounts {
+		p.mount(runtime.Mount{Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly, Label: mount.Label, Options: mount.Options})
+		if _, exposes := disk.Within(disk.Real(mount.Source), p.identity.Repository); exposes && p.repo != nil {
+			p.warn("%s: %s holds the repository's git dir, so the box can reach its history, config and hooks", mount.Origin, mount.Source)
+		}
+	}
+	p.hideRepository()
+	for _, blocked := range p.Blocked {
+		if err := p.block(blocked); err != nil {
+			return err
+		}
+	}
+	slices.SortStableFunc(p.plan.Mounts, func(a, b runtime.Mount) int { return strings.Count(a.Target, "/") - strings.Count(b.Target, "/") })
+	return nil
+}
+
+func (p *planner) mountAgent() {
+	if p.agent.Name == agent.None {
+		return
+	}
+	for _, part := range agent.Parts {
+		p.mount(runtime.Mount{Source: filepath.Join(cmp.Or(p.install.Dir, p.agent.Cache(p.dirs.Cache).Dir), part.Name), Target: part.Target})
+	}
+	history := p.folder.Path("history", p.agent.Name)
+	if slices.ContainsFunc(p.agent.Env, func(entry string) bool { return strings.Contains(entry, agent.History) }) {
+		p.mount(runtime.Mount{Source: filepath.Join(history, "state"), Target: agent.History})
+	}
+	for _, folder := range p.agent.Folders {
+		source, target := folder.OnHost(p.dirs.Home), path.Join(config.BoxHome, folder.Path)
+		if folder.Optional && !disk.IsDir(source) {
+			continue
+		}
+		p.mount(runtime.Mount{Source: source, Target: target})
+		for _, private := range folder.Private {
+			p.mount(runtime.Mount{Source: filepath.Join(history, private), Target: path.Join(target, private)})
+		}
+	}
+}
+
+// mountSkills mounts them read-only: they are instructions to every other box's agent.
+func (p *planner) mountSkills() {
+	for _, name := range []string{config.SkillsDir, config.WorkflowsDir} {
+		source := p.dirs.Setting(name)
+		if !disk.IsDir(source) {
+			continue
+		}
+		if name == config.SkillsDir && p.agent.Skills != "" {
+			p.mount(runtime.Mount{Source: source, Target: p.agent.Skills, ReadOnly: true})
+		}
+		target := path.Join(config.BoxWorkdir, name)
+		if !vacant(filepath.Join(p.tree, name)) {
+			target = path.Join(config.BoxHome, name)
+			p.note("the project has its own %s, so yours is at %s", name, target)
+		}
+		p.mount(runtime.Mount{Source: source, Target: target, ReadOnly: true})
+	}
+}
+
+// vacant reports whether a mount at path would hide nothing.
+func vacant(path string) bool {
+	info, err := os.Lstat(path)
+	if err != nil || !info.IsDir() {
+		return err != nil
+	}
+	entries, err := os.ReadDir(path)
+	return err == nil && len(entries) == 0
+}
+
+// hideRepository covers .git, and the git dir and other boxes' worktrees where they lie in the workspace.
+func (p *planner) hideRepository() {
+	if p.repo == nil {
+		return
+	}
+	if pointer := filepath.Join(p.identity.Workspace, ".git"); !p.InPlace || disk.Exists(pointer) {
+		p.cover(path.Join(config.BoxWorkdir, ".git"), disk.IsDir(pointer))
+	}
+	for _, dir := range []string{p.repo.CommonDir, worktree.Path(p.repo, "")} {
+		if relative, inside := disk.Within(p.identity.Workspace, dir); inside && relative != "." {
+			p.cover(path.Join(config.BoxWorkdir, relative), true)
+		}
+	}
+}
+
+// cover puts an empty, read-only file or folder over target.
+func (p *planner) cover(target string, folder bool) {
+	source := emptyFile
+	if folder {
+		source = emptyFolder
+	}
+	p.plan.Mounts = slices.DeleteFunc(p.plan.Mounts, func(mount runtime.Mount) bool { return strings.HasPrefix(mount.Target, target+"/") })
+	p.mount(runtime.Mount{Source: filepath.Join(p.folder.Inbox(), source), Target: target, ReadOnly: true})
+	// A mount point cannot be renamed. Otherwise the box could move a parent, and find the contents
+	// uncovered at its next start.
+	for dir := path.Dir(target); ; dir = path.Dir(dir) {
+		parent, relative, found := enclosingMount(p.plan.Mounts, dir)
+		if !found || relative == "." {
+			return
+		}
+		parent.Source, parent.Target = filepath.Join(parent.Source, relative), dir
+		p.plan.Mounts = append(p.plan.Mounts, parent)
+	}
+}
+
+// enclosingMount finds the innermost mount at or above target, and target's path within it.
+func enclosingMount(mounts []runtime.Mount, target string) (parent runtime.Mount, relative string, found bool) {
+	for _, mount := range mounts {
+		if within, inside := disk.Within(mount.Target, target); inside && len(mount.Target) > len(parent.Target) {
+			parent, relative, found = mount, within, true
+		}
+	}
+	return parent, relative, found
+}
+
+// block hides a path given from the project's root, by its place in the checkout, or by its place in the box.
+func (p *planner) block(text string) error {
+	target := path.Clean(p.dirs.Expand(text, config.BoxHome))
+	for _, base := range []string{p.identity.Workspace, p.identity.Project} {
+		if relative, inside := disk.Within(base, disk.Real(target)); inside && path.IsAbs(target) {
+			target = relative
+		}
+	}
+	if !path.IsAbs(target) {
+		target = path.Join(config.BoxWorkdir, target)
+	}
+	parent, relative, found := enclosingMount(p.plan.Mounts, target)
+	if !found || target == config.BoxWorkdir || strings.HasPrefix(target, boxPrivate) {
+		return ui.Usage("--block-folder: %s is not inside the project or a mount", text).Hint("give a path from the project's root, such as secrets or config/.env")
+	}
+	if strings.HasPrefix(parent.Source, p.folder.Inbox()) {
+		return nil // already covered
+	}
+	base := disk.Real(parent.Source)
+	if parent.Source == p.identity.Workspace {
+		base = p.tree
+	}
+	onHost := disk.Real(filepath.Join(base, relative))
+	relative, inside := disk.Within(base, onHost)
+	switch {
+	case !disk.Exists(onHost):
+		p.warn("--block-folder %s: the box has no such path, so nothing is hidden", text)
+	case !inside || relative == "." && parent.Target == config.BoxWorkdir:
+		return ui.Fail("--block-folder: %s is a link to %s", text, onHost).Hint("name the folder or file itself")
+	default:
+		p.cover(path.Join(parent.Target, relative), disk.IsDir(onHost))
+	}
+	return nil
+}

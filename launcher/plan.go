@@ -1,0 +1,180 @@
+package launcher
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/image"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/internal/worktree"
+	"agentbox/runtime"
+)
+
+// Plan is everything that a launch will do, as plain data. It encodes no secret.
+type Plan struct {
+	Box    state.Identity `json:"box"`
+	Engine string         `json:"engine"`
+	Agent  string         `json:"agent"`
+	runtime.Spec
+	ImageSource image.Source      `json:"image_source"`
+	Worktree    *worktree.Plan    `json:"worktree,omitempty"`
+	Command     []string          `json:"command"`
+	Env         []config.Variable `json:"env"`
+	// Steps say in words what has to be done.
+	Steps []string `json:"steps"`
+	// Notes and Warnings are told to the user before the start.
+	Notes    []string `json:"notes"`
+	Warnings []string `json:"warnings"`
+	// EngineCommand makes the container.
+	EngineCommand []string `json:"engine_command"`
+
+	interpreter string
+}
+
+// planner holds what a plan is made from.
+type planner struct {
+	*inputs
+	dirs       config.Dirs
+	folder     state.Box
+	stateLabel string
+	engine     *runtime.Engine
+	user       runtime.User
+	image      image.Image
+	install    agent.Install
+	terminal   bool
+	// tree is the folder to look in for the workspace's files: the workspace, once that exists.
+	tree string
+
+	plan Plan
+}
+
+func (p *planner) note(format string, args ...any) {
+	p.plan.Notes = append(p.plan.Notes, fmt.Sprintf(format, args...))
+}
+
+func (p *planner) warn(format string, args ...any) {
+	p.plan.Warnings = append(p.plan.Warnings, fmt.Sprintf(format, args...))
+}
+
+// makePlan is the one function that turns settings into a plan. It changes nothing.
+func makePlan(p planner) (Plan, error) {
+	p.plan = Plan{
+		Box: p.identity, Engine: p.engine.Name, Agent: p.agent.Name, ImageSource: p.source, Worktree: p.worktree,
+		Env: append([]config.Variable{}, p.env...), Notes: append([]string{}, p.notes...), Warnings: []string{},
+		Spec: runtime.Spec{
+			Name: containerName(p.identity), Image: p.image.Tag, User: p.user, Network: "host", Workdir: config.BoxWorkdir,
+			Labels:     []string{runtime.LabelBox + "=" + p.identity.ID, runtime.LabelState + "=" + p.stateLabel},
+			Privileged: p.Privileged, OCIRuntime: p.OCIRuntime, Keep: p.Keep, Terminal: p.terminal,
+			Env:   p.containerEnv(),
+			Entry: run{main: true}.entry(),
+		},
+	}
+	p.planCommand()
+	p.planLimits()
+	if err := p.planSocket(); err != nil {
+		return Plan{}, err
+	}
+	if err := p.planMounts(); err != nil {
+		return Plan{}, err
+	}
+	p.plan.EngineCommand = append([]string{p.engine.Name}, p.engine.RunArgs(p.plan.Spec, p.Detach)...)
+	return p.plan, nil
+}
+
+// containerName is the name that the box gets unless another box holds it.
+func containerName(id state.Identity) string {
+	const maxLength = 100
+	project := id.Project
+	if id.Kind == state.InPlace {
+		project = id.Workspace
+	}
+	name := strings.Map(func(r rune) rune {
+		if r == '_' || r == '.' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
+			return r
+		}
+		return '-'
+	}, "agentbox-"+filepath.Base(project)+"-"+id.Name)
+	return name[:min(len(name), maxLength)]
+}
+
+// containerEnv is the environment that is no secret, so that the engine's own exec has it too.
+func (p *planner) containerEnv() []string {
+	env := slices.Concat([]string{"HOME=" + config.BoxHome, "TZ=" + p.host.TimeZone}, p.agent.Env)
+	if p.user.UID == 0 {
+		env = append(env, p.agent.RootEnv...)
+	}
+	if p.host.NPMRegistry != "" {
+		// As npm's lowest layer, so that a project's .npmrc still wins.
+		env = append(env, "NPM_CONFIG_GLOBALCONFIG="+boxInbox+"/"+npmrcFile)
+	}
+	return env
+}
+
+func (p *planner) planCommand() {
+	switch {
+	case p.agent.Name != agent.None && !p.NoAutostart:
+		program := p.install.Program
+		if program == "" {
+			program = p.agent.Binary // not installed yet
+		}
+		p.plan.Command = append([]string{program}, p.agent.Arguments(p.SkipPermissions, p.Args)...)
+		if p.agent.NeedsNode {
+			p.plan.interpreter = image.Node
+		}
+	case len(p.Args) > 0:
+		p.plan.Command = p.Args
+	default:
+		p.plan.Command = []string{"bash"}
+	}
+}
+
+func (p *planner) planLimits() {
+	info := p.engine.Info
+	const unenforced = "%s is not enforced: this %s cannot set that limit (cgroup v%s); see `agentbox doctor`"
+	if info.LimitsMemory {
+		p.plan.Memory = p.Memory
+	} else if p.Memory > 0 {
+		p.warn(unenforced, "--memory", p.engine.Name, info.CgroupVersion)
+	}
+	if info.LimitsCPU {
+		p.plan.CPUs = p.CPUs
+	} else if p.CPUs > 0 {
+		p.warn(unenforced, "--cpus", p.engine.Name, info.CgroupVersion)
+	}
+}
+
+func (p *planner) planSocket() error {
+	const target = "/var/run/docker.sock"
+	if !p.DockerSocket {
+		return nil
+	}
+	socket := p.engine.Socket()
+	info, err := os.Stat(socket)
+	switch {
+	case err == nil && info.Mode().Type() == os.ModeSocket:
+		socket = disk.Real(socket)
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) != p.host.UID && !p.engine.Info.Rootless {
+			p.plan.Groups = []int{int(stat.Gid)}
+		}
+	case p.engine.Info.Remote && socket != "": // it lies in podman's VM
+	case p.engine.Info.Podman:
+		return ui.Fail("--mount-docker-socket: podman's socket is not at %s", socket).
+			Hint("start it with `systemctl --user start podman.socket` or `podman system service --time=0 &`, or set DOCKER_HOST=unix://PATH")
+	default:
+		return ui.Fail("--mount-docker-socket: docker has no unix socket at %q", socket).Hint("set DOCKER_HOST=unix://PATH")
+	}
+	p.plan.Mounts = append(p.plan.Mounts, runtime.Mount{Source: socket, Target: target})
+	p.plan.Unconfined = p.engine.Info.Podman || p.host.SELinux
+	// The host's own DOCKER_HOST may have been forwarded, and names a path that the box lacks.
+	p.plan.Env = slices.DeleteFunc(p.plan.Env, func(v config.Variable) bool { return v.Name == "DOCKER_HOST" })
+	p.plan.Spec.Env = append(p.plan.Spec.Env, "DOCKER_HOST=unix://"+target)
+	return nil
+}

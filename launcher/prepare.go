@@ -1,0 +1,148 @@
+package launcher
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/disk"
+	"agentbox/internal/image"
+	"agentbox/internal/ui"
+	"agentbox/internal/worktree"
+	"agentbox/runtime"
+)
+
+// lookUp finds out, without running anything, whether the image and the agent are ready.
+func (s *launch) lookUp() (err error) {
+	s.builder = s.newBuilder(s.engine, s.in)
+	if s.image, err = s.builder.Lookup(s.in.source); err != nil {
+		return err
+	}
+	cache := s.in.agent.Cache(s.Dirs.Cache)
+	s.install, _ = cache.Current()
+	if s.reusing() {
+		s.install, _ = cache.At(s.record.Container.Install)
+	}
+	return nil
+}
+
+func (l *Launcher) newBuilder(engine *runtime.Engine, in *inputs) *image.Builder {
+	return &image.Builder{
+		Engine: engine, Dirs: l.Dirs, Host: in.host, Streams: l.Streams, Verbose: l.Verbose, BuiltIn: in.builtIn,
+		User: engine.UserFor(runtime.User{UID: in.host.UID, GID: in.host.GID}),
+	}
+}
+
+func (s *launch) plan() (Plan, error) {
+	tree := s.in.identity.Workspace
+	if s.in.worktree != nil && !disk.IsDir(tree) {
+		tree = cmp.Or(s.in.repo.Checkout, s.in.repo.Root)
+	}
+	plan, err := makePlan(planner{
+		inputs: s.in, dirs: s.Dirs, folder: s.folder, stateLabel: s.stateLabel(), engine: s.engine, user: s.builder.User,
+		image: s.image, install: s.install, terminal: s.in.Detach || s.Streams.Interactive(), tree: tree,
+	})
+	if err != nil {
+		return plan, refusal{err}
+	}
+	return plan, nil
+}
+
+func (s *launch) needsInstall() bool {
+	return s.in.agent.Name != agent.None && (s.in.RefreshCache || s.install.Dir == "" && !s.reusing())
+}
+
+// steps describes what prepare and start would do.
+func (s *launch) steps(plan Plan) []string {
+	var steps []string
+	add := func(needed bool, format string, args ...any) {
+		if needed {
+			steps = append(steps, fmt.Sprintf(format, args...))
+		}
+	}
+	if s.live() {
+		return []string{"attach to the running session"}
+	}
+	add(s.in.Rebuild, "build the image afresh")
+	add(!s.in.Rebuild && !s.image.Ready && !s.reusing(), "build the image, unless %s has it", plan.Engine)
+	add(s.needsInstall(), "install %s", plan.Agent)
+	if tree := plan.Worktree; tree != nil {
+		add(tree.NewBranchAt != "", "make branch %s at %s", tree.Branch, cmp.Or(tree.Track, tree.NewBranchAt))
+		add(!tree.Exists, "make the worktree")
+		add(s.in.UseStash, "move this checkout's uncommitted changes into the worktree")
+	}
+	add(s.container != nil && !s.reusing(), "remove the kept container")
+	add(s.reusing(), "start the session in the kept container")
+	add(!s.reusing(), "start the container")
+	return steps
+}
+
+// prepare provides what the plan needs. The slow steps that fail most often come before those
+// that change the repository.
+func (s *launch) prepare(ctx context.Context) (err error) {
+	if err := s.lookUp(); err != nil {
+		return refusal{err}
+	}
+	if cold := !s.image.Ready || s.needsInstall() || s.in.worktree != nil && !s.in.worktree.Exists; cold {
+		if _, err := s.plan(); err != nil { // refuse bad settings before the wait
+			return err
+		}
+	}
+	if !s.reusing() {
+		if s.image, err = s.builder.Ensure(ctx, s.image, s.in.Rebuild); err != nil {
+			return err
+		}
+	}
+	if s.needsInstall() {
+		if err := s.installAgent(ctx); err != nil {
+			return err
+		}
+	}
+	if err := s.prepareWorkspace(ctx); err != nil {
+		return refusal{err}
+	}
+	return s.in.agent.PrepareFolders(s.Dirs.Home)
+}
+
+func (s *launch) prepareWorkspace(ctx context.Context) (err error) {
+	repo, plan := s.in.repo, s.in.worktree
+	if repo == nil {
+		return nil
+	}
+	if _, holdsWorktrees := disk.Within(s.in.identity.Workspace, repo.Root); plan != nil || holdsWorktrees {
+		if err := worktree.Hide(repo); err != nil {
+			return err
+		}
+	}
+	if plan == nil || plan.Exists && !s.in.UseStash {
+		return nil
+	}
+	// Git's own locks make a second `worktree add` or `stash` fail rather than wait.
+	release, err := disk.Lock(ctx, filepath.Join(s.Dirs.State, "locks", disk.HashName(repo.CommonDir)), func() {
+		s.Streams.Say("waiting for another agentbox that is changing this repository")
+	})
+	if err != nil {
+		return err
+	}
+	defer release()
+	if !plan.Exists {
+		undo, err := worktree.Create(ctx, repo, *plan)
+		if err != nil {
+			return err
+		}
+		s.undo = append(s.undo, undo)
+	}
+	if !s.in.UseStash {
+		return nil
+	}
+	if s.carried, err = worktree.Carry(ctx, repo, *plan); s.carried != nil {
+		s.Streams.Say("moved the uncommitted changes to %s into the worktree", ui.Count(len(s.carried.Paths), "file"))
+		s.undo = append(s.undo, func() error {
+			s.Streams.Say("putting the uncommitted changes back")
+			return s.carried.Undo(context.WithoutCancel(ctx))
+		})
+	}
+	return err
+}

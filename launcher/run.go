@@ -1,0 +1,127 @@
+package launcher
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/image"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+)
+
+// Where a box sees its inbox and outbox.
+const (
+	boxPrivate = "/.agentbox"
+	boxInbox   = boxPrivate + "/in"
+	boxOutbox  = boxPrivate + "/out"
+)
+
+//go:embed entry.sh
+var entryScript []byte
+
+// run is one command in a box, and the files through which the host and the entry script talk about it.
+type run struct {
+	folder state.Box
+	id     string
+	// main is true for the container's main process.
+	main bool
+}
+
+// order is what a run is to do.
+type order struct {
+	command []string
+	// interpreter runs the command, if the image has it.
+	interpreter string
+	// session is true if the run sets up the environment that later runs join.
+	session       bool
+	term          string
+	rows, columns uint16
+	env           []config.Variable
+	preStart      string
+}
+
+func (r run) name() string {
+	if r.main {
+		return "main"
+	}
+	return r.id
+}
+
+func (r run) orderFile() string { return filepath.Join(r.folder.Inbox(), r.name()+".sh") }
+
+// entry is the command line that starts the run inside the container.
+func (r run) entry() []string { return []string{image.Bash, boxInbox + "/entry.sh", r.name()} }
+
+// post leaves the order for the entry script.
+func (r run) post(o order) error {
+	session := ""
+	if o.session {
+		session = "1"
+	}
+	text := fmt.Sprintf("agentbox_run=%s agentbox_session=%s agentbox_term=%s agentbox_rows=%d agentbox_columns=%d\n"+
+		"agentbox_interpreter=%s\nagentbox_command=(%s)\n",
+		r.id, session, ui.Quote(o.term), o.rows, o.columns, ui.Quote(o.interpreter), ui.Quote(o.command...))
+	// The id is new, so the box cannot have put a link in the way of the variables.
+	return errors.Join(
+		writeIfChanged(filepath.Join(r.folder.Inbox(), "entry.sh"), entryScript),
+		disk.Write(filepath.Join(r.folder.Outbox(), r.id+".env"), []byte(handover(o.env, o.preStart)), 0o600),
+		disk.Write(r.orderFile(), []byte(text), 0o600))
+}
+
+// handover is the script that carries secrets into a container. The entry script empties it at once.
+func handover(env []config.Variable, preStart string) string {
+	var script strings.Builder
+	for _, variable := range env {
+		fmt.Fprintf(&script, "export %s=%s\n", variable.Name, ui.Quote(variable.Value))
+	}
+	return script.String() + "agentbox_pre_start=" + ui.Quote(preStart) + "\n"
+}
+
+func writeIfChanged(path string, content []byte) error {
+	if existing, err := os.ReadFile(path); err == nil && string(existing) == string(content) {
+		return nil
+	}
+	return disk.Write(path, content, 0o600)
+}
+
+// withdraw makes a run that has not begun end at once.
+func (r run) withdraw() { _ = disk.Write(r.orderFile(), []byte("exit 130\n"), 0o600) }
+
+// pid returns the entry script's process id in the container, once the run has begun.
+func (r run) pid() (pid int, begun bool) {
+	pid, begun = r.number(".pid")
+	return pid, begun && pid > 0
+}
+
+func (r run) begun() bool { return disk.Exists(filepath.Join(r.folder.Outbox(), r.id+".pid")) }
+
+// status returns the command's exit status, once it has ended.
+func (r run) status() (status int, ended bool) {
+	status, ended = r.number(".status")
+	return status & 0xff, ended
+}
+
+func (r run) number(suffix string) (int, bool) {
+	text, _ := disk.ReadUntrusted(r.folder.Outbox(), r.id+suffix, 16)
+	number, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	return number, err == nil
+}
+
+func (r run) remove(suffixes ...string) {
+	for _, suffix := range suffixes {
+		_ = os.Remove(filepath.Join(r.folder.Outbox(), r.id+suffix))
+	}
+}
+
+// clean removes the order. The status stays, for any other agentbox that follows the same run.
+func (r run) clean() {
+	_ = os.Remove(r.orderFile())
+	r.remove(".env")
+}

@@ -1,0 +1,93 @@
+package launcher
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+)
+
+// containerSettings are the choices that cannot change while a container exists.
+func (in *inputs) containerSettings() []state.Setting {
+	var mounts []string
+	for _, mount := range in.mounts {
+		mounts = append(mounts, mount.String())
+	}
+	return chosen(
+		state.Setting{Name: "--agent", Value: in.agent.Name},
+		state.Setting{Name: "image", Value: in.source.Name()},
+		state.Setting{Name: "mounts", Value: sorted(mounts)},
+		state.Setting{Name: "--block-folder", Value: sorted(in.Blocked)},
+		state.Setting{Name: "--privileged", Value: onOff(in.Privileged)},
+		state.Setting{Name: "--mount-docker-socket", Value: onOff(in.DockerSocket)},
+		state.Setting{Name: "--memory", Value: amount(float64(in.Memory>>20), "m")},
+		state.Setting{Name: "--cpus", Value: amount(in.CPUs, "")},
+		state.Setting{Name: "--oci-runtime", Value: in.OCIRuntime},
+	)
+}
+
+// sessionSettings are the choices that cannot change while the agent runs.
+func (in *inputs) sessionSettings() []state.Setting {
+	var env []string
+	for _, text := range in.Env {
+		name, value, literal := strings.Cut(text, "=")
+		if literal {
+			// Enough of a hash to tell two values apart, and too little to recover one.
+			name += "=(" + disk.HashName(in.identity.ID, value)[:4] + ")"
+		}
+		env = append(env, name)
+	}
+	return chosen(
+		state.Setting{Name: "arguments", Value: ui.Quote(in.Args...)},
+		state.Setting{Name: "--no-autostart", Value: onOff(in.NoAutostart)},
+		state.Setting{Name: "--dangerously-skip-permissions", Value: onOff(in.SkipPermissions)},
+		state.Setting{Name: "--env", Value: sorted(env)},
+	)
+}
+
+// chosen drops what is not set, so that a record from before a setting existed still matches.
+func chosen(settings ...state.Setting) []state.Setting {
+	return slices.DeleteFunc(settings, func(setting state.Setting) bool { return setting.Value == "" })
+}
+
+func sorted(values []string) string {
+	return ui.Quote(slices.Compact(slices.Sorted(slices.Values(values)))...)
+}
+
+func amount(number float64, unit string) string {
+	if number == 0 {
+		return ""
+	}
+	return strconv.FormatFloat(number, 'f', -1, 64) + unit
+}
+
+func onOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return ""
+}
+
+// differences describes each setting that the box has and the launch lacks, or the reverse.
+func differences(has, wanted []state.Setting) []string {
+	value := func(settings []state.Setting, name string) string {
+		if i := slices.IndexFunc(settings, func(setting state.Setting) bool { return setting.Name == name }); i >= 0 {
+			return settings[i].Value
+		}
+		return ""
+	}
+	var lines []string
+	for _, setting := range slices.Concat(has, wanted) {
+		old, current := value(has, setting.Name), value(wanted, setting.Name)
+		line := fmt.Sprintf("%s: the box has %s, this launch has %s", setting.Name, cmp.Or(old, "none"), cmp.Or(current, "none"))
+		if old != current && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}

@@ -1,0 +1,239 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/state"
+	"agentbox/internal/tty"
+	"agentbox/internal/ui"
+)
+
+// start runs the plan. It assumes that the container's name is free and its image is there, so
+// that a warm launch is one engine call, and asks the engine only if that call fails.
+func (s *launch) start(ctx context.Context) (int, error) {
+	plan, err := s.plan()
+	if err != nil {
+		return 0, err
+	}
+	s.announce(plan)
+	if err := s.openRecord(ctx, plan); err != nil {
+		return 0, err
+	}
+	detach, err := s.folder.MarkAttached()
+	if err != nil {
+		return 0, err
+	}
+	defer detach()
+
+	const maxTries = 3
+	for try := 1; ; try++ {
+		c, err := s.post(ctx, plan)
+		if err != nil {
+			return 0, err
+		}
+		var result outcome
+		if s.in.Detach {
+			result, err = s.startDetached(ctx, c)
+		} else {
+			result, err = s.follow(ctx, c)
+		}
+		if result.begun {
+			detach()
+			return s.finish(ctx, c, result)
+		}
+		c.run.clean()
+		if err != nil {
+			return 0, err
+		}
+		if repaired, err := s.repair(ctx, &plan); err != nil {
+			return 0, err
+		} else if !repaired || try == maxTries {
+			return 0, s.explainFailedStart(plan, result)
+		}
+	}
+}
+
+func (s *launch) announce(plan Plan) {
+	for _, note := range plan.Notes {
+		s.Streams.Say("%s", note)
+	}
+	for _, warning := range plan.Warnings {
+		s.Streams.Warn("%s", warning)
+	}
+	if s.reusing() && s.record.Container.Image != plan.Image {
+		s.Streams.Say("the image has changed since this container was kept; --rebuild replaces the container")
+	}
+}
+
+// openRecord makes the record and folders for the session, and arranges for their undoing.
+func (s *launch) openRecord(ctx context.Context, plan Plan) error {
+	lasting := context.WithoutCancel(ctx)
+	if s.container != nil && !s.reusing() {
+		if err := s.discardContainer(ctx); err != nil {
+			return err
+		}
+	}
+	fresh, reusing := !disk.Exists(s.folder.Dir), s.reusing()
+	if s.record == nil {
+		s.record = &state.Record{Created: time.Now()}
+	}
+	before := *s.record
+	s.undo = append(s.undo, func() error {
+		if !reusing {
+			s.removeOwnContainer(lasting)
+			s.removeMountpoints()
+		}
+		if s.record = &before; fresh {
+			s.record = nil
+			return disk.RemoveAll(s.folder.Dir)
+		}
+		_ = os.Remove(s.folder.Path(settingsSnapshot))
+		s.record.Identity = plan.Box
+		return s.folder.Save(s.record)
+	})
+
+	s.record.Identity, s.record.Agent, s.record.Engine, s.record.Started = plan.Box, plan.Agent, plan.Engine, time.Now()
+	s.record.Forwarded = nil
+	for _, variable := range plan.Env {
+		if variable.Value == os.Getenv(variable.Name) {
+			s.record.Forwarded = append(s.record.Forwarded, variable.Name)
+		}
+	}
+	if !reusing {
+		if err := disk.RemoveAll(s.folder.Outbox()); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(s.furnish(plan, s.in.host), s.snapshotSettings(s.in.agent)); err != nil {
+		return refusal{err}
+	}
+	if err := s.makeMountpoints(plan.Mounts); err != nil {
+		return refusal{err}
+	}
+	return nil
+}
+
+// discardContainer removes the kept container that --rebuild replaces.
+func (s *launch) discardContainer(ctx context.Context) error {
+	if s.DryRun {
+		return nil
+	}
+	s.Streams.Say("removing the kept container %s", s.container.Name)
+	if err := s.engine.Remove(ctx, s.container.Name); err != nil {
+		return err
+	}
+	s.container = nil
+	return s.settle(ctx, false)
+}
+
+// removeOwnContainer removes what a failed start may have left.
+func (s *launch) removeOwnContainer(ctx context.Context) {
+	if s.record.Container == nil {
+		return
+	}
+	if found, _ := s.engine.FindContainer(ctx, s.record.Container.Name); s.owns(found) && !found.Running {
+		_ = s.engine.Remove(ctx, found.Name)
+	}
+}
+
+// post writes the order and the record, and returns the engine call that carries the order out.
+func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
+	c = client{run: run{folder: s.folder, id: disk.RandomName(), main: true}, container: plan.Name, terminal: plan.Terminal}
+	c.onBegin = func() { s.onBegin(context.WithoutCancel(ctx)) }
+	if s.reusing() {
+		if err := s.enterKept(ctx, &c); err != nil {
+			return c, err
+		}
+	} else {
+		c.args = s.engine.RunArgs(plan.Spec, s.in.Detach)
+		s.record.Container = &state.Container{
+			Name: plan.Name, Image: plan.Image, Keep: plan.Keep, Terminal: plan.Terminal,
+			Install: s.install.Dir, Settings: s.in.containerSettings(),
+		}
+	}
+	s.record.Session = &state.Session{Run: c.run.id, Main: c.run.main, Settings: s.in.sessionSettings()}
+	if err := s.folder.Save(s.record); err != nil {
+		return c, err
+	}
+	return c, c.run.post(s.order(order{command: plan.Command, interpreter: plan.interpreter, session: true, env: plan.Env, preStart: s.in.preStart}))
+}
+
+// order adds the user's terminal to an order.
+func (l *Launcher) order(o order) order {
+	o.term = os.Getenv("TERM")
+	if o.term == "" || strings.Contains(o.term, "/") {
+		o.term = "xterm-256color"
+	}
+	o.rows, o.columns = tty.Size(l.Streams.Out)
+	return o
+}
+
+// enterKept chooses how a session gets into the kept container. Whether a container has a terminal
+// is fixed when it is made, so a session of the other kind runs beside its idle main process.
+func (s *launch) enterKept(ctx context.Context, c *client) error {
+	c.container = s.container.Name
+	sameKind := c.terminal == s.record.Container.Terminal
+	if s.in.Detach && !sameKind {
+		return refusal{ui.Fail("the kept container was made without a terminal, so a session in it cannot be detached").
+			Hint("leave out --detach, or add --rebuild to replace the container")}
+	}
+	// A running container still has the old folder of a worktree that was made again.
+	if remade := s.in.worktree != nil && !s.in.worktree.Exists; s.container.Running && (remade || s.in.Detach) {
+		if err := s.engine.Stop(ctx, c.container, stopGrace); err != nil {
+			return err
+		}
+		s.container.Running = false
+	}
+	switch {
+	case sameKind && !s.container.Running:
+		c.args = s.engine.StartArgs(c.container, s.in.Detach)
+	case sameKind && c.terminal:
+		c.args, c.wake = s.engine.AttachArgs(c.container), true
+	default:
+		if c.terminal {
+			s.Streams.Warn("the kept container was made without a terminal, so closing this one ends the session")
+		}
+		c.run.main = false
+		c.args = s.engine.ExecArgs(c.container, c.terminal, c.run.entry()...)
+		return s.startIdle(ctx)
+	}
+	return nil
+}
+
+// onBegin is the point of no return.
+func (s *launch) onBegin(ctx context.Context) {
+	s.begun = true
+	if s.carried != nil {
+		if err := s.carried.Finish(ctx); err != nil {
+			s.Streams.Warn("a copy of the moved changes is still in `git stash list`: %v", err)
+		}
+	}
+	s.unlock()
+}
+
+func (s *launch) startDetached(ctx context.Context, c client) (outcome, error) {
+	if ctx.Err() != nil {
+		return outcome{}, context.Cause(ctx)
+	}
+	lasting := context.WithoutCancel(ctx)
+	if err := s.engine.Call(lasting, c.args); err != nil {
+		return outcome{complaint: err.Error()}, nil //nolint:nilerr // the caller looks into it
+	}
+	for polls := 1; !c.run.begun(); polls++ {
+		time.Sleep(10 * time.Millisecond)
+		if polls%100 != 0 {
+			continue
+		}
+		if found, err := s.engine.FindContainer(lasting, c.container); (found == nil || !found.Running) && !c.run.begun() {
+			return outcome{complaint: "the container ended before its command began"}, err
+		}
+	}
+	c.run.remove(".env")
+	c.onBegin()
+	return outcome{begun: true, left: true}, nil
+}

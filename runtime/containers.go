@@ -1,0 +1,128 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/proc"
+)
+
+// Labels on the engine objects that agentbox makes.
+const (
+	// LabelBox holds a box's ID.
+	LabelBox = "agentbox.box"
+	// LabelState stands for the state folder that knows the box.
+	LabelState = "agentbox.state"
+	// LabelHelper marks a short-lived container, such as an installer.
+	LabelHelper = "agentbox.helper"
+)
+
+// Container is a container as the engine lists it.
+type Container struct {
+	Name, Box, State string
+	// Running is also true while it is paused.
+	Running bool
+}
+
+// Containers lists all containers that carry a label, given as NAME=VALUE.
+func (e *Engine) Containers(ctx context.Context, label string) ([]Container, error) {
+	return e.list(ctx, "label="+label)
+}
+
+// FindContainer returns the container of that name, whoever made it, or nil.
+func (e *Engine) FindContainer(ctx context.Context, name string) (*Container, error) {
+	containers, err := e.list(ctx, "name="+name)
+	if i := slices.IndexFunc(containers, func(c Container) bool { return c.Name == name }); i >= 0 {
+		return &containers[i], nil
+	}
+	return nil, err
+}
+
+func (e *Engine) list(ctx context.Context, filter string) ([]Container, error) {
+	label := `{{.Label %q}}`
+	if e.Info.Podman {
+		label = `{{index .Labels %q}}`
+	}
+	format := fmt.Sprintf("{{.Names}}|"+label+"|"+label+"|{{.Status}}", LabelBox, LabelState)
+	out, err := e.output(ctx, "ps", "--all", "--filter", filter, "--format", format)
+	if err != nil {
+		return nil, e.notWorking(err)
+	}
+	var containers []Container
+	for line := range strings.Lines(out) {
+		if fields := strings.Split(line, "|"); len(fields) == 4 {
+			running := strings.HasPrefix(fields[3], "Up") || strings.HasPrefix(strings.ToLower(fields[3]), "paused")
+			containers = append(containers, Container{Name: fields[0], Box: fields[1], State: fields[2], Running: running})
+		}
+	}
+	return containers, nil
+}
+
+// Stop ends a container's processes, giving them some time to do so themselves.
+func (e *Engine) Stop(ctx context.Context, name string, grace time.Duration) error {
+	_, err := e.output(ctx, "stop", "-t", strconv.Itoa(int(grace.Seconds())), name)
+	if err != nil {
+		if container, findErr := e.FindContainer(ctx, name); findErr == nil && (container == nil || !container.Running) {
+			return nil
+		}
+	}
+	return err
+}
+
+// Remove kills and removes a container if there is one, and returns when its name is free.
+func (e *Engine) Remove(ctx context.Context, name string) error {
+	args := appendIf([]string{"rm", "--force", "--volumes"}, e.Info.Podman, "--time=0")
+	_, err := e.output(ctx, append(args, name)...)
+	// Docker refuses while its own --rm is at work.
+	for deadline := time.Now().Add(30 * time.Second); err != nil && time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		if container, findErr := e.FindContainer(ctx, name); container == nil {
+			return findErr
+		}
+	}
+	return err
+}
+
+// Call runs the engine with arguments from one of the Args methods, and waits for it.
+func (e *Engine) Call(ctx context.Context, args []string) error {
+	_, err := e.output(ctx, args...)
+	return err
+}
+
+// RunHelper runs a throwaway container to its end. If ctx is cancelled, the container is removed.
+func (e *Engine) RunHelper(ctx context.Context, spec Spec, stdin io.Reader, stdout, stderr io.Writer) error {
+	spec.Name = "agentbox-helper-" + disk.RandomName()
+	spec.Labels = append(slices.Clone(spec.Labels), LabelHelper+"=1")
+	command := e.command(e.RunArgs(spec, false)...)
+	command.Stdin, command.Stdout, command.Stderr, command.OwnSession = stdin, stdout, stderr, true
+
+	// The client is left alive: killed while the container is being made, it would leave that behind.
+	lasting := context.WithoutCancel(ctx)
+	done := make(chan error, 1)
+	go func() { done <- e.runner.Run(lasting, command) }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+	}
+	for range 20 {
+		_ = e.Remove(lasting, spec.Name)
+		select {
+		case <-done:
+			return context.Cause(ctx)
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// Client starts the engine with arguments from one of the Args methods, on the streams of client.
+func (e *Engine) Client(ctx context.Context, args []string, client proc.Command) (*proc.Process, error) {
+	client.Name, client.Args, client.OwnSession = e.Name, args, true
+	return e.runner.Start(context.WithoutCancel(ctx), client)
+}

@@ -1,0 +1,118 @@
+package runtime
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"agentbox/internal/proc"
+)
+
+// Image is an image in the engine's store.
+type Image struct {
+	ID     string `json:"Id"`
+	Config struct {
+		Labels map[string]string
+	}
+}
+
+// FindImage returns the image of that name, or nil if the engine does not show one.
+func (e *Engine) FindImage(ctx context.Context, ref string) (*Image, error) {
+	out, err := e.output(ctx, "image", "inspect", "--", ref)
+	var images []Image
+	if json.Unmarshal([]byte(out), &images) != nil {
+		if err == nil {
+			err = fmt.Errorf("%s image inspect printed no JSON", e.Name)
+		}
+		return nil, err
+	}
+	if len(images) == 0 {
+		return nil, nil
+	}
+	return &images[0], nil
+}
+
+// ImageStamp returns a value that changes when ref may have come to name another image, or ""
+// if it cannot tell. It takes a millisecond, where asking podman's CLI takes a quarter of a launch.
+func (e *Engine) ImageStamp(ref string) string {
+	if !e.Info.Podman {
+		return imageIDFromSocket(e.Info.Socket, ref)
+	}
+	info, err := os.Stat(e.Info.ImageIndex)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprint(info.ModTime().UnixNano(), info.Size())
+}
+
+// imageIDFromSocket does without package net, which would make a plain `go install` link libc.
+func imageIDFromSocket(path, ref string) string {
+	syscall.ForkLock.RLock()
+	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err == nil {
+		syscall.CloseOnExec(fd)
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return ""
+	}
+	connected := syscall.SetNonblock(fd, true) == nil && syscall.Connect(fd, &syscall.SockaddrUnix{Name: path}) == nil
+	socket := os.NewFile(uintptr(fd), path)
+	defer socket.Close()
+	if !connected || strings.ContainsAny(ref, " \r\n?#%") || socket.SetDeadline(time.Now().Add(time.Second)) != nil {
+		return ""
+	}
+	fmt.Fprintf(socket, "GET /images/%s/json HTTP/1.0\r\nHost: docker\r\n\r\n", ref)
+	reply, _ := io.ReadAll(io.LimitReader(socket, 4<<20))
+	_, body, _ := strings.Cut(string(reply), "\r\n\r\n")
+	var image Image
+	if json.Unmarshal([]byte(body), &image) != nil {
+		return ""
+	}
+	return image.ID
+}
+
+// Pull fetches an image.
+func (e *Engine) Pull(ctx context.Context, ref string, progress io.Writer) error {
+	return e.runner.Run(ctx, proc.Command{Name: e.Name, Args: []string{"pull", "--", ref}, Stdout: progress, Stderr: progress})
+}
+
+// Build describes an image build on the host's network.
+type Build struct {
+	Tag, File, Context, Target string
+	// Args are NAME=VALUE, or a bare NAME to take the value from the environment and keep it out of argv.
+	Args    []string
+	Labels  []string
+	NoCache bool
+}
+
+// Build builds an image.
+func (e *Engine) Build(ctx context.Context, build Build, progress io.Writer) error {
+	args := []string{"build", "--network=host", "--force-rm", "--tag", build.Tag, "--file", build.File}
+	if e.Info.Podman {
+		// The OCI format drops SHELL, which Dockerfiles rely on.
+		args = append(args, "--format=docker")
+	}
+	if build.NoCache {
+		args = append(args, "--no-cache")
+	}
+	args = appendValue(args, "--target", build.Target)
+	args = appendValue(args, "--build-arg", build.Args...)
+	args = appendValue(args, "--label", build.Labels...)
+	return e.runner.Run(ctx, proc.Command{Name: e.Name, Args: append(args, build.Context), Stdout: progress, Stderr: progress})
+}
+
+// appendValue adds flag=value for each value that is not empty.
+func appendValue(args []string, flag string, values ...string) []string {
+	for _, value := range values {
+		if value != "" {
+			args = append(args, flag+"="+value)
+		}
+	}
+	return args
+}

@@ -1,0 +1,139 @@
+package runtime
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	infoFormat  = 1
+	infoTimeout = 30 * time.Second
+)
+
+// Info is what an engine says about itself.
+type Info struct {
+	Format  int    `json:"format"`
+	Version string `json:"version"`
+	// Podman is also true for a `docker` command that is podman underneath.
+	Podman   bool `json:"podman"`
+	Rootless bool `json:"rootless"`
+	// Remote is true for a podman in a VM or on another machine.
+	Remote        bool   `json:"remote"`
+	CgroupVersion string `json:"cgroup_version"`
+	LimitsMemory  bool   `json:"limits_memory"`
+	LimitsCPU     bool   `json:"limits_cpu"`
+	Storage       string `json:"storage"`
+	// SubordinateIDs is false for a rootless podman whose user has no range in /etc/subuid.
+	SubordinateIDs bool `json:"subordinate_ids"`
+	// Socket is the engine's API socket, if it is a unix socket.
+	Socket string `json:"socket"`
+	// ImageIndex is the file in which a local podman lists its images.
+	ImageIndex string `json:"image_index"`
+}
+
+// infoReply holds the fields of both engines' replies; only podman's has Host.
+type infoReply struct {
+	Host *struct {
+		CgroupVersion     string
+		CgroupControllers []string
+		ServiceIsRemote   bool
+		RemoteSocket      struct{ Path string }
+		Security          struct{ Rootless bool }
+		IDMappings        struct{ UIDMap []json.RawMessage }
+	}
+	Store   struct{ GraphDriverName, GraphRoot string }
+	Version struct{ Version string }
+
+	ServerVersion, Driver, CgroupVersion string
+	MemoryLimit, CPUCfsQuota             bool
+	SecurityOptions, ServerErrors        []string
+}
+
+// Refresh asks the engine about itself, and fails if it does not work.
+func (e *Engine) Refresh(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, infoTimeout, fmt.Errorf("no answer in %s", infoTimeout))
+	defer cancel()
+	out, err := e.output(ctx, "info", "--format", "{{json .}}")
+	var reply infoReply
+	decodeErr := json.Unmarshal([]byte(out), &reply)
+	switch {
+	case len(reply.ServerErrors) > 0:
+		return e.notWorking(errors.New(reply.ServerErrors[0]))
+	case err != nil:
+		return e.notWorking(err)
+	case decodeErr != nil:
+		return e.notWorking(fmt.Errorf("its info is not JSON: %w", decodeErr))
+	case reply.Host != nil:
+		e.Info = reply.podmanInfo()
+	default:
+		e.Info = reply.dockerInfo()
+		// This already takes DOCKER_HOST into account. Without an answer there is just no socket to offer.
+		endpoint, _ := e.output(ctx, "context", "inspect", "--format", "{{.Endpoints.docker.Host}}")
+		e.Info.Socket = unixSocket(endpoint)
+	}
+	e.Info.Format = infoFormat
+	return nil
+}
+
+func (r infoReply) podmanInfo() Info {
+	host := r.Host
+	limits := func(controller string) bool {
+		return !host.Security.Rootless || host.CgroupVersion == "v2" && slices.Contains(host.CgroupControllers, controller)
+	}
+	info := Info{
+		Version: r.Version.Version, Podman: true, Rootless: host.Security.Rootless, Remote: host.ServiceIsRemote,
+		CgroupVersion: strings.TrimPrefix(host.CgroupVersion, "v"), LimitsMemory: limits("memory"), LimitsCPU: limits("cpu"),
+		Storage: r.Store.GraphDriverName, SubordinateIDs: !host.Security.Rootless || len(host.IDMappings.UIDMap) > 1,
+		Socket: strings.TrimPrefix(host.RemoteSocket.Path, "unix://"),
+	}
+	if !info.Remote {
+		info.ImageIndex = filepath.Join(r.Store.GraphRoot, r.Store.GraphDriverName+"-images", "images.json")
+	}
+	return info
+}
+
+func (r infoReply) dockerInfo() Info {
+	return Info{
+		Version: r.ServerVersion, Rootless: slices.Contains(r.SecurityOptions, "name=rootless"),
+		CgroupVersion: r.CgroupVersion, LimitsMemory: r.MemoryLimit, LimitsCPU: r.CPUCfsQuota,
+		Storage: r.Driver, SubordinateIDs: true,
+	}
+}
+
+// Socket returns the API socket to offer a box: DOCKER_HOST's, or else the engine's own.
+func (e *Engine) Socket() string {
+	if socket := unixSocket(os.Getenv("DOCKER_HOST")); socket != "" {
+		return socket
+	}
+	return e.Info.Socket
+}
+
+func unixSocket(address string) string {
+	if socket, ok := strings.CutPrefix(address, "unix://"); ok {
+		return socket
+	}
+	return ""
+}
+
+// User is a numeric user and group inside a container.
+type User struct {
+	UID int `json:"uid"`
+	GID int `json:"gid"`
+}
+
+func (u User) String() string { return fmt.Sprintf("%d:%d", u.UID, u.GID) }
+
+// UserFor returns the container user whose files belong to the caller on the host.
+func (e *Engine) UserFor(caller User) User {
+	if e.Info.Rootless && !e.Info.Podman {
+		return User{} // rootless docker maps the caller to root and has no keep-id
+	}
+	return caller
+}

@@ -1,0 +1,126 @@
+package runtime
+
+import (
+	"encoding/csv"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Mount puts a host path in a container.
+type Mount struct {
+	Source   string `json:"source"`
+	Target   string `json:"target"`
+	ReadOnly bool   `json:"read_only"`
+	// Label is "z" (shared) or "Z" (private) to relabel Source for SELinux.
+	Label   string   `json:"label,omitempty"`
+	Options []string `json:"options,omitempty"`
+}
+
+// Spec describes a container. It shows in `inspect`, so it holds no secret.
+type Spec struct {
+	Name    string   `json:"container"`
+	Image   string   `json:"image"`
+	Labels  []string `json:"labels"`
+	User    User     `json:"user"`
+	Groups  []int    `json:"groups,omitempty"`
+	Network string   `json:"network"`
+	Workdir string   `json:"workdir"`
+	// Env is NAME=VALUE.
+	Env        []string `json:"container_env"`
+	Mounts     []Mount  `json:"mounts"`
+	Privileged bool     `json:"privileged"`
+	// Unconfined turns SELinux separation off, for mounts that must not be relabelled.
+	Unconfined bool    `json:"selinux_unconfined"`
+	Memory     int64   `json:"memory_bytes,omitempty"`
+	CPUs       float64 `json:"cpus,omitempty"`
+	OCIRuntime string  `json:"oci_runtime,omitempty"`
+	Keep       bool    `json:"keep_container"`
+	Terminal   bool    `json:"terminal"`
+	// Entry is the program and its arguments; the image's own entry point is not used.
+	Entry []string `json:"-"`
+}
+
+// RunArgs returns the arguments that make and start the container, attached unless detach is set.
+func (e *Engine) RunArgs(spec Spec, detach bool) []string {
+	// Without --sig-proxy=false the container dies with the client. The default log driver would
+	// store everything that crosses the terminal.
+	args := []string{"run", "--interactive", "--sig-proxy=false", "--log-driver=none", "--pull=never", e.detachKeys()}
+	args = appendIf(args, detach, "--detach")
+	args = appendIf(args, spec.Terminal, "--tty")
+	args = appendIf(args, !spec.Keep, "--rm")
+	args = appendIf(args, spec.Privileged, "--privileged")
+	args = appendIf(args, spec.Unconfined, "--security-opt=label=disable")
+	// Podman would copy the proxy variables, passwords included, to where `inspect` shows them.
+	args = appendIf(args, e.Info.Podman, "--http-proxy=false")
+	args = appendIf(args, e.Info.Podman && e.Info.Rootless && spec.User.UID != 0, "--userns=keep-id")
+	args = appendIf(args, spec.Memory > 0, "--memory="+strconv.FormatInt(spec.Memory, 10))
+	args = appendIf(args, spec.CPUs > 0, "--cpus="+strconv.FormatFloat(spec.CPUs, 'f', -1, 64))
+	args = appendValue(args, "--runtime", spec.OCIRuntime)
+	args = appendValue(args, "--name", spec.Name)
+	args = appendValue(args, "--label", spec.Labels...)
+	args = appendValue(args, "--network", spec.Network)
+	args = appendValue(args, "--user", spec.User.String())
+	for _, group := range spec.Groups {
+		args = appendValue(args, "--group-add", strconv.Itoa(group))
+	}
+	args = appendValue(args, "--workdir", spec.Workdir)
+	args = appendValue(args, "--env", spec.Env...)
+	for _, mount := range spec.Mounts {
+		args = append(args, e.mountArg(mount))
+	}
+	return slices.Concat(args, []string{"--entrypoint=" + spec.Entry[0], spec.Image}, spec.Entry[1:])
+}
+
+// mountArg prefers --mount, which can quote any path and never creates a missing source. Only
+// --volume takes the user's other options, and docker's SELinux label.
+func (e *Engine) mountArg(mount Mount) string {
+	needsVolume := len(mount.Options) > 0 || mount.Label != "" && !e.Info.Podman
+	if needsVolume && !strings.Contains(mount.Source+mount.Target, ":") {
+		options := appendIf(slices.Clone(mount.Options), mount.ReadOnly, "ro")
+		options = appendIf(options, mount.Label != "", mount.Label)
+		return "--volume=" + mount.Source + ":" + mount.Target + ":" + strings.Join(options, ",")
+	}
+	fields := []string{"type=bind", "source=" + mount.Source, "target=" + mount.Target}
+	fields = appendIf(fields, mount.ReadOnly, "readonly")
+	fields = appendIf(fields, e.Info.Podman && mount.Label == "z", "relabel=shared")
+	fields = appendIf(fields, e.Info.Podman && mount.Label == "Z", "relabel=private")
+	var line strings.Builder
+	_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // a Builder takes every write
+	return "--mount=" + strings.TrimSuffix(line.String(), "\n")
+}
+
+// StartArgs returns the arguments that start a stopped container, attached unless detach is set.
+func (e *Engine) StartArgs(name string, detach bool) []string {
+	if detach {
+		return []string{"start", name}
+	}
+	return append(appendIf([]string{"start", "--attach", "--interactive", e.detachKeys()}, e.Info.Podman, "--sig-proxy=false"), name)
+}
+
+// AttachArgs returns the arguments that join a container's main process.
+func (e *Engine) AttachArgs(name string) []string {
+	return []string{"attach", "--sig-proxy=false", e.detachKeys(), name}
+}
+
+// ExecArgs returns the arguments that run a command beside the main process.
+func (e *Engine) ExecArgs(name string, terminal bool, command ...string) []string {
+	args := appendIf([]string{"exec", "--interactive", e.detachKeys()}, terminal, "--tty")
+	return slices.Concat(args, []string{name}, command)
+}
+
+// detachKeys frees Ctrl-P, which agents use. Docker cannot turn its keys off, so it gets a
+// sequence that nobody types.
+func (e *Engine) detachKeys() string {
+	if e.Info.Podman {
+		return "--detach-keys="
+	}
+	return "--detach-keys=ctrl-^,ctrl-@,ctrl-^"
+}
+
+func appendIf(list []string, condition bool, item string) []string {
+	if condition {
+		return append(list, item)
+	}
+	return list
+}
