@@ -45,7 +45,7 @@ type Spec struct {
 func (e *Engine) RunArgs(spec Spec, detach bool) []string {
 	// Without --sig-proxy=false the container dies with the client. The default log driver would
 	// store everything that crosses the terminal.
-	args := []string{"run", "--interactive", "--sig-proxy=false", "--log-driver=none", "--pull=never", e.detachKeys()}
+	args := []string{"run", "--interactive", "--sig-proxy=false", "--log-driver=none", "--pull=never", "--no-healthcheck", e.detachKeys()}
 	args = appendIf(args, detach, "--detach")
 	args = appendIf(args, spec.Terminal, "--tty")
 	args = appendIf(args, !spec.Keep, "--rm")

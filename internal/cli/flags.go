@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -82,7 +84,9 @@ func (m *memory) UnmarshalText(text []byte) error {
 	const least, most = 6 << 20, 1 << 50 // the engines refuse less
 	lower := strings.ToLower(string(text))
 	digits := strings.TrimRight(lower, "kmgtib ")
-	unit, known := map[string]float64{"": 1 << 20, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}[strings.TrimSuffix(strings.TrimSuffix(strings.TrimSpace(lower[len(digits):]), "ib"), "b")]
+	suffix := cmp.Or(strings.TrimSpace(lower[len(digits):]), "m")
+	known := slices.Contains([]string{"", "b", "ib"}, suffix[1:]) && strings.Contains("kmgt", suffix[:1])
+	unit := math.Pow(1024, float64(strings.Index("kmgt", suffix[:1])+1))
 	number, err := strconv.ParseFloat(digits, 64)
 	bytes := number * unit
 	if inRange := bytes == 0 || least <= bytes && bytes <= most; err != nil || !known || !inRange {

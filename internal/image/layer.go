@@ -23,7 +23,7 @@ const (
 
 	layerDir = "/opt/agentbox"
 	// layerRevision must change with the text that layerDockerfile writes.
-	layerRevision = "1"
+	layerRevision = "2"
 )
 
 var (
@@ -149,7 +149,6 @@ func (b *Builder) layerDockerfile(from, tools string, found survey) string {
 	line("WORKDIR %s", config.BoxWorkdir)
 	line("USER %s", b.User)
 	line("STOPSIGNAL SIGTERM")
-	line("HEALTHCHECK NONE")
 	line("ENTRYPOINT []")
 	line(`CMD ["%s"]`, Bash)
 	return text.String()

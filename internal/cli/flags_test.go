@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"agentbox/configs"
+	"agentbox/internal/config"
+)
+
+func startFlags() flagSet { return flagsOf(child(newParser(&grammar{}).Model.Node, "start")) }
+
+func TestDefaultFlagsLines(t *testing.T) {
+	flags := startFlags()
+	for line, want := range map[string][]string{
+		"--agent codex":                         {"--agent=codex"},
+		"--agent=codex\t-sv":                    {"--agent=codex", "--use-stash=true", "--verbose=true"},
+		"-acodex --autostart":                   {"--agent=codex", "--no-autostart=false"},
+		"--mount My Notes - old:/n --ssh":       {"--mount=My Notes - old:/n", "--ssh=true"},
+		`--image "a --ssh" --no-ssh`:            {"--image=a --ssh", "--ssh=false"},
+		`-e A='$(b) c'`:                         {"--env=A=$(b) c"},
+		"--ssh --no-ssh --ssh":                  {"--ssh=true"},
+		"--no-devcontainer --devcontainer auto": {"--devcontainer=auto"},
+	} {
+		result, err := flags.scan(flags.splitLine(line), "")
+		var got []string
+		for _, assignment := range effective(result.assignments) {
+			got = append(got, assignment.token())
+		}
+		if err != nil || len(result.rest) > 0 || !slices.Equal(got, want) {
+			t.Errorf("%s: got %q and %q, %v", line, got, result.rest, err)
+		}
+	}
+}
+
+func TestMemorySizes(t *testing.T) {
+	const refused = -1
+	for text, want := range map[string]memory{
+		"512": 512 << 20, "4g": 4 << 30, "4GiB": 4 << 30, "1.5G": 3 << 29, "64mb": 64 << 20, "0": 0,
+		"": refused, "g": refused, "1": refused, "-4g": refused, "4gg": refused, "NaN": refused, "1e30": refused, "100b": refused,
+	} {
+		got := memory(refused)
+		if err := got.UnmarshalText([]byte(text)); got != want || (err != nil) != (want == refused) {
+			t.Errorf("%q: got %d, %v", text, got, err)
+		}
+	}
+}
+
+func TestEverySessionFlagIsInTheTemplateAndEverySwitchHasAnOpposite(t *testing.T) {
+	template, err := configs.Templates.ReadFile(config.FlagsFile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, flag := range startFlags().layered() {
+		if flag.Name != "dry-run" && !strings.Contains(string(template), "\n#--"+flag.Name) {
+			t.Errorf("--%s is not in the template", flag.Name)
+		}
+		if flag.IsBool() && opposite(flag) == "" && overrules[flag.Name] == nil {
+			t.Errorf("--%s has no opposite", flag.Name)
+		}
+	}
+}
+
+func TestEveryCommandIsAReservedWord(t *testing.T) {
+	for _, command := range newParser(&grammar{}).Model.Children {
+		if !isReserved(command.Name) {
+			t.Errorf("%s would take a branch name away", command.Name)
+		}
+	}
+}

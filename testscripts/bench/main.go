@@ -1,0 +1,61 @@
+// Command bench measures agentbox against the bare engine, and fails if a target is missed.
+// docs/performance.md describes the method.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"agentbox/internal/disk"
+)
+
+// bench is one run of the benchmark.
+type bench struct {
+	binary, scratch string
+	pairs           int
+	table           *tabwriter.Writer
+	missed          int
+}
+
+func main() {
+	b := &bench{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
+	flag.StringVar(&b.binary, "binary", "agentbox", "the program to measure")
+	flag.IntVar(&b.pairs, "pairs", 40, "interleaved runs per figure")
+	engines := flag.String("engines", "podman,docker", "the engines to measure on")
+	flag.Parse()
+	err := b.run(strings.Split(*engines, ","))
+	_ = b.table.Flush()
+	if err == nil && b.missed > 0 {
+		err = fmt.Errorf("%d targets missed", b.missed)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func (b *bench) run(engines []string) (err error) {
+	if b.scratch, err = os.MkdirTemp("", "agentbox-bench-"); err != nil {
+		return err
+	}
+	defer func() { _ = disk.RemoveAll(b.scratch) }()
+	fmt.Fprintln(b.table, "CASE\tMEASURED\tAGAINST\tRESULT\tTARGET")
+	for _, engine := range engines {
+		if err := b.warmLaunches(engine); err != nil {
+			return err
+		}
+	}
+	return b.smallCommands(engines[0])
+}
+
+func (b *bench) report(name, measured, against string, result, target float64, unit string) {
+	verdict := ""
+	if result > target {
+		verdict = "  MISSED"
+		b.missed++
+	}
+	fmt.Fprintf(b.table, "%s\t%s\t%s\t%.2f%s\t%g%s%s\n", name, measured, against, result, unit, target, unit, verdict)
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"agentbox/internal/disk"
+	"agentbox/launcher"
+	"agentbox/runtime"
+)
+
+// project is a repository with an agentbox home of its own.
+type project struct {
+	*bench
+	dir, engine string
+}
+
+func (b *bench) newProject(engine string, files map[string]string) (project, error) {
+	p := project{bench: b, dir: filepath.Join(b.scratch, "bench-"+disk.RandomName()), engine: engine}
+	for name, content := range files {
+		if err := disk.Write(filepath.Join(p.dir, name), []byte(content), 0o644); err != nil {
+			return p, err
+		}
+	}
+	_, err := p.output("sh", "-c", "git init -q && git config user.name Bench && git config user.email bench@example.com && "+
+		"git add -A && git -c gc.auto=0 -c maintenance.auto=false commit -qm first && git repack -adq")
+	return p, err
+}
+
+func (p project) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Dir, cmd.Env = p.dir, append(os.Environ(), "AGENTBOX_HOME="+p.dir+"-home")
+	return cmd
+}
+
+func (p project) output(args ...string) ([]byte, error) {
+	out, err := p.command(args...).CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("%q: %w\n%s", args, err, out)
+	}
+	return out, err
+}
+
+func (p project) launch(branch string, rest ...string) []string {
+	return append([]string{p.binary, branch, "--" + p.engine, "--agent", "none"}, rest...)
+}
+
+// bare launches once, and returns what a person would type instead: the same image, user and
+// network, with the project mounted.
+func (p project) bare() ([]string, error) {
+	if _, err := p.output(p.launch("b", "--", "true")...); err != nil {
+		return nil, err
+	}
+	out, err := p.output(p.launch("b", "--dry-run", "--json")...)
+	if err != nil {
+		return nil, err
+	}
+	var plan launcher.Plan
+	if err := json.Unmarshal(out, &plan); err != nil {
+		return nil, err
+	}
+	args := []string{p.engine, "run", "--rm", "-i", "--network=host", "--user=" + plan.User.String(), "-v", plan.Box.Workspace + ":" + plan.Workdir}
+	if p.engine == runtime.Podman && plan.User.UID != 0 {
+		args = append(args, "--userns=keep-id")
+	}
+	return append(args, plan.Image, "true"), nil
+}
+
+func same(args []string) func(int) []string { return func(int) []string { return args } }
+
+// medians runs the commands in turn, starting with another each round, and returns each one's
+// median in milliseconds.
+func (p project) medians(rounds int, commands ...func(round int) []string) ([]float64, error) {
+	times := make([][]float64, len(commands))
+	for round := range rounds {
+		for step := range commands {
+			i := (round + step) % len(commands)
+			started := time.Now()
+			if _, err := p.output(commands[i](round)...); err != nil {
+				return nil, err
+			}
+			times[i] = append(times[i], float64(time.Since(started).Microseconds())/1000)
+		}
+	}
+	medians := make([]float64, len(commands))
+	for i := range times {
+		slices.Sort(times[i])
+		medians[i] = (times[i][(rounds-1)/2] + times[i][rounds/2]) / 2
+	}
+	return medians, nil
+}
+
+func ms(milliseconds float64) string { return fmt.Sprintf("%.0f ms", milliseconds) }

@@ -1,0 +1,121 @@
+package testscripts
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"agentbox/internal/disk"
+)
+
+// patience bounds every wait. It is no speed target.
+const patience = 2 * time.Minute
+
+var commands = map[string]func(*testscript.TestScript, bool, []string){
+	"status":     affirmative(cmdStatus),
+	"eventually": affirmative(cmdEventually),
+	"save":       affirmative(cmdSave),
+	"owned":      affirmative(cmdOwned),
+	"digest":     affirmative(cmdDigest),
+	"freeport":   affirmative(cmdFreePort),
+	"term":       affirmative(cmdTerm),
+	"standin":    affirmative(cmdStandIn),
+}
+
+func affirmative(command func(*testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, negated bool, args []string) {
+		if negated {
+			ts.Fatalf("this command cannot be negated")
+		}
+		command(ts, args)
+	}
+}
+
+// status N PROGRAM ARGS… is exec with an exact exit status.
+func cmdStatus(ts *testscript.TestScript, args []string) {
+	status := 0
+	err := ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		status = exit.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if strconv.Itoa(status) != args[0] {
+		ts.Fatalf("exit status %d, want %s", status, args[0])
+	}
+}
+
+// eventually PATTERN PROGRAM ARGS… repeats a command until it succeeds and its output matches.
+func cmdEventually(ts *testscript.TestScript, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[0])
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		if ts.Exec(args[1], args[2:]...) == nil && pattern.MatchString(ts.ReadFile("stdout")) {
+			return
+		}
+	}
+	ts.Fatalf("no match for %#q in time", args[0])
+}
+
+// save NAME [PATTERN] sets a variable to the last output, or to the pattern's group in it.
+func cmdSave(ts *testscript.TestScript, args []string) {
+	value := strings.TrimSpace(ts.ReadFile("stdout"))
+	if len(args) > 1 {
+		match := regexp.MustCompile("(?m)" + args[1]).FindStringSubmatch(value + "\n" + ts.ReadFile("stderr"))
+		if match == nil {
+			ts.Fatalf("no match for %#q", args[1])
+			return
+		}
+		value = match[1]
+	}
+	ts.Setenv(args[0], value)
+}
+
+// owned PATH… checks that everything in these trees belongs to the caller.
+func cmdOwned(ts *testscript.TestScript, args []string) {
+	for _, tree := range args {
+		walk(ts, tree, func(path string, info fs.FileInfo) {
+			if stat, _ := info.Sys().(*syscall.Stat_t); int(stat.Uid) != os.Getuid() {
+				ts.Fatalf("%s belongs to user %d", path, stat.Uid)
+			}
+		})
+	}
+}
+
+// digest PATH… prints a line for each file in these trees, which changes if the file does.
+func cmdDigest(ts *testscript.TestScript, args []string) {
+	for _, tree := range args {
+		walk(ts, tree, func(path string, info fs.FileInfo) {
+			content, _ := os.ReadFile(path)
+			fmt.Fprintln(ts.Stdout(), path, info.Mode(), disk.HashName(string(content)))
+		})
+	}
+}
+
+func walk(ts *testscript.TestScript, tree string, visit func(string, fs.FileInfo)) {
+	ts.Check(filepath.Walk(ts.MkAbs(tree), func(path string, info fs.FileInfo, err error) error {
+		if err == nil {
+			visit(path, info)
+		}
+		return err
+	}))
+}
+
+// freeport NAME sets a variable to an unused port on loopback.
+func cmdFreePort(ts *testscript.TestScript, args []string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	ts.Check(err)
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	ts.Check(listener.Close())
+	ts.Setenv(args[0], port)
+}

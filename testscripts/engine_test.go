@@ -1,0 +1,102 @@
+package testscripts
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
+	"agentbox/runtime"
+)
+
+// engine is a real engine, reached through a wrapper that logs each call to $WORK/calls and gives
+// it back the real home, where its images are.
+type engine struct {
+	name, path string
+
+	mu    sync.Mutex
+	built []string
+}
+
+func findEngine(t *testing.T, name string) *engine {
+	if testing.Short() {
+		t.Skip("needs an engine")
+	}
+	path, err := exec.LookPath(name)
+	if err == nil {
+		err = exec.Command(path, "info").Run()
+	}
+	if err != nil && everythingRequired() {
+		t.Fatalf("%s does not work: %v", name, err)
+	} else if err != nil {
+		t.Skipf("%s does not work (./dev.sh test sets it up): %v", name, err)
+	}
+	e := &engine{name: name, path: path}
+	e.buildBuiltInImage(t)
+	t.Cleanup(func() {
+		for _, tag := range slices.Backward(e.built) {
+			_ = exec.Command(path, "rmi", tag).Run()
+		}
+	})
+	return e
+}
+
+// buildBuiltInImage does once what every script would otherwise race to do.
+func (e *engine) buildBuiltInImage(t *testing.T) {
+	cmd := exec.Command(filepath.Join(shared, "bin", "agentbox"), "--"+e.name, "--no-git-worktree", "--agent=none", "--", "true")
+	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "AGENTBOX_HOME="+t.TempDir())
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("the first launch failed: %v\n%s", err, out)
+	}
+}
+
+func (e *engine) setUp(env *testscript.Env) error {
+	calls := filepath.Join(env.WorkDir, "calls")
+	wrapper := fmt.Sprintf("#!/bin/sh\nprintf '%%s\\n' \"$*\" | head -n 1 >>%s\nunset TMPDIR\n", ui.Quote(calls))
+	for _, name := range []string{"HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"} {
+		if value, set := os.LookupEnv(name); set {
+			wrapper += "export " + name + "=" + ui.Quote(value) + "\n"
+		} else {
+			wrapper += "unset " + name + "\n"
+		}
+	}
+	if err := disk.Write(filepath.Join(env.WorkDir, "bin", e.name), []byte(wrapper+"exec "+ui.Quote(e.path)+` "$@"`+"\n"), 0o755); err != nil {
+		return err
+	}
+	env.Vars = append(env.Vars, "ENGINE="+e.name, "AGENTBOX_"+strings.ToUpper(e.name)+"=1", "AGENTBOX_AGENT=none")
+	for _, variable := range config.Forward("", append([]string{"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "DOCKER_HOST"}, config.ProxyVariables...)...) {
+		env.Setenv(variable.Name, variable.Value)
+	}
+	if registry := config.ReadHost(os.Getenv("HOME")).NPMRegistry; registry != "" {
+		env.Setenv("NPM_CONFIG_REGISTRY", registry)
+	}
+	label := runtime.LabelState + "=" + disk.HashName(env.Getenv("STATE"))
+	env.Setenv("OURS", "label="+label)
+	env.Defer(func() {
+		e.removeContainers(label)
+		log, _ := os.ReadFile(calls)
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		for _, match := range regexp.MustCompile(`(?m)^build .*--tag (\S+)`).FindAllSubmatch(log, -1) {
+			e.built = append(e.built, string(match[1]))
+		}
+	})
+	return nil
+}
+
+func (e *engine) removeContainers(label string) {
+	out, _ := exec.Command(e.path, "ps", "-aq", "--filter", "label="+label).Output()
+	if ids := strings.Fields(string(out)); len(ids) > 0 {
+		_ = exec.Command(e.path, append([]string{"rm", "-f"}, ids...)...).Run()
+	}
+}

@@ -1,0 +1,100 @@
+package testscripts
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// The stand-in model has one turn: it runs a shell command if it is offered a shell and has not
+// seen a result yet, and otherwise says that it is done.
+const (
+	modelCommand = "echo proof > proof.txt"
+	modelDone    = "MODEL_DONE"
+)
+
+var (
+	shellTool  = regexp.MustCompile(`"name":\s*"(Bash|bash|run_shell_command|exec_command)"`)
+	toolResult = regexp.MustCompile(`"type":\s*"(tool_result|function_call_output)"|"role":\s*"tool"|"functionResponse":`)
+)
+
+func answerModel(w http.ResponseWriter, r *http.Request, body string) {
+	var tool string
+	if offered := shellTool.FindStringSubmatch(body); offered != nil && !toolResult.MatchString(body) {
+		tool = offered[1]
+	}
+	var events []string
+	switch path := r.URL.Path; {
+	case r.Method != http.MethodPost:
+	case strings.HasSuffix(path, "/messages"):
+		events = anthropicEvents(tool)
+	case strings.HasSuffix(path, "/chat/completions"):
+		events = chatEvents(tool)
+	case strings.HasSuffix(path, "/responses"):
+		events = responsesEvents(tool)
+	case strings.HasSuffix(path, ":streamGenerateContent"):
+		events = geminiEvents(tool)
+	}
+	if events == nil {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	for _, event := range events {
+		if rest, typed := strings.CutPrefix(event, `{"type":"`); typed {
+			name, _, _ := strings.Cut(rest, `"`)
+			fmt.Fprintf(w, "event: %s\n", name)
+		}
+		fmt.Fprintf(w, "data: %s\n\n", event)
+	}
+}
+
+const shellArguments = `{"command":"` + modelCommand + `","description":"write the proof"}`
+
+func anthropicEvents(tool string) []string {
+	block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"`+modelDone+`"}`, "end_turn"
+	if tool != "" {
+		block = `{"type":"tool_use","id":"toolu_1","name":"` + tool + `","input":{}}`
+		delta, stop = `{"type":"input_json_delta","partial_json":`+strconv.Quote(shellArguments)+`}`, "tool_use"
+	}
+	return []string{
+		`{"type":"message_start","message":{"id":"msg_` + stop + `","type":"message","role":"assistant","model":"standin","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
+		`{"type":"content_block_start","index":0,"content_block":` + block + `}`,
+		`{"type":"content_block_delta","index":0,"delta":` + delta + `}`,
+		`{"type":"content_block_stop","index":0}`,
+		`{"type":"message_delta","delta":{"stop_reason":"` + stop + `"},"usage":{"output_tokens":1}}`,
+		`{"type":"message_stop"}`,
+	}
+}
+
+func chatEvents(tool string) []string {
+	delta, stop := `{"role":"assistant","content":"`+modelDone+`"}`, "stop"
+	if tool != "" {
+		delta, stop = `{"role":"assistant","tool_calls":[{"index":0,"id":"call_1","type":"function","function":{"name":"`+
+			tool+`","arguments":`+strconv.Quote(shellArguments)+`}}]}`, "tool_calls"
+	}
+	const chunk = `{"id":"chat_1","object":"chat.completion.chunk","model":"standin","choices":[{"index":0,`
+	return []string{chunk + `"delta":` + delta + `}]}`, chunk + `"delta":{},"finish_reason":"` + stop + `"}]}`, "[DONE]"}
+}
+
+func responsesEvents(tool string) []string {
+	item := `{"type":"message","id":"msg_1","role":"assistant","content":[{"type":"output_text","text":"` + modelDone + `"}]}`
+	if tool != "" {
+		item = `{"type":"function_call","call_id":"call_1","name":"` + tool + `","arguments":` + strconv.Quote(`{"cmd":"`+modelCommand+`"}`) + `}`
+	}
+	return []string{
+		`{"type":"response.created","response":{"id":"resp_1"}}`,
+		`{"type":"response.output_item.done","item":` + item + `}`,
+		`{"type":"response.completed","response":{"id":"resp_1"}}`,
+	}
+}
+
+func geminiEvents(tool string) []string {
+	part := `{"text":"` + modelDone + `"}`
+	if tool != "" {
+		part = `{"functionCall":{"name":"` + tool + `","args":` + shellArguments + `}}`
+	}
+	return []string{`{"candidates":[{"content":{"role":"model","parts":[` + part + `]},"finishReason":"STOP"}]}`}
+}

@@ -1,0 +1,137 @@
+// Package testscripts drives the built program as a user would.
+//
+// cli/ needs no engine. engine/ runs on real podman and on real docker. root/ runs on docker as root.
+package testscripts
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"agentbox/internal/disk"
+)
+
+// shared is a folder for the whole run: the program, and the agents that several scripts use.
+var shared string
+
+func TestMain(m *testing.M) {
+	status, err := runTests(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		status = 1
+	}
+	os.Exit(status)
+}
+
+func runTests(m *testing.M) (status int, err error) {
+	if shared, err = os.MkdirTemp("", "agentbox-tests-"); err != nil {
+		return 0, err
+	}
+	defer func() { _ = disk.RemoveAll(shared) }()
+	program := filepath.Join(shared, "bin", "agentbox")
+	if built := os.Getenv("AGENTBOX_TEST_BINARY"); built != "" {
+		content, err := os.ReadFile(built)
+		if err == nil {
+			err = disk.Write(program, content, 0o755)
+		}
+		if err != nil {
+			return 0, err
+		}
+	} else if out, err := exec.Command("go", "build", "-o", program, "..").CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("go build: %w\n%s", err, out)
+	}
+	return m.Run(), nil
+}
+
+func TestCLI(t *testing.T) { runScripts(t, "cli", nil) }
+
+func TestEngine(t *testing.T) {
+	for _, name := range []string{"podman", "docker"} {
+		t.Run(name, func(t *testing.T) { runScripts(t, "engine", findEngine(t, name)) })
+	}
+}
+
+func TestRoot(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("needs root")
+	}
+	runScripts(t, "root", findEngine(t, "docker"))
+}
+
+func runScripts(t *testing.T, dir string, engine *engine) {
+	testscript.Run(t, testscript.Params{
+		Dir:                 dir,
+		RequireExplicitExec: true,
+		Setup:               func(env *testscript.Env) error { return setUp(env, engine) },
+		Cmds:                commands,
+		Condition: func(condition string) (bool, error) {
+			if condition == "podman" || condition == "docker" {
+				return engine != nil && engine.name == condition, nil
+			}
+			// [has:PROGRAM] skips on a developer's machine, and fails where everything is required.
+			program, ok := strings.CutPrefix(condition, "has:")
+			if !ok {
+				return false, fmt.Errorf("unknown condition %q", condition)
+			}
+			_, err := exec.LookPath(program)
+			if err != nil && !everythingRequired() {
+				return false, nil
+			}
+			return true, err
+		},
+	})
+}
+
+func everythingRequired() bool {
+	return os.Getenv("AGENTBOX_TEST_REQUIRE_ENGINES") != "" || os.Getenv("CI") != ""
+}
+
+// setUp gives a script a home of its own and starts it in a repository, which holds the archive's
+// project/ files and a README in one commit.
+//
+//	$HOME, $SETTINGS, $CACHE, $STATE   the folders
+//	$REPO, $PROJECT, $TREES            the repository, its unique name, and its boxes' folder
+//	$ENGINE, $UID, $GID
+func setUp(env *testscript.Env, engine *engine) error {
+	home, project := filepath.Join(env.WorkDir, "home"), "p"+disk.RandomName()[:6]
+	repo := filepath.Join(env.WorkDir, project)
+	env.Vars = slices.Concat(env.Vars, []string{
+		"HOME=" + home, "SETTINGS=" + home + "/.config/agentbox", "CACHE=" + home + "/.cache/agentbox", "STATE=" + home + "/.local/state/agentbox",
+		"REPO=" + repo, "PROJECT=" + project, "TREES=" + repo + "/agentbox-worktrees", "SHARED=" + shared,
+		fmt.Sprint("UID=", os.Getuid()), fmt.Sprint("GID=", os.Getgid()),
+		"PATH=" + strings.Join([]string{filepath.Join(env.WorkDir, "bin"), filepath.Join(shared, "bin"), os.Getenv("PATH")}, ":"),
+		"GIT_CONFIG_NOSYSTEM=1", "TERM=xterm-256color", "NO_COLOR=1",
+	})
+	env.Values[terminalsKey{}] = map[string]*terminal{}
+	for path, content := range map[string]string{
+		filepath.Join(home, ".gitconfig"):               "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n",
+		filepath.Join(env.WorkDir, "project", "README"): "hello\n",
+	} {
+		if err := disk.Write(path, []byte(content), 0o644); err != nil {
+			return err
+		}
+	}
+	if err := os.Rename(filepath.Join(env.WorkDir, "project"), repo); err != nil {
+		return err
+	}
+	env.Cd = repo
+	if out, err := inScript(env, "sh", "-c", "git init -q && git add -A && git commit -qm first").CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, out)
+	}
+	if engine == nil {
+		return nil
+	}
+	return engine.setUp(env)
+}
+
+func inScript(env *testscript.Env, name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(name, args...)
+	cmd.Dir, cmd.Env = env.Cd, env.Vars
+	return cmd
+}

@@ -1,0 +1,94 @@
+package testscripts
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"math/big"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+// vendorHosts are answered from $WORK/sites/HOST/ when asked for through the proxy.
+var vendorHosts = []string{"claude.ai", "cursor.com", "intranet.example"}
+
+// standin starts a server on loopback, at $STANDIN, that is both the model API and a proxy. The
+// proxy connects to nothing: it answers vendorHosts itself, with the certificate in
+// $WORK/standin.crt, and refuses all others. Requests are logged to $WORK/requests.
+func cmdStandIn(ts *testscript.TestScript, _ []string) {
+	work := ts.Getenv("WORK")
+	log, err := os.OpenFile(filepath.Join(work, "requests"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	ts.Check(err)
+	sites := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFile(w, r, filepath.Join(work, "sites", r.Host, r.URL.Path))
+	}))
+	sites.TLS = &tls.Config{Certificates: []tls.Certificate{selfSigned(ts, filepath.Join(work, "standin.crt"))}}
+	sites.StartTLS()
+
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprintf(log, "%s %s key=%s%s%s %s\n", r.Method, r.RequestURI,
+			r.Header.Get("X-Api-Key"), r.Header.Get("X-Goog-Api-Key"), r.Header.Get("Authorization"), body)
+		switch {
+		case r.Method != http.MethodConnect:
+			answerModel(w, r, string(body))
+		case slices.Contains(vendorHosts, r.URL.Hostname()):
+			tunnel(w, sites.Listener.Addr().String())
+		default:
+			w.WriteHeader(http.StatusForbidden)
+		}
+	}))
+	ts.Defer(func() {
+		server.Close()
+		sites.Close()
+		_ = log.Close()
+	})
+	ts.Setenv("STANDIN", server.URL)
+}
+
+func tunnel(w http.ResponseWriter, address string) {
+	site, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	client, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
+	var copying sync.WaitGroup
+	for _, pair := range [][2]net.Conn{{client, site}, {site, client}} {
+		copying.Go(func() {
+			_, _ = io.Copy(pair[0], pair[1])
+			_ = pair[0].Close()
+		})
+	}
+	copying.Wait()
+}
+
+func selfSigned(ts *testscript.TestScript, path string) tls.Certificate {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	ts.Check(err)
+	template := &x509.Certificate{
+		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "agentbox test"}, DNSNames: vendorHosts,
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)
+	ts.Check(err)
+	ts.Check(os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o644))
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
+}
