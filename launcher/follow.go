@@ -17,7 +17,11 @@ import (
 	"agentbox/internal/tty"
 )
 
-const resumeFile = "terminal-modes"
+const (
+	resumeFile = "terminal-modes"
+	// belowTheScreen keeps agentbox's words out of what a program has drawn below its cursor.
+	belowTheScreen = "\x1b[999B\r\n"
+)
 
 // client is a call of the engine that connects the user to a run.
 type client struct {
@@ -71,6 +75,7 @@ func (b *box) follow(ctx context.Context, c client) (outcome, error) {
 	if f.bridge != nil {
 		if resume := f.bridge.Close(); f.left {
 			_ = disk.Write(b.folder.Path(resumeFile), resume, 0o600)
+			_, _ = b.Streams.Out.WriteString(belowTheScreen)
 		}
 	}
 	f.complaint = strings.TrimSpace(f.stderr.held.String())

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -113,8 +114,8 @@ func (e *Engine) RunHelper(ctx context.Context, spec Spec, stdin io.Reader, stdo
 	for range 20 {
 		_ = e.Remove(lasting, spec.Name)
 		select {
-		case <-done:
-			return context.Cause(ctx)
+		case err := <-done:
+			return errors.Join(context.Cause(ctx), err)
 		case <-time.After(250 * time.Millisecond):
 		}
 	}

@@ -37,7 +37,7 @@ type Snapshot struct {
 type WatchedFile struct {
 	// Stamp changes with every write, so a file whose stamp is known need not be read.
 	Stamp string `json:"stamp"`
-	// Copy names the saved content. Links and oversized files have none.
+	// Copy names the saved content. Oversized files and links out of the folder have none.
 	Copy string   `json:"copy,omitempty"`
 	Keys []string `json:"keys,omitempty"`
 }
@@ -85,11 +85,11 @@ func (w Watcher) record(dir string, watch Watch, last, now Snapshot) error {
 			return fs.SkipDir
 		case len(now.Files) >= maxWatchedFiles:
 			return fmt.Errorf("%s holds more than %d files of settings", dir, maxWatchedFiles)
-		case entry.Type() == fs.ModeSymlink:
-			target, _ := os.Readlink(path)
-			now.Files[path] = WatchedFile{Stamp: "link to " + target}
 		case !entry.IsDir():
 			file := WatchedFile{Stamp: disk.Stamp(info), Keys: watch.Keys}
+			if target, err := os.Stat(path); err == nil && entry.Type() == fs.ModeSymlink && !target.IsDir() {
+				file.Stamp += " to " + disk.Stamp(target)
+			}
 			if known := last.Files[path]; known.Stamp == file.Stamp {
 				file.Copy = known.Copy
 			} else if file.Copy, err = w.saveCopy(dir, path); err != nil {

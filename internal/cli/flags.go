@@ -85,8 +85,9 @@ func (m *memory) UnmarshalText(text []byte) error {
 	lower := strings.ToLower(string(text))
 	digits := strings.TrimRight(lower, "kmgtib ")
 	suffix := cmp.Or(strings.TrimSpace(lower[len(digits):]), "m")
-	known := slices.Contains([]string{"", "b", "ib"}, suffix[1:]) && strings.Contains("kmgt", suffix[:1])
-	unit := math.Pow(1024, float64(strings.Index("kmgt", suffix[:1])+1))
+	power := slices.Index([]byte("kmgt"), suffix[0]) + 1
+	known := power > 0 && slices.Contains([]string{"", "b", "ib"}, suffix[1:])
+	unit := math.Pow(1024, float64(power))
 	number, err := strconv.ParseFloat(digits, 64)
 	bytes := number * unit
 	if inRange := bytes == 0 || least <= bytes && bytes <= most; err != nil || !known || !inRange {

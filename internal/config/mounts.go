@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"agentbox/internal/disk"
 	"agentbox/internal/textfile"
 	"agentbox/internal/ui"
 )
@@ -53,7 +54,7 @@ func (d Dirs) ParseMount(text, cwd, origin string) (Mount, error) {
 	if !path.IsAbs(mount.Target) {
 		return Mount{}, ui.Usage("%s: the container path %q must start with /, ./ or ~/", origin, fields[1]).Hint(mountForm)
 	}
-	if strings.HasPrefix(BoxWorkdir+"/", strings.TrimSuffix(mount.Target, "/")+"/") {
+	if _, covers := disk.Within(mount.Target, BoxWorkdir); covers {
 		return Mount{}, ui.Usage("%s: a mount at %s would cover the project", origin, mount.Target).
 			Hint("choose a folder of its own, such as ./data or /data")
 	}

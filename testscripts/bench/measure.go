@@ -46,8 +46,8 @@ func (p project) output(args ...string) ([]byte, error) {
 	return out, err
 }
 
-func (p project) launch(branch string, rest ...string) []string {
-	return append([]string{p.binary, branch, "--" + p.engine, "--agent", "none"}, rest...)
+func (p project) launch(rest ...string) []string {
+	return append([]string{p.binary, "--" + p.engine, "--agent", "none"}, rest...)
 }
 
 // bare launches once, and returns what a person would type instead: the same image, user and
