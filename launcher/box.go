@@ -95,7 +95,12 @@ func isLive(folder state.Box, record *state.Record, container *runtime.Container
 // settle deals with the end of the box's session, and of its container unless that remains. It can be repeated.
 func (b *box) settle(_ context.Context, containerRemains bool) error {
 	if session := b.record.Session; session != nil {
-		run{folder: b.folder, id: session.Run, main: session.Main}.clean()
+		last := run{folder: b.folder, id: session.Run, main: session.Main}
+		b.record.ExitStatus = nil
+		if status, ended := last.status(); ended {
+			b.record.ExitStatus = &status
+		}
+		last.clean()
 		_ = os.Remove(b.folder.Path(resumeFile))
 		b.reportSettingsChanges()
 	}

@@ -57,6 +57,9 @@ func (s *launch) explainFailedStart(plan Plan, result outcome) error {
 	if plan.OCIRuntime != "" {
 		return problem.Hint("check that %s knows the runtime %s", s.engine.Name, plan.OCIRuntime)
 	}
+	if plan.CPUs > 0 || plan.Memory > 0 {
+		return problem.Hint("check --cpus and --memory against what the engine has, or run `agentbox doctor`")
+	}
 	return problem.Hint("run `agentbox doctor`, or add -v to see the command")
 }
 

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,7 @@ func (l *Launcher) Doctor(ctx context.Context, request Request) []Check {
 	}
 	found.ok("settings", "%s", l.Dirs.Settings)
 	if engine != nil {
+		l.checkPlan(ctx, &found, engine, in)
 		l.checkImage(ctx, &found, engine, in)
 	}
 	l.checkAgent(&found, in.agent)
@@ -103,14 +105,23 @@ func (l *Launcher) checkGit(ctx context.Context, found *checks, request *Request
 	switch {
 	case err != nil:
 		found.fail("git", err)
-	case major < 2 || major == 2 && minor < 30:
-		found.fail("git", ui.Fail("git %s is older than 2.30", version).Hint("upgrade git"))
+	case major < 2 || major == 2 && minor < 31:
+		found.fail("git", ui.Fail("git %s is older than 2.31", version).Hint("upgrade git"))
 	default:
 		found.ok("git", "%s", version)
 	}
 	if _, err := git.Discover(ctx, l.Runner, l.Dir); errors.Is(err, git.ErrNotRepository) && !request.InPlace {
 		found.warn("project", l.Dir+" is not a git repository", "start sessions in one, or pass --no-git-worktree")
 		request.InPlace = true
+	}
+}
+
+func (l *Launcher) checkPlan(ctx context.Context, found *checks, engine *runtime.Engine, in *inputs) {
+	s := &launch{box: &box{Launcher: l, folder: l.store().Box(in.identity.ID), engine: engine}, in: in}
+	if err := cmp.Or(in.resolveWorkspace(ctx), s.lookUp()); err != nil {
+		found.fail("session", err)
+	} else if _, err := s.plan(); err != nil {
+		found.fail("session", err)
 	}
 }
 
@@ -125,7 +136,11 @@ func (l *Launcher) checkImage(ctx context.Context, found *checks, engine *runtim
 		var output strings.Builder
 		spec := runtime.Spec{Image: wanted.Tag, User: builder.User, Network: "host", OCIRuntime: in.OCIRuntime, Entry: []string{image.Bash, "-c", ":"}}
 		if engine.RunHelper(ctx, spec, nil, &output, &output) != nil {
-			err = ui.Fail("%s does not start: %s", wanted.Tag, strings.TrimSpace(output.String())).Hint("launch with --rebuild")
+			fix := "launch with --rebuild"
+			if in.OCIRuntime != "" {
+				fix = "check that " + engine.Name + " knows the runtime " + in.OCIRuntime
+			}
+			err = ui.Fail("%s does not start: %s", wanted.Tag, strings.TrimSpace(output.String())).Hint("%s", fix)
 		}
 	}
 	switch {

@@ -41,6 +41,7 @@ agentbox_environment() {
 	eval "$agentbox_handover"
 	if [[ -n ${agentbox_pre_start-} ]]; then
 		agentbox_private pre_start.sh printf '%s\n' "$agentbox_pre_start"
+		agentbox_stage pre_start
 		. $agentbox_memory.pre_start.sh >&2
 		set +eux
 	fi
@@ -53,15 +54,19 @@ agentbox_private() {
 	(umask 077 && "${@:2}" >|"$agentbox_memory.$1")
 }
 
+# Tells the host how far the start has come, since nobody sees the output of a detached one.
+agentbox_stage() { echo "$1" >|"$agentbox_out/$agentbox_run.stage"; }
+
 agentbox_start() {
 	trap - INT QUIT
 	agentbox_environment
 	[[ -t 0 ]] && agentbox_terminal
 	[[ -x $agentbox_interpreter ]] && agentbox_command=("$agentbox_interpreter" "${agentbox_command[@]}")
 	if ! type -P -- "${agentbox_command[0]}" >/dev/null && [[ ! -e ${agentbox_command[0]} ]]; then
-		printf 'error: %q: no such command in the box\n' "${agentbox_command[0]}" >&2
+		agentbox_stage missing
 		exit 127
 	fi
+	agentbox_stage running
 	exec -- "${agentbox_command[@]}"
 }
 

@@ -5,6 +5,7 @@ import (
 	"syscall"
 	"time"
 
+	"agentbox/internal/config"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
@@ -47,6 +48,9 @@ func (b *box) finish(ctx context.Context, c client, result outcome) (int, error)
 			b.sendSignal(ctx, c.container, c.run, syscall.SIGTERM)
 		}
 	}
+	if ended {
+		status = b.explainEarlyEnd(c.run, status)
+	}
 	identity := b.record.Identity
 	if err := b.lock(ctx); err != nil {
 		return 0, err
@@ -62,6 +66,19 @@ func (b *box) finish(ctx context.Context, c client, result outcome) (int, error)
 	}
 	b.sayWorkspace(identity)
 	return status, nil
+}
+
+// explainEarlyEnd reports a run that ended before its command started, and returns the exit status.
+func (b *box) explainEarlyEnd(r run, status int) int {
+	switch r.stage() {
+	case stagePreStart:
+		b.Streams.Report(ui.Fail("%s ended with status %d before the command started", config.PreStartFile, status).
+			Hint("it is sourced, so `exit` and `set -e` end the session: agentbox config edit %s", config.PreStartFile))
+		return max(status, ui.StatusFailure)
+	case stageMissing:
+		b.Streams.Report(ui.Fail("%s: no such command in the box", r.program).Hint("check the name, or choose an image that has it"))
+	}
+	return status
 }
 
 // leaveKept starts the container again, idle: the engine's exec needs it running.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -37,6 +38,29 @@ type inputs struct {
 	env      []config.Variable
 	preStart string
 	notes    []string
+	// devcontainer is the path of the configuration in use, if any.
+	devcontainer string
+}
+
+// uses lists the host paths that the launch mounts or builds from.
+func (in *inputs) uses() []string {
+	paths := []string{in.devcontainer, in.source.Dockerfile}
+	for _, mount := range in.mounts {
+		paths = append(paths, mount.Source)
+	}
+	return paths
+}
+
+// homeFolders lists the parents of the mounts in the box's home, which the engine would make as root.
+func (in *inputs) homeFolders() []string {
+	var folders []string
+	for _, mount := range in.mounts {
+		_, inProject := disk.Within(config.BoxWorkdir, mount.Target)
+		if folder, inHome := disk.Within(config.BoxHome, path.Dir(mount.Target)); inHome && !inProject {
+			folders = append(folders, folder)
+		}
+	}
+	return folders
 }
 
 func (in *inputs) note(format string, args ...any) {
@@ -117,7 +141,14 @@ func (l *Launcher) readMounts(in *inputs) error {
 	if err != nil {
 		return err
 	}
-	in.mounts = slices.DeleteFunc(defaults, config.Mount.Missing)
+	for _, mount := range defaults {
+		if !mount.Missing() {
+			in.mounts = append(in.mounts, mount)
+		} else if name, relative := disk.Within(l.Dir, mount.Source); relative && mount.Relative {
+			// Unlike an optional ~/.something, this is likely meant as a volume's name or a variable.
+			in.note("%s: skipped, as the current folder has no %s", mount.Origin, name)
+		}
+	}
 	texts := in.Mounts
 	if in.SSH {
 		texts = append([]string{sshMount}, texts...)
@@ -178,11 +209,11 @@ func (l *Launcher) readEnv(in *inputs) error {
 
 // readPreStart returns "" for a script that is all comments, as the template is.
 func (l *Launcher) readPreStart() (string, error) {
-	path := l.Dirs.Setting(config.PreStartFile)
-	if lines, err := textfile.Lines(path); len(lines) == 0 {
+	file := l.Dirs.Setting(config.PreStartFile)
+	if lines, err := textfile.Lines(file); len(lines) == 0 {
 		return "", err
 	}
-	return textfile.Read(path)
+	return textfile.Read(file)
 }
 
 // checkout is the folder whose devcontainer.json counts. It is never a box's worktree, which an
@@ -219,6 +250,7 @@ func (l *Launcher) chooseSource(in *inputs) (source image.Source, err error) {
 	if err != nil {
 		return source, err
 	}
+	in.devcontainer = found[0]
 	origin, _ := disk.Within(project, found[0])
 	if len(found) > 1 {
 		in.note("using %s, the first of %d; choose another with --devcontainer", origin, len(found))

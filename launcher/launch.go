@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,6 +23,8 @@ type launch struct {
 	image   image.Image
 	install agent.Install
 	carried *worktree.Carried
+	// formerEngine has the kept container that --rebuild replaces.
+	formerEngine *runtime.Engine
 	// undo takes back, in reverse order, what a start that failed has done.
 	undo []func() error
 	// begun is true from the moment when the box may hold new work, which rules out undo.
@@ -84,14 +87,11 @@ func (l *Launcher) newLaunch(ctx context.Context, request Request) (s *launch, e
 		err = b.look(ctx)
 	}
 	if err == nil {
-		err = s.checkSettings()
+		err = cmp.Or(s.checkWorkspace(), s.checkSettings())
 	}
 	if err == nil && !s.live() && !s.reusing() {
-		var engine *runtime.Engine
-		if engine, err = l.chooseEngine(ctx, in.Engine); err == nil && s.container != nil && engine.Name != s.engine.Name {
-			err = s.discardContainer(ctx)
-		}
-		s.engine = engine
+		s.formerEngine = s.engine
+		s.engine, err = l.chooseEngine(ctx, in.Engine)
 	}
 	if err != nil {
 		b.close()
@@ -104,6 +104,41 @@ func (l *Launcher) newLaunch(ctx context.Context, request Request) (s *launch, e
 func (s *launch) reusing() bool {
 	return s.container != nil && s.record.Container.Keep && !s.in.Rebuild
 }
+
+// checkWorkspace refuses a live box that has lost its folder, and a folder that is another box's.
+func (s *launch) checkWorkspace() error {
+	if s.live() {
+		return s.checkWorkspaceExists()
+	}
+	if tree := s.in.worktree; tree != nil && tree.Path != worktree.Path(s.in.repo, tree.Branch) {
+		records, _ := s.store().Records()
+		for _, other := range records {
+			if other.ID != s.folder.ID && other.Kind == state.Worktree && other.Workspace == tree.Path {
+				return ui.Fail("branch %s is checked out in the worktree of box %s", tree.Branch, other.Name).
+					Hint("launch that box: agentbox start %s", ui.Quote(other.Name))
+			}
+		}
+	}
+	return nil
+}
+
+// checkKeptMounts notices what the flags do not show: a blocked path or a folder of the project
+// has come or gone since the container was made.
+func (s *launch) checkKeptMounts(plan Plan) error {
+	if !s.reusing() {
+		return nil
+	}
+	has, wanted := s.record.Container.Targets, plan.targets()
+	differing := slices.DeleteFunc(slices.Concat(has, wanted), func(target string) bool {
+		return slices.Contains(has, target) && slices.Contains(wanted, target)
+	})
+	if len(differing) == 0 {
+		return nil
+	}
+	return refusal{ui.Fail("box %s has a kept container whose mounts no longer fit, at %s", s.record.Name, strings.Join(differing, ", ")).Hint(rebuildHint)}
+}
+
+const rebuildHint = "add --rebuild to replace the container and lose its files outside the project"
 
 func (s *launch) checkSettings() error {
 	if !s.live() && !s.reusing() {
@@ -132,7 +167,7 @@ func (s *launch) checkSettings() error {
 			Hint("join it as it is with `agentbox attach %[1]s`, use `agentbox exec %[1]s -- COMMAND`, or end it with `agentbox stop %[1]s`", name)
 	}
 	return ui.Fail("box %s has a kept container with different settings:\n%s", s.record.Name, lines).
-		Hint("launch it with those settings, or add --rebuild to replace the container and lose its files outside the project")
+		Hint("launch it with those settings, or " + rebuildHint)
 }
 
 // join attaches to the session that this same launch started earlier.

@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"context"
+	"fmt"
 	"syscall"
 
 	"agentbox/internal/config"
@@ -45,7 +46,19 @@ func (b *box) launchCommand() string {
 }
 
 func (b *box) notRunning() error {
-	return ui.Fail("box %s is not running", b.record.Name).Hint("start it with `%s`; add --no-autostart for a shell", b.launchCommand())
+	ended := ""
+	if b.record.ExitStatus != nil {
+		ended = fmt.Sprintf("; its last session ended with status %d", *b.record.ExitStatus)
+	}
+	return ui.Fail("box %s is not running%s", b.record.Name, ended).Hint("start it with `%s`; add --no-autostart for a shell", b.launchCommand())
+}
+
+func (b *box) checkWorkspaceExists() error {
+	if disk.IsDir(b.record.Workspace) {
+		return nil
+	}
+	return ui.Fail("the folder of box %s, %s, is gone", b.record.Name, b.record.Workspace).
+		Hint("end it with `agentbox stop %s`, and launch it again", ui.Quote(b.record.Name))
 }
 
 // Attach joins a box's running session and returns its exit status.
@@ -98,6 +111,9 @@ func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int
 	if b.container == nil {
 		return 0, b.notRunning()
 	}
+	if err := b.checkWorkspaceExists(); err != nil {
+		return 0, err
+	}
 	if l.DryRun {
 		l.Streams.Say("would run in %s: %s", b.container.Name, ui.Quote(command...))
 		return 0, nil
@@ -109,9 +125,9 @@ func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int
 	if err != nil {
 		return 0, err
 	}
-	c := client{run: run{folder: b.folder, id: disk.RandomName()}, container: b.container.Name, terminal: l.Streams.Interactive(), onBegin: b.unlock}
+	c := client{run: run{folder: b.folder, id: disk.RandomName(), program: command[0]}, container: b.container.Name, terminal: l.Streams.Interactive(), onBegin: b.unlock}
 	c.args = b.engine.ExecArgs(c.container, c.terminal, c.run.entry()...)
-	defer c.run.remove(".pid", ".status")
+	defer c.run.remove(".pid", ".stage", ".status")
 	defer c.run.clean()
 	// The variables are used only if the container has been restarted, and so forgotten its session's.
 	if err := c.run.post(l.order(order{command: command, env: config.Forward("", b.record.Forwarded...), preStart: preStart})); err != nil {
@@ -125,7 +141,7 @@ func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int
 		return 0, ui.Fail("cannot run a command in box %s: %s", b.record.Name, result.complaint).Hint("see `agentbox ls`")
 	}
 	if status, ended := c.run.status(); ended {
-		return status, nil
+		return b.explainEarlyEnd(c.run, status), nil
 	}
 	b.sendSignal(context.WithoutCancel(ctx), c.container, c.run, syscall.SIGTERM)
 	return max(result.status, ui.StatusFailure), nil

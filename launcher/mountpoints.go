@@ -20,11 +20,11 @@ import (
 func (b *box) furnish(plan Plan, host config.Host) error {
 	inbox := b.folder.Inbox()
 	errs := []error{
-		writeIfChanged(filepath.Join(inbox, emptyFile), nil),
-		writeIfChanged(filepath.Join(inbox, npmrcFile), []byte("registry="+host.NPMRegistry+"\n")),
+		disk.WriteIfChanged(filepath.Join(inbox, emptyFile), nil),
+		disk.WriteIfChanged(filepath.Join(inbox, npmrcFile), []byte("registry="+host.NPMRegistry+"\n")),
 	}
 	if zone, err := os.ReadFile(host.ZoneFile); err == nil {
-		errs = append(errs, writeIfChanged(filepath.Join(inbox, zoneFile), zone))
+		errs = append(errs, disk.WriteIfChanged(filepath.Join(inbox, zoneFile), zone))
 	}
 	for _, mount := range plan.Mounts {
 		if _, own := disk.Within(b.folder.Dir, mount.Source); own && !disk.Exists(mount.Source) {

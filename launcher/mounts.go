@@ -206,6 +206,9 @@ func (p *planner) block(text string) error {
 		return ui.Fail("--block-folder: %s is a link to %s", text, onHost).Hint("name the folder or file itself")
 	default:
 		p.cover(path.Join(parent.Target, relative), disk.IsDir(onHost))
+		if !disk.IsDir(onHost) && (p.InPlace || parent.Source != p.identity.Workspace) {
+			p.warn("--block-folder %s: saving that file on the host during the session can uncover it; a blocked folder is safer", text)
+		}
 	}
 	return nil
 }

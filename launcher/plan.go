@@ -39,6 +39,17 @@ type Plan struct {
 	interpreter string
 }
 
+// targets lists the mount points in the box's home, which is where they depend on the project's files.
+func (p Plan) targets() []string {
+	var targets []string
+	for _, mount := range p.Mounts {
+		if _, inHome := disk.Within(config.BoxHome, mount.Target); inHome {
+			targets = append(targets, mount.Target)
+		}
+	}
+	return targets
+}
+
 // planner holds what a plan is made from.
 type planner struct {
 	*inputs

@@ -30,7 +30,7 @@ func (s *launch) lookUp() (err error) {
 
 func (l *Launcher) newBuilder(engine *runtime.Engine, in *inputs) *image.Builder {
 	return &image.Builder{
-		Engine: engine, Dirs: l.Dirs, Host: in.host, Streams: l.Streams, Verbose: l.Verbose, BuiltIn: in.builtIn,
+		Engine: engine, Dirs: l.Dirs, Host: in.host, Streams: l.Streams, Verbose: l.Verbose, BuiltIn: in.builtIn, HomeFolders: in.homeFolders(),
 		User: engine.UserFor(runtime.User{UID: in.host.UID, GID: in.host.GID}),
 	}
 }
@@ -47,7 +47,10 @@ func (s *launch) plan() (Plan, error) {
 	if err != nil {
 		return plan, refusal{err}
 	}
-	return plan, nil
+	if s.live() {
+		return plan, nil
+	}
+	return plan, s.checkKeptMounts(plan)
 }
 
 func (s *launch) needsInstall() bool {
@@ -85,7 +88,7 @@ func (s *launch) prepare(ctx context.Context) (err error) {
 	if err := s.lookUp(); err != nil {
 		return refusal{err}
 	}
-	if cold := !s.image.Ready || s.needsInstall() || s.in.worktree != nil && !s.in.worktree.Exists; cold {
+	if cold := !s.image.Ready || s.in.Rebuild || s.needsInstall() || s.in.worktree != nil && !s.in.worktree.Exists; cold {
 		if _, err := s.plan(); err != nil { // refuse bad settings before the wait
 			return err
 		}
@@ -137,7 +140,7 @@ func (s *launch) prepareWorkspace(ctx context.Context) (err error) {
 	if !s.in.UseStash {
 		return nil
 	}
-	if s.carried, err = worktree.Carry(ctx, repo, *plan); s.carried != nil {
+	if s.carried, err = worktree.Carry(ctx, repo, *plan, s.in.uses()); s.carried != nil {
 		s.Streams.Say("moved the uncommitted changes to %s into the worktree", ui.Count(len(s.carried.Paths), "file"))
 		s.undo = append(s.undo, func() error {
 			s.Streams.Say("putting the uncommitted changes back")

@@ -32,6 +32,8 @@ type run struct {
 	id     string
 	// main is true for the container's main process.
 	main bool
+	// program is what it runs, if this process ordered it.
+	program string
 }
 
 // order is what a run is to do.
@@ -70,7 +72,7 @@ func (r run) post(o order) error {
 		r.id, session, ui.Quote(o.term), o.rows, o.columns, ui.Quote(o.interpreter), ui.Quote(o.command...))
 	// The id is new, so the box cannot have put a link in the way of the variables.
 	return errors.Join(
-		writeIfChanged(filepath.Join(r.folder.Inbox(), "entry.sh"), entryScript),
+		disk.WriteIfChanged(filepath.Join(r.folder.Inbox(), "entry.sh"), entryScript),
 		disk.Write(filepath.Join(r.folder.Outbox(), r.id+".env"), []byte(handover(o.env, o.preStart)), 0o600),
 		disk.Write(r.orderFile(), []byte(text), 0o600))
 }
@@ -84,13 +86,6 @@ func handover(env []config.Variable, preStart string) string {
 	return script.String() + "agentbox_pre_start=" + ui.Quote(preStart) + "\n"
 }
 
-func writeIfChanged(path string, content []byte) error {
-	if existing, err := os.ReadFile(path); err == nil && string(existing) == string(content) {
-		return nil
-	}
-	return disk.Write(path, content, 0o600)
-}
-
 // withdraw makes a run that has not begun end at once.
 func (r run) withdraw() { _ = disk.Write(r.orderFile(), []byte("exit 130\n"), 0o600) }
 
@@ -101,6 +96,18 @@ func (r run) pid() (pid int, begun bool) {
 }
 
 func (r run) begun() bool { return disk.Exists(filepath.Join(r.folder.Outbox(), r.id+".pid")) }
+
+// How far the start of a run has come.
+const (
+	stagePreStart = "pre_start"
+	stageMissing  = "missing"
+	stageRunning  = "running"
+)
+
+func (r run) stage() string {
+	text, _ := disk.ReadUntrusted(r.folder.Outbox(), r.id+".stage", 16)
+	return strings.TrimSpace(string(text))
+}
 
 // status returns the command's exit status, once it has ended.
 func (r run) status() (status int, ended bool) {

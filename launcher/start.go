@@ -120,11 +120,8 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 
 // discardContainer removes the kept container that --rebuild replaces.
 func (s *launch) discardContainer(ctx context.Context) error {
-	if s.DryRun {
-		return nil
-	}
 	s.Streams.Say("removing the kept container %s", s.container.Name)
-	if err := s.engine.Remove(ctx, s.container.Name); err != nil {
+	if err := s.formerEngine.Remove(ctx, s.container.Name); err != nil {
 		return err
 	}
 	s.container = nil
@@ -143,7 +140,7 @@ func (s *launch) removeOwnContainer(ctx context.Context) {
 
 // post writes the order and the record, and returns the engine call that carries the order out.
 func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
-	c = client{run: run{folder: s.folder, id: disk.RandomName(), main: true}, container: plan.Name, terminal: plan.Terminal}
+	c = client{run: run{folder: s.folder, id: disk.RandomName(), main: true, program: plan.Command[0]}, container: plan.Name, terminal: plan.Terminal}
 	c.onBegin = func() { s.onBegin(context.WithoutCancel(ctx)) }
 	if s.reusing() {
 		if err := s.enterKept(ctx, &c); err != nil {
@@ -153,7 +150,7 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 		c.args = s.engine.RunArgs(plan.Spec, s.in.Detach)
 		s.record.Container = &state.Container{
 			Name: plan.Name, Image: plan.Image, Keep: plan.Keep, Terminal: plan.Terminal,
-			Install: s.install.Dir, Settings: s.in.containerSettings(),
+			Install: s.install.Dir, Settings: s.in.containerSettings(), Targets: plan.targets(),
 		}
 	}
 	s.record.Session = &state.Session{Run: c.run.id, Main: c.run.main, Settings: s.in.sessionSettings()}
@@ -182,8 +179,9 @@ func (s *launch) enterKept(ctx context.Context, c *client) error {
 		return refusal{ui.Fail("the kept container was made without a terminal, so a session in it cannot be detached").
 			Hint("leave out --detach, or add --rebuild to replace the container")}
 	}
-	// A running container still has the old folder of a worktree that was made again.
-	if remade := s.in.worktree != nil && !s.in.worktree.Exists; s.container.Running && (remade || s.in.Detach) {
+	// Only a start renews mounts: of a worktree that was made again, or over a blocked file that the host has replaced.
+	renew := s.in.worktree != nil && !s.in.worktree.Exists || len(s.in.Blocked) > 0
+	if s.container.Running && (renew || s.in.Detach) {
 		if err := s.engine.Stop(ctx, c.container, stopGrace); err != nil {
 			return err
 		}
@@ -235,5 +233,11 @@ func (s *launch) startDetached(ctx context.Context, c client) (outcome, error) {
 	}
 	c.run.remove(".env")
 	c.onBegin()
+	// Long enough to report a start that fails, without waiting for a slow pre_start.sh.
+	for deadline := time.Now().Add(3 * time.Second); c.run.stage() != stageRunning && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if _, ended := c.run.status(); ended {
+			break
+		}
+	}
 	return outcome{begun: true, left: true}, nil
 }

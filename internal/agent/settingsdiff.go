@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +19,8 @@ import (
 type leaf struct {
 	path  []string
 	value string
+	// afterSecretFlag is true for the list item after one like "--api-key".
+	afterSecretFlag bool
 }
 
 // diffSettings lists the watched values that differ between two versions of a JSON or TOML file.
@@ -41,17 +44,25 @@ func onlyIn(sign string, these, others map[string]leaf) []string {
 	return lines
 }
 
-// String hides the values that tend to be credentials.
+// String hides what tends to be a credential: by its key, its flag, or its place in a URL.
 func (l leaf) String() string {
 	name := strings.Join(l.path, ".")
-	for _, key := range l.path {
-		key = strings.ToLower(key)
-		if key == "env" || key == "environment" || slices.ContainsFunc([]string{"headers", "token", "secret", "password", "key"},
-			func(word string) bool { return strings.HasSuffix(key, word) }) {
-			return name + " = (hidden)"
-		}
+	if l.afterSecretFlag || slices.ContainsFunc(l.path, namesSecret) {
+		return name + " = (hidden)"
 	}
-	return name + " = " + l.value
+	inText := regexp.MustCompile(`(?i)(://[^/@\s:]*:)[^/@\s]+|((?:token|secret|password|key|auth)\w*[= ]|bearer )[^\s&"]+`)
+	return name + " = " + inText.ReplaceAllStringFunc(l.value, func(match string) string {
+		if strings.HasPrefix(match, "://") && !strings.Contains(l.value, match+"@") {
+			return match // a port
+		}
+		return inText.ReplaceAllString(match, "$1$2(hidden)")
+	})
+}
+
+func namesSecret(key string) bool {
+	key = strings.ToLower(key)
+	return key == "env" || key == "environment" || slices.ContainsFunc([]string{"headers", "token", "secret", "password", "key"},
+		func(word string) bool { return strings.HasSuffix(key, word) })
 }
 
 // leaves flattens a file, whose shape is the agent's to choose.
@@ -87,13 +98,18 @@ func flatten(node any, path []string, visit func(leaf)) {
 			flatten(child, append(slices.Clip(path), key), visit)
 		}
 	case []any:
+		previous := ""
 		for i, child := range node {
-			flatten(child, append(slices.Clip(path), strconv.Itoa(i)), visit)
+			flatten(child, append(slices.Clip(path), strconv.Itoa(i)), func(item leaf) {
+				item.afterSecretFlag = item.afterSecretFlag || strings.HasPrefix(previous, "-") && namesSecret(previous)
+				visit(item)
+			})
+			previous, _ = child.(string)
 		}
 	case string:
-		visit(leaf{path, strconv.Quote(node)})
+		visit(leaf{path: path, value: strconv.Quote(node)})
 	default:
-		visit(leaf{path, fmt.Sprint(node)})
+		visit(leaf{path: path, value: fmt.Sprint(node)})
 	}
 }
 

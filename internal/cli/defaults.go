@@ -10,6 +10,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"agentbox/internal/agent"
+	"agentbox/internal/config"
 	"agentbox/internal/textfile"
 	"agentbox/internal/ui"
 )
@@ -114,10 +115,15 @@ func check(assignments []assignment) error {
 		if err := a.flag.Mapper.Decode(&kong.DecodeContext{Value: a.flag.Value, Scan: scanner}, reflect.New(a.flag.Target.Type()).Elem()); err != nil {
 			return ui.Usage("--%s: %w", a.flag.Name, err).Hint("see `agentbox help`")
 		}
-		if a.flag.Name == "agent" {
-			if _, err := agent.Lookup(a.value); err != nil {
-				return err
-			}
+		var err error
+		switch a.flag.Name {
+		case "agent":
+			_, err = agent.Lookup(a.value)
+		case "env":
+			_, _, err = config.ParseVariable(a.value, "--env")
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

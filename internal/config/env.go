@@ -30,7 +30,8 @@ func Forward(origin string, names ...string) []Variable {
 func ParseVariable(text, origin string) (variable Variable, set bool, err error) {
 	name, value, set := strings.Cut(text, "=")
 	if !isVariableName(name) {
-		return Variable{}, false, ui.Usage("%s: %q is not a variable name", origin, name).
+		// The text is left out of the message: it may be a name and a secret without their "=".
+		return Variable{}, false, ui.Usage("%s does not start with a variable's name", origin).
 			Hint("write NAME or NAME=VALUE, with letters, digits and _ in the name")
 	}
 	if !set {

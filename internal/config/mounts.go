@@ -24,6 +24,8 @@ type Mount struct {
 	// Options are for the engine alone.
 	Options []string
 	Origin  string
+	// Relative is true if Source was written from the current folder.
+	Relative bool
 }
 
 const mountForm = "write HOST:CONTAINER[:OPTIONS], such as ./data:/data:ro"
@@ -36,15 +38,15 @@ var engineMountOptions = []string{
 // ParseMount reads HOST:CONTAINER[:OPTIONS]. A relative host path starts at cwd.
 func (d Dirs) ParseMount(text, cwd, origin string) (Mount, error) {
 	// Split before expanding, so that a colon in a variable's value stays part of the path.
-	fields := strings.Split(text, ":")
+	fields := strings.Split(unquote(text), ":")
 	for i := range fields {
-		fields[i] = strings.TrimSpace(fields[i])
+		fields[i] = unquote(strings.TrimSpace(fields[i]))
 	}
 	if len(fields) < 2 || len(fields) > 3 || fields[0] == "" || fields[1] == "" {
 		return Mount{}, ui.Usage("%s: %q is not a mount", origin, text).Hint(mountForm)
 	}
 	mount := Mount{Source: d.Expand(fields[0], d.Home), Target: d.Expand(fields[1], BoxHome), Origin: origin}
-	if !filepath.IsAbs(mount.Source) {
+	if mount.Relative = !filepath.IsAbs(mount.Source); mount.Relative {
 		mount.Source = filepath.Join(cwd, mount.Source)
 	}
 	if strings.HasPrefix(mount.Target, "./") {
@@ -62,6 +64,14 @@ func (d Dirs) ParseMount(text, cwd, origin string) (Mount, error) {
 		return mount, mount.setOptions(fields[2])
 	}
 	return mount, nil
+}
+
+// unquote drops the quotes that people put around a path out of habit.
+func unquote(text string) string {
+	if len(text) > 1 && strings.ContainsAny(text[:1], `"'`) && strings.Index(text[1:], text[:1]) == len(text)-2 {
+		return text[1 : len(text)-1]
+	}
+	return text
 }
 
 func (m *Mount) setOptions(list string) error {
@@ -92,6 +102,7 @@ func (d Dirs) Expand(text, tilde string) string {
 	}
 	return tilde + strings.NewReplacer(
 		"${CONTAINER_HOME}", BoxHome, "${CONTAINER_WORKDIR}", BoxWorkdir, "${HOME}", d.Home, "${AGENT_DIR}", d.Settings,
+		"$CONTAINER_HOME/", BoxHome+"/", "$CONTAINER_WORKDIR/", BoxWorkdir+"/", "$HOME/", d.Home+"/", "$AGENT_DIR/", d.Settings+"/",
 	).Replace(rest)
 }
 

@@ -37,6 +37,47 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	return err
 }
 
+// WriteIfChanged is Write for a private file that is mostly the same as last time.
+func WriteIfChanged(path string, data []byte) error {
+	if existing, err := os.ReadFile(path); err == nil && string(existing) == string(data) {
+		return nil
+	}
+	return Write(path, data, 0o600)
+}
+
+// Copy copies a regular file with its mode and time.
+func Copy(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	info, err := source.Stat()
+	if err != nil {
+		return err
+	}
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Chmod(info.Mode().Perm()), target.Close(), os.Chtimes(to, info.ModTime(), info.ModTime()))
+}
+
+// MoveAside moves path into a folder, under a new name that ends in label, and returns its new place.
+// It tries each of dirs, since a rename cannot leave the file system.
+func MoveAside(path string, dirs []string, label string) (place string, err error) {
+	name := time.Now().Format("2006-01-02T150405") + "-" + RandomName()[:4] + "-" + label
+	for _, dir := range dirs {
+		if place, err = filepath.Join(dir, name), os.MkdirAll(dir, 0o700); err == nil {
+			if err = os.Rename(path, place); err == nil {
+				break
+			}
+		}
+	}
+	return place, err
+}
+
 // WriteJSON is Write for a value.
 func WriteJSON[T any](path string, value T) error {
 	data, err := json.MarshalIndent(value, "", "  ")

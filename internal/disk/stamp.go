@@ -4,13 +4,18 @@ import (
 	"fmt"
 	"io/fs"
 	"syscall"
+	"time"
 )
 
-// Stamp changes whenever the file does. It uses the inode's change time, which a writer cannot set back.
-func Stamp(info fs.FileInfo) string {
-	changed := info.ModTime().UnixNano()
+// Changed returns when the file's inode last changed, which a writer cannot set back.
+func Changed(info fs.FileInfo) time.Time {
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		changed = changeTime(stat)
+		return time.Unix(0, changeTime(stat))
 	}
-	return fmt.Sprint(info.Size(), changed, uint32(info.Mode()))
+	return info.ModTime()
+}
+
+// Stamp changes whenever the file does.
+func Stamp(info fs.FileInfo) string {
+	return fmt.Sprint(info.Size(), Changed(info).UnixNano(), uint32(info.Mode()))
 }

@@ -22,8 +22,10 @@ type Git struct {
 
 // In returns a Git that works in dir.
 func In(runner proc.Runner, dir string) Git {
-	return Git{runner: runner, dir: dir, options: []string{"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}}
+	return Git{runner: runner, dir: dir, options: noHooks}
 }
+
+var noHooks = []string{"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
 
 // With adds options that go before the subcommand.
 func (g Git) With(options ...string) Git {
@@ -107,25 +109,40 @@ func (g Git) Refs(ctx context.Context, patterns ...string) ([]Ref, error) {
 	return refs, err
 }
 
-// WithoutFilters turns off the configured clean and smudge filters, which a .gitattributes file
-// that a box wrote could otherwise choose to run.
-func (g Git) WithoutFilters(ctx context.Context) (Git, error) {
-	keys, err := g.Fields(ctx, "config", "--null", "--name-only", "--get-regexp", `^filter\..*\.(clean|smudge|process|required)$`)
-	if err != nil && !proc.Exited(err, 1) {
-		return g, err
+// Lines runs a subcommand with a list on its standard input, and returns the lines that it prints.
+func (g Git) Lines(ctx context.Context, input []string, args ...string) ([]string, error) {
+	var in, out strings.Builder
+	for _, line := range input {
+		in.WriteString(line + "\n")
 	}
-	for _, key := range keys {
-		g = g.With("-c", key+"=")
-	}
-	return g, nil
+	err := g.Pipe(ctx, strings.NewReader(in.String()), &out, args...)
+	return strings.FieldsFunc(out.String(), func(r rune) bool { return r == '\n' }), err
 }
 
-// Changed lists the paths that differ from HEAD, untracked files included. It does not look into submodules.
-func (g Git) Changed(ctx context.Context) ([]string, error) {
-	entries, err := g.With("--no-optional-locks").Fields(ctx,
-		"status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
+// Feed runs a subcommand with a list of NUL-ended records on its standard input.
+func (g Git) Feed(ctx context.Context, records []string, args ...string) error {
+	if len(records) == 0 {
+		return nil
+	}
+	return g.Pipe(ctx, strings.NewReader(strings.Join(records, "\x00")+"\x00"), nil, args...)
+}
+
+// IsAncestor reports whether commit is descendant or lies in its history.
+func (g Git) IsAncestor(ctx context.Context, commit, descendant string) bool {
+	return commit != "" && descendant != "" && (commit == descendant || g.Run(ctx, "merge-base", "--is-ancestor", commit, descendant) == nil)
+}
+
+// Changed lists the paths that differ from HEAD, untracked files included. An untracked repository
+// is listed as its folder, with a final slash. It runs nothing in a submodule, which is listed
+// only if submodules is set and it is at another commit.
+func (g Git) Changed(ctx context.Context, submodules bool) ([]string, error) {
+	ignore := "--ignore-submodules=all"
+	if submodules {
+		ignore = "--ignore-submodules=dirty"
+	}
+	entries, err := g.Fields(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", ignore)
 	for i, entry := range entries {
 		entries[i] = entry[len("XY "):]
 	}
-	return entries, err
+	return slices.Compact(slices.Sorted(slices.Values(entries))), err
 }

@@ -82,6 +82,14 @@ func absolute(base, path string) string {
 	return filepath.Join(base, path)
 }
 
+// GitDirOf returns the git dir of one of the repository's checkouts.
+func (r *Repo) GitDirOf(checkout string) string {
+	if admin := r.AdminDir(checkout); admin != "" {
+		return admin
+	}
+	return r.CommonDir
+}
+
 // At returns a Git that runs in another folder.
 func (r *Repo) At(dir string) Git { return In(r.runner, dir) }
 
@@ -107,8 +115,8 @@ func (r *Repo) AdminDir(path string) string {
 }
 
 // CheckedOutAt returns the worktree that has a branch checked out, or "".
-func (r *Repo) CheckedOutAt(ctx context.Context, branch string) (string, error) {
-	out, err := r.Output(ctx, "worktree", "list", "--porcelain")
+func (g Git) CheckedOutAt(ctx context.Context, branch string) (string, error) {
+	out, err := g.Output(ctx, "worktree", "list", "--porcelain")
 	var path string
 	for line := range strings.SplitSeq(out, "\n") {
 		if listed, ok := strings.CutPrefix(line, "worktree "); ok {

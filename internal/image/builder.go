@@ -28,6 +28,8 @@ type Builder struct {
 	Verbose bool
 	// BuiltIn is where Node, git and bash come from for images that lack them.
 	BuiltIn Source
+	// HomeFolders are to exist below the box's home, beside the usual ones.
+	HomeFolders []string
 }
 
 // Image is a source under the layer.
@@ -64,7 +66,7 @@ func (b *Builder) Lookup(source Source) (Image, error) {
 		return Image{}, ui.Fail("cannot read the build context of %s: %w", source.Name(), err).Hint("list what the build does not need in .dockerignore")
 	}
 	image := Image{source: source, sourceKey: disk.HashName(key, b.User.String())}
-	image.Tag = "localhost/agentbox:" + disk.HashName(image.sourceKey, layerKey(), string(b.Host.ExtraCAs))
+	image.Tag = "localhost/agentbox:" + disk.HashName(image.sourceKey, layerKey(), string(b.Host.ExtraCAs), b.homeFolders())
 	if source.Ref != "" {
 		image.stamp = b.Engine.ImageStamp(source.Ref)
 	}

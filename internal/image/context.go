@@ -2,7 +2,6 @@ package image
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -119,22 +118,8 @@ func (s Source) stageContext(dir string) error {
 			target, err := os.Readlink(from)
 			return errors.Join(err, os.Symlink(target, to))
 		case info.Mode().IsRegular():
-			return copyFile(from, to, info)
+			return disk.Copy(from, to)
 		}
 		return nil
 	})
-}
-
-func copyFile(from, to string, info fs.FileInfo) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	target, err := os.Create(to)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Chmod(info.Mode().Perm()), target.Close(), os.Chtimes(to, info.ModTime(), info.ModTime()))
 }

@@ -37,6 +37,12 @@ var (
 
 func layerKey() string { return disk.HashName(layerRevision, probeScript, layerScript, toolsScript) }
 
+// homeFolders lists them one per line.
+func (b *Builder) homeFolders() string {
+	usual := strings.Fields(". app .agents .cache .config .local .local/bin .local/share .local/state .npm-global")
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(append(usual, b.HomeFolders...)))), "\n") + "\n"
+}
+
 // survey is what probe.sh found in a source image.
 type survey struct {
 	path string
@@ -104,7 +110,7 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 			Origin: image.source.Name(), text: b.layerDockerfile(from, tools, found),
 			Args: []string{"AGENTBOX_PATH=" + boxPath(found)},
 		},
-		files: []file{{"setup/layer.sh", layerScript}, {"setup/extra-ca.crt", string(b.Host.ExtraCAs)}},
+		files: []file{{"setup/layer.sh", layerScript}, {"setup/extra-ca.crt", string(b.Host.ExtraCAs)}, {"setup/home-folders", b.homeFolders()}},
 	}, step)
 	step.Done()
 	return facts, explain(ctx, err, step, "cannot add agentbox's layer to "+image.source.Name(), "-v shows the whole build")

@@ -36,7 +36,7 @@ done </etc/group
 [ -n "$found" ] || echo "$group_name:x:$gid:" >>/etc/group
 
 # The engine would make a mount's missing parents as root.
-for dir in app .agents .cache .config .local/bin .local/share .local/state .npm-global; do mkdir -p $home/$dir; done
+while IFS= read -r dir; do mkdir -p "$home/$dir"; done <$layer/home-folders
 [ -e $home/.bashrc ] || [ ! -e /etc/skel/.bashrc ] || cat /etc/skel/.bashrc >$home/.bashrc
 chown -R "$uid:$gid" $home
 

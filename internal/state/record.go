@@ -37,6 +37,8 @@ type Record struct {
 	Container *Container `json:"container,omitempty"`
 	// Session is nil once the last session's end has been dealt with.
 	Session *Session `json:"session,omitempty"`
+	// ExitStatus is that of the last session, if it is known.
+	ExitStatus *int `json:"exit_status,omitempty"`
 	// Forwarded names the host variables of the last session.
 	Forwarded []string `json:"forwarded,omitempty"`
 	// Mountpoints were made in the workspace for mounts, and go when the container does.
@@ -52,6 +54,8 @@ type Container struct {
 	// Install is the agent installation that it mounts.
 	Install  string    `json:"install,omitempty"`
 	Settings []Setting `json:"settings"`
+	// Targets are its mount points in the home folder.
+	Targets []string `json:"targets"`
 }
 
 // Session is one run of the box's agent.

@@ -3,7 +3,9 @@ package worktree
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +27,8 @@ type Carried struct {
 
 // Carry moves the current checkout's uncommitted changes, untracked files too, into the worktree.
 // It returns nil if there are none. On failure the changes are back where they were.
-func Carry(ctx context.Context, repo *git.Repo, plan Plan) (*Carried, error) {
+// Needed are host paths that the launch itself uses.
+func Carry(ctx context.Context, repo *git.Repo, plan Plan, needed []string) (*Carried, error) {
 	if repo.Checkout == "" || repo.Checkout == plan.Path {
 		return nil, nil
 	}
@@ -33,16 +36,21 @@ func Carry(ctx context.Context, repo *git.Repo, plan Plan) (*Carried, error) {
 		from: repo.At(repo.Checkout), toPath: plan.Path,
 		to: repo.At(plan.Path).With("--git-dir="+repo.AdminDir(plan.Path), "--work-tree="+plan.Path),
 	}
-	changed, err := carried.from.Changed(ctx)
+	changed, err := carried.from.Changed(ctx, false)
 	// Git stashes no nested repository, which it lists as a folder.
 	carried.Paths = slices.DeleteFunc(changed, func(path string) bool { return strings.HasSuffix(path, "/") })
 	if err != nil || len(carried.Paths) == 0 {
 		return nil, err
 	}
 	if plan.Exists {
-		if carried.to, err = carried.to.WithoutFilters(ctx); err != nil {
+		config, err := carried.to.Config(ctx)
+		if err != nil {
 			return nil, err
 		}
+		carried.to = carried.to.Guarded(config)
+	}
+	if err := carried.checkSource(ctx, repo, needed); err != nil {
+		return nil, err
 	}
 	if err := carried.checkOverlap(ctx); err != nil {
 		return nil, err
@@ -53,16 +61,45 @@ func Carry(ctx context.Context, repo *git.Repo, plan Plan) (*Carried, error) {
 		return nil, err
 	}
 	if err := apply(ctx, carried.to, carried.stash); err != nil {
-		problem := ui.Fail("the uncommitted changes do not apply to branch %s: %w", plan.Branch, err).
+		if err := carried.Undo(ctx); err != nil {
+			return nil, err
+		}
+		return nil, ui.Fail("the uncommitted changes do not apply to branch %s: %w", plan.Branch, err).
 			Hint("they are back where they were; commit them, or start a new branch from here")
-		return nil, errors.Join(problem, carried.Undo(ctx))
 	}
 	return carried, nil
 }
 
+// checkSource refuses what a stash cannot give back as it was, and what the launch cannot do without.
+func (c *Carried) checkSource(ctx context.Context, repo *git.Repo, needed []string) error {
+	const hint = "commit that first, or leave out --use-stash"
+	for _, marker := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"} {
+		if disk.Exists(filepath.Join(repo.GitDirOf(repo.Checkout), marker)) {
+			return ui.Fail("--use-stash would cancel the merge, rebase or pick in progress (%s)", marker).Hint("finish that first, or leave out --use-stash")
+		}
+	}
+	deleted, err := c.from.Fields(ctx, "diff", "-z", "--name-only", "--no-renames", "--diff-filter=D", "HEAD")
+	if err != nil {
+		return err
+	}
+	for _, name := range deleted {
+		// Something else is in its place, or in that of a folder above it.
+		if _, err := os.Lstat(filepath.Join(repo.Checkout, name)); !errors.Is(err, fs.ErrNotExist) {
+			return ui.Fail("git cannot stash %s, which is both deleted and replaced", name).Hint(hint)
+		}
+	}
+	for _, path := range needed {
+		name, inside := disk.Within(repo.Checkout, disk.Real(path))
+		if inside && slices.ContainsFunc(c.Paths, func(moved string) bool { return moved == name || strings.HasPrefix(moved, name+"/") }) {
+			return ui.Fail("--use-stash would take away changes in %s, which this launch mounts or builds from", name).Hint(hint)
+		}
+	}
+	return nil
+}
+
 // checkOverlap makes Undo exact: each carried path is at HEAD, or absent, in the worktree.
 func (c *Carried) checkOverlap(ctx context.Context) error {
-	differing, err := c.to.Changed(ctx)
+	differing, err := c.to.Changed(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -106,7 +143,7 @@ func (c *Carried) push(ctx context.Context, message string) error {
 // apply keeps what was staged where git can. It refuses --index before changing anything if the
 // staged part does not apply.
 func apply(ctx context.Context, to git.Git, stash string) error {
-	before, err := to.Changed(ctx)
+	before, err := to.Changed(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -115,7 +152,7 @@ func apply(ctx context.Context, to git.Git, stash string) error {
 		if err = to.Run(ctx, "stash", "apply", "--quiet", "--index", stash); err == nil {
 			return nil
 		}
-		if after, _ := to.Changed(ctx); len(after) > 0 {
+		if after, _ := to.Changed(ctx, false); len(after) > 0 {
 			return err
 		}
 	}
@@ -134,7 +171,7 @@ func (c *Carried) Finish(ctx context.Context) error {
 // Undo puts the changes back where they came from, and takes them out of the worktree.
 func (c *Carried) Undo(ctx context.Context) error {
 	if err := c.from.Run(ctx, "stash", "apply", "--quiet", "--index", c.stash); err != nil {
-		return ui.Fail("cannot put the uncommitted changes back: %w", err).Hint("they are safe: git stash apply %s", c.stash)
+		return ui.Fail("cannot put the uncommitted changes back: %w", err).Hint("they are safe in `git stash list`, as %s", c.stash)
 	}
 	return errors.Join(c.Finish(ctx), c.clearWorktree(ctx))
 }

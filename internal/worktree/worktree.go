@@ -62,6 +62,9 @@ func Resolve(ctx context.Context, repo *git.Repo, branch, from string) (Plan, er
 		case elsewhere == "" || elsewhere == plan.Path:
 		case repo.AdminDir(elsewhere) != "" && disk.Exists(filepath.Join(elsewhere, ".git")):
 			plan = Plan{Branch: branch, Path: elsewhere, Exists: true} // a worktree that the user made
+		case !disk.Exists(elsewhere):
+			return plan, ui.Fail("branch %s is checked out at %s, which is missing", branch, elsewhere).
+				Hint("if it is gone for good, run `git worktree remove %s`", ui.Quote(elsewhere))
 		default:
 			return plan, ui.Fail("branch %s is checked out at %s", branch, elsewhere).
 				Hint("name a new branch and add --from %s, or work in that folder with --no-git-worktree", ui.Quote(branch))
