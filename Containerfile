@@ -4,5 +4,5 @@ FROM docker.io/library/node:trixie-slim
 # patchelf lets that layer carry this image's Node and git into images that lack them.
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      ca-certificates curl git git-lfs jq less ncurses-term openssh-client patchelf procps ripgrep tzdata \
+      ca-certificates curl git git-lfs jq less nano ncurses-term openssh-client patchelf procps ripgrep tzdata \
  && rm -rf /var/lib/apt/lists/*

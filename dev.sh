@@ -117,7 +117,7 @@ set_up_one_engine() {
 }
 
 set_up_both_engines() {
-	need git git-lfs zsh fish docker-registry busybox:busybox-static ssh:openssh-client
+	need git git-lfs zsh fish docker-registry busybox:busybox-static pgrep:procps
 	install_podman
 	start_docker
 	if is_root; then

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/runtime"
@@ -19,6 +20,14 @@ type box struct {
 	// engine and container are set by look. Container is nil if the box has none.
 	engine    *runtime.Engine
 	container *runtime.Container
+	// git is set by openGit.
+	git *boxgit.Box
+	// stranded is true if commits have just failed to come home.
+	stranded bool
+	// summing is true if a summary will tell of the commits that come home.
+	summing bool
+	// skippedFilters are the user's git filters, which a merge does not run.
+	skippedFilters []string
 }
 
 // open locks a box and reads its record.
@@ -30,6 +39,7 @@ func (l *Launcher) open(ctx context.Context, id string) (*box, error) {
 // lock takes the box's lock, again if it was let go, and rereads the record.
 func (b *box) lock(ctx context.Context) (err error) {
 	b.unlock()
+	b.git = nil
 	if !b.DryRun {
 		unlock, err := b.folder.Lock(ctx, func() { b.Streams.Say("waiting for another agentbox that is changing this box") })
 		if err != nil {
@@ -50,7 +60,14 @@ func (b *box) close() { b.unlock() }
 // session that has ended unseen.
 func (b *box) look(ctx context.Context) (err error) {
 	b.container = nil
-	if b.record == nil || b.record.Container == nil {
+	if b.record == nil {
+		return nil
+	}
+	if b.record.Container == nil {
+		if _, err := b.openGit(); err != nil || b.DryRun {
+			return err
+		}
+		b.bringHome(ctx, "", true) // only if that failed last time
 		return nil
 	}
 	if proc.Installed(b.record.Engine) {
@@ -93,9 +110,11 @@ func isLive(folder state.Box, record *state.Record, container *runtime.Container
 }
 
 // settle deals with the end of the box's session, and of its container unless that remains. It can be repeated.
-func (b *box) settle(_ context.Context, containerRemains bool) error {
+func (b *box) settle(ctx context.Context, containerRemains bool) error {
+	ctx = context.WithoutCancel(ctx)
+	var last run
 	if session := b.record.Session; session != nil {
-		last := run{folder: b.folder, id: session.Run, main: session.Main}
+		last = run{folder: b.folder, id: session.Run, main: session.Main}
 		b.record.ExitStatus = nil
 		if status, ended := last.status(); ended {
 			b.record.ExitStatus = &status
@@ -103,11 +122,25 @@ func (b *box) settle(_ context.Context, containerRemains bool) error {
 		last.clean()
 		_ = os.Remove(b.folder.Path(resumeFile))
 		b.reportSettingsChanges()
+		// Before the commits: a gitlink among them would have the host's git enter a nested repository.
+		b.nameHazards(ctx, session.Began, last.endedAt())
 	}
+	if !containerRemains {
+		b.container = nil
+	}
+	if last.id != "" && b.record.Container.Keep && !containerRemains {
+		b.bringHome(ctx, last.id, false)
+		last.id = "" // a kept container may have made commits after that report
+	}
+	b.bringHome(ctx, last.id, !containerRemains)
 	b.record.Session = nil
 	if !containerRemains {
 		b.record.Container = nil
 		b.removeMountpoints()
+	}
+	if !b.summing && b.git != nil {
+		_, _ = b.git.Loose(ctx) // for ls
+		_ = b.git.Save()
 	}
 	return b.folder.Save(b.record)
 }

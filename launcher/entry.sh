@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC1090,SC2154
 # The first program of every run in a box. Its argument names a file in the inbox that says what
-# to run. It leaves its process id and the command's status in the outbox.
+# to run. It leaves its process id, the command's status and a report on git in the outbox.
 #
 # It is bash, not sh: the command must run in the background for signals to be passed on, and
 # dash and busybox leave SIGINT ignored there for good.
@@ -12,7 +12,7 @@ agentbox_idle() {
 	if [[ -t 0 ]]; then
 		stty -echo
 		read -r <&0 &
-		wait $! && stty echo && exec "$BASH" "$0" main
+		wait $! && stty echo && exec "$BASH" "$0" main woken
 	fi
 	while :; do
 		sleep 86400 &
@@ -100,21 +100,28 @@ agentbox_traps() {
 
 agentbox_main() {
 	[[ -e $agentbox_in/$1.sh ]] && . "$agentbox_in/$1.sh"
-	local files=$agentbox_out/$agentbox_run status
+	local files=$agentbox_out/$agentbox_run status=0
 	[[ -z $agentbox_run || -e $files.pid ]] && agentbox_idle
 
 	IFS= read -rd '' agentbox_handover <"$files.env"
 	: >"$files.env"
 	agentbox_traps
 	echo $$ >"$files.pid" || exit 125
-	(agentbox_start) <&0 &
-	agentbox_child=$!
-	exec 2>/dev/null
-	while agentbox_signalled=; wait $agentbox_child; status=$?; [[ -n $agentbox_signalled ]]; do :; done
+	. $agentbox_in/git.sh
+	if ((${#agentbox_command[@]})); then
+		[[ -z $agentbox_session ]] || agentbox_git_begin "$2"
+		(agentbox_start) <&0 &
+		agentbox_child=$!
+		exec 2>/dev/null
+		while agentbox_signalled=; wait $agentbox_child; status=$?; [[ -n $agentbox_signalled ]]; do :; done
+	fi
 
 	trap '' INT QUIT USR1 USR2 TERM HUP
+	# The container is about to end. Nothing in it may commit after the report.
+	[[ $$ != 1 || $1 != main ]] || kill -s KILL -1
+	agentbox_git_report
 	echo $status >"$files.status"
 	exit $status
 }
 
-agentbox_main "$1"
+agentbox_main "$1" "${2:-$1}"

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"syscall"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
+	"agentbox/runtime"
 )
 
 // stopGrace is how long an agent has to end by itself.
@@ -20,6 +22,9 @@ func (b *box) finish(ctx context.Context, c client, result outcome) (int, error)
 	status, ended := c.run.status()
 	if result.left && !ended {
 		b.sayRunning()
+		if !result.justBegun {
+			b.catchUp(ctx, "")
+		}
 		return result.status, nil
 	}
 	containerRemains := b.record.Container.Keep
@@ -57,15 +62,29 @@ func (b *box) finish(ctx context.Context, c client, result outcome) (int, error)
 	}
 	// Another agentbox may have seen the end first, and even started the next session.
 	if b.record != nil && b.record.Session != nil && b.record.Session.Run == c.run.id {
+		b.summing = true
 		if err := b.settle(ctx, containerRemains); err != nil {
 			return 0, err
 		}
 		if containerRemains {
 			b.leaveKept(ctx, c)
 		}
+		b.summarize(ctx)
+	} else {
+		b.sayWorkspace(identity)
 	}
-	b.sayWorkspace(identity)
 	return status, nil
+}
+
+// catchUp brings home the commits of a box whose container goes on. RunID may be empty.
+func (b *box) catchUp(ctx context.Context, runID string) {
+	record := b.record
+	if b.lock(ctx) == nil && b.record != nil && b.record.Container != nil {
+		b.container = &runtime.Container{Name: b.record.Container.Name, Running: true}
+		b.bringHome(ctx, runID, false)
+	}
+	b.record = cmp.Or(b.record, record)
+	b.unlock()
 }
 
 // explainEarlyEnd reports a run that ended before its command started, and returns the exit status.

@@ -42,6 +42,8 @@ type outcome struct {
 	begun bool
 	// left is true if the user went and the run goes on.
 	left bool
+	// justBegun is true if the user went at once, by --detach.
+	justBegun bool
 	// status is the client's exit status, or agentbox's own after left.
 	status int
 	// complaint is what the engine said, if that was not shown.

@@ -12,6 +12,7 @@ import (
 
 	"agentbox/devcontainer"
 	"agentbox/internal/agent"
+	"agentbox/internal/boxgit"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
@@ -30,6 +31,9 @@ type inputs struct {
 	// repo is nil outside a repository.
 	repo     *git.Repo
 	worktree *worktree.Plan
+	// places are the repositories in the workspace, and foreign the submodules that a box cannot have.
+	places   []boxgit.Place
+	foreign  []string
 	agent    agent.Agent
 	host     config.Host
 	builtIn  image.Source
@@ -126,14 +130,17 @@ func (in *inputs) resolveWorkspace(ctx context.Context) error {
 		if in.From != "" {
 			in.note("--from has no effect with --no-git-worktree")
 		}
-		return nil
+		return in.findRepositories(ctx)
 	}
 	plan, err := worktree.Resolve(ctx, in.repo, in.identity.Name, in.From)
 	if err == nil && plan.NewBranchAt == "" && in.From != "" {
 		in.note("branch %s exists, so --from has no effect", plan.Branch)
 	}
 	in.worktree, in.identity.Workspace = &plan, plan.Path
-	return err
+	if err != nil {
+		return err
+	}
+	return in.findRepositories(ctx)
 }
 
 func (l *Launcher) readMounts(in *inputs) error {

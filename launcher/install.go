@@ -53,12 +53,8 @@ func (l *Launcher) installsInUse() (dirs []string, known bool) {
 
 // runInstaller always uses the built-in image: all projects share the installation.
 func (s *launch) runInstaller(ctx context.Context, cache agent.Cache) (install agent.Install, err error) {
-	builtIn, err := s.builder.Lookup(s.in.builtIn)
+	builtIn, err := s.builder.EnsureBuiltIn(ctx)
 	if err != nil {
-		return install, err
-	}
-	builtIn.Ready = false // an install is slow enough to make sure
-	if builtIn, err = s.builder.Ensure(ctx, builtIn, false); err != nil {
 		return install, err
 	}
 	staged, err := cache.Stage()

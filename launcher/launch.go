@@ -23,6 +23,8 @@ type launch struct {
 	image   image.Image
 	install agent.Install
 	carried *worktree.Carried
+	// gitReplaced is true if a private git dir is new.
+	gitReplaced bool
 	// formerEngine has the kept container that --rebuild replaces.
 	formerEngine *runtime.Engine
 	// undo takes back, in reverse order, what a start that failed has done.

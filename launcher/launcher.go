@@ -5,6 +5,7 @@ import (
 	"context"
 	"syscall"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/proc"
@@ -42,6 +43,7 @@ type Request struct {
 
 	InPlace, UseStash bool
 	From              string
+	History           boxgit.History
 
 	Image, Devcontainer     string
 	NoDevcontainer, Rebuild bool
@@ -60,6 +62,15 @@ func (l *Launcher) store() state.Store { return state.Store{Dir: l.Dirs.State} }
 
 // stateLabel keeps apart the boxes of two state folders that share an engine.
 func (l *Launcher) stateLabel() string { return disk.HashName(disk.Real(l.Dirs.State)) }
+
+func (l *Launcher) tell(notes, warnings []string) {
+	for _, note := range notes {
+		l.Streams.Say("%s", note)
+	}
+	for _, warning := range warnings {
+		l.Streams.Warn("%s", warning)
+	}
+}
 
 // chooseEngine says so when it passes podman over.
 func (l *Launcher) chooseEngine(ctx context.Context, name string) (*runtime.Engine, error) {

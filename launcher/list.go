@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
 	"agentbox/internal/proc"
@@ -22,11 +23,17 @@ type Status struct {
 	Branch string `json:"branch"`
 	Agent  string `json:"agent"`
 	// State is running, detached, kept, ended, or unknown if its engine does not answer.
-	State     string    `json:"state"`
-	Engine    string    `json:"engine"`
-	Container string    `json:"container"`
-	Created   time.Time `json:"created"`
-	Started   time.Time `json:"started"`
+	State string `json:"state"`
+	// Ahead counts its commits that the branch which it started from lacks.
+	Ahead int `json:"ahead"`
+	// Dirty is whether it had uncommitted changes when last seen.
+	Dirty bool `json:"dirty"`
+	// ExitStatus is that of the last session, if known.
+	ExitStatus *int      `json:"exit_status"`
+	Engine     string    `json:"engine"`
+	Container  string    `json:"container"`
+	Created    time.Time `json:"created"`
+	Started    time.Time `json:"started"`
 }
 
 // List returns this project's boxes. With all, or outside any project, it returns every box.
@@ -55,9 +62,42 @@ func (l *Launcher) List(ctx context.Context, all bool) ([]Status, error) {
 			}
 			status.State, status.Container = l.stateOf(record, engines[record.Engine])
 		}
+		if status.State == "ended" && record.Session != nil {
+			record = l.settleIfReported(ctx, record)
+		}
+		status.ExitStatus = record.ExitStatus
+		if g, err := boxgit.Open(l.Runner, l.store().Box(record.ID), record.Workspace); err != nil {
+			l.Streams.Warn("%v", err)
+		} else {
+			status.Ahead, status.Dirty = g.Ahead(ctx), g.Dirty
+		}
 		statuses = append(statuses, status)
 	}
 	return statuses, nil
+}
+
+// settleIfReported deals with a session that has ended unseen, if that needs neither the engine nor
+// a wait for the box's lock. It returns the current record.
+func (l *Launcher) settleIfReported(ctx context.Context, record *state.Record) *state.Record {
+	session := record.Session.Run
+	if _, ended := (run{folder: l.store().Box(record.ID), id: session}).status(); !ended || l.DryRun {
+		return record
+	}
+	impatient, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+	defer cancel()
+	b, err := l.open(impatient, record.ID)
+	if err != nil {
+		return record
+	}
+	defer b.close()
+	if b.record == nil || b.record.Session == nil || b.record.Session.Run != session {
+		return record
+	}
+	l.Streams.Say("the session of box %s has ended", record.Name)
+	if err := b.settle(ctx, false); err != nil {
+		l.Streams.Warn("%v", err)
+	}
+	return b.record
 }
 
 type containerList struct {

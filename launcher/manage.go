@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"syscall"
+	"time"
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
@@ -127,8 +128,8 @@ func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int
 	}
 	c := client{run: run{folder: b.folder, id: disk.RandomName(), program: command[0]}, container: b.container.Name, terminal: l.Streams.Interactive(), onBegin: b.unlock}
 	c.args = b.engine.ExecArgs(c.container, c.terminal, c.run.entry()...)
-	defer c.run.remove(".pid", ".stage", ".status")
-	defer c.run.clean()
+	defer c.run.discard()
+	began, besideSession := time.Now(), b.live()
 	// The variables are used only if the container has been restarted, and so forgotten its session's.
 	if err := c.run.post(l.order(order{command: command, env: config.Forward("", b.record.Forwarded...), preStart: preStart})); err != nil {
 		return 0, err
@@ -140,11 +141,17 @@ func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int
 	if !result.begun {
 		return 0, ui.Fail("cannot run a command in box %s: %s", b.record.Name, result.complaint).Hint("see `agentbox ls`")
 	}
-	if status, ended := c.run.status(); ended {
-		return b.explainEarlyEnd(c.run, status), nil
+	ctx = context.WithoutCancel(ctx)
+	status, ended := c.run.status()
+	if !ended {
+		b.sendSignal(ctx, c.container, c.run, syscall.SIGTERM)
+		return max(result.status, ui.StatusFailure), nil
 	}
-	b.sendSignal(context.WithoutCancel(ctx), c.container, c.run, syscall.SIGTERM)
-	return max(result.status, ui.StatusFailure), nil
+	if !besideSession { // else that is done when the session ends
+		b.nameHazards(ctx, began, time.Now())
+	}
+	b.catchUp(ctx, c.run.id)
+	return b.explainEarlyEnd(c.run, status), nil
 }
 
 // Stop ends the sessions of the named boxes or, with all, of every box that List shows. Worktrees
@@ -188,10 +195,11 @@ func (b *box) stop(ctx context.Context) error {
 	if err := b.engine.Stop(ctx, b.container.Name, stopGrace); err != nil {
 		return ui.Fail("cannot stop box %s: %w", b.record.Name, err)
 	}
+	b.Streams.Say("stopped box %s", b.record.Name)
+	b.summing = true
 	if err := b.look(ctx); err != nil {
 		return err
 	}
-	b.Streams.Say("stopped box %s", b.record.Name)
-	b.sayWorkspace(b.record.Identity)
+	b.summarize(ctx)
 	return nil
 }

@@ -12,7 +12,6 @@ import (
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/ui"
-	"agentbox/internal/worktree"
 	"agentbox/runtime"
 )
 
@@ -74,6 +73,7 @@ func (p *planner) planMounts() error {
 			return err
 		}
 	}
+	p.mountGit()
 	slices.SortStableFunc(p.plan.Mounts, func(a, b runtime.Mount) int { return strings.Count(a.Target, "/") - strings.Count(b.Target, "/") })
 	return nil
 }
@@ -128,21 +128,6 @@ func vacant(path string) bool {
 	}
 	entries, err := os.ReadDir(path)
 	return err == nil && len(entries) == 0
-}
-
-// hideRepository covers .git, and the git dir and other boxes' worktrees where they lie in the workspace.
-func (p *planner) hideRepository() {
-	if p.repo == nil {
-		return
-	}
-	if pointer := filepath.Join(p.identity.Workspace, ".git"); !p.InPlace || disk.Exists(pointer) {
-		p.cover(path.Join(config.BoxWorkdir, ".git"), disk.IsDir(pointer))
-	}
-	for _, dir := range []string{p.repo.CommonDir, worktree.Path(p.repo, "")} {
-		if relative, inside := disk.Within(p.identity.Workspace, dir); inside && relative != "." {
-			p.cover(path.Join(config.BoxWorkdir, relative), true)
-		}
-	}
 }
 
 // cover puts an empty, read-only file or folder over target.
@@ -202,10 +187,16 @@ func (p *planner) block(text string) error {
 	switch {
 	case !disk.Exists(onHost):
 		p.warn("--block-folder %s: the box has no such path, so nothing is hidden", text)
+		if name, inProject := disk.Within(config.BoxWorkdir, target); inProject {
+			p.plan.hidden = append(p.plan.hidden, name) // git may still have it
+		}
 	case !inside || relative == "." && parent.Target == config.BoxWorkdir:
 		return ui.Fail("--block-folder: %s is a link to %s", text, onHost).Hint("name the folder or file itself")
 	default:
 		p.cover(path.Join(parent.Target, relative), disk.IsDir(onHost))
+		if name, inProject := disk.Within(config.BoxWorkdir, path.Join(parent.Target, relative)); inProject {
+			p.plan.hidden = append(p.plan.hidden, name)
+		}
 		if !disk.IsDir(onHost) && (p.InPlace || parent.Source != p.identity.Workspace) {
 			p.warn("--block-folder %s: saving that file on the host during the session can uncover it; a blocked folder is safer", text)
 		}

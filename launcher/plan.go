@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"agentbox/internal/agent"
+	"agentbox/internal/boxgit"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/image"
@@ -26,6 +27,7 @@ type Plan struct {
 	runtime.Spec
 	ImageSource image.Source      `json:"image_source"`
 	Worktree    *worktree.Plan    `json:"worktree,omitempty"`
+	History     boxgit.History    `json:"history"`
 	Command     []string          `json:"command"`
 	Env         []config.Variable `json:"env"`
 	// Steps say in words what has to be done.
@@ -37,6 +39,8 @@ type Plan struct {
 	EngineCommand []string `json:"engine_command"`
 
 	interpreter string
+	// hidden are the blocked paths within the project.
+	hidden []string
 }
 
 // targets lists the mount points in the box's home, which is where they depend on the project's files.
@@ -78,7 +82,7 @@ func (p *planner) warn(format string, args ...any) {
 // makePlan is the one function that turns settings into a plan. It changes nothing.
 func makePlan(p planner) (Plan, error) {
 	p.plan = Plan{
-		Box: p.identity, Engine: p.engine.Name, Agent: p.agent.Name, ImageSource: p.source, Worktree: p.worktree,
+		Box: p.identity, Engine: p.engine.Name, Agent: p.agent.Name, ImageSource: p.source, Worktree: p.worktree, History: p.History,
 		Env: append([]config.Variable{}, p.env...), Notes: append([]string{}, p.notes...), Warnings: []string{},
 		Spec: runtime.Spec{
 			Name: containerName(p.identity), Image: p.image.Tag, User: p.user, Network: "host", Workdir: config.BoxWorkdir,

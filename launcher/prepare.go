@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"agentbox/internal/agent"
+	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/image"
 	"agentbox/internal/ui"
@@ -31,6 +32,7 @@ func (s *launch) lookUp() (err error) {
 func (l *Launcher) newBuilder(engine *runtime.Engine, in *inputs) *image.Builder {
 	return &image.Builder{
 		Engine: engine, Dirs: l.Dirs, Host: in.host, Streams: l.Streams, Verbose: l.Verbose, BuiltIn: in.builtIn, HomeFolders: in.homeFolders(),
+		LFS:  in.repo != nil && boxgit.UsesLFS(in.repo.CommonDir),
 		User: engine.UserFor(runtime.User{UID: in.host.UID, GID: in.host.GID}),
 	}
 }
@@ -131,11 +133,20 @@ func (s *launch) prepareWorkspace(ctx context.Context) (err error) {
 	}
 	defer release()
 	if !plan.Exists {
+		if plan.Untrusted = s.startsFromBoxWork(ctx, *plan); plan.Untrusted {
+			s.Streams.Warn("this branch has a box's unmerged commits, so your git filters are not run on its files")
+		}
 		undo, err := worktree.Create(ctx, repo, *plan)
 		if err != nil {
 			return err
 		}
 		s.undo = append(s.undo, undo)
+		if err := s.fillWorktree(ctx, *plan); err != nil {
+			return err
+		}
+		if err := s.in.findRepositories(ctx); err != nil {
+			return err
+		}
 	}
 	if !s.in.UseStash {
 		return nil

@@ -8,7 +8,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/image"
@@ -38,6 +40,7 @@ type run struct {
 
 // order is what a run is to do.
 type order struct {
+	// command is empty for a run that only reports on git.
 	command []string
 	// interpreter runs the command, if the image has it.
 	interpreter string
@@ -73,6 +76,7 @@ func (r run) post(o order) error {
 	// The id is new, so the box cannot have put a link in the way of the variables.
 	return errors.Join(
 		disk.WriteIfChanged(filepath.Join(r.folder.Inbox(), "entry.sh"), entryScript),
+		disk.WriteIfChanged(filepath.Join(r.folder.Inbox(), "git.sh"), boxgit.Script),
 		disk.Write(filepath.Join(r.folder.Outbox(), r.id+".env"), []byte(handover(o.env, o.preStart)), 0o600),
 		disk.Write(r.orderFile(), []byte(text), 0o600))
 }
@@ -115,6 +119,15 @@ func (r run) status() (status int, ended bool) {
 	return status & 0xff, ended
 }
 
+// endedAt is zero for a run that has not ended, or was killed.
+func (r run) endedAt() time.Time {
+	info, err := os.Lstat(filepath.Join(r.folder.Outbox(), r.id+".status"))
+	if err != nil {
+		return time.Time{}
+	}
+	return disk.Changed(info)
+}
+
 func (r run) number(suffix string) (int, bool) {
 	text, _ := disk.ReadUntrusted(r.folder.Outbox(), r.id+suffix, 16)
 	number, err := strconv.Atoi(strings.TrimSpace(string(text)))
@@ -131,4 +144,10 @@ func (r run) remove(suffixes ...string) {
 func (r run) clean() {
 	_ = os.Remove(r.orderFile())
 	r.remove(".env")
+}
+
+// discard removes all files of a run that nobody else follows.
+func (r run) discard() {
+	r.clean()
+	r.remove(".pid", ".stage", ".status")
 }

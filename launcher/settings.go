@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
@@ -23,6 +24,7 @@ func (in *inputs) containerSettings() []state.Setting {
 		state.Setting{Name: "image", Value: in.source.Name()},
 		state.Setting{Name: "mounts", Value: sorted(mounts)},
 		state.Setting{Name: "--block-folder", Value: sorted(in.Blocked)},
+		state.Setting{Name: "--history none", Value: onOff(in.History == boxgit.NoGit)},
 		state.Setting{Name: "--privileged", Value: onOff(in.Privileged)},
 		state.Setting{Name: "--mount-docker-socket", Value: onOff(in.DockerSocket)},
 		state.Setting{Name: "--memory", Value: amount(float64(in.Memory>>20), "m")},
@@ -33,6 +35,10 @@ func (in *inputs) containerSettings() []state.Setting {
 
 // sessionSettings are the choices that cannot change while the agent runs.
 func (in *inputs) sessionSettings() []state.Setting {
+	var history string
+	if in.History > 0 {
+		history = in.History.String()
+	}
 	var env []string
 	for _, text := range in.Env {
 		name, value, literal := strings.Cut(text, "=")
@@ -46,6 +52,7 @@ func (in *inputs) sessionSettings() []state.Setting {
 		state.Setting{Name: "arguments", Value: ui.Quote(in.Args...)},
 		state.Setting{Name: "--no-autostart", Value: onOff(in.NoAutostart)},
 		state.Setting{Name: "--dangerously-skip-permissions", Value: onOff(in.SkipPermissions)},
+		state.Setting{Name: "--history", Value: history},
 		state.Setting{Name: "--env", Value: sorted(env)},
 	)
 }

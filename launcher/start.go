@@ -59,12 +59,7 @@ func (s *launch) start(ctx context.Context) (int, error) {
 }
 
 func (s *launch) announce(plan Plan) {
-	for _, note := range plan.Notes {
-		s.Streams.Say("%s", note)
-	}
-	for _, warning := range plan.Warnings {
-		s.Streams.Warn("%s", warning)
-	}
+	s.tell(plan.Notes, plan.Warnings)
 	if s.reusing() && s.record.Container.Image != plan.Image {
 		s.Streams.Say("the image has changed since this container was kept; --rebuild replaces the container")
 	}
@@ -89,7 +84,9 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 			s.removeMountpoints()
 		}
 		if s.record = &before; fresh {
-			s.record = nil
+			if s.record = nil; s.git != nil {
+				s.git.Unpin(lasting)
+			}
 			return disk.RemoveAll(s.folder.Dir)
 		}
 		_ = os.Remove(s.folder.Path(settingsSnapshot))
@@ -98,7 +95,7 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	})
 
 	s.record.Identity, s.record.Agent, s.record.Engine, s.record.Started = plan.Box, plan.Agent, plan.Engine, time.Now()
-	s.record.Forwarded = nil
+	s.record.Image, s.record.Forwarded = plan.Image, nil
 	for _, variable := range plan.Env {
 		if variable.Value == os.Getenv(variable.Name) {
 			s.record.Forwarded = append(s.record.Forwarded, variable.Name)
@@ -108,6 +105,9 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 		if err := disk.RemoveAll(s.folder.Outbox()); err != nil {
 			return err
 		}
+	}
+	if err := s.prepareGit(ctx, plan); err != nil {
+		return refusal{err}
 	}
 	if err := errors.Join(s.furnish(plan, s.in.host), s.snapshotSettings(s.in.agent)); err != nil {
 		return refusal{err}
@@ -150,10 +150,10 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 		c.args = s.engine.RunArgs(plan.Spec, s.in.Detach)
 		s.record.Container = &state.Container{
 			Name: plan.Name, Image: plan.Image, Keep: plan.Keep, Terminal: plan.Terminal,
-			Install: s.install.Dir, Settings: s.in.containerSettings(), Targets: plan.targets(),
+			Install: s.install.Dir, Settings: s.in.containerSettings(), Targets: plan.targets(), Covered: plan.mountedInProject(),
 		}
 	}
-	s.record.Session = &state.Session{Run: c.run.id, Main: c.run.main, Settings: s.in.sessionSettings()}
+	s.record.Session = &state.Session{Began: time.Now(), Run: c.run.id, Main: c.run.main, Settings: s.in.sessionSettings()}
 	if err := s.folder.Save(s.record); err != nil {
 		return c, err
 	}
@@ -179,8 +179,8 @@ func (s *launch) enterKept(ctx context.Context, c *client) error {
 		return refusal{ui.Fail("the kept container was made without a terminal, so a session in it cannot be detached").
 			Hint("leave out --detach, or add --rebuild to replace the container")}
 	}
-	// Only a start renews mounts: of a worktree that was made again, or over a blocked file that the host has replaced.
-	renew := s.in.worktree != nil && !s.in.worktree.Exists || len(s.in.Blocked) > 0
+	// Only a start renews mounts: of a folder that was made again, or over a blocked file that the host has replaced.
+	renew := s.in.worktree != nil && !s.in.worktree.Exists || s.gitReplaced || len(s.in.Blocked) > 0
 	if s.container.Running && (renew || s.in.Detach) {
 		if err := s.engine.Stop(ctx, c.container, stopGrace); err != nil {
 			return err
@@ -239,5 +239,5 @@ func (s *launch) startDetached(ctx context.Context, c client) (outcome, error) {
 			break
 		}
 	}
-	return outcome{begun: true, left: true}, nil
+	return outcome{begun: true, left: true, justBegun: true}, nil
 }

@@ -1,11 +1,13 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -15,26 +17,47 @@ import (
 
 // Image is an image in the engine's store.
 type Image struct {
-	ID     string `json:"Id"`
-	Config struct {
+	ID       string `json:"Id"`
+	RepoTags []string
+	Size     int64
+	Config   struct {
 		Labels map[string]string
 	}
 }
 
 // FindImage returns the image of that name, or nil if the engine does not show one.
 func (e *Engine) FindImage(ctx context.Context, ref string) (*Image, error) {
-	out, err := e.output(ctx, "image", "inspect", "--", ref)
-	var images []Image
-	if json.Unmarshal([]byte(out), &images) != nil {
-		if err == nil {
-			err = fmt.Errorf("%s image inspect printed no JSON", e.Name)
-		}
+	images, err := e.inspectImages(ctx, ref)
+	if len(images) == 0 {
 		return nil, err
 	}
-	if len(images) == 0 {
-		return nil, nil
-	}
 	return &images[0], nil
+}
+
+// Images lists the images that carry a label, given as NAME=VALUE.
+func (e *Engine) Images(ctx context.Context, label string) ([]Image, error) {
+	out, err := e.output(ctx, "images", "--quiet", "--no-trunc", "--filter", "label="+label)
+	if err != nil {
+		return nil, e.notWorking(err)
+	}
+	if ids := slices.Compact(slices.Sorted(strings.FieldsSeq(out))); len(ids) > 0 {
+		return e.inspectImages(ctx, ids...)
+	}
+	return nil, nil
+}
+
+// inspectImages relies on both engines printing the list of what they found, even when they fail.
+func (e *Engine) inspectImages(ctx context.Context, refs ...string) (images []Image, err error) {
+	out, err := e.output(ctx, append([]string{"image", "inspect", "--"}, refs...)...)
+	if json.Unmarshal([]byte(out), &images) != nil {
+		return nil, cmp.Or(err, fmt.Errorf("%s image inspect printed no JSON", e.Name))
+	}
+	return images, nil
+}
+
+// RemoveImage removes an image's name, and the image if it has no other and no container uses it.
+func (e *Engine) RemoveImage(ctx context.Context, ref string) error {
+	return e.Call(ctx, []string{"rmi", "--", ref})
 }
 
 // ImageStamp returns a value that changes when ref may have come to name another image, or ""

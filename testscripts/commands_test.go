@@ -30,6 +30,7 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"digest":     affirmative(cmdDigest),
 	"freeport":   affirmative(cmdFreePort),
 	"term":       affirmative(cmdTerm),
+	"churn":      affirmative(cmdChurn),
 	"standin":    affirmative(cmdStandIn),
 }
 
@@ -40,6 +41,15 @@ func affirmative(command func(*testscript.TestScript, []string)) func(*testscrip
 		}
 		command(ts, args)
 	}
+}
+
+// commandIn returns a command with the script's variables and folder.
+func commandIn(ts *testscript.TestScript, args ...string) *exec.Cmd {
+	dump := ts.MkAbs(ts.Getenv("WORK") + "/environment")
+	ts.Check(ts.Exec("sh", "-c", `env -0 >"$0"`, dump))
+	cmd := exec.Command("env", args...)
+	cmd.Env, cmd.Dir = strings.Split(strings.TrimSuffix(ts.ReadFile(dump), "\x00"), "\x00"), ts.MkAbs(".")
+	return cmd
 }
 
 // status N PROGRAM ARGS… is exec with an exact exit status.

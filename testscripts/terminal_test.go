@@ -81,9 +81,7 @@ func startTerminal(ts *testscript.TestScript, args []string) *terminal {
 	ts.Check(err)
 	t.before = *before
 
-	ts.Check(ts.Exec("env", "-0"))
-	t.cmd = exec.Command("env", args...)
-	t.cmd.Env, t.cmd.Dir = strings.Split(strings.TrimSuffix(ts.ReadFile("stdout"), "\x00"), "\x00"), ts.MkAbs(".")
+	t.cmd = commandIn(ts, args...)
 	t.cmd.Stdin, t.cmd.Stdout, t.cmd.Stderr = slave, slave, slave
 	t.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	ts.Check(t.cmd.Start())

@@ -37,7 +37,7 @@ func (s flagSet) scan(words []string, origin string) (result scanned, err error)
 	for i := 0; i < len(words); i++ {
 		found, needsValue := s.read(words[i])
 		if needsValue {
-			if i++; i == len(words) || strings.HasPrefix(words[i], "-") {
+			if i++; i == len(words) || len(words[i]) > 1 && words[i][0] == '-' {
 				flag := found[len(found)-1].flag
 				return result, ui.Usage("--%s needs a value", flag.Name).Hint("write --%s %s", flag.Name, flag.PlaceHolder)
 			}

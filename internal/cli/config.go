@@ -162,6 +162,8 @@ func (a *app) flagSettings() (settings []shownSetting) {
 				setting.Value = "false"
 			} else if flag.Name == "agent" {
 				setting.Value = agent.Names()[0]
+			} else if flag.Name == "history" {
+				setting.Value = "1"
 			}
 			settings = append(settings, setting)
 		}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"agentbox/internal/boxgit"
 	"agentbox/launcher"
 	"agentbox/runtime"
 )
@@ -19,9 +20,10 @@ type sessionFlags struct {
 	NoAutostart                bool   `negatable:"autostart" help:"run a shell or the command after --, not the agent"`
 	RefreshCache               bool   `negatable:"" help:"install the agent's latest release first"`
 
-	From          string `placeholder:"REF" complete:"branches" help:"start a new branch at REF instead of HEAD"`
-	UseStash      bool   `short:"s" negatable:"" help:"move uncommitted changes into the worktree"`
-	NoGitWorktree bool   `negatable:"git-worktree" help:"work in the current folder; BRANCH only names the box"`
+	From          string         `placeholder:"REF" complete:"branches" help:"start a new branch at REF instead of HEAD"`
+	UseStash      bool           `short:"s" negatable:"" help:"move uncommitted changes into the worktree"`
+	History       boxgit.History `placeholder:"N|all|none" help:"how many commits the box sees (default 1); none is no git"`
+	NoGitWorktree bool           `negatable:"git-worktree" help:"work in the current folder; BRANCH only names the box"`
 
 	Image          string `placeholder:"REF|PATH" complete:"paths" help:"use this image or Dockerfile"`
 	Devcontainer   string `placeholder:"NAME|PATH" complete:"paths" help:"use this devcontainer.json, or \"auto\""`
@@ -60,7 +62,7 @@ const autoDevcontainer = "auto"
 func (f sessionFlags) request() launcher.Request {
 	request := launcher.Request{
 		Agent: f.Agent, SkipPermissions: f.DangerouslySkipPermissions, NoAutostart: f.NoAutostart, RefreshCache: f.RefreshCache,
-		InPlace: f.NoGitWorktree, UseStash: f.UseStash, From: f.From,
+		InPlace: f.NoGitWorktree, UseStash: f.UseStash, From: f.From, History: f.History,
 		Image: f.Image, NoDevcontainer: f.NoDevcontainer, Rebuild: f.Rebuild,
 		OCIRuntime: f.OCIRuntime, Memory: int64(f.Memory), CPUs: float64(f.CPUs),
 		Privileged: f.Privileged, DockerSocket: f.MountDockerSocket, SSH: f.SSH,

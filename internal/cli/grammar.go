@@ -20,9 +20,14 @@ type grammar struct {
 	Shell  shellCmd  `cmd:"" help:"open a shell in a running or kept box"`
 	Exec   execCmd   `cmd:"" help:"run a command in a running or kept box"`
 	Stop   stopCmd   `cmd:"" help:"end sessions; their work stays"`
+	Rm     rmCmd     `cmd:"" help:"remove boxes whose work is saved"`
+
+	Diff   diffCmd   `cmd:"" help:"show all of a box's work"`
+	Merge  mergeCmd  `cmd:"" help:"merge a box's work into the current branch"`
+	Export exportCmd `cmd:"" help:"write a box's work as a zip, patch or bundle"`
 
 	Config     configCmd     `cmd:"" help:"find, create, show or edit the settings"`
-	Self       selfCmd       `cmd:"" help:"install or uninstall agentbox"`
+	Self       selfCmd       `cmd:"" help:"install or uninstall agentbox, or prune its unused files"`
 	Doctor     doctorCmd     `cmd:"" help:"check that a session could start"`
 	Completion completionCmd `cmd:"" help:"print the completion script for a shell"`
 	Version    versionCmd    `cmd:"" help:"print the version"`

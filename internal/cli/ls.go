@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	"agentbox/internal/ui"
@@ -27,9 +28,13 @@ func (c *lsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 		a.Say("no boxes here; start one with `agentbox BRANCH`")
 		return nil
 	}
-	rows := [][]string{{"BOX", "AGENT", "STATE", "AGE", "PATH"}}
+	rows := [][]string{{"BOX", "AGENT", "STATE", "AHEAD", "DIRTY", "AGE", "PATH"}}
 	for _, box := range boxes {
-		rows = append(rows, []string{box.Name, box.Agent, box.State, age(time.Since(box.Created)), box.Workspace})
+		dirty := "no"
+		if box.Dirty {
+			dirty = "yes"
+		}
+		rows = append(rows, []string{box.Name, box.Agent, box.State, strconv.Itoa(box.Ahead), dirty, age(time.Since(box.Created)), box.Workspace})
 	}
 	return a.Table(rows)
 }

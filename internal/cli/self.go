@@ -1,14 +1,18 @@
 package cli
 
 import (
+	"context"
 	"os"
 
 	"agentbox/internal/selfinstall"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
 )
 
 type selfCmd struct {
 	Install   selfInstallCmd   `cmd:"" help:"copy agentbox to ~/.local/bin/agentbox/, and add PATH and completion to your shell"`
 	Uninstall selfUninstallCmd `cmd:"" help:"undo install; settings and boxes stay"`
+	Prune     selfPruneCmd     `cmd:"" help:"remove the images, agent installs and leftovers that no box uses"`
 }
 
 func (selfCmd) Help() string { return "agentbox self install" }
@@ -39,6 +43,36 @@ func (c *selfUninstallCmd) Run(a *app) error {
 		return err
 	}
 	return a.apply(changes, "uninstalled; your settings in "+a.dirs.Settings+" and your boxes stay")
+}
+
+type selfPruneCmd struct {
+	JSON bool `help:"print JSON"`
+}
+
+func (selfPruneCmd) Help() string { return "agentbox self prune --dry-run" }
+
+func (c *selfPruneCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	pruned, err := l.Prune(ctx)
+	switch {
+	case err != nil:
+		return err
+	case c.JSON:
+		return ui.JSON(a.Streams, pruned)
+	case len(pruned) == 0:
+		a.Say("nothing to prune")
+		return nil
+	}
+	var rows [][]string
+	var total int64
+	for _, item := range pruned {
+		rows, total = append(rows, []string{item.Kind, ui.Size(item.Bytes), item.Name}), total+item.Bytes
+	}
+	verb := "freed"
+	if l.DryRun {
+		verb = "would free"
+	}
+	defer a.Say("%s up to %s; images share layers", verb, ui.Size(total))
+	return a.Table(rows)
 }
 
 func (a *app) apply(changes []selfinstall.Change, done string) error {

@@ -37,6 +37,30 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	return err
 }
 
+// Unfinished is in the name of a file that Create is still writing.
+const Unfinished = ".agentbox-unfinished-"
+
+// Create writes a file for the user, who sees all of it or none. A device or pipe is written to directly.
+func Create(path string, write func(io.Writer) error) error {
+	path = Real(path)
+	name, flags := path+Unfinished+RandomName(), os.O_CREATE|os.O_EXCL
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		name, flags = path, 0
+	}
+	file, err := os.OpenFile(name, os.O_WRONLY|flags, 0o666)
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(write(file), file.Close()); name == path {
+		return err
+	}
+	defer os.Remove(name)
+	if err != nil {
+		return err
+	}
+	return os.Rename(name, path)
+}
+
 // WriteIfChanged is Write for a private file that is mostly the same as last time.
 func WriteIfChanged(path string, data []byte) error {
 	if existing, err := os.ReadFile(path); err == nil && string(existing) == string(data) {
@@ -167,6 +191,26 @@ func Lock(ctx context.Context, path string, waiting func()) (release func(), err
 		return nil, err
 	}
 	return func() { _ = lock.Unlock() }, nil
+}
+
+// Size adds up the files in a tree.
+func Size(path string) (bytes int64) {
+	_ = filepath.Walk(path, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && info.Mode().IsRegular() {
+			bytes += info.Size()
+		}
+		return nil
+	})
+	return bytes
+}
+
+// List returns the paths in a folder, which may be absent.
+func List(dir string) (paths []string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		paths = append(paths, filepath.Join(dir, entry.Name()))
+	}
+	return paths
 }
 
 // Exists reports whether path names anything, a dangling link included.

@@ -70,3 +70,8 @@ func (g Git) Guarded(config Config) Git {
 	}
 	return g.WithEnv(fmt.Sprint("GIT_CONFIG_COUNT=", count))
 }
+
+// Quote writes text as git reads it in a config file or a list of paths.
+func Quote(text string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(text) + `"`
+}

@@ -46,7 +46,7 @@ func (b *Builder) build(ctx context.Context, job job, step *ui.Step) error {
 	defer func() { _ = disk.RemoveAll(scratch) }()
 	build := runtime.Build{
 		Tag: job.tag, File: filepath.Join(scratch, "Dockerfile"), Context: filepath.Join(scratch, "context"),
-		Target: job.source.Target, Labels: append(job.labels, Label+"="+job.tag), NoCache: job.noCache,
+		Target: job.source.Target, Labels: append(job.labels, b.owner()), NoCache: job.noCache,
 		Args: slices.Concat(job.source.Args, []string{fmt.Sprint("USER_ID=", b.User.UID), fmt.Sprint("GROUP_ID=", b.User.GID)}),
 	}
 	var stageStart string

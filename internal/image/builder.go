@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
@@ -13,9 +14,11 @@ import (
 )
 
 const (
-	// Label marks the images that agentbox built, with the tag that each got.
-	Label      = "agentbox.image"
 	factsLabel = "agentbox.facts"
+
+	layerName  = "localhost/agentbox:"
+	sourceName = "localhost/agentbox-source:"
+	toolsName  = "localhost/agentbox-tools:"
 )
 
 // Builder provides images on one engine.
@@ -30,6 +33,8 @@ type Builder struct {
 	BuiltIn Source
 	// HomeFolders are to exist below the box's home, beside the usual ones.
 	HomeFolders []string
+	// LFS is true if the project needs git-lfs.
+	LFS bool
 }
 
 // Image is a source under the layer.
@@ -49,6 +54,8 @@ type Image struct {
 type Facts struct {
 	// ZoneInfo is true if it has time zone files.
 	ZoneInfo bool `json:"zone_info"`
+	// From is the image under the layer.
+	From string `json:"from"`
 	// SourceID is the image that the source's reference named at the time.
 	SourceID string `json:"source_id,omitempty"`
 }
@@ -66,7 +73,7 @@ func (b *Builder) Lookup(source Source) (Image, error) {
 		return Image{}, ui.Fail("cannot read the build context of %s: %w", source.Name(), err).Hint("list what the build does not need in .dockerignore")
 	}
 	image := Image{source: source, sourceKey: disk.HashName(key, b.User.String())}
-	image.Tag = "localhost/agentbox:" + disk.HashName(image.sourceKey, layerKey(), string(b.Host.ExtraCAs), b.homeFolders())
+	image.Tag = layerName + disk.HashName(image.sourceKey, layerKey(), string(b.Host.ExtraCAs), b.homeFolders(), strconv.FormatBool(b.needsLFS(source)))
 	if source.Ref != "" {
 		image.stamp = b.Engine.ImageStamp(source.Ref)
 	}
@@ -75,6 +82,19 @@ func (b *Builder) Lookup(source Source) (Image, error) {
 		image.Ready, image.Facts = true, remembered.Facts
 	}
 	return image, nil
+}
+
+// needsLFS is false for the embedded Containerfile, which has it, so that all projects share that image.
+func (b *Builder) needsLFS(source Source) bool { return b.LFS && source.Ref+source.Dockerfile != "" }
+
+// EnsureBuiltIn makes sure of the built-in image, whatever is remembered of it.
+func (b *Builder) EnsureBuiltIn(ctx context.Context) (Image, error) {
+	builtIn, err := b.Lookup(b.BuiltIn)
+	if err != nil {
+		return builtIn, err
+	}
+	builtIn.Ready = false
+	return b.Ensure(ctx, builtIn, false)
 }
 
 func (b *Builder) memoryFile(image Image) string {
@@ -111,6 +131,9 @@ func (b *Builder) Ensure(ctx context.Context, image Image, rebuild bool) (Image,
 	if !current || rebuild {
 		if image.Facts, err = b.buildLayer(ctx, image, sourceID, rebuild); err != nil {
 			return image, err
+		}
+		if now, _ := b.Engine.FindImage(ctx, image.Tag); built != nil && now != nil && now.ID != built.ID {
+			_ = b.Engine.RemoveImage(ctx, built.ID) // it has lost its name; this fails if a box still uses it
 		}
 		// The build itself has moved podman's stamp.
 		if ref := image.source.Ref; ref != "" {
@@ -165,12 +188,14 @@ func (b *Builder) buildOnce(ctx context.Context, job job, announcement, hint str
 	return explain(ctx, err, step, "cannot build "+announcement, hint)
 }
 
+func sourceTag(image Image) string { return sourceName + image.sourceKey }
+
 // buildSource returns the name of the image to put the layer on.
 func (b *Builder) buildSource(ctx context.Context, image Image, rebuild bool) (string, error) {
 	if image.source.Ref != "" {
 		return image.source.Ref, nil
 	}
-	tag := "localhost/agentbox-source:" + image.sourceKey
+	tag := sourceTag(image)
 	announcement, hint := "the image from "+image.source.Dockerfile, "fix that file, or choose another image; -v shows the whole build"
 	if image.source.Dockerfile == "" {
 		announcement, hint = "the built-in image", "it needs the image registry and Debian's packages: check the network and HTTPS_PROXY; -v shows the whole build"

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"agentbox/internal/config"
@@ -53,7 +54,7 @@ type survey struct {
 
 func (b *Builder) probe(ctx context.Context, source Source, name string) (survey, error) {
 	var stdout, stderr strings.Builder
-	err := b.Engine.RunHelper(ctx, runtime.Spec{Image: name, Network: "none", Entry: []string{"/bin/sh", "-c", probeScript}}, nil, &stdout, &stderr)
+	err := b.Engine.RunHelper(ctx, runtime.Spec{Image: name, Network: "none", Entry: []string{"/bin/sh", "-c", probeScript, "probe", strconv.FormatBool(b.needsLFS(source))}}, nil, &stdout, &stderr)
 	if ctx.Err() != nil {
 		return survey{}, err
 	} else if err != nil {
@@ -98,7 +99,7 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 			return Facts{}, err
 		}
 	}
-	facts := Facts{ZoneInfo: found.zoneInfo, SourceID: sourceID}
+	facts := Facts{From: from, ZoneInfo: found.zoneInfo, SourceID: sourceID}
 	label, err := json.Marshal(facts)
 	if err != nil {
 		return Facts{}, err
@@ -160,6 +161,8 @@ func (b *Builder) layerDockerfile(from, tools string, found survey) string {
 	return text.String()
 }
 
+func toolsTag(builtIn Image) string { return toolsName + disk.HashName(builtIn.sourceKey, toolsScript) }
+
 // buildTools returns an image that holds self-contained copies of the built-in image's Node, git and bash.
 func (b *Builder) buildTools(ctx context.Context) (string, error) {
 	builtIn, err := b.Lookup(b.BuiltIn)
@@ -170,7 +173,7 @@ func (b *Builder) buildTools(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	tag := "localhost/agentbox-tools:" + disk.HashName(builtIn.sourceKey, toolsScript)
+	tag := toolsTag(builtIn)
 	return tag, b.buildOnce(ctx, job{
 		tag: tag, files: []file{{"tools.sh", toolsScript}},
 		source: Source{Origin: b.BuiltIn.Name(), text: "FROM " + from + "\nUSER 0:0\nCOPY tools.sh /tools.sh\nRUN [\"/bin/sh\", \"/tools.sh\"]\n"},

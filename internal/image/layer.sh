@@ -40,6 +40,9 @@ while IFS= read -r dir; do mkdir -p "$home/$dir"; done <$layer/home-folders
 [ -e $home/.bashrc ] || [ ! -e /etc/skel/.bashrc ] || cat /etc/skel/.bashrc >$home/.bashrc
 chown -R "$uid:$gid" $home
 
+# In a VM's shared folder the project may seem to belong to root.
+printf '\n[safe]\n\tdirectory = *\n' >>/etc/gitconfig
+
 # A login shell, as agents use, would otherwise reset PATH.
 printf %s "$AGENTBOX_PATH" >$layer/path
 echo "PATH=\${AGENTBOX_SESSION_PATH:-\$(cat $layer/path)}" >/etc/profile.d/00-agentbox.sh

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Reports what an image has, one finding a line.
+# Reports what an image has, one finding a line. Its argument is true if git needs git-lfs.
 echo "path ${PATH:-/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin}"
 for tool in mkdir chown chmod ln cat rm sleep stty; do
 	command -v $tool >/dev/null || echo "needs $tool"
@@ -16,6 +16,7 @@ node=$(node --version 2>/dev/null)
 for loader in /lib/ld-musl-*; do [ ! -e "$loader" ] || [ -e /etc/ld.so.conf ] || node=; done
 at_least "${node#v}" 22 0 && command -v npm >/dev/null || echo "lacks node"
 git=$(git version 2>/dev/null)
+[ "$1" = false ] || git lfs version >/dev/null 2>&1 || git=
 at_least "${git#git version }" 2 34 || echo "lacks git"
 # shellcheck disable=SC2016
 at_least "$(bash -c 'echo $BASH_VERSION' 2>/dev/null)" 5 0 || echo "lacks bash"

@@ -29,8 +29,10 @@ type Identity struct {
 type Record struct {
 	Version int `json:"version"`
 	Identity
-	Agent   string    `json:"agent"`
-	Engine  string    `json:"engine"`
+	Agent  string `json:"agent"`
+	Engine string `json:"engine"`
+	// Image is that of the last session.
+	Image   string    `json:"image"`
 	Created time.Time `json:"created"`
 	Started time.Time `json:"started"`
 	// Container is nil when the box is known to have none.
@@ -56,11 +58,14 @@ type Container struct {
 	Settings []Setting `json:"settings"`
 	// Targets are its mount points in the home folder.
 	Targets []string `json:"targets"`
+	// Covered are the paths in the workspace that it cannot write, as something is mounted there.
+	Covered []string `json:"covered"`
 }
 
 // Session is one run of the box's agent.
 type Session struct {
-	Run string `json:"run"`
+	Run   string    `json:"run"`
+	Began time.Time `json:"began"`
 	// Main is true if it is the container's main process, which outlives the launcher.
 	Main     bool      `json:"main"`
 	Settings []Setting `json:"settings"`

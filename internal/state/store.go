@@ -84,6 +84,18 @@ func (b Box) Save(record *Record) error {
 	return disk.WriteJSON(b.Path("box.json"), record)
 }
 
+// Remove removes the box's folder, and its record last, so that a kill leaves a box that can be removed again.
+func (b Box) Remove() error {
+	for _, path := range disk.List(b.Dir) {
+		if filepath.Base(path) != "box.json" {
+			if err := disk.RemoveAll(path); err != nil {
+				return err
+			}
+		}
+	}
+	return disk.RemoveAll(b.Dir)
+}
+
 // Lock keeps other agentbox processes from changing the box.
 func (b Box) Lock(ctx context.Context, waiting func()) (release func(), err error) {
 	return disk.Lock(ctx, b.lock, waiting)

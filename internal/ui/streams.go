@@ -35,6 +35,26 @@ func (s Streams) Detail(format string, args ...any) {
 	fmt.Fprintln(s.Err, " ", EscapeLine(fmt.Sprintf(format, args...)))
 }
 
+// List prints up to limit details, and how many more there are.
+func (s Streams) List(lines []string, limit int) {
+	for _, line := range Shorten(lines, limit) {
+		s.Detail("%s", line)
+	}
+}
+
+// DiffLine makes a line of a patch safe to show, and colours it on a terminal. A CRLF line end stays.
+func (s Streams) DiffLine(line string) string {
+	text := strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
+	end, text := line[len(text):], Escape(text)
+	if text == "" || os.Getenv("NO_COLOR") != "" || !isTerminal(s.Out) {
+		return text + end
+	}
+	if i := strings.IndexByte("+-@d", text[0]); i >= 0 {
+		text = "\x1b[" + []string{"32", "31", "36", "1"}[i] + "m" + text + "\x1b[0m"
+	}
+	return text + end
+}
+
 // Report prints err with its hint and returns its exit status.
 func (s Streams) Report(err error) int {
 	fmt.Fprintln(s.Err, s.paint("31", "error:"), strings.ReplaceAll(Escape(err.Error()), "\n", "\n  "))

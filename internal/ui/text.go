@@ -55,3 +55,24 @@ func Count(n int, noun string) string {
 	}
 	return strconv.Itoa(n) + " " + noun
 }
+
+// Shorten returns up to limit lines, each kept to one line, and then how many more there are.
+func Shorten(lines []string, limit int) []string {
+	var shown []string
+	for _, line := range lines[:min(len(lines), limit)] {
+		shown = append(shown, EscapeLine(line))
+	}
+	if more := len(lines) - limit; more > 0 {
+		shown = append(shown, fmt.Sprintf("and %d more", more))
+	}
+	return shown
+}
+
+// Size writes a number of bytes for people.
+func Size(bytes int64) string {
+	size, units := float64(bytes), []string{"B", "kB", "MB", "GB", "TB"}
+	for ; size >= 999.5 && len(units) > 1; units = units[1:] {
+		size /= 1000
+	}
+	return fmt.Sprintf("%.3g %s", size, units[0])
+}

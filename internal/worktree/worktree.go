@@ -28,6 +28,8 @@ type Plan struct {
 	NewBranchAt string `json:"new_branch_at,omitempty"`
 	// Track is the remote branch that a new branch follows.
 	Track string `json:"track,omitempty"`
+	// Untrusted is true if a box wrote some of the files, which then must not choose a filter to run.
+	Untrusted bool `json:"-"`
 	// stale is true if git still lists a worktree at Path, whose folder is gone.
 	stale bool
 }
@@ -129,17 +131,7 @@ func Create(ctx context.Context, repo *git.Repo, plan Plan) (undo func() error, 
 	lasting := context.WithoutCancel(ctx)
 	root := repo.At(repo.CommonDir) // the current folder may be the one that is remade
 	madeBranch := false
-	undo = func() error {
-		var errs []error
-		if repo.AdminDir(plan.Path) != "" {
-			errs = append(errs, root.Run(lasting, "worktree", "remove", "--force", "--force", plan.Path))
-		}
-		if madeBranch {
-			errs = append(errs, root.Run(lasting, "branch", "--delete", "--force", "--", plan.Branch))
-		}
-		RemoveEmptyParents(repo, plan.Branch)
-		return errors.Join(errs...)
-	}
+	undo = func() error { return Remove(lasting, repo, plan, madeBranch) }
 	if plan.stale {
 		// Unlike `worktree prune`, this leaves other people's missing worktrees alone.
 		_ = os.Remove(plan.Path)
@@ -157,17 +149,45 @@ func Create(ctx context.Context, repo *git.Repo, plan Plan) (undo func() error, 
 		}
 		madeBranch = true
 	}
-	if err := repo.Run(ctx, "worktree", "add", "--quiet", "--", plan.Path, plan.Branch); err != nil {
+	adder, err := plan.guard(ctx, repo.Git)
+	if err == nil {
+		err = adder.With("-c", "submodule.recurse=false").Run(ctx, "worktree", "add", "--quiet", "--", plan.Path, plan.Branch)
+	}
+	if err != nil {
 		return nil, errors.Join(ui.Fail("cannot make the worktree %s: %w", plan.Path, err), undo())
 	}
 	return undo, nil
 }
 
+func (p Plan) guard(ctx context.Context, g git.Git) (git.Git, error) {
+	if !p.Untrusted {
+		return g, nil
+	}
+	config, err := g.Config(ctx)
+	return g.Guarded(config), err
+}
+
+// Remove removes a worktree whatever is in it, and its branch if asked to.
+func Remove(ctx context.Context, repo *git.Repo, plan Plan, withBranch bool) error {
+	root := repo.At(repo.CommonDir)
+	if repo.AdminDir(plan.Path) != "" {
+		// The files first: git gives up on a folder that is read-only.
+		if err := cmp.Or(disk.RemoveAll(plan.Path), root.Run(ctx, "worktree", "remove", "--force", "--force", plan.Path)); err != nil {
+			return err
+		}
+	}
+	removeEmptyParents(repo, plan.Branch)
+	if !withBranch {
+		return nil
+	}
+	return root.Run(ctx, "branch", "--quiet", "--delete", "--force", "--", plan.Branch)
+}
+
 // Hide keeps the boxes' folder out of `git add -A` in the main checkout.
 func Hide(repo *git.Repo) error { return repo.Exclude("/" + Folder + "/") }
 
-// RemoveEmptyParents removes the folders that held only this branch's worktree.
-func RemoveEmptyParents(repo *git.Repo, branch string) {
+// removeEmptyParents removes the folders that held only this branch's worktree.
+func removeEmptyParents(repo *git.Repo, branch string) {
 	for name := branch; name != "."; {
 		name = filepath.Dir(name)
 		if os.Remove(Path(repo, name)) != nil {

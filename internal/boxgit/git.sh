@@ -1,0 +1,80 @@
+# shellcheck shell=bash disable=SC1091,SC2154
+# The box's side of git, sourced by the entry script. Each folder in /.agentbox/git is a private
+# git dir, and the folder of the same name in the inbox holds what the host has for it.
+
+agentbox_git() { git --git-dir="$dir" -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }
+
+# Before a session. With "main", the container has just started and nothing else runs in it,
+# so any lock is left from a kill.
+agentbox_git_begin() (
+	shopt -s nullglob globstar
+	for dir in /.agentbox/git/*; do
+		locks=("$dir"/*.lock "$dir"/{refs,logs}/**/*.lock)
+		[[ $1 != main || ${#locks[@]} == 0 ]] || rm -f -- "${locks[@]}"
+		[[ ! -s $agentbox_in/git/${dir##*/}/sync ]] || (agentbox_git_sync) ||
+			echo "warning: the box's git could not be brought up to date with the host's" >&2
+	done
+) </dev/null >&2
+
+# Moves the branch to where the host has it. The files are the host's already.
+agentbox_git_sync() {
+	. "$agentbox_in/git/${dir##*/}/sync"
+	cd "$tree" || return
+	if [[ -n $tip ]]; then
+		local -A cut=()
+		for id in $(cat "$dir/shallow" 2>/dev/null) "${shallow[@]}"; do cut[$id]=1; done
+		for id in "${deepened[@]}"; do unset "cut[$id]"; done
+		if ((${#cut[@]})); then printf '%s\n' "${!cut[@]}" >"$dir/shallow"; else rm -f "$dir/shallow"; fi
+
+		old=$(agentbox_git rev-parse --quiet --verify "$ref")
+		if [[ $old != "$tip" ]]; then
+			[[ -z $old || $old == "$behind" ]] || agentbox_git update-ref "refs/heads/before-host-${old:0:8}" "$old" || return
+			if [[ $ref == HEAD || $(<"$dir/HEAD") == "ref: $ref" ]]; then
+				agentbox_git read-tree -i -m ${old:+"$old"} "$tip" 2>/dev/null || agentbox_git read-tree "$tip" || return
+			fi
+			agentbox_git update-ref --no-deref -m 'agentbox: from the host' "$ref" "$tip" || return
+			[[ ! -e $dir/info/sparse-checkout ]] || agentbox_git sparse-checkout reapply 2>/dev/null
+		fi
+	fi
+	# Blocked files must not look deleted.
+	((${#hidden[@]} == 0)) || agentbox_git --literal-pathspecs ls-files -z -- "${hidden[@]}" | agentbox_git update-index -z --skip-worktree --stdin
+}
+
+# After a run: for each git dir, a pack of what the host lacks, and then a list of "id name" lines.
+agentbox_git_report() {
+	shopt -s nullglob globstar
+	local dir files refs line id log
+	for dir in /.agentbox/git/*; do
+		files=$agentbox_out/$agentbox_run.${dir##*/}
+		if [[ ! -e $dir/HEAD || ! -d $dir/objects || ! -d $dir/refs ]]; then
+			echo broken >"$files.refs"
+			continue
+		fi
+		local -A known=() new=()
+		local lines=()
+		for id in $(<"$agentbox_in/git/${dir##*/}/known"); do known[$id]=1; done
+		# Status 1 means that there is no commit yet.
+		refs=$(agentbox_git show-ref --head 2>"$files.error") || (($? == 1)) || continue
+		while read -r id line; do
+			[[ -z $id || $line == refs/remotes/* || $line == refs/stash ]] || lines+=("$id $line")
+		done <<<"$refs"
+		[[ $(<"$dir/HEAD") == ref:* ]] || lines+=("$(<"$dir/HEAD") detached")
+		if [[ -e $dir/logs/refs/stash ]]; then
+			while read -r _ id _; do lines+=("$id stash"); done <"$dir/logs/refs/stash"
+		fi
+		for log in "$dir"/logs/HEAD* "$dir"/logs/refs/heads/** "$dir"/worktrees/*/logs/HEAD; do
+			[[ -f $log ]] || continue
+			while read -r _ id _; do [[ $id != *[1-9a-f]* || -n ${known[$id]} ]] || lines+=("$id reflog"); done <"$log"
+		done
+		for line in "${lines[@]}"; do [[ -n ${known[${line%% *}]} ]] || new[${line%% *}]=1; done
+		if ((${#new[@]})); then
+			(
+				set -o pipefail
+				for id in "${!new[@]}" "${!known[@]}"; do echo "${known[$id]:+^}$id"; done |
+					agentbox_git --no-replace-objects rev-list --objects --ignore-missing --missing=allow-any --stdin |
+					agentbox_git pack-objects --quiet --local --delta-base-offset --stdout >"$files.pack"
+			) 2>"$files.error" || continue
+		fi
+		printf '%s\n' "${lines[@]}" end >"$files.refs"
+	done
+} </dev/null

@@ -1,0 +1,227 @@
+package boxgit
+
+import (
+	"context"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+)
+
+// History is how many generations of its branch a box sees. The zero value is the default: the tip alone.
+type History int
+
+// The values that are not a count.
+const (
+	NoGit      History = -1
+	AllHistory History = math.MaxInt32
+)
+
+// UnmarshalText reads a number, "all" or "none".
+func (h *History) UnmarshalText(text []byte) error {
+	switch count, err := strconv.ParseInt(string(text), 10, 32); {
+	case string(text) == "none":
+		*h = NoGit
+	case string(text) == "all":
+		*h = AllHistory
+	case err == nil && count >= 1:
+		*h = History(count - 1)
+	default:
+		return errors.New(strconv.Quote(string(text)) + " is not all, none, or a number of commits from 1")
+	}
+	return nil
+}
+
+// MarshalText is the reverse of UnmarshalText.
+func (h History) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
+
+func (h History) String() string {
+	switch h {
+	case NoGit:
+		return "none"
+	case AllHistory:
+		return "all"
+	}
+	return strconv.Itoa(int(h) + 1)
+}
+
+// commit is a commit's id, followed by its parents'.
+type commit []string
+
+func (b *Box) commits(ctx context.Context, repo *Repo, revisions []string, options ...string) ([]commit, error) {
+	lines, err := b.objects(repo).Lines(ctx, revisions, slices.Concat([]string{"rev-list", "--parents", "--stdin"}, options)...)
+	commits := make([]commit, len(lines))
+	for i, line := range lines {
+		commits[i] = strings.Fields(line)
+	}
+	return commits, err
+}
+
+// gift is a set of commits for a box.
+type gift struct {
+	commits []string
+	// shallow are those of them whose parents stay behind.
+	shallow []string
+}
+
+// generations picks tip and its ancestors, as far as history allows.
+func (b *Box) generations(ctx context.Context, repo *Repo, tip string, history History) (g gift, err error) {
+	seen := map[string]bool{tip: true}
+	for depth, level := History(0), []string{tip}; len(level) > 0; depth++ {
+		var options []string
+		if history != AllHistory {
+			options = []string{"--no-walk"}
+		}
+		commits, err := b.commits(ctx, repo, level, options...)
+		if err != nil {
+			return g, err
+		}
+		level = nil
+		for _, c := range commits {
+			g.commits = append(g.commits, c[0])
+			if depth == history && len(c) > 1 {
+				g.shallow = append(g.shallow, c[0])
+			}
+			for _, parent := range c[1:] {
+				if depth < history && history != AllHistory && !seen[parent] {
+					seen[parent], level = true, append(level, parent)
+				}
+			}
+		}
+	}
+	// Where the host's own history ends, it lists no parents.
+	hostShallow, _ := os.ReadFile(filepath.Join(repo.CommonDir, "shallow"))
+	for _, id := range strings.Fields(string(hostShallow)) {
+		if slices.Contains(g.commits, id) {
+			g.shallow = append(g.shallow, id)
+		}
+	}
+	return g, nil
+}
+
+// since picks the commits that were added to the branch after agreed. It stops at a merge, whose
+// other side is another branch's history. Linked is false if the branch was rewritten instead.
+func (b *Box) since(ctx context.Context, repo *Repo, agreed, tip string) (g gift, linked bool, err error) {
+	if !b.objects(repo).IsAncestor(ctx, agreed, tip) {
+		return g, false, nil
+	}
+	commits, err := b.commits(ctx, repo, []string{tip, "^" + agreed}, "--first-parent")
+	for _, c := range commits {
+		if g.commits = append(g.commits, c[0]); len(c) > 2 {
+			g.shallow = []string{c[0]}
+			break
+		}
+	}
+	return g, true, err
+}
+
+// give puts commits, and the given extra objects, in the box's read-only object store.
+func (b *Box) give(ctx context.Context, repo *Repo, g gift, extra []string, tip string) error {
+	private, objects := repo.Private, b.objects(repo)
+	var listed []string
+	if len(g.commits) > 0 {
+		// What the box has is left out. A partial clone's missing files stay missing, not fetched.
+		input := g.commits
+		if private.Floor != "" {
+			input = append(slices.Clone(input), "^"+repo.Agreed+"^{tree}")
+		}
+		var err error
+		if listed, err = objects.Lines(ctx, input, "rev-list", "--objects", "--no-walk", "--missing=print", "--stdin"); err != nil {
+			return err
+		}
+	}
+	listed, err := b.withoutHidden(ctx, repo, append(listed, extra...), tip)
+	if err != nil {
+		return err
+	}
+	var ids []string
+	for _, line := range listed {
+		if line[0] == '?' {
+			private.Partial = true
+		} else {
+			id, _, _ := strings.Cut(line, " ")
+			ids = append(ids, id)
+		}
+	}
+	packs := b.store(repo, "objects", "pack")
+	if err := os.MkdirAll(packs, 0o700); err != nil {
+		return err
+	}
+	if len(ids) > 0 {
+		// With the store as the object folder, the temporary pack is made on the store's file system.
+		objects = objects.WithEnv("GIT_OBJECT_DIRECTORY="+b.store(repo, "objects"), "GIT_ALTERNATE_OBJECT_DIRECTORIES="+git.Quote(filepath.Join(repo.CommonDir, "objects")))
+		if _, err := objects.Lines(ctx, ids, "pack-objects", "--quiet", "--window=0", "--delta-base-offset", filepath.Join(packs, "pack")); err != nil {
+			return err
+		}
+	}
+	if private.Partial {
+		files, _ := os.ReadDir(packs)
+		for _, file := range files {
+			if name, isPack := strings.CutSuffix(file.Name(), ".pack"); isPack {
+				if err := disk.Write(filepath.Join(packs, name+".promisor"), nil, 0o600); err != nil {
+					return err
+				}
+			}
+		}
+	}
+
+	given, shallow := set(g.commits), set(g.shallow)
+	for _, id := range private.Shallow {
+		if given[id] && !shallow[id] {
+			private.Deepened = append(private.Deepened, id)
+		} else {
+			shallow[id] = true
+		}
+	}
+	private.Shallow = slices.DeleteFunc(union(private.Shallow, g.shallow), func(id string) bool { return !shallow[id] })
+	private.Deepened = slices.DeleteFunc(union(private.Deepened), func(id string) bool { return shallow[id] })
+	return b.giveLFS(ctx, repo, ids)
+}
+
+// withoutHidden drops the contents of the hidden paths from lines of "id path". Their trees stay:
+// git cannot commit without them.
+func (b *Box) withoutHidden(ctx context.Context, repo *Repo, listed []string, tip string) ([]string, error) {
+	hidden := repo.Private.Hidden
+	if len(hidden) == 0 || len(listed) == 0 {
+		return listed, nil
+	}
+	objects := b.objects(repo)
+	// An object is listed under one path only, and the same content may also be in plain sight.
+	inSight := map[string]bool{}
+	if tip != "" {
+		entries, err := objects.Fields(ctx, "ls-tree", "-r", "-z", tip)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			if head, path, _ := strings.Cut(entry, "\t"); !under(hidden, path) {
+				inSight[strings.Fields(head)[2]] = true
+			}
+		}
+	}
+	var suspects []string
+	for _, line := range listed {
+		if id, path, _ := strings.Cut(line, " "); path != "" && !inSight[id] && under(hidden, path) {
+			suspects = append(suspects, id)
+		}
+	}
+	kinds, err := objects.Lines(ctx, suspects, "cat-file", "--batch-check=%(objecttype) %(objectname)")
+	blobs := set(kinds)
+	for i, line := range listed {
+		if id, _, _ := strings.Cut(line, " "); blobs["blob "+id] {
+			listed[i] = "?" + id
+		}
+	}
+	return listed, err
+}
+
+// under reports whether path is one of the folders or files, or lies below one.
+func under(paths []string, path string) bool {
+	return slices.ContainsFunc(paths, func(dir string) bool { return dir == "." || path == dir || strings.HasPrefix(path, dir+"/") })
+}

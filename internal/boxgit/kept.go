@@ -1,0 +1,216 @@
+package boxgit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"agentbox/internal/git"
+	"agentbox/internal/ui"
+)
+
+const refsFolder = "refs/agentbox/"
+
+// Kind is why commits are under the box's references and not on its branch.
+type Kind string
+
+// The kinds. Dropped commits were given up in the box, so they alone do not count as unmerged work.
+const (
+	Diverged  Kind = "diverged"
+	Rewritten Kind = "rewritten"
+	Busy      Kind = "busy"
+	Branch    Kind = "branch"
+	Tag       Kind = "tag"
+	Stash     Kind = "stash"
+	Detached  Kind = "detached"
+	Dropped   Kind = "dropped"
+)
+
+// Kept is a reference that holds such commits.
+type Kept struct {
+	Kind Kind `json:"kind"`
+	// Name is the branch's or tag's name in the box.
+	Name string `json:"name,omitempty"`
+	Ref  string `json:"ref"`
+	ID   string `json:"id"`
+}
+
+// Describe says what is kept, and the command that gets it, to run in the given checkout.
+func (k Kept) Describe(checkout string) (what, command string) {
+	git := "git -C " + ui.Quote(checkout)
+	branch := git + " branch " + ui.Quote(strings.ReplaceAll(strings.TrimPrefix(k.Ref, refsFolder), "/", "-"), k.Ref)
+	switch k.Kind {
+	case Diverged:
+		// The checkout has the box's files, which a merge would not overwrite.
+		return "the box's commits, as " + k.Name + " has moved on the host", git + " stash --include-untracked && " + git + " merge --no-edit " + k.Ref
+	case Rewritten:
+		return "the box's commits, as they replace one that came from the host; their changes are in the files", branch
+	case Busy:
+		return "the box's commits, as " + k.Name + " is no longer checked out there", branch
+	case Branch:
+		return "the box's branch " + k.Name, branch
+	case Tag:
+		return "the box's tag " + k.Name, git + " tag -- " + ui.Quote(k.Name, k.Ref)
+	case Stash:
+		return "a stash", git + " stash apply " + k.Ref
+	case Detached:
+		return "commits on a detached HEAD", branch
+	}
+	return "commits that were amended or reset away", branch
+}
+
+// gone reports whether the box has since dropped this stash, left this HEAD or deleted this branch.
+func (k Kept) gone(entries []entry) bool {
+	return (k.Kind == Stash || k.Kind == Detached || k.Kind == Branch) && !slices.ContainsFunc(entries, func(e entry) bool {
+		return k.Kind == Branch && strings.TrimPrefix(e.name, git.Heads) == k.Name || e.id == k.ID && e.name == string(k.Kind)
+	})
+}
+
+func (r *Repo) keeps(kind Kind, id string) bool {
+	return slices.ContainsFunc(r.Kept, func(k Kept) bool { return k.ID == id && k.Kind == kind })
+}
+
+// refWord makes any text into one harmless part of a reference's name.
+func refWord(text string) string {
+	word := strings.Map(func(r rune) rune {
+		if r == '_' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
+			return r
+		}
+		return '-'
+	}, text)
+	return strings.TrimLeft(word[:min(len(word), 60)], "-")
+}
+
+// transaction gathers changes to the host's references, to make them in one call.
+type transaction struct {
+	box      *Box
+	repo     *Repo
+	commands []string
+	kept     []Kept
+	added    []Kept
+	// loose are commits that may be left without a reference.
+	loose []string
+}
+
+func (b *Box) newTransaction(repo *Repo) *transaction {
+	return &transaction{box: b, repo: repo, kept: slices.Clone(repo.Kept)}
+}
+
+// keep names a reference after its commit, so that none is ever written over.
+func (t *transaction) keep(kind Kind, name, id, commit string) {
+	if slices.ContainsFunc(t.kept, func(k Kept) bool {
+		// A tip that could not land becomes a branch in the box at its next start.
+		couldNotLand := slices.Contains([]Kind{Diverged, Rewritten, Busy}, k.Kind)
+		return k.ID == id && (k.Kind == kind && k.Name == name || kind == Branch && couldNotLand)
+	}) {
+		return
+	}
+	label := strings.Join(nonEmpty(string(kind), refWord(name), short(commit)), "-")
+	if kind == Tag {
+		label += "-" + short(id)[:4]
+	}
+	// The same branch's earlier tip gives way.
+	t.kept = slices.DeleteFunc(t.kept, func(k Kept) bool {
+		superseded := k.Kind == kind && k.Name == name && (kind == Branch || kind == Tag) && k.Ref != t.box.Prefix+label
+		if superseded {
+			t.commands, t.loose = append(t.commands, "delete "+k.Ref), append(t.loose, k.ID)
+		}
+		return superseded
+	})
+	kept := Kept{Kind: kind, Name: name, Ref: t.box.Prefix + label, ID: id}
+	if command := "update " + kept.Ref + " " + id; !slices.Contains(t.commands, command) {
+		t.commands, t.kept, t.added = append(t.commands, command), append(t.kept, kept), append(t.added, kept)
+	}
+}
+
+func (t *transaction) setPin(id string) {
+	t.commands, t.loose = append(t.commands, "update "+t.box.Prefix+"pin "+id), append(t.loose, t.repo.Agreed)
+}
+
+// keepOthers keeps what the box has beside its branch.
+func (t *transaction) keepOthers(ctx context.Context, entries []entry, tip string) error {
+	for i, kept := range t.kept {
+		if kept.gone(entries) {
+			t.kept[i].Kind = Dropped
+		}
+	}
+	var named []string
+	for _, e := range entries {
+		if t.loose = append(t.loose, e.commit); e.name != "reflog" && e.commit != tip {
+			named = append(named, e.commit)
+		}
+	}
+	offBranch := map[string]bool{}
+	if len(named) > 0 {
+		commits, err := t.box.commits(ctx, t.repo, append(named, negated(tip)...))
+		if err != nil {
+			return err
+		}
+		for _, c := range commits {
+			offBranch[c[0]] = true
+		}
+	}
+	for _, e := range entries {
+		name, isTag := strings.CutPrefix(e.name, "refs/tags/")
+		switch {
+		case isTag:
+			t.keep(Tag, name, e.id, e.commit)
+		case !offBranch[e.commit] || e.name == t.repo.Ref:
+		case e.name == string(Stash), e.name == string(Detached) && t.repo.Ref != detached:
+			t.keep(Kind(e.name), "", e.id, e.commit)
+		case strings.HasPrefix(e.name, "refs/"):
+			t.keep(Branch, strings.TrimPrefix(e.name, git.Heads), e.id, e.commit)
+		}
+	}
+	return nil
+}
+
+// commit first keeps each loose commit that nothing else would hold, and then makes the changes.
+func (t *transaction) commit(ctx context.Context, tip string) error {
+	held := []string{tip}
+	for _, kept := range t.kept {
+		held = append(held, kept.ID)
+	}
+	if loose := slices.DeleteFunc(union(t.loose), func(id string) bool { return slices.Contains(held, id) }); len(loose) > 0 {
+		// The box's own branch is left out of --branches: it may be about to move.
+		commits, err := t.box.commits(ctx, t.repo, append(loose, negated(held...)...),
+			"--ignore-missing", "--not", "--exclude="+t.repo.Branch(), "--branches")
+		if err != nil {
+			return err
+		}
+		isParent := map[string]bool{}
+		for _, c := range commits {
+			for _, parent := range c[1:] {
+				isParent[parent] = true
+			}
+		}
+		for _, c := range commits {
+			if !isParent[c[0]] {
+				t.keep(Dropped, "", c[0], c[0])
+			}
+		}
+	}
+	if len(t.commands) > 0 {
+		if _, err := t.box.objects(t.repo).Lines(ctx, t.commands, "update-ref", "-m", "agentbox: from the box", "--stdin"); err != nil {
+			return fmt.Errorf("cannot update the references: %w", err)
+		}
+	}
+	t.repo.Kept = t.kept
+	return nil
+}
+
+// pin holds the host's tip against git gc, for the box builds on it whatever becomes of the branch.
+func (b *Box) pin(ctx context.Context, repo *Repo, tip string) error {
+	if tip == repo.Agreed || tip == "" {
+		repo.Agreed = tip
+		return nil
+	}
+	t := b.newTransaction(repo)
+	t.setPin(tip)
+	if err := t.commit(ctx, tip); err != nil {
+		return err
+	}
+	repo.Agreed = tip
+	return nil
+}

@@ -1,0 +1,324 @@
+package boxgit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
+)
+
+// Paths in a box.
+const (
+	// BoxDirs holds the private git dirs, each under its Key.
+	BoxDirs   = "/.agentbox/git"
+	boxStores = "/.agentbox/in/git"
+)
+
+// PointerFile is the file in the inbox to mount over a checkout's .git.
+func PointerFile(inbox string, place Place) string {
+	return filepath.Join(inbox, "git", place.Key()+".git")
+}
+
+// Setup is what a session wants of git.
+type Setup struct {
+	// Name is the box's name.
+	Name    string
+	Places  []Place
+	History History
+	// Workdir is the workspace's path in the box.
+	Workdir string
+	// Hidden are the blocked paths, and Mounted the other mount points, within the workspace.
+	Hidden, Mounted []string
+	// Fresh is true if the checkouts were just made, and nothing is staged in them.
+	Fresh bool
+	// InPlace is true if the checkout is the user's own.
+	InPlace bool
+	// Adopted is true for a worktree that is older than its box, and Restarted for a branch that was just made.
+	Adopted, Restarted bool
+}
+
+// Prepared is what Prepare has to say.
+type Prepared struct {
+	Notes, Warnings []string
+	// Replaced is true if a private git dir is new, so that a running container has the old one.
+	Replaced bool
+}
+
+// Prepare makes the private git dirs for a session, or leaves orders that bring them up to date.
+func (b *Box) Prepare(ctx context.Context, setup Setup) (Prepared, error) {
+	var result Prepared
+	if b.Prefix == "" {
+		b.Prefix = newPrefix(setup.Name)
+	}
+	for _, place := range setup.Places {
+		i := slices.IndexFunc(b.Repos, func(repo *Repo) bool { return repo.Path == place.Path })
+		if i < 0 {
+			i, b.Repos = len(b.Repos), append(b.Repos, &Repo{})
+		}
+		b.Repos[i].Place = place
+		if err := b.prepare(ctx, b.Repos[i], setup, &result); err != nil {
+			return result, ui.Fail("cannot set up git for the box in %s: %w", b.dir(b.Repos[i]), err).Hint("--history none starts the box without git")
+		}
+	}
+	// A submodule that is no longer checked out would never report again.
+	for _, repo := range b.Repos {
+		if !slices.Contains(setup.Places, repo.Place) {
+			if err := b.retire(repo, &result.Warnings); err != nil {
+				return result, err
+			}
+		}
+	}
+	b.Unseen = b.Unseen || setup.History != NoGit
+	return result, b.Save()
+}
+
+func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prepared) (err error) {
+	oldRef := repo.Ref
+	if repo.Ref, err = b.head(ctx, repo); err != nil {
+		return err
+	}
+	tip, err := b.tip(ctx, repo)
+	if err != nil {
+		return err
+	}
+	// In the user's own checkout, what they committed since is not the box's work.
+	if oldRef != repo.Ref || setup.Restarted || setup.InPlace && tip != repo.Agreed {
+		repo.Base = tip
+	}
+	if setup.Adopted && repo.Path == "." && b.Parent != "" {
+		shared, _ := b.objects(repo).Output(ctx, "merge-base", b.Parent, tip)
+		repo.Base = cmp.Or(shared, tip)
+	}
+	hidden := relativeTo(repo.Path, setup.Hidden)
+	if reason := staleness(repo, oldRef, tip, setup.History, hidden); reason != "" {
+		result.Notes = append(result.Notes, "the box's git dir is replaced, as "+reason+"; its other branches and stashes stay under "+b.Prefix)
+		if err := b.retire(repo, &result.Warnings); err != nil {
+			return err
+		}
+	}
+	if setup.History == NoGit || under(hidden, ".") {
+		return b.pin(ctx, repo, tip)
+	}
+
+	sync := ""
+	if repo.Private == nil {
+		result.Replaced = true
+		if err := b.retire(repo, &result.Warnings); err != nil { // one that no state describes
+			return err
+		}
+		repo.Private = &Private{History: setup.History, Hidden: hidden, Tip: tip}
+		if err = b.seed(ctx, repo, tip, setup.Fresh); err == nil && repo.Path == "." {
+			result.Warnings = append(result.Warnings, b.missingFilters(ctx, repo)...)
+		}
+		if err != nil {
+			_ = disk.RemoveAll(PrivateDir(b.folder, repo.Place))
+			repo.Private = nil
+		}
+	} else {
+		sync, err = b.update(ctx, repo, tip, setup.History)
+	}
+	if err != nil {
+		return err
+	}
+	if sync != "" || len(hidden) > 0 {
+		sync += fmt.Sprintf("tree=%s hidden=(%s)\n", ui.Quote(filepath.Join(setup.Workdir, repo.Path)), ui.Quote(hidden...))
+	}
+	return errors.Join(
+		b.writeSettings(ctx, repo, relativeTo(repo.Path, slices.Concat(setup.Hidden, setup.Mounted)), result),
+		disk.WriteIfChanged(b.store(repo, "sync"), []byte(sync)),
+		b.writeKnown(repo))
+}
+
+// staleness says why a private git dir cannot serve the next session, if it cannot.
+func staleness(repo *Repo, oldRef, tip string, history History, hidden []string) string {
+	switch private := repo.Private; {
+	case private == nil:
+	case private.Broken:
+		return "it was destroyed"
+	case oldRef != repo.Ref || tip == "" && repo.Agreed != "":
+		return "the checkout is on another branch"
+	case history < private.History:
+		return "it is to see less history"
+	case !slices.Equal(hidden, private.Hidden):
+		return "other paths are blocked"
+	}
+	return ""
+}
+
+// relativeTo returns those of the paths that lie in dir, as seen from there.
+func relativeTo(dir string, paths []string) []string {
+	var relative []string
+	for _, path := range paths {
+		if within, inside := disk.Within(dir, path); inside {
+			relative = append(relative, within)
+		} else if under([]string{path}, dir) {
+			relative = append(relative, ".")
+		}
+	}
+	return union(relative)
+}
+
+// seed writes a new private git dir by hand: it is a few small files, and starting git costs more.
+func (b *Box) seed(ctx context.Context, repo *Repo, tip string, fresh bool) (err error) {
+	var g gift
+	if tip != "" {
+		if g, err = b.generations(ctx, repo, tip, repo.Private.History); err != nil {
+			return err
+		}
+	}
+	var staged []string
+	if !fresh {
+		if staged, err = b.stagedObjects(ctx, repo, tip); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(b.give(ctx, repo, g, staged, tip), b.pin(ctx, repo, tip)); err != nil {
+		return err
+	}
+	repo.Private.Floor, repo.Private.Known = tip, nonEmpty(tip)
+
+	config, err := b.config(ctx, repo)
+	if err != nil {
+		return err
+	}
+	store := boxStores + "/" + repo.Key()
+	own := "[core]\n\trepositoryformatversion = 1\n\tbare = false\n[include]\n\tpath = " + store + "/config\n"
+	if format := config["extensions.objectformat"]; format != "" {
+		own += "[extensions]\n\tobjectformat = " + format + "\n"
+	}
+	if repo.Private.Partial {
+		own += "[extensions]\n\tpartialclone = " + absentRemote + "\n"
+	}
+	files := map[string]string{
+		"config": own, "objects/info/alternates": store + "/objects\n", "info/exclude": "", "HEAD": "ref: " + repo.Ref + "\n",
+	}
+	if tip != "" {
+		files[repo.Ref] = tip + "\n"
+	}
+	if shallow := repo.Private.Shallow; len(shallow) > 0 {
+		files["shallow"] = strings.Join(shallow, "\n") + "\n"
+	}
+	dir := PrivateDir(b.folder, repo.Place)
+	errs := []error{os.MkdirAll(filepath.Join(dir, "refs", "heads"), 0o700), os.MkdirAll(filepath.Join(dir, "hooks"), 0o700)}
+	for name, content := range files {
+		errs = append(errs, disk.Write(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	// The index spares the box from reading every file. Its time must stay, for git to know which
+	// entries it can trust.
+	entries, _ := os.ReadDir(repo.GitDir)
+	for _, entry := range entries {
+		if name := entry.Name(); name == "index" || strings.HasPrefix(name, "sharedindex.") {
+			errs = append(errs, disk.Copy(filepath.Join(repo.GitDir, name), filepath.Join(dir, name)))
+		}
+	}
+	if sparse := filepath.Join("info", "sparse-checkout"); disk.Exists(filepath.Join(repo.GitDir, sparse)) {
+		errs = append(errs, disk.Copy(filepath.Join(repo.GitDir, sparse), filepath.Join(dir, sparse)))
+	}
+	return errors.Join(append(errs, disk.WriteIfChanged(PointerFile(b.folder.Inbox(), repo.Place), []byte("gitdir: "+BoxDirs+"/"+repo.Key()+"\n")))...)
+}
+
+// absentRemote is what git names when it is asked for a file that was left out.
+const absentRemote = "not-available-in-this-box"
+
+// stagedObjects lists, as "id path", what the index holds and the tip does not.
+func (b *Box) stagedObjects(ctx context.Context, repo *Repo, tip string) ([]string, error) {
+	objects := b.objects(repo)
+	var committed []string
+	entries, err := objects.Fields(ctx, "ls-files", "-z", "--stage")
+	if err == nil && tip != "" {
+		committed, err = objects.Fields(ctx, "ls-tree", "-r", "-z", tip)
+	}
+	has := map[string]bool{}
+	for _, entry := range committed {
+		has[strings.Fields(entry)[2]] = true
+	}
+	var staged []string
+	for _, entry := range entries {
+		head, path, _ := strings.Cut(entry, "\t")
+		if fields := strings.Fields(head); fields[0] != gitlinkMode && !has[fields[1]] {
+			staged = append(staged, fields[1]+" "+path)
+		}
+	}
+	return staged, err
+}
+
+const gitlinkMode = "160000"
+
+// update gives the box what it lacks, and returns the variables with which git.sh moves its branch.
+func (b *Box) update(ctx context.Context, repo *Repo, tip string, history History) (sync string, err error) {
+	private := repo.Private
+	if tip != "" && (tip != repo.Agreed || history > private.History) {
+		g, linked, err := b.since(ctx, repo, repo.Agreed, tip)
+		if err == nil && (!linked || history > 0) {
+			var deep gift
+			deep, err = b.generations(ctx, repo, tip, history)
+			g = combine(g, deep)
+		}
+		if err == nil {
+			err = b.give(ctx, repo, g, nil, tip)
+		}
+		if err != nil {
+			return "", err
+		}
+		private.History = history
+	}
+	if tip != private.Tip {
+		if err := b.pin(ctx, repo, tip); err != nil {
+			return "", err
+		}
+		private.Floor, private.Known = tip, union(private.Known, []string{tip})
+	} else if len(private.Deepened) == 0 {
+		return "", b.pin(ctx, repo, tip)
+	}
+	behind := ""
+	if b.objects(repo).IsAncestor(ctx, private.Tip, tip) {
+		behind = private.Tip
+	}
+	return fmt.Sprintf("ref=%s tip=%s behind=%s shallow=(%s) deepened=(%s)\n",
+		ui.Quote(repo.Ref), tip, behind, strings.Join(private.Shallow, " "), strings.Join(private.Deepened, " ")), nil
+}
+
+// combine joins two gifts. A commit is shallow only if neither brings its parents.
+func combine(since, deep gift) gift {
+	whole := func(g gift, id string) bool { return slices.Contains(g.commits, id) && !slices.Contains(g.shallow, id) }
+	return gift{
+		commits: union(since.commits, deep.commits),
+		shallow: slices.DeleteFunc(union(since.shallow, deep.shallow), func(id string) bool { return whole(since, id) || whole(deep, id) }),
+	}
+}
+
+func (b *Box) writeKnown(repo *Repo) error {
+	return disk.WriteIfChanged(b.store(repo, "known"), []byte(strings.Join(repo.Private.Known, "\n")))
+}
+
+// retire removes a private git dir and its store. One that may hold the only copy of something is moved aside.
+func (b *Box) retire(repo *Repo, warnings *[]string) error {
+	dir := PrivateDir(b.folder, repo.Place)
+	entries, _ := os.ReadDir(dir)
+	accountedFor := repo.Private != nil && !repo.Private.Broken && !b.Unseen && !disk.Exists(filepath.Join(dir, "modules"))
+	if len(entries) > 0 && !accountedFor {
+		place, err := disk.MoveAside(dir, b.Aside(), "private-git")
+		if err != nil {
+			return err
+		}
+		*warnings = append(*warnings, "the box's git dir may hold commits that did not come home; it is now at "+place)
+	}
+	repo.Private = nil
+	return errors.Join(disk.RemoveAll(dir), disk.RemoveAll(b.store(repo)))
+}
+
+// Aside lists the folders for what is moved out of the way. Both outlive the box.
+func (b *Box) Aside() []string {
+	dirs := []string{filepath.Join(b.folder.Dir, "..", "..", "moved")}
+	if main := b.Main(); main != nil && disk.IsDir(main.CommonDir) {
+		return append([]string{filepath.Join(main.CommonDir, "agentbox-moved")}, dirs...)
+	}
+	return dirs
+}

@@ -1,0 +1,152 @@
+package boxgit
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/ui"
+)
+
+// unmerged lists the commits of revision that no other branch has. A copy of the same branch on a
+// remote counts only for what was there before the box's work.
+func (b *Box) unmerged(ctx context.Context, repo *Repo, branch, revision string) ([]string, error) {
+	return b.oneLine(ctx, repo, slices.Concat([]string{"--ignore-missing", revision}, negated(repo.Base, b.Squashed),
+		[]string{"--not", "--exclude=" + branch, "--branches", "--exclude=*/" + branch, "--remotes"})...)
+}
+
+// Unmerged describes the box's commits that only it has. Branch is the one that would go with it, or "".
+func (b *Box) Unmerged(ctx context.Context, branch string) (lines []string, err error) {
+	main := b.Main()
+	if main == nil {
+		return nil, nil
+	}
+	if branch != "" {
+		revisions := []string{git.Heads + branch}
+		if head, _ := b.head(ctx, main); head == detached && b.hasCheckout(main) {
+			revisions = append(revisions, "HEAD")
+		}
+		for _, revision := range revisions {
+			commits, err := b.unmerged(ctx, main, branch, revision)
+			if err != nil {
+				return nil, err
+			}
+			for _, commit := range commits {
+				if line := "unmerged commit " + commit; !slices.Contains(lines, line) {
+					lines = append(lines, line)
+				}
+			}
+		}
+	}
+	for _, repo := range b.checkouts() {
+		for _, kept := range repo.Kept {
+			if kept.Kind == Dropped {
+				continue
+			}
+			// Any branch will do here, as the box's own has been counted.
+			commits, err := b.oneLine(ctx, repo, slices.Concat([]string{"--ignore-missing", kept.Ref}, negated(repo.Agreed), []string{"--not", "--branches"})...)
+			if err != nil {
+				return nil, err
+			}
+			if what, _ := kept.Describe(""); len(commits) > 0 {
+				lines = append(lines, "unmerged: "+what+" ("+kept.Ref+")")
+			}
+		}
+	}
+	return lines, nil
+}
+
+// BranchIsSpare reports whether agentbox made the branch, and deleting it would lose nothing.
+func (b *Box) BranchIsSpare(ctx context.Context, branch string) bool {
+	if !b.MadeBranch {
+		return false
+	}
+	commits, err := b.unmerged(ctx, b.Main(), branch, git.Heads+branch)
+	return err == nil && len(commits) == 0
+}
+
+// Release lets go of all that the box holds on the host, before its worktree is removed. Commits that
+// no branch has stay under its references. Doomed is the branch that is about to be deleted, or "".
+func (b *Box) Release(ctx context.Context, doomed string, worktreeGoes bool) (notes []string, err error) {
+	for _, repo := range slices.Backward(b.Repos) {
+		if err := b.retire(repo, &notes); err != nil {
+			return notes, err
+		}
+		switch {
+		case !disk.IsDir(repo.CommonDir):
+		case repo.Path != "." && worktreeGoes:
+			err = b.releaseSubmodule(ctx, repo, &notes)
+		default:
+			err = b.releaseRefs(ctx, repo, doomed, &notes)
+		}
+		if err != nil {
+			return notes, err
+		}
+	}
+	return notes, nil
+}
+
+func (b *Box) releaseRefs(ctx context.Context, repo *Repo, doomed string, notes *[]string) error {
+	objects := b.objects(repo)
+	refs, err := objects.Refs(ctx, b.Prefix)
+	if err != nil {
+		return err
+	}
+	held := []string{"--not", "--exclude=" + doomed, "--branches", "--remotes"}
+	t := &transaction{box: b, repo: repo}
+	// Neither the pin, nor the branch, nor the worktree's HEAD will hold anything afterwards.
+	head, _ := objects.Commit(ctx, "HEAD")
+	tip, _ := b.tip(ctx, repo)
+	for _, id := range union([]string{head, tip, repo.Agreed}) {
+		refs = append(refs, git.Ref{ID: id})
+	}
+	var staying []string
+	for _, ref := range refs {
+		if ref.Name == b.Prefix+"pin" {
+			t.commands = append(t.commands, "delete "+ref.Name)
+			continue
+		}
+		commits, err := b.oneLine(ctx, repo, slices.Concat([]string{"-1", ref.ID}, negated(staying...), held)...)
+		switch {
+		case err != nil:
+			return err
+		case len(commits) > 0 || strings.HasPrefix(ref.Name, b.Prefix+string(Tag)):
+			if staying = append(staying, ref.ID); ref.Name == "" {
+				t.keep(Dropped, "", ref.ID, ref.ID)
+			}
+		case ref.Name != "":
+			t.commands = append(t.commands, "delete "+ref.Name)
+		}
+	}
+	if len(staying) > 0 {
+		*notes = append(*notes, "commits that no branch has stay in the repository: git -C "+ui.Quote(repo.CommonDir)+" for-each-ref "+b.Prefix)
+	}
+	return t.commit(ctx, "")
+}
+
+// releaseSubmodule saves a submodule's git dir, which goes with the worktree, if the main checkout's
+// lacks any of its commits.
+func (b *Box) releaseSubmodule(ctx context.Context, repo *Repo, notes *[]string) error {
+	ids, err := b.objects(repo).Lines(ctx, nil, "rev-list", "--no-walk", "--all")
+	if err != nil {
+		return err
+	}
+	if repo.Mirror != "" {
+		found, err := b.mirrorOf(repo).Lines(ctx, ids, "cat-file", "--batch-check=%(objectname)")
+		if err == nil && slices.Equal(found, ids) {
+			return nil
+		}
+	}
+	place, err := disk.MoveAside(repo.CommonDir, b.Aside(), "submodule")
+	*notes = append(*notes, "the git dir of submodule "+repo.Path+" may hold commits of its own; it is now at "+place)
+	return err
+}
+
+// Unpin takes back what Prepare did to the repository, for a box that never started.
+func (b *Box) Unpin(ctx context.Context) {
+	for _, repo := range b.Repos {
+		_ = b.objects(repo).Run(ctx, "update-ref", "-d", b.Prefix+"pin")
+	}
+}

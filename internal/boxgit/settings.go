@@ -1,0 +1,153 @@
+package boxgit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/textfile"
+)
+
+// carried are the host's settings that decide whether a file counts as changed.
+var carried = []string{
+	"core.autocrlf", "core.eol", "core.filemode", "core.ignorecase", "core.precomposeunicode", "core.symlinks",
+	"core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse",
+}
+
+// writeSettings writes the config and ignore list that the private git dir includes. They are the
+// host's at this launch; `git config` in the box overrides them.
+func (b *Box) writeSettings(ctx context.Context, repo *Repo, mounted []string, result *Prepared) error {
+	host, err := b.config(ctx, repo)
+	if err != nil {
+		return err
+	}
+	var text strings.Builder
+	put := func(key, value string) {
+		section, name, _ := strings.Cut(key, ".")
+		if subsection, rest, nested := strings.Cut(name, "."); nested {
+			section, name = section+` "`+subsection+`"`, rest
+		}
+		fmt.Fprintf(&text, "[%s]\n\t%s = %s\n", section, name, git.Quote(value))
+	}
+	author, known := b.identity(ctx, repo, host, "author")
+	committer, _ := b.identity(ctx, repo, host, "committer")
+	put("user.name", author.name)
+	put("user.email", author.email)
+	if committer != author {
+		put("committer.name", committer.name)
+		put("committer.email", committer.email)
+	}
+	for _, key := range carried {
+		if value, set := host[key]; set {
+			put(key, value)
+		}
+	}
+	put("core.excludesfile", boxStores+"/"+repo.Key()+"/exclude")
+	put("core.checkstat", "minimal") // a VM's file sharing changes inode numbers
+	put("commit.gpgsign", "false")
+	put("tag.gpgsign", "false")
+	// Amended and abandoned commits come home through the reflog.
+	put("core.logallrefupdates", "true")
+	put("gc.auto", "0")
+	put("gc.reflogexpire", "never")
+	put("gc.reflogexpireunreachable", "never")
+	put("maintenance.auto", "false")
+	if UsesLFS(repo.CommonDir) && host["filter.lfs.clean"] != "" {
+		put("filter.lfs.clean", "git-lfs clean -- %f")
+		put("filter.lfs.smudge", "git-lfs smudge -- %f")
+		put("filter.lfs.process", "git-lfs filter-process")
+		put("filter.lfs.required", "true")
+	}
+	if repo.Path == "." && !known {
+		result.Notes = append(result.Notes, "git has no user.name and user.email here, so commits in the box are by "+author.name+" <"+author.email+">")
+	}
+	if repo.Path == "." && host.Bool("commit.gpgsign") {
+		result.Notes = append(result.Notes, "commits in the box are not signed: your key stays outside")
+	}
+	return errors.Join(
+		disk.WriteIfChanged(b.store(repo, "config"), []byte(text.String())),
+		disk.WriteIfChanged(b.store(repo, "exclude"), []byte(excludes(repo, host, mounted))))
+}
+
+type person struct{ name, email string }
+
+// identity returns the author or committer that the host's git would use. Git is asked only if the
+// settings leave that open.
+func (b *Box) identity(ctx context.Context, repo *Repo, host git.Config, role string) (who person, known bool) {
+	variable := "GIT_" + strings.ToUpper(role)
+	who.name = cmp.Or(os.Getenv(variable+"_NAME"), host[role+".name"], host["user.name"])
+	who.email = cmp.Or(os.Getenv(variable+"_EMAIL"), host[role+".email"], host["user.email"])
+	if who.name != "" && who.email != "" {
+		return who, true
+	}
+	ident, err := b.objects(repo).Output(ctx, "var", variable+"_IDENT")
+	if err != nil {
+		return person{cmp.Or(who.name, "agentbox"), cmp.Or(who.email, "agentbox@localhost")}, false
+	}
+	who.name, who.email, _ = strings.Cut(ident, " <")
+	who.email, _, _ = strings.Cut(who.email, ">")
+	return who, true
+}
+
+// excludes is what the host's git ignores beyond .gitignore, and what agentbox mounts in the project.
+func excludes(repo *Repo, host git.Config, mounted []string) string {
+	home, _ := os.UserHomeDir()
+	global := cmp.Or(expandHome(host["core.excludesfile"], home), filepath.Join(config.EnvDir("XDG_CONFIG_HOME", home, ".config"), "git", "ignore"))
+	var text strings.Builder
+	for _, path := range []string{global, filepath.Join(repo.CommonDir, "info", "exclude")} {
+		if filepath.IsAbs(path) { // a relative one lies in the tree
+			patterns, _ := textfile.Read(path)
+			text.WriteString(patterns + "\n")
+		}
+	}
+	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?")
+	for _, path := range mounted {
+		text.WriteString("/" + literal.Replace(path) + "\n")
+	}
+	return text.String()
+}
+
+func expandHome(path, home string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return filepath.Join(home, rest)
+	}
+	return path
+}
+
+// missingFilters warns of filters that apply to files of the project. They are the host's programs.
+func (b *Box) missingFilters(ctx context.Context, repo *Repo) (warnings []string) {
+	checkout, err := b.checkout(ctx, repo)
+	if err != nil {
+		return nil
+	}
+	for _, name := range b.configs[repo.Path].Filters() {
+		if files, _ := checkout.Fields(ctx, "ls-files", "-z", ":(attr:filter="+name+")"); len(files) > 0 {
+			warnings = append(warnings, fmt.Sprintf(
+				"the git filter %q does not run in the box, so files such as %s are committed as they are on disk", name, files[0]))
+		}
+	}
+	return warnings
+}
+
+// HooksDir returns where in the workspace the host's git looks for hooks, or "".
+func (b *Box) HooksDir(ctx context.Context) string {
+	if b.Main() == nil {
+		return ""
+	}
+	host, _ := b.config(ctx, b.Main())
+	path := host["core.hookspath"]
+	if within, inside := disk.Within(b.workspace, path); inside {
+		return within
+	}
+	if filepath.IsLocal(path) {
+		return filepath.Clean(path)
+	}
+	return ""
+}

@@ -1,0 +1,256 @@
+// Package boxgit gives a box a git dir of its own, and brings the commits made there home.
+//
+// The host writes a private git dir only while it is new, and never runs git in it. History goes in
+// as packs in the box's read-only inbox, and comes back as a checked pack from its outbox.
+package boxgit
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/proc"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+)
+
+const (
+	stateVersion = 1
+	stateFile    = "git.json"
+	// detached is the Ref of a checkout that is on no branch.
+	detached = "HEAD"
+)
+
+// State is what the host knows of a box's repositories.
+type State struct {
+	Version int `json:"version"`
+	// Prefix is the folder of references that belongs to the box, ending in a slash.
+	Prefix string `json:"prefix"`
+	// Parent is the reference from which the box's branch was made, if any.
+	Parent     string `json:"parent,omitempty"`
+	MadeBranch bool   `json:"made_branch"`
+	// Squashed is the tip that `merge --squash` took.
+	Squashed string `json:"squashed,omitempty"`
+	// Unseen is true while a private git dir may hold commits that the host lacks.
+	Unseen bool `json:"unseen"`
+	// Dirty is whether there was uncommitted work at the last look.
+	Dirty bool `json:"dirty"`
+	// Repos are the project's repository, and then its submodules.
+	Repos []*Repo `json:"repos"`
+}
+
+// Place is where one repository lies on the host.
+type Place struct {
+	// Path is its checkout within the workspace: "." or a submodule's path.
+	Path      string `json:"path"`
+	GitDir    string `json:"git_dir"`
+	CommonDir string `json:"common_dir"`
+	// Mirror is the same submodule's git dir in the main checkout, which outlives the worktree.
+	Mirror string `json:"mirror,omitempty"`
+}
+
+// Key names the repository's folders and files in the box.
+func (p Place) Key() string {
+	if p.Path == "." {
+		return "main"
+	}
+	return "sub-" + disk.HashName(p.Path)
+}
+
+// Repo is one repository of a box.
+type Repo struct {
+	Place
+	// Ref is the branch that the box works on, or "HEAD" if the checkout is on none.
+	Ref string `json:"ref"`
+	// Base is the commit at which the box's work began. It is empty in a repository that had none.
+	Base string `json:"base"`
+	// Agreed is the last tip that the box and the host shared. The reference Prefix+"pin" holds it.
+	Agreed  string   `json:"agreed"`
+	Private *Private `json:"private,omitempty"`
+	Kept    []Kept   `json:"kept,omitempty"`
+}
+
+// Private describes a private git dir.
+type Private struct {
+	History History `json:"history"`
+	// Hidden are the paths whose contents were left out.
+	Hidden []string `json:"hidden,omitempty"`
+	// Partial is true if it lacks some file contents.
+	Partial bool `json:"partial"`
+	// Floor is the last tip that the host gave. The box cannot take that off the branch.
+	Floor string `json:"floor"`
+	// Tip is where the box's branch was at the last report.
+	Tip string `json:"tip"`
+	// Shallow are commits whose parents the box lacks. Deepened were such once.
+	Shallow  []string `json:"shallow,omitempty"`
+	Deepened []string `json:"deepened,omitempty"`
+	// Known are objects that the box need not send.
+	Known    []string  `json:"known,omitempty"`
+	Reported time.Time `json:"reported"`
+	// Broken is true if the box has destroyed it.
+	Broken bool `json:"broken,omitempty"`
+}
+
+// Box is the git side of one box. Hold the box's lock while changing it.
+type Box struct {
+	State
+	// ReadOnly keeps a look at the files from refreshing git's index.
+	ReadOnly bool
+	// Mountpoints are files that agentbox made in the workspace, and that are nobody's work.
+	Mountpoints []string
+
+	runner    proc.Runner
+	folder    state.Box
+	workspace string
+	configs   map[string]git.Config
+}
+
+// Open reads a box's state. A box that has none yet has no Repos.
+func Open(runner proc.Runner, folder state.Box, workspace string) (*Box, error) {
+	b := &Box{runner: runner, folder: folder, workspace: workspace, configs: map[string]git.Config{}}
+	path := folder.Path(stateFile)
+	var err error
+	switch b.State, err = disk.ReadJSON[State](path); {
+	case errors.Is(err, fs.ErrNotExist):
+	case b.Version > stateVersion:
+		return nil, ui.Fail("%s was written by a newer agentbox (format %d)", path, b.Version).Hint("upgrade agentbox")
+	case err != nil || len(b.Repos) == 0 || slices.Contains(b.Repos, nil) || !strings.HasPrefix(b.Prefix, refsFolder):
+		return nil, ui.Fail("%s is damaged", path).
+			Hint("delete that file and launch the box again; its private git dir is then moved aside, not deleted")
+	}
+	return b, nil
+}
+
+// Save writes the state, if there is any.
+func (b *Box) Save() error {
+	if len(b.Repos) == 0 || b.ReadOnly {
+		return nil
+	}
+	b.Version = stateVersion
+	return disk.WriteJSON(b.folder.Path(stateFile), b.State)
+}
+
+// Adopt starts the state of a box whose own has been lost. All of the branch counts as its work.
+func (b *Box) Adopt(branch string, place Place) {
+	b.Prefix, b.Repos = newPrefix(branch), []*Repo{{Place: place, Ref: git.Heads + branch}}
+}
+
+// newPrefix is random, so that a later box of the same name never writes over these references.
+func newPrefix(name string) string {
+	return refsFolder + strings.TrimPrefix(refWord(name)+"-", "-") + disk.RandomName()[:4] + "/"
+}
+
+// Main returns the project's own repository, or nil for a box without git.
+func (b *Box) Main() *Repo {
+	if len(b.Repos) == 0 {
+		return nil
+	}
+	return b.Repos[0]
+}
+
+// PrivateDir is a repository's private git dir on the host.
+func PrivateDir(folder state.Box, place Place) string { return folder.Path("git", place.Key()) }
+
+// store is the part of the inbox that belongs to a repository.
+func (b *Box) store(repo *Repo, names ...string) string {
+	return filepath.Join(append([]string{b.folder.Inbox(), "git", repo.Key()}, names...)...)
+}
+
+// objects returns a Git for work that involves no checkout.
+func (b *Box) objects(repo *Repo) git.Git {
+	dir := repo.GitDir
+	if !disk.IsDir(dir) {
+		dir = repo.CommonDir // the user has removed the worktree
+	}
+	// A submodule's core.worktree may name a folder that is gone.
+	return git.In(b.runner, dir).With("--no-replace-objects", "--git-dir="+dir, "--work-tree="+dir)
+}
+
+func (b *Box) config(ctx context.Context, repo *Repo) (git.Config, error) {
+	if b.configs[repo.Path] == nil {
+		config, err := b.objects(repo).Config(ctx)
+		if err != nil {
+			return nil, err
+		}
+		b.configs[repo.Path] = config
+	}
+	return b.configs[repo.Path], nil
+}
+
+func (b *Box) dir(repo *Repo) string { return filepath.Join(b.workspace, repo.Path) }
+
+// hasCheckout is false once the folder is gone, or a link has taken its place.
+func (b *Box) hasCheckout(repo *Repo) bool {
+	return disk.IsDir(repo.GitDir) && disk.IsDir(b.dir(repo)) && disk.Real(b.dir(repo)) == b.dir(repo)
+}
+
+// checkout returns a Git for the files that the box can write. It does not read their .git.
+func (b *Box) checkout(ctx context.Context, repo *Repo) (git.Git, error) {
+	config, err := b.config(ctx, repo)
+	return git.In(b.runner, b.dir(repo)).With("--git-dir="+repo.GitDir, "--work-tree="+b.dir(repo)).Guarded(config), err
+}
+
+// head returns the branch that the checkout is on, or "HEAD".
+func (b *Box) head(ctx context.Context, repo *Repo) (string, error) {
+	text, _ := os.ReadFile(filepath.Join(repo.GitDir, "HEAD"))
+	if ref, ok := strings.CutPrefix(strings.TrimSpace(string(text)), "ref: "); ok && ref != git.Heads+".invalid" { // the mark of reftable
+		return ref, nil
+	}
+	ref, err := b.objects(repo).Output(ctx, "symbolic-ref", "--quiet", "HEAD")
+	if proc.Exited(err, 1) {
+		return detached, nil
+	}
+	return ref, err
+}
+
+// tip returns the commit of the host's branch, or "". A loose reference is read without starting git.
+func (b *Box) tip(ctx context.Context, repo *Repo) (string, error) {
+	text, _ := os.ReadFile(filepath.Join(repo.CommonDir, repo.Ref))
+	if id := strings.TrimSpace(string(text)); repo.Ref != detached && isObjectID(id) {
+		return id, nil
+	}
+	if repo.Ref == detached && !disk.IsDir(repo.GitDir) {
+		return "", nil
+	}
+	return b.objects(repo).Commit(ctx, repo.Ref)
+}
+
+func isObjectID(text string) bool {
+	return (len(text) == 40 || len(text) == 64) && strings.Trim(text, "0123456789abcdef") == ""
+}
+
+// Branch is the name of the branch, for messages.
+func (r *Repo) Branch() string { return strings.TrimPrefix(r.Ref, git.Heads) }
+
+func short(id string) string { return id[:min(len(id), 8)] }
+
+func nonEmpty(values ...string) []string {
+	return slices.DeleteFunc(values, func(value string) bool { return value == "" })
+}
+
+func negated(ids ...string) []string {
+	var revisions []string
+	for _, id := range nonEmpty(ids...) {
+		revisions = append(revisions, "^"+id)
+	}
+	return revisions
+}
+
+func union(lists ...[]string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(nonEmpty(slices.Concat(lists...)...))))
+}
+
+func set(values []string) map[string]bool {
+	members := make(map[string]bool, len(values))
+	for _, value := range values {
+		members[value] = true
+	}
+	return members
+}

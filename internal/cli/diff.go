@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+type diffCmd struct {
+	boxArg
+	Stat bool `help:"show only how much each file changed"`
+	JSON bool `help:"print the changed files as JSON"`
+}
+
+func (diffCmd) Help() string { return "agentbox diff fix-login --stat" }
+
+func (c *diffCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	if c.JSON {
+		return c.printJSON(ctx, a, l)
+	}
+	option := "--patch"
+	if c.Stat {
+		option = "--stat"
+	}
+	reader, writer := io.Pipe()
+	go func() { writer.CloseWithError(l.Diff(ctx, c.Box, writer, option)) }()
+	defer reader.Close()
+	lines, out := bufio.NewReader(reader), bufio.NewWriter(a.Out)
+	for {
+		line, err := lines.ReadString('\n')
+		if _, err := out.WriteString(a.DiffLine(line)); err != nil {
+			return nil //nolint:nilerr // the pager was closed
+		}
+		if err != nil {
+			if _ = out.Flush(); errors.Is(err, io.EOF) {
+				return nil
+			}
+			return err
+		}
+	}
+}
+
+type changedFile struct {
+	Path    string `json:"path"`
+	Added   int    `json:"added"`
+	Deleted int    `json:"deleted"`
+	Binary  bool   `json:"binary"`
+}
+
+func (c *diffCmd) printJSON(ctx context.Context, a *app, l *launcher.Launcher) error {
+	var out strings.Builder
+	if err := l.Diff(ctx, c.Box, &out, "--numstat", "-z", "--no-renames"); err != nil {
+		return err
+	}
+	files := []changedFile{}
+	for entry := range strings.SplitSeq(out.String(), "\x00") {
+		if fields := strings.SplitN(entry, "\t", 3); len(fields) == 3 {
+			file := changedFile{Path: fields[2], Binary: fields[0] == "-"}
+			file.Added, _ = strconv.Atoi(fields[0])
+			file.Deleted, _ = strconv.Atoi(fields[1])
+			files = append(files, file)
+		}
+	}
+	return ui.JSON(a.Streams, files)
+}

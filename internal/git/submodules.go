@@ -1,0 +1,69 @@
+package git
+
+import (
+	"context"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"agentbox/internal/disk"
+)
+
+// Submodule is a submodule that is checked out.
+type Submodule struct {
+	// Path is its place in the outermost checkout.
+	Path string
+	// GitDir is empty unless it lies where git keeps those of submodules. Anywhere else, a box may
+	// have written it.
+	GitDir string
+}
+
+// Gitlinks maps the paths of a checkout's submodules to their commits, by its index.
+func (r *Repo) Gitlinks(ctx context.Context, checkout, gitDir string) (paths []string, commits map[string]string, err error) {
+	if !disk.Exists(filepath.Join(checkout, ".gitmodules")) {
+		return nil, nil, nil
+	}
+	entries, err := r.At(checkout).With("--git-dir="+gitDir, "--work-tree="+checkout).Fields(ctx, "ls-files", "-z", "--stage")
+	commits = map[string]string{}
+	for _, entry := range entries {
+		if rest, isLink := strings.CutPrefix(entry, "160000 "); isLink {
+			head, name, _ := strings.Cut(rest, "\t")
+			if commits[name] == "" {
+				paths = append(paths, name)
+			}
+			commits[name], _, _ = strings.Cut(head, " ")
+		}
+	}
+	return paths, commits, err
+}
+
+// Submodules lists those in one of the repository's checkouts, at any depth, parents first.
+func (r *Repo) Submodules(ctx context.Context, checkout string) ([]Submodule, error) {
+	return r.submodules(ctx, checkout, Submodule{Path: ".", GitDir: r.GitDirOf(checkout)})
+}
+
+func (r *Repo) submodules(ctx context.Context, top string, parent Submodule) (found []Submodule, err error) {
+	paths, _, err := r.Gitlinks(ctx, filepath.Join(top, parent.Path), parent.GitDir)
+	for _, name := range paths {
+		sub := Submodule{Path: path.Join(parent.Path, name)}
+		dir := filepath.Join(top, sub.Path)
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err != nil || disk.Real(dir) != dir {
+			continue
+		}
+		pointer, _ := disk.ReadUntrusted(dir, ".git", 4096)
+		target, isPointer := strings.CutPrefix(strings.TrimSpace(string(pointer)), "gitdir: ")
+		gitDir := disk.Real(absolute(dir, target))
+		if _, inside := disk.Within(filepath.Join(parent.GitDir, "modules"), gitDir); !isPointer || !inside || !disk.Exists(filepath.Join(gitDir, "HEAD")) {
+			found = append(found, sub)
+			continue
+		}
+		sub.GitDir = gitDir
+		nested, err := r.submodules(ctx, top, sub)
+		if err != nil {
+			return nil, err
+		}
+		found = append(append(found, sub), nested...)
+	}
+	return found, err
+}

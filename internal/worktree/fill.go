@@ -1,0 +1,157 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/textfile"
+	"agentbox/internal/ui"
+)
+
+// IncludeFile names the ignored files that a new worktree gets, in the form of .gitignore.
+const IncludeFile = ".worktreeinclude"
+
+// CopyIncluded copies the ignored files that the checkout at from names in its IncludeFile. It
+// overwrites nothing, and returns how many it copied.
+func CopyIncluded(ctx context.Context, repo *git.Repo, from, to string) (copied int, err error) {
+	patterns, err := textfile.ReadOptional(filepath.Join(from, IncludeFile))
+	if patterns == "" || from == repo.CommonDir {
+		return 0, err
+	}
+	source := repo.At(from)
+	args := []string{"ls-files", "-z", "--others", "--ignored"}
+	for pattern := range strings.SplitSeq(patterns, "\n") {
+		if pattern = strings.TrimSpace(pattern); pattern != "" && pattern[0] != '#' {
+			args = append(args, "--exclude="+pattern)
+		}
+	}
+	var named, ignored strings.Builder
+	if err := source.Pipe(ctx, nil, &named, append(args, "--exclude=!/"+Folder+"/", "--", ":(exclude)"+Folder)...); err != nil || named.Len() == 0 {
+		return 0, err
+	}
+	_ = source.Pipe(ctx, strings.NewReader(named.String()), &ignored, "check-ignore", "-z", "--stdin") // it fails if none is
+
+	root, err := os.OpenRoot(to)
+	if err != nil {
+		return 0, err
+	}
+	defer root.Close()
+	for name := range strings.SplitSeq(ignored.String(), "\x00") {
+		if _, err := root.Lstat(name); name == "" || strings.HasSuffix(name, "/") || err == nil {
+			continue
+		}
+		if err := copyInto(root, from, name); err != nil {
+			return copied, ui.Fail("cannot copy %s, which %s names: %w", name, IncludeFile, err).Hint("take it out of that file")
+		}
+		copied++
+	}
+	return copied, nil
+}
+
+func copyInto(root *os.Root, from, name string) error {
+	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
+		return err
+	}
+	if target, err := os.Readlink(filepath.Join(from, name)); err == nil {
+		return root.Symlink(target, name)
+	}
+	source, err := disk.OpenUntrusted(from, name)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	info, err := source.Stat()
+	if err != nil {
+		return err
+	}
+	target, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
+}
+
+// AddSubmodules checks out, in a new worktree, the submodules that the checkout at from has. It
+// clones them from there, not from the network, and returns why any was left empty.
+func AddSubmodules(ctx context.Context, repo *git.Repo, from string, plan Plan) (problems []string, err error) {
+	sources, err := repo.Submodules(ctx, from)
+	if len(sources) == 0 {
+		return nil, err
+	}
+	type checkout struct{ path, gitDir, sourceDir string }
+	for queue := []checkout{{".", repo.AdminDir(plan.Path), repo.GitDirOf(from)}}; len(queue) > 0; queue = queue[1:] {
+		parent := queue[0]
+		_, commits, err := repo.Gitlinks(ctx, filepath.Join(plan.Path, parent.path), parent.gitDir)
+		if err != nil {
+			return problems, err
+		}
+		for _, source := range sources {
+			name, _ := disk.Within(parent.path, source.Path)
+			if commits[name] == "" {
+				continue
+			}
+			sourceDir := cmp.Or(source.GitDir, filepath.Join(from, source.Path, ".git"))
+			module, named := disk.Within(filepath.Join(parent.sourceDir, "modules"), sourceDir)
+			if !named {
+				module = name
+			}
+			sub := checkout{source.Path, filepath.Join(parent.gitDir, "modules", module), sourceDir}
+			dir := filepath.Join(plan.Path, sub.path)
+			if err := cloneSubmodule(ctx, repo, plan, sourceDir, sub.gitDir, dir, commits[name]); ctx.Err() != nil {
+				return problems, err
+			} else if err != nil {
+				problems = append(problems, "submodule "+sub.path+" is left empty: "+err.Error())
+				if err := errors.Join(disk.RemoveAll(sub.gitDir), disk.RemoveAll(dir), os.Mkdir(dir, 0o777)); err != nil {
+					return problems, err
+				}
+			} else {
+				queue = append(queue, sub)
+			}
+		}
+	}
+	return problems, nil
+}
+
+func cloneSubmodule(ctx context.Context, repo *git.Repo, plan Plan, source, gitDir, dir, commit string) error {
+	if err := os.MkdirAll(filepath.Dir(gitDir), 0o777); err != nil {
+		return err
+	}
+	if err := repo.With("-c", "protocol.file.allow=always").Run(ctx,
+		"clone", "--quiet", "--no-checkout", "--template=", "--origin=origin", "--separate-git-dir", gitDir, "--", source, dir); err != nil {
+		return err
+	}
+	sub, err := plan.guard(ctx, repo.At(dir))
+	if err != nil {
+		return err
+	}
+	if address, _ := repo.Output(ctx, "config", "--file", filepath.Join(source, "config"), "remote.origin.url"); address != "" {
+		// Through the file, since the address may hold a token.
+		config := filepath.Join(gitDir, "config")
+		if err := errors.Join(sub.Run(ctx, "config", "--unset", "remote.origin.url"), appendTo(config, "[remote \"origin\"]\n\turl = "+git.Quote(address)+"\n")); err != nil {
+			return err
+		}
+	}
+	// A clone leaves out Git LFS files.
+	_ = filepath.WalkDir(filepath.Join(source, "lfs", "objects"), func(file string, entry fs.DirEntry, err error) error {
+		if name, _ := disk.Within(source, file); err == nil && entry.Type().IsRegular() && os.MkdirAll(filepath.Join(gitDir, filepath.Dir(name)), 0o777) == nil {
+			_ = os.Link(file, filepath.Join(gitDir, name))
+		}
+		return err
+	})
+	return sub.Run(ctx, "checkout", "--quiet", "--no-recurse-submodules", "--detach", commit)
+}
+
+func appendTo(path, text string) error {
+	content, err := os.ReadFile(path)
+	return errors.Join(err, disk.Write(path, append(content, text...), 0o600))
+}

@@ -1,0 +1,196 @@
+package launcher
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/hazard"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+)
+
+// MergeOptions shape a merge.
+type MergeOptions struct {
+	Squash, Remove bool
+	// Commit says whether to commit loose work first. If it is nil, the user is asked.
+	Commit *bool
+}
+
+// Merge merges a box's branch into the branch of the current folder.
+func (l *Launcher) Merge(ctx context.Context, name string, options MergeOptions) error {
+	b, err := l.openNamedWork(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	target, into, err := b.mergeTarget(ctx, options)
+	if err != nil {
+		return err
+	}
+	if err := b.commitLoose(ctx, options.Commit); err != nil {
+		return err
+	}
+	branch := b.git.Main().Branch()
+	tip, err := target.Commit(ctx, b.git.Main().Ref)
+	switch {
+	case tip == "":
+		return cmp.Or(err, error(ui.Fail("branch %s no longer exists", branch).Hint("its last commits are at %spin", b.git.Prefix)))
+	case l.DryRun:
+		l.Streams.Say("would merge %s into %s", branch, into)
+		return nil
+	case tip == b.git.Squashed || target.IsAncestor(ctx, tip, "HEAD"):
+		l.Streams.Say("%s has all of %s already", into, branch)
+	default:
+		// Not to be interrupted: git would leave half a merge.
+		if err := b.merge(context.WithoutCancel(ctx), target, into, tip, options.Squash); err != nil {
+			return err
+		}
+	}
+	if options.Remove {
+		return b.remove(ctx, false)
+	}
+	return nil
+}
+
+// mergeTarget checks that a merge can go ahead, and returns the checkout and its branch.
+func (b *box) mergeTarget(ctx context.Context, options MergeOptions) (target git.Git, branch string, err error) {
+	name := ui.Quote(b.record.Name)
+	if b.record.Kind == state.InPlace {
+		return target, "", ui.Fail("box %s works in place, so its commits are on your branch already", b.record.Name).Hint("`agentbox diff %s` shows them", name)
+	}
+	if err := b.needGit(); err != nil {
+		return target, "", err
+	}
+	repo, err := git.Discover(ctx, b.Runner, b.Dir)
+	switch {
+	case err != nil || repo.CommonDir != b.record.Repository || repo.Checkout == "" || repo.Checkout == b.record.Workspace:
+		return target, "", ui.Fail("run merge in the checkout that is to get the work").Hint("cd %s", ui.Quote(b.record.Project))
+	case b.stranded:
+		return target, "", ui.Fail("some of the box's commits have not come home").Hint("see the error above")
+	case options.Remove && b.live():
+		return target, "", ui.Fail("box %s is running", b.record.Name).Hint("end it with `agentbox stop %s`, or leave out --rm", name)
+	case disk.Exists(filepath.Join(repo.GitDirOf(repo.Checkout), "MERGE_HEAD")):
+		return target, "", ui.Fail("a merge is in progress here").Hint("commit it, or run `git merge --abort`")
+	}
+	config, err := repo.Config(ctx)
+	if err != nil {
+		return target, "", err
+	}
+	target = repo.At(repo.Checkout).Guarded(config)
+	if options.Squash && target.Run(ctx, "diff", "--cached", "--quiet") != nil {
+		return target, "", ui.Fail("staged changes here would become part of the squashed commit").Hint("commit or stash them first")
+	}
+	b.skippedFilters = config.Filters()
+	branch, _ = target.Output(ctx, "symbolic-ref", "--quiet", "--short", "HEAD")
+	return target, cmp.Or(branch, "HEAD"), nil
+}
+
+// commitLoose offers to commit the work that a merge would leave behind.
+func (b *box) commitLoose(ctx context.Context, decided *bool) error {
+	loose, err := b.git.Loose(ctx)
+	if err != nil || len(loose) == 0 {
+		return err
+	}
+	b.Streams.Say("box %s has %s with uncommitted changes", b.record.Name, ui.Count(len(loose), "file"))
+	b.Streams.List(loose, 10)
+	commit := decided != nil && *decided
+	switch {
+	case decided != nil && !commit || b.DryRun:
+		return nil
+	case b.live():
+		return ui.Fail("the box is running, so they cannot be committed from outside").
+			Hint("end it with `agentbox stop %s`, or merge only its commits with --no-commit", ui.Quote(b.record.Name))
+	case decided == nil && !b.Streams.CanAsk():
+		return ui.Fail("there is no terminal to ask whether to commit them").Hint("pass --commit, or --no-commit to leave them out")
+	case decided == nil:
+		if commit, err = b.Streams.Confirm(ctx, "commit them first?"); err != nil || !commit {
+			return err
+		}
+	}
+	if err := b.git.CommitLoose(context.WithoutCancel(ctx), "Commit loose work of box "+b.record.Name); err != nil {
+		return ui.Fail("cannot commit them: %w", err).Hint("they are unchanged, in %s", b.record.Workspace)
+	}
+	_, err = b.git.Loose(ctx)
+	return cmp.Or(err, b.git.Save())
+}
+
+func (b *box) merge(ctx context.Context, target git.Git, into, tip string, squash bool) error {
+	branch := b.git.Main().Branch()
+	changed, _ := target.Fields(ctx, "diff", "-z", "--name-only", "--no-renames", "HEAD..."+tip)
+	// Git would overwrite an ignored file, such as the user's .env, without a word.
+	args := []string{"merge", "--no-edit", "--no-overwrite-ignore", "--no-verify-signatures"}
+	if squash {
+		args = append(args, "--squash", "--ff")
+	}
+	revision := tip
+	if named, _ := target.Commit(ctx, branch); named == tip {
+		revision = branch // for the commit's message
+	}
+	if ignored := ignoredAmong(ctx, target, changed); len(ignored) > 0 {
+		return ui.Fail("the merge would overwrite %s, which git ignores here", strings.Join(ignored, ", ")).Hint("move that away first")
+	}
+	said, err := target.Output(ctx, append(args, "--", revision)...)
+	conflicts, _ := target.Fields(ctx, "diff", "-z", "--name-only", "--diff-filter=U")
+	if err != nil && len(conflicts) == 0 {
+		return ui.Fail("git cannot merge %s: %w", branch, err).Hint("the box is unchanged; see `git status`")
+	}
+	b.sayMergedHazards(ctx, target, changed)
+	if len(conflicts) > 0 {
+		abort := "git merge --abort"
+		if squash {
+			abort = "git reset --merge"
+		}
+		return ui.Fail("the merge has conflicts in:\n%s", strings.Join(conflicts, "\n")).
+			Hint("resolve them and commit, or run `%s`; the box is unchanged", abort)
+	}
+	if squash {
+		if target.Run(ctx, "diff", "--cached", "--quiet") != nil {
+			if said, err = target.Output(ctx, "commit", "--no-edit"); err != nil {
+				return ui.Fail("cannot commit the squashed changes: %w", err).Hint("they are staged: run `git commit`")
+			}
+		}
+		b.git.Squashed = tip
+	}
+	if b.Verbose {
+		b.Streams.Say("%s", said)
+	}
+	b.Streams.Say("merged %s into %s, changing %s", branch, into, ui.Count(len(changed), "file"))
+	return b.git.Save()
+}
+
+// ignoredAmong returns those of the paths that exist in the checkout as ignored files.
+func ignoredAmong(ctx context.Context, target git.Git, paths []string) []string {
+	ignored, _ := target.Fields(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+	top, _ := target.Output(ctx, "rev-parse", "--show-toplevel")
+	return slices.DeleteFunc(slices.Clone(paths), func(name string) bool {
+		return !slices.ContainsFunc(ignored, func(entry string) bool {
+			return strings.TrimSuffix(entry, "/") == name || strings.HasSuffix(entry, "/") && strings.HasPrefix(name, entry) && disk.Exists(filepath.Join(top, name))
+		})
+	})
+}
+
+func (b *box) sayMergedHazards(ctx context.Context, target git.Git, changed []string) {
+	var lines []string
+	hooks := b.git.HooksDir(ctx)
+	for _, name := range changed {
+		if what := hazard.Classify(name, hooks); what != "" {
+			lines = append(lines, name+": "+what)
+		}
+	}
+	if len(lines) > 0 {
+		b.Streams.Warn("these are now in your checkout, and can make your git, editor or shell run a program:")
+		b.Streams.List(lines, 15)
+	}
+	for _, filter := range b.skippedFilters {
+		filtered, _ := target.Fields(ctx, "ls-files", "-z", ":(attr:filter="+filter+")")
+		if filtered = slices.DeleteFunc(filtered, func(name string) bool { return !slices.Contains(changed, name) }); len(filtered) > 0 {
+			b.Streams.Warn("the git filter %q did not run on these, as the box could have chosen it; to run it, delete and check them out again:", filter)
+			b.Streams.List(filtered, 15)
+		}
+	}
+}

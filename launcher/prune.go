@@ -1,0 +1,139 @@
+package launcher
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/image"
+	"agentbox/internal/proc"
+	"agentbox/internal/state"
+	"agentbox/runtime"
+)
+
+// Pruned is something that Prune removed, or would.
+type Pruned struct {
+	// Kind is "image", "container", "install" or "leftover".
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Bytes counts an image's layers also where others share them.
+	Bytes int64 `json:"bytes"`
+}
+
+// pruner collects what is unused.
+type pruner struct {
+	*Launcher
+	records []*state.Record
+	pruned  []Pruned
+}
+
+// Prune removes the images, installations and leftovers that agentbox made and no box uses.
+func (l *Launcher) Prune(ctx context.Context) ([]Pruned, error) {
+	records, unreadable := l.store().Records()
+	if len(unreadable) > 0 {
+		return nil, unreadable[0] // its box may use anything
+	}
+	p := &pruner{Launcher: l, records: records, pruned: []Pruned{}}
+	for _, name := range []string{runtime.Podman, runtime.Docker} {
+		used := slices.ContainsFunc(disk.List(filepath.Join(l.Dirs.Cache, "engines")), func(dir string) bool { return strings.HasPrefix(filepath.Base(dir), name) })
+		if used && proc.Installed(name) {
+			if err := p.pruneEngine(ctx, name); err != nil {
+				l.Streams.Warn("%v", err)
+			}
+		}
+	}
+	p.pruneInstalls(ctx)
+	p.pruneLeftovers()
+	return p.pruned, context.Cause(ctx)
+}
+
+func (p *pruner) remove(item Pruned, remove func() error) {
+	if !p.DryRun {
+		if err := remove(); err != nil {
+			p.Streams.Warn("%s stays: %v", item.Name, err)
+			return
+		}
+	}
+	p.pruned = append(p.pruned, item)
+}
+
+func (p *pruner) removePath(kind, path string) {
+	p.remove(Pruned{Kind: kind, Name: path, Bytes: disk.Size(path)}, func() error { return disk.RemoveAll(path) })
+}
+
+func (p *pruner) pruneEngine(ctx context.Context, name string) error {
+	engine, err := p.chooseEngine(ctx, name)
+	if err != nil {
+		return err
+	}
+	containers, err := engine.Containers(ctx, runtime.LabelState+"="+p.stateLabel())
+	if err != nil {
+		return err
+	}
+	for _, container := range containers {
+		if !container.Running && !disk.Exists(p.store().Box(container.Box).Dir) {
+			p.remove(Pruned{Kind: "container", Name: container.Name}, func() error { return engine.Remove(ctx, container.Name) })
+		}
+	}
+
+	in := &inputs{host: config.ReadHost(p.Dirs.Home)}
+	if in.builtIn, err = image.BuiltIn(p.Containerfile, p.Dirs); err != nil {
+		return err
+	}
+	var inUse []string
+	for _, record := range p.records {
+		if inUse = append(inUse, record.Image); record.Container != nil {
+			inUse = append(inUse, record.Container.Image)
+		}
+	}
+	builder := p.newBuilder(engine, in)
+	unused, err := builder.Unused(ctx, inUse)
+	for _, old := range unused {
+		p.remove(Pruned{Kind: "image", Name: name + " " + old.Tag, Bytes: old.Bytes}, func() error { return builder.Remove(ctx, old.Tag) })
+	}
+	return err
+}
+
+func (p *pruner) pruneInstalls(ctx context.Context) {
+	for _, name := range agent.Names() {
+		each, _ := agent.Lookup(name)
+		cache := each.Cache(p.Dirs.Cache)
+		if !disk.IsDir(cache.Dir) {
+			continue
+		}
+		release := func() {}
+		if !p.DryRun {
+			var err error
+			if release, err = disk.Lock(ctx, cache.LockFile(), func() { p.Streams.Say("waiting for another agentbox to install %s", name) }); err != nil {
+				return
+			}
+		}
+		if inUse, known := p.installsInUse(); known {
+			for _, dir := range cache.Unused(inUse) {
+				p.removePath("install", dir)
+			}
+		}
+		release()
+	}
+}
+
+// pruneLeftovers removes what a killed launch left. Anything recent may belong to one that is at work.
+func (p *pruner) pruneLeftovers() {
+	const oldEnough = 24 * time.Hour
+	builds, boxes := disk.List(filepath.Join(p.Dirs.Cache, "builds")), disk.List(filepath.Join(p.Dirs.State, "boxes"))
+	boxes = slices.DeleteFunc(boxes, func(dir string) bool {
+		// A deleted record leaves commits and conversations that the next launch takes up again.
+		return slices.ContainsFunc([]string{"box.json", "git", "history"}, func(name string) bool { return disk.Exists(filepath.Join(dir, name)) })
+	})
+	for _, path := range append(builds, boxes...) {
+		if info, err := os.Lstat(path); err == nil && time.Since(info.ModTime()) > oldEnough {
+			p.removePath("leftover", path)
+		}
+	}
+}

@@ -1,0 +1,169 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/internal/worktree"
+)
+
+// RemoveOptions choose the boxes to remove, and how.
+type RemoveOptions struct {
+	// All means every box of this project. So does Merged, if no box is named.
+	All bool
+	// Merged passes over the boxes that have work of their own.
+	Merged bool
+	Force  bool
+}
+
+// Remove removes boxes. It goes on after one that it refuses, and then returns failed.
+func (l *Launcher) Remove(ctx context.Context, names []string, options RemoveOptions) (failed bool, err error) {
+	var records []*state.Record
+	if len(names) == 0 && (options.All || options.Merged) {
+		scope, err := l.scope(ctx)
+		if err == nil && !scope.inProject {
+			err = ui.Usage("this folder is no project, and rm does not sweep them all").Hint("run it in a project, or name the boxes")
+		}
+		if records = scope.project; err != nil {
+			return false, err
+		}
+	} else if records, err = l.findEach(ctx, names, false); err != nil {
+		return false, err
+	}
+	if len(records) == 0 {
+		l.Streams.Say("there is no box here")
+	}
+	for _, record := range records {
+		if ctx.Err() != nil {
+			return true, context.Cause(ctx)
+		}
+		b, err := l.openWork(ctx, record)
+		if err == nil {
+			err = b.remove(ctx, options.Force && !options.Merged)
+			b.close()
+		}
+		if _, hasWork := errors.AsType[refusal](err); hasWork && options.Merged {
+			l.Streams.Say("box %s stays: it is running, or has work that is not merged", record.Name)
+		} else if err != nil {
+			failed = true
+			l.Streams.Report(err)
+		}
+	}
+	return failed, nil
+}
+
+// ownsWorktree is false for a worktree that the user made outside the boxes' folder.
+func (b *box) ownsWorktree() bool {
+	_, inside := disk.Within(disk.Real(filepath.Join(b.record.Project, worktree.Folder)), b.record.Workspace)
+	return b.record.Kind == state.Worktree && inside
+}
+
+// unsaved lists the reasons not to remove the box.
+func (b *box) unsaved(ctx context.Context) (reasons []string, err error) {
+	if b.live() {
+		reasons = append(reasons, "its session is running")
+	}
+	if b.stranded {
+		reasons = append(reasons, "some of its commits have not come home")
+	}
+	main, branch := b.git.Main(), ""
+	if b.ownsWorktree() && disk.IsDir(b.record.Workspace) && (main == nil || !disk.IsDir(main.GitDir)) {
+		return append(reasons, "git no longer knows its folder, so all files in it count as unsaved"), nil
+	}
+	if main == nil || !disk.IsDir(main.CommonDir) {
+		return reasons, nil
+	}
+	if b.ownsWorktree() {
+		branch = b.record.Name
+		if disk.Exists(filepath.Join(main.GitDir, "locked")) {
+			reasons = append(reasons, "its worktree is locked")
+		}
+		loose, err := b.git.Loose(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range loose {
+			reasons = append(reasons, "uncommitted "+name)
+		}
+	}
+	unmerged, err := b.git.Unmerged(ctx, branch)
+	return append(ui.Shorten(reasons, 20), ui.Shorten(unmerged, 20)...), err
+}
+
+// remove takes each step so that it can be repeated, and the record last.
+func (b *box) remove(ctx context.Context, force bool) error {
+	name := ui.Quote(b.record.Name)
+	if reasons, err := b.unsaved(ctx); err != nil && !force {
+		return ui.Fail("cannot tell whether box %s has unsaved work: %w", b.record.Name, err).Hint("look at %s, and add --force", b.record.Workspace)
+	} else if len(reasons) > 0 && !force {
+		return refusal{ui.Fail("box %s has work that is saved nowhere else:\n%s", b.record.Name, strings.Join(reasons, "\n")).
+			Hint("take the branch with `agentbox merge %s`, and a reference with git; or add --force, which deletes uncommitted files and keeps every commit", name)}
+	}
+	if b.DryRun {
+		b.Streams.Say("would remove box %s", b.record.Name)
+		return nil
+	}
+	ctx = context.WithoutCancel(ctx)
+	if b.container != nil {
+		if b.live() { // let the agent finish its commit
+			if err := b.engine.Stop(ctx, b.container.Name, stopGrace); err != nil {
+				return err
+			}
+		}
+		if err := b.engine.Remove(ctx, b.container.Name); err != nil {
+			return err
+		}
+		b.container = nil
+		if err := b.settle(ctx, false); err != nil {
+			return err
+		}
+	}
+	if err := b.removeGit(ctx); err != nil {
+		return ui.Fail("cannot remove box %s: %w", b.record.Name, err).Hint("remove what is in the way, and run `agentbox rm --force %s`", name)
+	}
+	if err := b.folder.Remove(); err != nil {
+		return err
+	}
+	b.Streams.Say("removed box %s", b.record.Name)
+	return nil
+}
+
+func (b *box) removeGit(ctx context.Context) error {
+	var repo *git.Repo
+	if b.record.Kind == state.Worktree && disk.IsDir(b.record.Repository) {
+		var err error
+		if repo, err = git.Discover(ctx, b.Runner, b.record.Repository); err != nil {
+			return err
+		}
+	}
+	branch, doomed := b.record.Name, ""
+	if repo != nil && b.ownsWorktree() && b.git.BranchIsSpare(ctx, branch) {
+		if elsewhere, err := repo.CheckedOutAt(ctx, branch); err == nil && (elsewhere == "" || elsewhere == b.record.Workspace) {
+			doomed = branch
+		}
+	}
+	notes, err := b.git.Release(ctx, doomed, b.ownsWorktree())
+	b.tell(notes, nil)
+	if err = errors.Join(err, b.git.Save()); err != nil || b.record.Kind != state.Worktree {
+		return err
+	}
+	if !b.ownsWorktree() {
+		b.Streams.Say("the worktree %s stays: agentbox did not make it", b.record.Workspace)
+		return nil
+	}
+	if err := disk.RemoveAll(b.record.Workspace); err != nil || repo == nil {
+		return err
+	}
+	if tip, _ := repo.Commit(ctx, git.Heads+branch); tip == "" {
+		doomed = ""
+	} else if doomed == "" {
+		b.Streams.Say("branch %s stays", branch)
+	}
+	return worktree.Remove(ctx, repo, worktree.Plan{Branch: branch, Path: b.record.Workspace}, doomed != "")
+}

@@ -1,0 +1,172 @@
+package launcher
+
+import (
+	"archive/zip"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"agentbox/internal/boxgit"
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+)
+
+// openWork opens a box with all of its commits home, also those of a session that still runs.
+func (l *Launcher) openWork(ctx context.Context, record *state.Record) (*box, error) {
+	b, err := l.openExisting(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	if _, err = b.openGit(); err == nil && b.git.Main() == nil && b.record.Kind == state.Worktree {
+		err = b.adoptWorktree(ctx)
+	}
+	if err != nil {
+		b.close()
+		return nil, err
+	}
+	if b.live() && !l.DryRun {
+		b.bringHome(ctx, "", false)
+	}
+	return b, nil
+}
+
+// adoptWorktree describes the worktree of a box that has lost its git state, so that its work is not overlooked.
+func (b *box) adoptWorktree(ctx context.Context) error {
+	repo, err := git.Discover(ctx, b.Runner, b.record.Repository)
+	if err != nil || !disk.IsDir(b.record.Repository) {
+		return nil //nolint:nilerr // the repository is gone too
+	}
+	place := boxgit.Place{Path: ".", GitDir: repo.AdminDir(b.record.Workspace), CommonDir: repo.CommonDir}
+	b.git.Adopt(b.record.Name, place)
+	return nil
+}
+
+func (l *Launcher) openNamedWork(ctx context.Context, name string) (*box, error) {
+	record, err := l.find(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return l.openWork(ctx, record)
+}
+
+func (b *box) needGit() error {
+	if main := b.git.Main(); main == nil || !disk.IsDir(main.CommonDir) {
+		return ui.Fail("box %s has no git repository", b.record.Name).Hint("its files are in %s; `agentbox export --zip` packs them", b.record.Workspace)
+	}
+	return nil
+}
+
+// Diff writes all of a box's work against its base, with options for git diff-tree.
+func (l *Launcher) Diff(ctx context.Context, name string, out io.Writer, options ...string) error {
+	b, err := l.openNamedWork(ctx, name)
+	if err != nil {
+		return err
+	}
+	b.close() // a reader as slow as a pager must not hold up the box
+	if err := b.needGit(); err != nil {
+		return err
+	}
+	return b.git.Diff(ctx, out, options...)
+}
+
+// Export writes a box's work as a "zip", "patch" or "bundle". File may be "-" for standard output,
+// or empty for a new file in the current folder.
+func (l *Launcher) Export(ctx context.Context, name, format, file string) error {
+	b, err := l.openNamedWork(ctx, name)
+	if err != nil {
+		return err
+	}
+	b.close()
+	write := b.writeZip
+	if format != "zip" {
+		if err := b.needGit(); err != nil {
+			return err
+		}
+		write = b.git.Bundle
+	}
+	if format == "patch" {
+		write = func(ctx context.Context, out io.Writer) error { return b.git.Diff(ctx, out, "--patch", "--binary") }
+	}
+	if file == "" {
+		if file = strings.TrimPrefix(containerName(b.record.Identity), "agentbox-") + "." + format; disk.Exists(file) {
+			return ui.Fail("%s exists already", file).Hint("name the file with -o, which also overwrites it")
+		}
+	}
+	if loose, _ := b.git.Loose(ctx); format == "bundle" && len(loose) > 0 {
+		l.Streams.Warn("a bundle holds only commits: it lacks the changes to %s", ui.Count(len(loose), "file"))
+	}
+	switch {
+	case l.DryRun:
+		l.Streams.Say("would write %s", file)
+		return nil
+	case file == "-":
+		return write(ctx, l.Streams.Out)
+	}
+	if err := disk.Create(file, func(out io.Writer) error { return write(ctx, out) }); err != nil {
+		return ui.Fail("cannot write %s: %w", file, err).Hint("choose another place with -o")
+	}
+	l.Streams.Say("wrote %s", file)
+	return nil
+}
+
+// writeZip packs the files as they are on disk, less what git ignores. Links stay links.
+func (b *box) writeZip(ctx context.Context, out io.Writer) error {
+	root, err := os.OpenRoot(b.record.Workspace)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	names, err := b.git.Files(ctx)
+	if b.git.Main() == nil {
+		err = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() && entry.Name() == ".git" {
+				return fs.SkipDir
+			}
+			names = append(names, name)
+			return err
+		})
+	}
+	if err != nil {
+		return err
+	}
+	archive := zip.NewWriter(out)
+	for _, name := range names {
+		info, err := root.Lstat(name)
+		if err != nil || !info.Mode().IsRegular() && info.Mode().Type() != fs.ModeSymlink || strings.Contains(filepath.Base(name), disk.Unfinished) {
+			continue
+		}
+		if err := errors.Join(context.Cause(ctx), addToZip(archive, root, name, info)); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}
+
+func addToZip(archive *zip.Writer, root *os.Root, name string, info fs.FileInfo) error {
+	header, err := zip.FileInfoHeader(info)
+	if err != nil {
+		return err
+	}
+	header.Name, header.Method = name, zip.Deflate
+	entry, err := archive.CreateHeader(header)
+	if err != nil {
+		return err
+	}
+	if target, err := root.Readlink(name); err == nil {
+		_, err = io.WriteString(entry, target)
+		return err
+	}
+	file, err := disk.OpenUntrusted(root.Name(), name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(entry, file)
+	return err
+}
