@@ -153,7 +153,9 @@ func addToZip(archive *zip.Writer, root *os.Root, name string, info fs.FileInfo)
 	if err != nil {
 		return err
 	}
-	header.Name, header.Method = name, zip.Deflate
+	if header.Name = name; info.Mode().IsRegular() {
+		header.Method = zip.Deflate
+	}
 	entry, err := archive.CreateHeader(header)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"strings"
 )
@@ -68,4 +69,53 @@ func (p project) peakMemory() (float64, error) {
 	var kibibytes float64
 	_, scanErr := fmt.Sscan(peak, &kibibytes)
 	return kibibytes * 1024 / 1e6, errors.Join(readErr, statusErr, scanErr, stdin.Close(), cmd.Wait())
+}
+
+// manyFiles returns text files of about 3 kB, a hundred to a folder.
+func manyFiles(count int) map[string]string {
+	random := rand.New(rand.NewPCG(1, 0))
+	files := map[string]string{}
+	for i := range count {
+		var text strings.Builder
+		for text.Len() < 3000 {
+			fmt.Fprintf(&text, "const value%d = %d\n", random.IntN(1000), random.Uint32())
+		}
+		files[fmt.Sprintf("part%d/dir%d/file%d.txt", i/2500, i/100, i)] = text.String()
+	}
+	return files
+}
+
+func (b *bench) largeRepository(engines []string) error {
+	const firstLaunches = 5 // each writes 200 MB twice
+	p, err := b.newProject("", manyFiles(b.files))
+	if err != nil {
+		return err
+	}
+	for _, p.engine = range engines {
+		bare, err := p.bare()
+		if err != nil {
+			return err
+		}
+		name := func(kind string, round int) string { return fmt.Sprint(kind, "-", p.engine, "-", round) }
+		times, err := p.medians(firstLaunches,
+			func(round int) []string { return p.launch(name("box", round), "--", "true") },
+			func(round int) []string {
+				return []string{"git", "worktree", "add", "-b", name("plain", round), p.dir + "-" + name("plain", round)}
+			},
+			same(bare))
+		if err != nil {
+			return err
+		}
+		label := fmt.Sprintf("%d files, %s, ", b.files, p.engine)
+		b.report(label+"first launch", ms(times[0]), "worktree add "+ms(times[1])+" + bare "+ms(times[2]), times[0]/(times[1]+times[2]), 2, "x")
+
+		if _, err := p.output("sync"); err != nil { // writing those out would disturb what follows
+			return err
+		}
+		if times, err = p.medians(b.pairs, same(p.launch("b", "--", "true")), same([]string{"git", "-C", "agentbox-worktrees/b", "status"}), same(bare)); err != nil {
+			return err
+		}
+		b.report(label+"relaunch", ms(times[0]), "bare "+ms(times[2])+" + 2 x status "+ms(times[1])+" + 150 ms", times[0]/(times[2]+2*times[1]+150), 1, "x")
+	}
+	return nil
 }

@@ -15,7 +15,7 @@ import (
 // bench is one run of the benchmark.
 type bench struct {
 	binary, scratch string
-	pairs           int
+	pairs, files    int
 	table           *tabwriter.Writer
 	missed          int
 }
@@ -24,6 +24,7 @@ func main() {
 	b := &bench{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
 	flag.StringVar(&b.binary, "binary", "agentbox", "the program to measure")
 	flag.IntVar(&b.pairs, "pairs", 40, "interleaved runs per figure")
+	flag.IntVar(&b.files, "files", 50000, "files in the large repository; 0 leaves it out")
 	engines := flag.String("engines", "podman,docker", "the engines to measure on")
 	flag.Parse()
 	err := b.run(strings.Split(*engines, ","))
@@ -48,7 +49,10 @@ func (b *bench) run(engines []string) (err error) {
 			return err
 		}
 	}
-	return b.smallCommands(engines[0])
+	if err := b.smallCommands(engines[0]); err != nil || b.files == 0 {
+		return err
+	}
+	return b.largeRepository(engines)
 }
 
 func (b *bench) report(name, measured, against string, result, target float64, unit string) {
