@@ -39,13 +39,15 @@ func (l *Launcher) open(ctx context.Context, id string) (*box, error) {
 // lock takes the box's lock, again if it was let go, and rereads the record.
 func (b *box) lock(ctx context.Context) (err error) {
 	b.unlock()
-	b.git = nil
 	if !b.DryRun {
 		unlock, err := b.folder.Lock(ctx, func() { b.Streams.Say("waiting for another agentbox that is changing this box") })
 		if err != nil {
 			return err
 		}
 		b.unlock = unlock
+	}
+	if b.git != nil && b.git.Reload() != nil {
+		b.git = nil // openGit reports it
 	}
 	if b.record, err = b.folder.Load(); err != nil {
 		b.unlock()

@@ -97,12 +97,14 @@ func (p Plan) mountedInProject() (paths []string) {
 	return paths
 }
 
-// openGit reads the box's git state, once per lock.
-func (b *box) openGit() (_ *boxgit.Box, err error) {
+// openGit reads the box's git state, the first time that it is needed.
+func (b *box) openGit() (*boxgit.Box, error) {
 	if b.git == nil {
-		if b.git, err = boxgit.Open(b.Runner, b.folder, b.record.Workspace); err != nil {
+		opened, err := boxgit.Open(b.Runner, b.folder, b.record.Workspace)
+		if err != nil {
 			return nil, err
 		}
+		b.git = opened
 	}
 	b.git.ReadOnly, b.git.Mountpoints = b.DryRun, b.record.Mountpoints
 	return b.git, nil

@@ -39,19 +39,17 @@ agentbox_environment() {
 	fi
 	export LANG=${LANG:-C.UTF-8} SHELL=${SHELL:-/bin/bash}
 	eval "$agentbox_handover"
+	umask 077
+	printf '%s\n' "$agentbox_pre_start" >$agentbox_memory.pre_start.sh
+	: >$agentbox_memory.env
+	umask 022
 	if [[ -n ${agentbox_pre_start-} ]]; then
-		agentbox_private pre_start.sh printf '%s\n' "$agentbox_pre_start"
 		agentbox_stage pre_start
 		. $agentbox_memory.pre_start.sh >&2
 		set +eux
 	fi
 	export AGENTBOX_SESSION_PATH=$PATH
-	agentbox_private env export -p
-}
-
-# agentbox_private NAME COMMAND… saves the output in memory, for this user alone.
-agentbox_private() {
-	(umask 077 && "${@:2}" >|"$agentbox_memory.$1")
+	export -p >|$agentbox_memory.env
 }
 
 # Tells the host how far the start has come, since nobody sees the output of a detached one.

@@ -6,7 +6,8 @@ agentbox_git() { git --git-dir="$dir" -c core.hooksPath=/dev/null -c core.fsmoni
 
 # Before a session. With "main", the container has just started and nothing else runs in it,
 # so any lock is left from a kill.
-agentbox_git_begin() (
+agentbox_git_begin() {
+	local dir locks
 	shopt -s nullglob globstar
 	for dir in /.agentbox/git/*; do
 		locks=("$dir"/*.lock "$dir"/{refs,logs}/**/*.lock)
@@ -14,7 +15,8 @@ agentbox_git_begin() (
 		[[ ! -s $agentbox_in/git/${dir##*/}/sync ]] || (agentbox_git_sync) ||
 			echo "warning: the box's git could not be brought up to date with the host's" >&2
 	done
-) </dev/null >&2
+	shopt -u nullglob globstar # pre_start.sh runs in this shell
+} </dev/null >&2
 
 # Moves the branch to where the host has it. The files are the host's already.
 agentbox_git_sync() {
@@ -43,7 +45,7 @@ agentbox_git_sync() {
 # After a run: for each git dir, a pack of what the host lacks, and then a list of "id name" lines.
 agentbox_git_report() {
 	shopt -s nullglob globstar
-	local dir files refs line id log
+	local dir files line id log
 	for dir in /.agentbox/git/*; do
 		files=$agentbox_out/$agentbox_run.${dir##*/}
 		if [[ ! -e $dir/HEAD || ! -d $dir/objects || ! -d $dir/refs ]]; then
@@ -54,10 +56,10 @@ agentbox_git_report() {
 		local lines=()
 		for id in $(<"$agentbox_in/git/${dir##*/}/known"); do known[$id]=1; done
 		# Status 1 means that there is no commit yet.
-		refs=$(agentbox_git show-ref --head 2>"$files.error") || (($? == 1)) || continue
+		agentbox_git show-ref --head >"$files.all" 2>"$files.error" || (($? == 1)) || continue
 		while read -r id line; do
 			[[ -z $id || $line == refs/remotes/* || $line == refs/stash ]] || lines+=("$id $line")
-		done <<<"$refs"
+		done <"$files.all"
 		[[ $(<"$dir/HEAD") == ref:* ]] || lines+=("$(<"$dir/HEAD") detached")
 		if [[ -e $dir/logs/refs/stash ]]; then
 			while read -r _ id _; do lines+=("$id stash"); done <"$dir/logs/refs/stash"

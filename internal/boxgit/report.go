@@ -71,7 +71,7 @@ func (b *Box) readReport(repo *Repo, run string) (r report, err error) {
 // DropReport removes a run's report from the outbox.
 func (b *Box) DropReport(run string) {
 	for _, repo := range b.Repos {
-		for _, suffix := range []string{".refs", ".pack", ".error"} {
+		for _, suffix := range []string{".refs", ".all", ".pack", ".error"} {
 			_ = os.Remove(filepath.Join(b.folder.Outbox(), run+"."+repo.Key()+suffix))
 		}
 	}

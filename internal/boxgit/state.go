@@ -110,22 +110,31 @@ type Box struct {
 	folder    state.Box
 	workspace string
 	configs   map[string]git.Config
+	loaded    time.Time
 }
 
 // Open reads a box's state. A box that has none yet has no Repos.
 func Open(runner proc.Runner, folder state.Box, workspace string) (*Box, error) {
-	b := &Box{runner: runner, folder: folder, workspace: workspace, configs: map[string]git.Config{}}
-	path := folder.Path(stateFile)
-	var err error
+	b := &Box{runner: runner, folder: folder, workspace: workspace}
+	return b, b.Reload()
+}
+
+// Reload reads the state again, after the box's lock has been let go.
+func (b *Box) Reload() (err error) {
+	// Git's configuration is read again too, unless that was a moment ago.
+	if time.Since(b.loaded) > time.Second {
+		b.configs, b.loaded = map[string]git.Config{}, time.Now()
+	}
+	path := b.folder.Path(stateFile)
 	switch b.State, err = disk.ReadJSON[State](path); {
 	case errors.Is(err, fs.ErrNotExist):
 	case b.Version > stateVersion:
-		return nil, ui.Fail("%s was written by a newer agentbox (format %d)", path, b.Version).Hint("upgrade agentbox")
+		return ui.Fail("%s was written by a newer agentbox (format %d)", path, b.Version).Hint("upgrade agentbox")
 	case err != nil || len(b.Repos) == 0 || slices.Contains(b.Repos, nil) || !strings.HasPrefix(b.Prefix, refsFolder):
-		return nil, ui.Fail("%s is damaged", path).
+		return ui.Fail("%s is damaged", path).
 			Hint("delete that file and launch the box again; its private git dir is then moved aside, not deleted")
 	}
-	return b, nil
+	return nil
 }
 
 // Save writes the state, if there is any.

@@ -108,7 +108,7 @@ func WriteJSON[T any](path string, value T) error {
 	if err != nil {
 		return err
 	}
-	return Write(path, append(data, '\n'), 0o600)
+	return WriteIfChanged(path, append(data, '\n'))
 }
 
 // ReadJSON reads what WriteJSON wrote.
