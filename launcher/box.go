@@ -26,8 +26,6 @@ type box struct {
 	stranded bool
 	// summing is true if a summary will tell of the commits that come home.
 	summing bool
-	// skippedFilters are the user's git filters, which a merge does not run.
-	skippedFilters []string
 }
 
 // open locks a box and reads its record.

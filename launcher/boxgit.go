@@ -63,7 +63,14 @@ func (p *planner) hideRepository() {
 		}
 		p.cover(path.Join(config.BoxWorkdir, sub), true)
 	}
-	for _, dir := range []string{p.repo.CommonDir, worktree.Path(p.repo, "")} {
+	dirs := []string{p.repo.CommonDir, worktree.Path(p.repo, "")}
+	if p.InPlace {
+		dirs = append(dirs, slices.DeleteFunc(p.repo.LinkedWorktrees(), func(dir string) bool {
+			_, boxed := disk.Within(dirs[1], dir)
+			return boxed || !disk.IsDir(dir)
+		})...)
+	}
+	for _, dir := range dirs {
 		if relative, inside := disk.Within(p.identity.Workspace, dir); inside && relative != "." {
 			p.cover(path.Join(config.BoxWorkdir, relative), true)
 		}

@@ -68,8 +68,10 @@ func (b *box) sayArrival(arrival boxgit.Arrival) {
 	if arrival.Repo.Path != "." {
 		where = " in submodule " + arrival.Repo.Path
 	}
-	if arrival.Moved && (where != "" || !b.summing) {
-		b.Streams.Say("the box's commits%s are now on %s", where, arrival.Repo.Branch())
+	if arrival.Moved && where != "" {
+		b.Streams.Say("the box's commits%s have come home", where)
+	} else if arrival.Moved && !b.summing {
+		b.Streams.Say("the box's commits are now on %s", arrival.Repo.Branch())
 	}
 	checkout := filepath.Join(b.record.Workspace, arrival.Repo.Path)
 	for _, kept := range arrival.Kept {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
 	"agentbox/internal/hazard"
@@ -32,18 +33,19 @@ func (l *Launcher) Merge(ctx context.Context, name string, options MergeOptions)
 	if err != nil {
 		return err
 	}
+	b.sayLeftOut(ctx)
 	if err := b.commitLoose(ctx, options.Commit); err != nil {
 		return err
 	}
-	branch := b.git.Main().Branch()
+	branch, squash := b.git.Main().Branch(), b.git.Squash
 	tip, err := target.Commit(ctx, b.git.Main().Ref)
 	switch {
-	case tip == "":
-		return cmp.Or(err, error(ui.Fail("branch %s no longer exists", branch).Hint("its last commits are at %spin", b.git.Prefix)))
+	case err != nil:
+		return err
 	case l.DryRun:
 		l.Streams.Say("would merge %s into %s", branch, into)
 		return nil
-	case tip == b.git.Squashed || target.IsAncestor(ctx, tip, "HEAD"):
+	case target.IsAncestor(ctx, tip, "HEAD") || squash != nil && squash.Tip == tip && target.IsAncestor(ctx, squash.Result, "HEAD"):
 		l.Streams.Say("%s has all of %s already", into, branch)
 	default:
 		// Not to be interrupted: git would leave half a merge.
@@ -66,6 +68,9 @@ func (b *box) mergeTarget(ctx context.Context, options MergeOptions) (target git
 	if err := b.needGit(); err != nil {
 		return target, "", err
 	}
+	if err := b.git.CheckBranch(ctx); err != nil {
+		return target, "", err
+	}
 	repo, err := git.Discover(ctx, b.Runner, b.Dir)
 	switch {
 	case err != nil || repo.CommonDir != b.record.Repository || repo.Checkout == "" || repo.Checkout == b.record.Workspace:
@@ -85,9 +90,16 @@ func (b *box) mergeTarget(ctx context.Context, options MergeOptions) (target git
 	if options.Squash && target.Run(ctx, "diff", "--cached", "--quiet") != nil {
 		return target, "", ui.Fail("staged changes here would become part of the squashed commit").Hint("commit or stash them first")
 	}
-	b.skippedFilters = config.Filters()
 	branch, _ = target.Output(ctx, "symbolic-ref", "--quiet", "--short", "HEAD")
 	return target, cmp.Or(branch, "HEAD"), nil
+}
+
+// sayLeftOut names the box's commits that are not on its branch.
+func (b *box) sayLeftOut(ctx context.Context) {
+	if lines, _ := b.git.Unmerged(ctx, "", nil); len(lines) > 0 {
+		b.Streams.Warn("these are not on %s; take one with `git merge REFERENCE` or `git stash apply REFERENCE`", b.git.Main().Branch())
+		b.Streams.List(lines, 10)
+	}
 }
 
 // commitLoose offers to commit the work that a merge would leave behind.
@@ -98,13 +110,16 @@ func (b *box) commitLoose(ctx context.Context, decided *bool) error {
 	}
 	b.Streams.Say("box %s has %s with uncommitted changes", b.record.Name, ui.Count(len(loose), "file"))
 	b.Streams.List(loose, 10)
-	commit := decided != nil && *decided
+	commit, obstacle := decided != nil && *decided, b.git.CheckCommittable(ctx)
 	switch {
 	case decided != nil && !commit || b.DryRun:
 		return nil
 	case b.live():
 		return ui.Fail("the box is running, so they cannot be committed from outside").
 			Hint("end it with `agentbox stop %s`, or merge only its commits with --no-commit", ui.Quote(b.record.Name))
+	case obstacle != nil:
+		return ui.Fail("they cannot be committed from outside: %w", obstacle).
+			Hint("commit them yourself, in the box or in %s; or leave them out with --no-commit", b.record.Workspace)
 	case decided == nil && !b.Streams.CanAsk():
 		return ui.Fail("there is no terminal to ask whether to commit them").Hint("pass --commit, or --no-commit to leave them out")
 	case decided == nil:
@@ -154,12 +169,16 @@ func (b *box) merge(ctx context.Context, target git.Git, into, tip string, squas
 				return ui.Fail("cannot commit the squashed changes: %w", err).Hint("they are staged: run `git commit`")
 			}
 		}
-		b.git.Squashed = tip
+		result, _ := target.Commit(ctx, "HEAD")
+		b.git.Squash = &boxgit.Squash{Tip: tip, Result: result}
 	}
 	if b.Verbose {
 		b.Streams.Say("%s", said)
 	}
 	b.Streams.Say("merged %s into %s, changing %s", branch, into, ui.Count(len(changed), "file"))
+	if slices.ContainsFunc(b.git.Repos, func(repo *boxgit.Repo) bool { return slices.Contains(changed, repo.Path) }) {
+		b.Streams.Say("submodules have changed: run `git submodule update --recursive`")
+	}
 	return b.git.Save()
 }
 
@@ -186,7 +205,8 @@ func (b *box) sayMergedHazards(ctx context.Context, target git.Git, changed []st
 		b.Streams.Warn("these are now in your checkout, and can make your git, editor or shell run a program:")
 		b.Streams.List(lines, 15)
 	}
-	for _, filter := range b.skippedFilters {
+	config, _ := git.In(b.Runner, b.Dir).Config(ctx)
+	for _, filter := range config.Filters() {
 		filtered, _ := target.Fields(ctx, "ls-files", "-z", ":(attr:filter="+filter+")")
 		if filtered = slices.DeleteFunc(filtered, func(name string) bool { return !slices.Contains(changed, name) }); len(filtered) > 0 {
 			b.Streams.Warn("the git filter %q did not run on these, as the box could have chosen it; to run it, delete and check them out again:", filter)

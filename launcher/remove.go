@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
 	"agentbox/internal/state"
@@ -64,6 +65,19 @@ func (b *box) ownsWorktree() bool {
 	return b.record.Kind == state.Worktree && inside
 }
 
+// otherBranches lists the branches that agentbox made for the repository's other boxes.
+func (b *box) otherBranches() (names []string) {
+	records, _ := b.store().Records()
+	for _, other := range records {
+		if other.ID != b.record.ID && other.Repository == b.record.Repository {
+			if g, err := boxgit.Open(b.Runner, b.store().Box(other.ID), other.Workspace); err == nil && g.MadeBranch {
+				names = append(names, other.Name)
+			}
+		}
+	}
+	return names
+}
+
 // unsaved lists the reasons not to remove the box.
 func (b *box) unsaved(ctx context.Context) (reasons []string, err error) {
 	if b.live() {
@@ -84,7 +98,7 @@ func (b *box) unsaved(ctx context.Context) (reasons []string, err error) {
 		if disk.Exists(filepath.Join(main.GitDir, "locked")) {
 			reasons = append(reasons, "its worktree is locked")
 		}
-		loose, err := b.git.Loose(ctx)
+		loose, err := b.git.Unsaved(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -92,7 +106,7 @@ func (b *box) unsaved(ctx context.Context) (reasons []string, err error) {
 			reasons = append(reasons, "uncommitted "+name)
 		}
 	}
-	unmerged, err := b.git.Unmerged(ctx, branch)
+	unmerged, err := b.git.Unmerged(ctx, branch, b.otherBranches())
 	return append(ui.Shorten(reasons, 20), ui.Shorten(unmerged, 20)...), err
 }
 
@@ -103,7 +117,7 @@ func (b *box) remove(ctx context.Context, force bool) error {
 		return ui.Fail("cannot tell whether box %s has unsaved work: %w", b.record.Name, err).Hint("look at %s, and add --force", b.record.Workspace)
 	} else if len(reasons) > 0 && !force {
 		return refusal{ui.Fail("box %s has work that is saved nowhere else:\n%s", b.record.Name, strings.Join(reasons, "\n")).
-			Hint("take the branch with `agentbox merge %s`, and a reference with git; or add --force, which deletes uncommitted files and keeps every commit", name)}
+			Hint("take the branch with `agentbox merge %s`, or a reference with `git merge`; or add --force, which deletes uncommitted files and keeps every commit", name)}
 	}
 	if b.DryRun {
 		b.Streams.Say("would remove box %s", b.record.Name)
@@ -143,7 +157,7 @@ func (b *box) removeGit(ctx context.Context) error {
 		}
 	}
 	branch, doomed := b.record.Name, ""
-	if repo != nil && b.ownsWorktree() && b.git.BranchIsSpare(ctx, branch) {
+	if repo != nil && b.ownsWorktree() && b.git.BranchIsSpare(ctx, branch, b.otherBranches()) {
 		if elsewhere, err := repo.CheckedOutAt(ctx, branch); err == nil && (elsewhere == "" || elsewhere == b.record.Workspace) {
 			doomed = branch
 		}

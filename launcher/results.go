@@ -24,7 +24,7 @@ func (l *Launcher) openWork(ctx context.Context, record *state.Record) (*box, er
 		return nil, err
 	}
 	if _, err = b.openGit(); err == nil && b.git.Main() == nil && b.record.Kind == state.Worktree {
-		err = b.adoptWorktree(ctx)
+		b.adoptWorktree(ctx)
 	}
 	if err != nil {
 		b.close()
@@ -37,14 +37,10 @@ func (l *Launcher) openWork(ctx context.Context, record *state.Record) (*box, er
 }
 
 // adoptWorktree describes the worktree of a box that has lost its git state, so that its work is not overlooked.
-func (b *box) adoptWorktree(ctx context.Context) error {
-	repo, err := git.Discover(ctx, b.Runner, b.record.Repository)
-	if err != nil || !disk.IsDir(b.record.Repository) {
-		return nil //nolint:nilerr // the repository is gone too
+func (b *box) adoptWorktree(ctx context.Context) {
+	if repo, err := git.Discover(ctx, b.Runner, b.record.Repository); err == nil && repo.CommonDir == b.record.Repository {
+		b.git.Adopt(b.record.Name, boxgit.Place{Path: ".", GitDir: repo.AdminDir(b.record.Workspace), CommonDir: repo.CommonDir})
 	}
-	place := boxgit.Place{Path: ".", GitDir: repo.AdminDir(b.record.Workspace), CommonDir: repo.CommonDir}
-	b.git.Adopt(b.record.Name, place)
-	return nil
 }
 
 func (l *Launcher) openNamedWork(ctx context.Context, name string) (*box, error) {
@@ -109,6 +105,9 @@ func (l *Launcher) Export(ctx context.Context, name, format, file string) error 
 		return write(ctx, l.Streams.Out)
 	}
 	if err := disk.Create(file, func(out io.Writer) error { return write(ctx, out) }); err != nil {
+		if _, explained := errors.AsType[*ui.Problem](err); explained {
+			return err
+		}
 		return ui.Fail("cannot write %s: %w", file, err).Hint("choose another place with -o")
 	}
 	l.Streams.Say("wrote %s", file)
@@ -122,18 +121,27 @@ func (b *box) writeZip(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer root.Close()
-	names, err := b.git.Files(ctx)
+	listed, err := b.git.Files(ctx)
+	if err != nil {
+		return err
+	}
 	if b.git.Main() == nil {
-		err = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		listed = []string{"./"}
+	}
+	var names []string
+	for _, name := range listed {
+		folder, whole := strings.CutSuffix(name, "/")
+		if !whole {
+			names = append(names, name)
+		} else if err := fs.WalkDir(root.FS(), folder, func(name string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() && entry.Name() == ".git" {
 				return fs.SkipDir
 			}
 			names = append(names, name)
 			return err
-		})
-	}
-	if err != nil {
-		return err
+		}); err != nil {
+			return err
+		}
 	}
 	archive := zip.NewWriter(out)
 	for _, name := range names {

@@ -38,9 +38,22 @@ agentbox_git_sync() {
 			[[ ! -e $dir/info/sparse-checkout ]] || agentbox_git sparse-checkout reapply 2>/dev/null
 		fi
 	fi
-	# Blocked files must not look deleted.
-	((${#hidden[@]} == 0)) || agentbox_git --literal-pathspecs ls-files -z -- "${hidden[@]}" | agentbox_git update-index -z --skip-worktree --stdin
+	# Blocked files must not look deleted, nor filtered ones changed. Their entries first lose their
+	# times, or git would read a file that is as new as the index.
+	((${#untouchable[@]})) || return 0
+	agentbox_git ls-files -z --stage -- "${untouchable[@]}" | agentbox_git update-index -z --index-info &&
+		agentbox_git ls-files -z -- "${untouchable[@]}" | agentbox_git update-index -z --skip-worktree --stdin
 }
+
+# Leaves in agentbox-staged a commit of the index, if that differs from HEAD. The same index gives the same id.
+agentbox_git_note_staged() {
+	local note=$dir/agentbox-staged tree
+	[[ $note -nt $dir/index && $note -nt $dir/logs/HEAD ]] && return
+	agentbox_git diff-index --cached --quiet HEAD --
+	if (($? == 1)) && tree=$(agentbox_git write-tree); then
+		GIT_AUTHOR_DATE='@0 +0000' GIT_COMMITTER_DATE='@0 +0000' agentbox_git commit-tree --no-gpg-sign -p HEAD -m 'Staged in the box' "$tree"
+	fi >"$note"
+} 2>/dev/null
 
 # After a run: for each git dir, a pack of what the host lacks, and then a list of "id name" lines.
 agentbox_git_report() {
@@ -61,6 +74,8 @@ agentbox_git_report() {
 			[[ -z $id || $line == refs/remotes/* || $line == refs/stash ]] || lines+=("$id $line")
 		done <"$files.all"
 		[[ $(<"$dir/HEAD") == ref:* ]] || lines+=("$(<"$dir/HEAD") detached")
+		agentbox_git_note_staged
+		read -r id <"$dir/agentbox-staged" && lines+=("$id staged")
 		if [[ -e $dir/logs/refs/stash ]]; then
 			while read -r _ id _; do lines+=("$id stash"); done <"$dir/logs/refs/stash"
 		fi

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -143,7 +144,7 @@ func (b *Box) land(ctx context.Context, repo *Repo, entries []entry, arrival *Ar
 	if err := t.commit(ctx, agreed); err != nil {
 		return err
 	}
-	arrival.Kept = t.added
+	arrival.Kept = slices.DeleteFunc(t.added, func(kept Kept) bool { return kept.Kind == Staged })
 	if arrival.Moved && head == repo.Ref {
 		from := hostTip
 		if hostTip == tip {
@@ -196,7 +197,7 @@ func (b *Box) advanceIndex(ctx context.Context, repo *Repo, from, to string) (gi
 	if err != nil {
 		return nil, err
 	}
-	var removals, additions []string
+	var removals, additions, outsideCone []string
 	for change := range slices.Chunk(fields, 2) {
 		var oldMode, mode, oldID, id string
 		if _, err := fmt.Sscanf(change[0], ":%s %s %s %s", &oldMode, &mode, &oldID, &id); err != nil {
@@ -206,6 +207,9 @@ func (b *Box) advanceIndex(ctx context.Context, repo *Repo, from, to string) (gi
 			removals = append(removals, record)
 		} else {
 			additions = append(additions, record)
+			if b.configs[repo.Path].Bool("core.sparsecheckout") && !disk.Exists(filepath.Join(b.dir(repo), change[1])) {
+				outsideCone = append(outsideCone, change[1])
+			}
 		}
 		if mode == gitlinkMode && oldMode != gitlinkMode {
 			gitlinks = append(gitlinks, change[1])
@@ -214,7 +218,7 @@ func (b *Box) advanceIndex(ctx context.Context, repo *Repo, from, to string) (gi
 	// An editor's own `git status` holds the index for a moment now and then.
 	for pause := 50 * time.Millisecond; ; pause *= 2 {
 		if err = checkout.Feed(ctx, append(removals, additions...), "update-index", "-z", "--index-info"); err == nil || pause > time.Second {
-			return gitlinks, err
+			return gitlinks, cmp.Or(err, checkout.Feed(ctx, outsideCone, "update-index", "-z", "--skip-worktree", "--stdin"))
 		}
 		time.Sleep(pause)
 	}

@@ -25,6 +25,8 @@ const (
 	Stash     Kind = "stash"
 	Detached  Kind = "detached"
 	Dropped   Kind = "dropped"
+	// Staged is a commit that agentbox makes of the box's index. It goes when that changes.
+	Staged Kind = "staged"
 )
 
 // Kept is a reference that holds such commits.
@@ -42,8 +44,9 @@ func (k Kept) Describe(checkout string) (what, command string) {
 	branch := git + " branch " + ui.Quote(strings.ReplaceAll(strings.TrimPrefix(k.Ref, refsFolder), "/", "-"), k.Ref)
 	switch k.Kind {
 	case Diverged:
-		// The checkout has the box's files, which a merge would not overwrite.
-		return "the box's commits, as " + k.Name + " has moved on the host", git + " stash --include-untracked && " + git + " merge --no-edit " + k.Ref
+		// The checkout has the box's files, which a merge would not overwrite and a stash would hide.
+		return "the box's commits, as " + k.Name + " has moved on the host",
+			git + " add -A && " + git + " commit --allow-empty -m 'Add the files as the box left them' && " + git + " merge --no-edit " + k.Ref
 	case Rewritten:
 		return "the box's commits, as they replace one that came from the host; their changes are in the files", branch
 	case Busy:
@@ -62,7 +65,7 @@ func (k Kept) Describe(checkout string) (what, command string) {
 
 // gone reports whether the box has since dropped this stash, left this HEAD or deleted this branch.
 func (k Kept) gone(entries []entry) bool {
-	return (k.Kind == Stash || k.Kind == Detached || k.Kind == Branch) && !slices.ContainsFunc(entries, func(e entry) bool {
+	return slices.Contains([]Kind{Stash, Detached, Branch, Staged}, k.Kind) && !slices.ContainsFunc(entries, func(e entry) bool {
 		return k.Kind == Branch && strings.TrimPrefix(e.name, git.Heads) == k.Name || e.id == k.ID && e.name == string(k.Kind)
 	})
 }
@@ -130,6 +133,13 @@ func (t *transaction) setPin(id string) {
 
 // keepOthers keeps what the box has beside its branch.
 func (t *transaction) keepOthers(ctx context.Context, entries []entry, tip string) error {
+	t.kept = slices.DeleteFunc(t.kept, func(kept Kept) bool {
+		outdated := kept.Kind == Staged && kept.gone(entries)
+		if outdated {
+			t.commands = append(t.commands, "delete "+kept.Ref)
+		}
+		return outdated
+	})
 	for i, kept := range t.kept {
 		if kept.gone(entries) {
 			t.kept[i].Kind = Dropped
@@ -157,7 +167,8 @@ func (t *transaction) keepOthers(ctx context.Context, entries []entry, tip strin
 		case isTag:
 			t.keep(Tag, name, e.id, e.commit)
 		case !offBranch[e.commit] || e.name == t.repo.Ref:
-		case e.name == string(Stash), e.name == string(Detached) && t.repo.Ref != detached:
+		case e.name == git.Heads+"before-host-"+short(e.id): // agentbox's own, and kept when it was made
+		case e.name == string(Stash), e.name == string(Staged), e.name == string(Detached) && t.repo.Ref != detached:
 			t.keep(Kind(e.name), "", e.id, e.commit)
 		case strings.HasPrefix(e.name, "refs/"):
 			t.keep(Branch, strings.TrimPrefix(e.name, git.Heads), e.id, e.commit)
@@ -170,7 +181,11 @@ func (t *transaction) keepOthers(ctx context.Context, entries []entry, tip strin
 func (t *transaction) commit(ctx context.Context, tip string) error {
 	held := []string{tip}
 	for _, kept := range t.kept {
-		held = append(held, kept.ID)
+		if kept.Kind == Staged { // it will go, so it holds nothing
+			t.loose = slices.DeleteFunc(t.loose, func(id string) bool { return id == kept.ID })
+		} else {
+			held = append(held, kept.ID)
+		}
 	}
 	if loose := slices.DeleteFunc(union(t.loose), func(id string) bool { return slices.Contains(held, id) }); len(loose) > 0 {
 		// The box's own branch is left out of --branches: it may be about to move.

@@ -71,7 +71,7 @@ func (b *Box) takeLFS(repo *Repo) error {
 	}
 	defer root.Close()
 	if info, err := root.Stat("lfs/objects"); err != nil || !info.IsDir() {
-		return nil //nolint:nilerr // the box has made none
+		return nil // the box has made none
 	}
 	return fs.WalkDir(root.FS(), "lfs/objects", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() || !isObjectID(entry.Name()) || name != lfsPath(entry.Name()) {

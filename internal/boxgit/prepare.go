@@ -114,21 +114,28 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 			return err
 		}
 		repo.Private = &Private{History: setup.History, Hidden: hidden, Tip: tip}
-		if err = b.seed(ctx, repo, tip, setup.Fresh); err == nil && repo.Path == "." {
-			result.Warnings = append(result.Warnings, b.missingFilters(ctx, repo)...)
+		if err = b.seed(ctx, repo, tip, setup.Fresh); err == nil {
+			result.Warnings = append(result.Warnings, b.findFilters(ctx, repo)...)
 		}
 		if err != nil {
 			_ = disk.RemoveAll(PrivateDir(b.folder, repo.Place))
 			repo.Private = nil
 		}
 	} else {
-		sync, err = b.update(ctx, repo, tip, setup.History)
+		sync, err = b.update(ctx, repo, tip, setup)
 	}
 	if err != nil {
 		return err
 	}
-	if sync != "" || len(hidden) > 0 {
-		sync += fmt.Sprintf("tree=%s hidden=(%s)\n", ui.Quote(filepath.Join(setup.Workdir, repo.Path)), ui.Quote(hidden...))
+	var untouchable []string
+	for _, name := range hidden {
+		untouchable = append(untouchable, ":(literal)"+name)
+	}
+	for _, filter := range repo.Private.Filters {
+		untouchable = append(untouchable, ":(attr:filter="+filter+")")
+	}
+	if sync != "" || len(untouchable) > 0 {
+		sync += fmt.Sprintf("tree=%s untouchable=(%s)\n", ui.Quote(filepath.Join(setup.Workdir, repo.Path)), ui.Quote(untouchable...))
 	}
 	return errors.Join(
 		b.writeSettings(ctx, repo, relativeTo(repo.Path, slices.Concat(setup.Hidden, setup.Mounted)), result),
@@ -165,97 +172,16 @@ func relativeTo(dir string, paths []string) []string {
 	return union(relative)
 }
 
-// seed writes a new private git dir by hand: it is a few small files, and starting git costs more.
-func (b *Box) seed(ctx context.Context, repo *Repo, tip string, fresh bool) (err error) {
-	var g gift
-	if tip != "" {
-		if g, err = b.generations(ctx, repo, tip, repo.Private.History); err != nil {
-			return err
-		}
-	}
-	var staged []string
-	if !fresh {
-		if staged, err = b.stagedObjects(ctx, repo, tip); err != nil {
-			return err
-		}
-	}
-	if err := errors.Join(b.give(ctx, repo, g, staged, tip), b.pin(ctx, repo, tip)); err != nil {
-		return err
-	}
-	repo.Private.Floor, repo.Private.Known = tip, nonEmpty(tip)
-
-	config, err := b.config(ctx, repo)
-	if err != nil {
-		return err
-	}
-	store := boxStores + "/" + repo.Key()
-	own := "[core]\n\trepositoryformatversion = 1\n\tbare = false\n[include]\n\tpath = " + store + "/config\n"
-	if format := config["extensions.objectformat"]; format != "" {
-		own += "[extensions]\n\tobjectformat = " + format + "\n"
-	}
-	if repo.Private.Partial {
-		own += "[extensions]\n\tpartialclone = " + absentRemote + "\n"
-	}
-	files := map[string]string{
-		"config": own, "objects/info/alternates": store + "/objects\n", "info/exclude": "", "HEAD": "ref: " + repo.Ref + "\n",
-	}
-	if tip != "" {
-		files[repo.Ref] = tip + "\n"
-	}
-	if shallow := repo.Private.Shallow; len(shallow) > 0 {
-		files["shallow"] = strings.Join(shallow, "\n") + "\n"
-	}
-	dir := PrivateDir(b.folder, repo.Place)
-	errs := []error{os.MkdirAll(filepath.Join(dir, "refs", "heads"), 0o700), os.MkdirAll(filepath.Join(dir, "hooks"), 0o700)}
-	for name, content := range files {
-		errs = append(errs, disk.Write(filepath.Join(dir, name), []byte(content), 0o600))
-	}
-	// The index spares the box from reading every file. Its time must stay, for git to know which
-	// entries it can trust.
-	entries, _ := os.ReadDir(repo.GitDir)
-	for _, entry := range entries {
-		if name := entry.Name(); name == "index" || strings.HasPrefix(name, "sharedindex.") {
-			errs = append(errs, disk.Copy(filepath.Join(repo.GitDir, name), filepath.Join(dir, name)))
-		}
-	}
-	if sparse := filepath.Join("info", "sparse-checkout"); disk.Exists(filepath.Join(repo.GitDir, sparse)) {
-		errs = append(errs, disk.Copy(filepath.Join(repo.GitDir, sparse), filepath.Join(dir, sparse)))
-	}
-	return errors.Join(append(errs, disk.WriteIfChanged(PointerFile(b.folder.Inbox(), repo.Place), []byte("gitdir: "+BoxDirs+"/"+repo.Key()+"\n")))...)
-}
-
-// absentRemote is what git names when it is asked for a file that was left out.
-const absentRemote = "not-available-in-this-box"
-
-// stagedObjects lists, as "id path", what the index holds and the tip does not.
-func (b *Box) stagedObjects(ctx context.Context, repo *Repo, tip string) ([]string, error) {
-	objects := b.objects(repo)
-	var committed []string
-	entries, err := objects.Fields(ctx, "ls-files", "-z", "--stage")
-	if err == nil && tip != "" {
-		committed, err = objects.Fields(ctx, "ls-tree", "-r", "-z", tip)
-	}
-	has := map[string]bool{}
-	for _, entry := range committed {
-		has[strings.Fields(entry)[2]] = true
-	}
-	var staged []string
-	for _, entry := range entries {
-		head, path, _ := strings.Cut(entry, "\t")
-		if fields := strings.Fields(head); fields[0] != gitlinkMode && !has[fields[1]] {
-			staged = append(staged, fields[1]+" "+path)
-		}
-	}
-	return staged, err
-}
-
-const gitlinkMode = "160000"
-
 // update gives the box what it lacks, and returns the variables with which git.sh moves its branch.
-func (b *Box) update(ctx context.Context, repo *Repo, tip string, history History) (sync string, err error) {
-	private := repo.Private
+func (b *Box) update(ctx context.Context, repo *Repo, tip string, setup Setup) (sync string, err error) {
+	private, history := repo.Private, setup.History
 	if tip != "" && (tip != repo.Agreed || history > private.History) {
-		g, linked, err := b.since(ctx, repo, repo.Agreed, tip)
+		var g gift
+		linked := false
+		// What the user commits in their own checkout is the project's history, not the box's.
+		if !setup.InPlace {
+			g, linked, err = b.since(ctx, repo, repo.Agreed, tip)
+		}
 		if err == nil && (!linked || history > 0) {
 			var deep gift
 			deep, err = b.generations(ctx, repo, tip, history)

@@ -10,39 +10,35 @@ import (
 	"agentbox/internal/ui"
 )
 
-// unmerged lists the commits of revision that no other branch has. A copy of the same branch on a
-// remote counts only for what was there before the box's work.
-func (b *Box) unmerged(ctx context.Context, repo *Repo, branch, revision string) ([]string, error) {
-	return b.oneLine(ctx, repo, slices.Concat([]string{"--ignore-missing", revision}, negated(repo.Base, b.Squashed),
-		[]string{"--not", "--exclude=" + branch, "--branches", "--exclude=*/" + branch, "--remotes"})...)
+// unmerged lists the commits of revisions that no other branch has. Rivals are the branches that do
+// not count, here or on a remote: the box's own, and those of other boxes, which may go as well.
+func (b *Box) unmerged(ctx context.Context, rivals []string, revisions ...string) ([]string, error) {
+	var local, remote []string
+	for _, branch := range rivals {
+		local, remote = append(local, "--exclude="+branch), append(remote, "--exclude=*/"+branch)
+	}
+	return b.oneLine(ctx, b.Main(), slices.Concat([]string{"--ignore-missing"}, revisions, negated(b.Main().Base, b.squashed(ctx)),
+		[]string{"--not"}, local, []string{"--branches"}, remote, []string{"--remotes"})...)
 }
 
 // Unmerged describes the box's commits that only it has. Branch is the one that would go with it, or "".
-func (b *Box) Unmerged(ctx context.Context, branch string) (lines []string, err error) {
-	main := b.Main()
-	if main == nil {
-		return nil, nil
-	}
+func (b *Box) Unmerged(ctx context.Context, branch string, otherBoxes []string) (lines []string, err error) {
 	if branch != "" {
 		revisions := []string{git.Heads + branch}
-		if head, _ := b.head(ctx, main); head == detached && b.hasCheckout(main) {
+		if head, _ := b.head(ctx, b.Main()); head == detached && b.hasCheckout(b.Main()) {
 			revisions = append(revisions, "HEAD")
 		}
-		for _, revision := range revisions {
-			commits, err := b.unmerged(ctx, main, branch, revision)
-			if err != nil {
-				return nil, err
-			}
-			for _, commit := range commits {
-				if line := "unmerged commit " + commit; !slices.Contains(lines, line) {
-					lines = append(lines, line)
-				}
-			}
+		commits, err := b.unmerged(ctx, append(otherBoxes, branch), revisions...)
+		if err != nil {
+			return nil, err
+		}
+		for _, commit := range commits {
+			lines = append(lines, "unmerged commit "+commit)
 		}
 	}
 	for _, repo := range b.checkouts() {
 		for _, kept := range repo.Kept {
-			if kept.Kind == Dropped {
+			if kept.Kind == Dropped || kept.Kind == Staged {
 				continue
 			}
 			// Any branch will do here, as the box's own has been counted.
@@ -59,12 +55,13 @@ func (b *Box) Unmerged(ctx context.Context, branch string) (lines []string, err 
 }
 
 // BranchIsSpare reports whether agentbox made the branch, and deleting it would lose nothing.
-func (b *Box) BranchIsSpare(ctx context.Context, branch string) bool {
+func (b *Box) BranchIsSpare(ctx context.Context, branch string, otherBoxes []string) bool {
 	if !b.MadeBranch {
 		return false
 	}
-	commits, err := b.unmerged(ctx, b.Main(), branch, git.Heads+branch)
-	return err == nil && len(commits) == 0
+	own, ownErr := b.unmerged(ctx, append(otherBoxes, branch), git.Heads+branch)
+	inherited, err := b.oneLine(ctx, b.Main(), "-1", "--ignore-missing", b.Main().Base, "--not", "--exclude="+branch, "--branches", "--remotes", "--tags")
+	return ownErr == nil && err == nil && len(own)+len(inherited) == 0
 }
 
 // Release lets go of all that the box holds on the host, before its worktree is removed. Commits that
@@ -104,7 +101,7 @@ func (b *Box) releaseRefs(ctx context.Context, repo *Repo, doomed string, notes 
 	}
 	var staying []string
 	for _, ref := range refs {
-		if ref.Name == b.Prefix+"pin" {
+		if ref.Name == b.Prefix+"pin" || strings.HasPrefix(ref.Name, b.Prefix+string(Staged)) { // that is uncommitted work
 			t.commands = append(t.commands, "delete "+ref.Name)
 			continue
 		}

@@ -35,7 +35,7 @@ type report struct {
 	broken  bool
 }
 
-// entry is an object and what the box calls it: a reference, "HEAD", "detached", "stash" or "reflog".
+// entry is an object and what the box calls it: a reference, "HEAD", "detached", "stash", "staged" or "reflog".
 type entry struct {
 	id, name string
 	// commit is id with any tag peeled off.

@@ -65,6 +65,9 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, mounted []string, r
 		put("filter.lfs.process", "git-lfs filter-process")
 		put("filter.lfs.required", "true")
 	}
+	for _, filter := range repo.Private.Filters {
+		put("filter."+filter+".required", "true") // with no command: adding such a file fails
+	}
 	if repo.Path == "." && !known {
 		result.Notes = append(result.Notes, "git has no user.name and user.email here, so commits in the box are by "+author.name+" <"+author.email+">")
 	}
@@ -121,16 +124,18 @@ func expandHome(path, home string) string {
 	return path
 }
 
-// missingFilters warns of filters that apply to files of the project. They are the host's programs.
-func (b *Box) missingFilters(ctx context.Context, repo *Repo) (warnings []string) {
+// findFilters notes the filters that apply to the project's files. They are the host's programs, so
+// the box's git must leave those files alone: it would commit an encrypted one in the clear.
+func (b *Box) findFilters(ctx context.Context, repo *Repo) (warnings []string) {
 	checkout, err := b.checkout(ctx, repo)
 	if err != nil {
 		return nil
 	}
 	for _, name := range b.configs[repo.Path].Filters() {
 		if files, _ := checkout.Fields(ctx, "ls-files", "-z", ":(attr:filter="+name+")"); len(files) > 0 {
+			repo.Private.Filters = append(repo.Private.Filters, name)
 			warnings = append(warnings, fmt.Sprintf(
-				"the git filter %q does not run in the box, so files such as %s are committed as they are on disk", name, files[0]))
+				"the git filter %q does not run in the box, so changes to files such as %s must be committed from the host", name, repo.prefix()+files[0]))
 		}
 	}
 	return warnings

@@ -34,16 +34,21 @@ type State struct {
 	// Prefix is the folder of references that belongs to the box, ending in a slash.
 	Prefix string `json:"prefix"`
 	// Parent is the reference from which the box's branch was made, if any.
-	Parent     string `json:"parent,omitempty"`
-	MadeBranch bool   `json:"made_branch"`
-	// Squashed is the tip that `merge --squash` took.
-	Squashed string `json:"squashed,omitempty"`
+	Parent     string  `json:"parent,omitempty"`
+	MadeBranch bool    `json:"made_branch"`
+	Squash     *Squash `json:"squash,omitempty"`
 	// Unseen is true while a private git dir may hold commits that the host lacks.
 	Unseen bool `json:"unseen"`
 	// Dirty is whether there was uncommitted work at the last look.
 	Dirty bool `json:"dirty"`
 	// Repos are the project's repository, and then its submodules.
 	Repos []*Repo `json:"repos"`
+}
+
+// Squash is the last `merge --squash`: the tip that it took, and the commit that it made.
+type Squash struct {
+	Tip    string `json:"tip"`
+	Result string `json:"result"`
 }
 
 // Place is where one repository lies on the host.
@@ -64,6 +69,9 @@ func (p Place) Key() string {
 	return "sub-" + disk.HashName(p.Path)
 }
 
+// prefix turns a path in the checkout into one in the workspace.
+func (p Place) prefix() string { return strings.TrimPrefix(p.Path+"/", "./") }
+
 // Repo is one repository of a box.
 type Repo struct {
 	Place
@@ -82,6 +90,8 @@ type Private struct {
 	History History `json:"history"`
 	// Hidden are the paths whose contents were left out.
 	Hidden []string `json:"hidden,omitempty"`
+	// Filters are the host's filters that apply to its files.
+	Filters []string `json:"filters,omitempty"`
 	// Partial is true if it lacks some file contents.
 	Partial bool `json:"partial"`
 	// Floor is the last tip that the host gave. The box cannot take that off the branch.

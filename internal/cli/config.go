@@ -158,11 +158,12 @@ func (a *app) flagSettings() (settings []shownSetting) {
 		}
 		if len(settings) == before {
 			setting := shownSetting{Name: flag.Name, Origin: "built-in"}
-			if flag.IsBool() {
+			switch {
+			case flag.IsBool():
 				setting.Value = "false"
-			} else if flag.Name == "agent" {
+			case flag.Name == "agent":
 				setting.Value = agent.Names()[0]
-			} else if flag.Name == "history" {
+			case flag.Name == "history":
 				setting.Value = "1"
 			}
 			settings = append(settings, setting)

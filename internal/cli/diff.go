@@ -35,7 +35,7 @@ func (c *diffCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	for {
 		line, err := lines.ReadString('\n')
 		if _, err := out.WriteString(a.DiffLine(line)); err != nil {
-			return nil //nolint:nilerr // the pager was closed
+			return nil // the pager was closed
 		}
 		if err != nil {
 			if _ = out.Flush(); errors.Is(err, io.EOF) {

@@ -97,18 +97,38 @@ func (r *Repo) At(dir string) Git { return In(r.runner, dir) }
 // It trusts the repository's records, not the worktree's .git file.
 func (r *Repo) AdminDir(path string) string {
 	base := filepath.Join(r.CommonDir, "worktrees")
-	owns := func(name string) bool {
-		admin := filepath.Join(base, name)
-		pointer, err := os.ReadFile(filepath.Join(admin, "gitdir"))
-		return err == nil && disk.Real(filepath.Dir(absolute(admin, strings.TrimSuffix(string(pointer), "\n")))) == path
+	if usual := filepath.Join(base, filepath.Base(path)); checkoutOf(usual) == path {
+		return usual
 	}
-	if usual := filepath.Base(path); owns(usual) {
-		return filepath.Join(base, usual)
+	for _, admin := range disk.List(base) {
+		if checkoutOf(admin) == path {
+			return admin
+		}
 	}
-	entries, _ := os.ReadDir(base)
-	for _, entry := range entries {
-		if owns(entry.Name()) {
-			return filepath.Join(base, entry.Name())
+	return ""
+}
+
+// LinkedWorktrees lists where the repository's linked worktrees are registered.
+func (r *Repo) LinkedWorktrees() (paths []string) {
+	for _, admin := range disk.List(filepath.Join(r.CommonDir, "worktrees")) {
+		paths = append(paths, checkoutOf(admin))
+	}
+	return paths
+}
+
+func checkoutOf(admin string) string {
+	pointer, err := os.ReadFile(filepath.Join(admin, "gitdir"))
+	if err != nil {
+		return ""
+	}
+	return disk.Real(filepath.Dir(absolute(admin, strings.TrimSuffix(string(pointer), "\n"))))
+}
+
+// OperationInProgress names the file that shows an unfinished merge, rebase or pick in a git dir, or returns "".
+func OperationInProgress(gitDir string) string {
+	for _, marker := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"} {
+		if disk.Exists(filepath.Join(gitDir, marker)) {
+			return marker
 		}
 	}
 	return ""

@@ -19,12 +19,17 @@ type Submodule struct {
 	GitDir string
 }
 
-// Gitlinks maps the paths of a checkout's submodules to their commits, by its index.
+// Gitlinks is Git.Gitlinks for a checkout, unless that declares no submodules.
 func (r *Repo) Gitlinks(ctx context.Context, checkout, gitDir string) (paths []string, commits map[string]string, err error) {
 	if !disk.Exists(filepath.Join(checkout, ".gitmodules")) {
 		return nil, nil, nil
 	}
-	entries, err := r.At(checkout).With("--git-dir="+gitDir, "--work-tree="+checkout).Fields(ctx, "ls-files", "-z", "--stage")
+	return r.At(checkout).With("--git-dir="+gitDir, "--work-tree="+checkout).Gitlinks(ctx)
+}
+
+// Gitlinks returns the paths of the submodules in the index, and each one's commit.
+func (g Git) Gitlinks(ctx context.Context) (paths []string, commits map[string]string, err error) {
+	entries, err := g.Fields(ctx, "ls-files", "-z", "--stage")
 	commits = map[string]string{}
 	for _, entry := range entries {
 		if rest, isLink := strings.CutPrefix(entry, "160000 "); isLink {

@@ -73,10 +73,8 @@ func Carry(ctx context.Context, repo *git.Repo, plan Plan, needed []string) (*Ca
 // checkSource refuses what a stash cannot give back as it was, and what the launch cannot do without.
 func (c *Carried) checkSource(ctx context.Context, repo *git.Repo, needed []string) error {
 	const hint = "commit that first, or leave out --use-stash"
-	for _, marker := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"} {
-		if disk.Exists(filepath.Join(repo.GitDirOf(repo.Checkout), marker)) {
-			return ui.Fail("--use-stash would cancel the merge, rebase or pick in progress (%s)", marker).Hint("finish that first, or leave out --use-stash")
-		}
+	if marker := git.OperationInProgress(repo.GitDirOf(repo.Checkout)); marker != "" {
+		return ui.Fail("--use-stash would cancel the merge, rebase or pick in progress (%s)", marker).Hint("finish that first, or leave out --use-stash")
 	}
 	deleted, err := c.from.Fields(ctx, "diff", "-z", "--name-only", "--no-renames", "--diff-filter=D", "HEAD")
 	if err != nil {
