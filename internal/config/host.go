@@ -3,7 +3,6 @@ package config
 import (
 	"bytes"
 	"cmp"
-	"encoding/pem"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -61,23 +60,25 @@ func extraCAs(npmFile string) []byte {
 		matches, _ := filepath.Glob(pattern)
 		files = append(files, matches...)
 	}
-	var bundle bytes.Buffer
+	var certificates [][]byte
 	seenFile, seenCertificate := map[string]bool{"": true}, map[string]bool{}
 	for _, file := range files {
 		if seenFile[file] {
 			continue
 		}
 		seenFile[file] = true
+		// Certificates only, since such files sometimes hold a private key too. They are not decoded:
+		// a variable often names the whole system bundle, and this runs at every launch.
+		const begin, end = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
 		text, _ := textfile.Read(file)
-		// Certificates only: such files sometimes hold a private key too.
-		for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
-			if block.Type == "CERTIFICATE" && !seenCertificate[string(block.Bytes)] {
-				seenCertificate[string(block.Bytes)] = true
-				bundle.Write(pem.EncodeToMemory(block))
+		for _, rest := range strings.Split(text, begin)[1:] {
+			if body, _, closed := strings.Cut(rest, end); closed && !strings.Contains(body, "-----") && !seenCertificate[body] {
+				seenCertificate[body] = true
+				certificates = append(certificates, []byte(begin+body+end+"\n"))
 			}
 		}
 	}
-	return bundle.Bytes()
+	return bytes.Join(certificates, nil)
 }
 
 // npmSetting follows npm's own order without starting npm, which takes longer than a launch.

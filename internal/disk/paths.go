@@ -67,7 +67,8 @@ func RandomName() string { return strings.ToLower(rand.Text()[:12]) }
 func HashName(parts ...string) string {
 	hash := sha256.New()
 	for _, part := range parts {
-		fmt.Fprintf(hash, "%d:%s", len(part), part)
+		fmt.Fprint(hash, len(part), ":")
+		hash.Write([]byte(part))
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:8])
 }

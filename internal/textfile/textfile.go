@@ -28,23 +28,24 @@ func Read(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil {
+	info, err := file.Stat()
+	if err != nil {
 		return "", err
 	} else if info.IsDir() {
 		return "", ui.Fail("%s is a folder, not a text file", path)
 	}
-	raw, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
-	if err != nil {
+	raw := bytes.NewBuffer(make([]byte, 0, min(info.Size(), MaxSize)+bytes.MinRead))
+	if _, err := raw.ReadFrom(io.LimitReader(file, MaxSize+1)); err != nil {
 		return "", err
 	}
-	if len(raw) > MaxSize {
+	if raw.Len() > MaxSize {
 		return "", ui.Fail("%s is larger than the limit of 1 MiB", path).Hint("check that it is the file you meant")
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw.Bytes())
 	if err != nil || bytes.IndexByte(text, 0) >= 0 {
 		return "", ui.Fail("%s is not a text file", path).Hint("save it as UTF-8")
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), nil
+	return strings.ReplaceAll(strings.ReplaceAll(string(text), "\r\n", "\n"), "\r", "\n"), nil
 }
 
 // ReadOptional is Read for a file that may be absent.
