@@ -63,17 +63,9 @@ func (p *planner) hideRepository() {
 		}
 		p.cover(path.Join(config.BoxWorkdir, sub), true)
 	}
-	dirs := []string{p.repo.CommonDir, worktree.Path(p.repo, "")}
+	p.hideFolders(p.repo.CommonDir, worktree.Path(p.repo, ""))
 	if p.InPlace {
-		dirs = append(dirs, slices.DeleteFunc(p.repo.LinkedWorktrees(), func(dir string) bool {
-			_, boxed := disk.Within(dirs[1], dir)
-			return boxed || !disk.IsDir(dir)
-		})...)
-	}
-	for _, dir := range dirs {
-		if relative, inside := disk.Within(p.identity.Workspace, dir); inside && relative != "." {
-			p.cover(path.Join(config.BoxWorkdir, relative), true)
-		}
+		p.hideFolders(slices.DeleteFunc(p.repo.LinkedWorktrees(), func(dir string) bool { return !disk.IsDir(dir) })...)
 	}
 }
 
@@ -142,6 +134,7 @@ func (s *launch) prepareGit(ctx context.Context, plan Plan) error {
 			}
 		}
 	}
+	defer s.Streams.SayIfSlow("copying the branch into the box's git")()
 	prepared, err := g.Prepare(ctx, setup)
 	s.gitReplaced = prepared.Replaced
 	s.tell(prepared.Notes, prepared.Warnings)

@@ -68,6 +68,12 @@ func (p *planner) planMounts() error {
 		}
 	}
 	p.hideRepository()
+	// In place, agentbox's own folders may lie in the workspace, and with them the next launch's flags.
+	for _, dir := range []string{p.dirs.Settings, p.dirs.Cache, p.dirs.State} {
+		if disk.IsDir(dir) {
+			p.hideFolders(disk.Real(dir))
+		}
+	}
 	for _, blocked := range p.Blocked {
 		if err := p.block(blocked); err != nil {
 			return err
@@ -130,6 +136,21 @@ func vacant(path string) bool {
 	return err == nil && len(entries) == 0
 }
 
+// hideFolders covers those of the host's folders that lie in the workspace, and are not covered yet.
+func (p *planner) hideFolders(dirs ...string) {
+	for _, dir := range dirs {
+		relative, inside := disk.Within(p.identity.Workspace, dir)
+		target := path.Join(config.BoxWorkdir, relative)
+		if parent, _, _ := enclosingMount(p.plan.Mounts, target); inside && relative != "." && !p.isCover(parent) {
+			p.cover(target, true)
+		}
+	}
+}
+
+func (p *planner) isCover(mount runtime.Mount) bool {
+	return strings.HasPrefix(mount.Source, p.folder.Inbox())
+}
+
 // cover puts an empty, read-only file or folder over target.
 func (p *planner) cover(target string, folder bool) {
 	source := emptyFile
@@ -175,8 +196,8 @@ func (p *planner) block(text string) error {
 	if !found || target == config.BoxWorkdir || strings.HasPrefix(target, boxPrivate) {
 		return ui.Usage("--block-folder: %s is not inside the project or a mount", text).Hint("give a path from the project's root, such as secrets or config/.env")
 	}
-	if strings.HasPrefix(parent.Source, p.folder.Inbox()) {
-		return nil // already covered
+	if p.isCover(parent) {
+		return nil
 	}
 	base := disk.Real(parent.Source)
 	if parent.Source == p.identity.Workspace {

@@ -136,6 +136,7 @@ func (s *launch) prepareWorkspace(ctx context.Context) (err error) {
 		if plan.Untrusted = s.startsFromBoxWork(ctx, *plan); plan.Untrusted {
 			s.Streams.Warn("this branch has a box's unmerged commits, so your git filters are not run on its files")
 		}
+		defer s.Streams.SayIfSlow("checking out %s", plan.Branch)()
 		undo, err := worktree.Create(ctx, repo, *plan)
 		if err != nil {
 			return err

@@ -32,6 +32,12 @@ func (s Streams) Step(verbose bool, format string, args ...any) *Step {
 	return step
 }
 
+// SayIfSlow announces work that is usually over at once, unless done is called within a second.
+func (s Streams) SayIfSlow(format string, args ...any) (done func()) {
+	timer := time.AfterFunc(time.Second, func() { s.Say(format, args...) })
+	return func() { timer.Stop() }
+}
+
 func (s *Step) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
