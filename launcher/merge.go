@@ -165,7 +165,9 @@ func (b *box) merge(ctx context.Context, target git.Git, into, tip string, squas
 	}
 	if squash {
 		if target.Run(ctx, "diff", "--cached", "--quiet") != nil {
-			if said, err = target.Output(ctx, "commit", "--no-edit"); err != nil {
+			subjects, _ := target.Output(ctx, "log", "--no-show-signature", "--reverse", "--format=* %s", "HEAD.."+tip)
+			message := strings.NewReader("Squash branch '" + branch + "'\n\n" + subjects + "\n")
+			if err := target.Pipe(ctx, message, nil, "commit", "--quiet", "--file=-"); err != nil {
 				return ui.Fail("cannot commit the squashed changes: %w", err).Hint("they are staged: run `git commit`")
 			}
 		}
