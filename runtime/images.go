@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"agentbox/internal/proc"
@@ -73,21 +73,14 @@ func (e *Engine) ImageStamp(ref string) string {
 	return fmt.Sprint(info.ModTime().UnixNano(), info.Size())
 }
 
-// imageIDFromSocket does without package net, which would make a plain `go install` link libc.
+// imageIDFromSocket asks in HTTP/1.0, whose reply simply runs to the end of the connection.
 func imageIDFromSocket(path, ref string) string {
-	syscall.ForkLock.RLock()
-	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fd)
-	}
-	syscall.ForkLock.RUnlock()
+	socket, err := net.DialTimeout("unix", path, time.Second)
 	if err != nil {
 		return ""
 	}
-	connected := syscall.SetNonblock(fd, true) == nil && syscall.Connect(fd, &syscall.SockaddrUnix{Name: path}) == nil
-	socket := os.NewFile(uintptr(fd), path)
 	defer socket.Close()
-	if !connected || strings.ContainsAny(ref, " \r\n?#%") || socket.SetDeadline(time.Now().Add(time.Second)) != nil {
+	if strings.ContainsAny(ref, " \r\n?#%") || socket.SetDeadline(time.Now().Add(time.Second)) != nil {
 		return ""
 	}
 	fmt.Fprintf(socket, "GET /images/%s/json HTTP/1.0\r\nHost: docker\r\n\r\n", ref)
