@@ -9,10 +9,8 @@ import (
 	"time"
 
 	"agentbox/internal/boxgit"
-	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/hazard"
-	"agentbox/internal/image"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
@@ -110,11 +108,10 @@ func (b *box) askForReport(ctx context.Context, r run) (err error) {
 			return err
 		}
 	}
-	in := &inputs{host: config.ReadHost(b.Dirs.Home)}
-	if in.builtIn, err = image.BuiltIn(b.Containerfile, b.Dirs); err != nil {
+	builder, err := b.plainBuilder(b.engine)
+	if err != nil {
 		return err
 	}
-	builder := b.newBuilder(b.engine, in)
 	spec := runtime.Spec{Image: b.record.Image, User: builder.User, Network: "none", Entry: r.entry(), Mounts: []runtime.Mount{
 		{Source: b.folder.Inbox(), Target: boxInbox, ReadOnly: true}, {Source: b.folder.Outbox(), Target: boxOutbox},
 	}}

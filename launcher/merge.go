@@ -110,10 +110,10 @@ func (b *box) commitLoose(ctx context.Context, decided *bool) error {
 	}
 	b.Streams.Say("box %s has %s with uncommitted changes", b.record.Name, ui.Count(len(loose), "file"))
 	b.Streams.List(loose, 10)
-	commit, obstacle := decided != nil && *decided, b.git.CheckCommittable(ctx)
-	switch {
-	case decided != nil && !commit || b.DryRun:
+	if declined := decided != nil && !*decided; declined || b.DryRun {
 		return nil
+	}
+	switch obstacle := b.git.CheckCommittable(ctx); {
 	case b.live():
 		return ui.Fail("the box is running, so they cannot be committed from outside").
 			Hint("end it with `agentbox stop %s`, or merge only its commits with --no-commit", ui.Quote(b.record.Name))
@@ -123,7 +123,7 @@ func (b *box) commitLoose(ctx context.Context, decided *bool) error {
 	case decided == nil && !b.Streams.CanAsk():
 		return ui.Fail("there is no terminal to ask whether to commit them").Hint("pass --commit, or --no-commit to leave them out")
 	case decided == nil:
-		if commit, err = b.Streams.Confirm(ctx, "commit them first?"); err != nil || !commit {
+		if commit, err := b.Streams.Confirm(ctx, "commit them first?"); err != nil || !commit {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"agentbox/internal/agent"
 	"agentbox/internal/boxgit"
+	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/image"
 	"agentbox/internal/ui"
@@ -35,6 +36,12 @@ func (l *Launcher) newBuilder(engine *runtime.Engine, in *inputs) *image.Builder
 		LFS:  in.repo != nil && boxgit.UsesLFS(in.repo.CommonDir),
 		User: engine.UserFor(runtime.User{UID: in.host.UID, GID: in.host.GID}),
 	}
+}
+
+// plainBuilder is newBuilder for work that belongs to no launch.
+func (l *Launcher) plainBuilder(engine *runtime.Engine) (*image.Builder, error) {
+	builtIn, err := image.BuiltIn(l.Containerfile, l.Dirs)
+	return l.newBuilder(engine, &inputs{host: config.ReadHost(l.Dirs.Home), builtIn: builtIn}), err
 }
 
 func (s *launch) plan() (Plan, error) {

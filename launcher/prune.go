@@ -9,9 +9,7 @@ import (
 	"time"
 
 	"agentbox/internal/agent"
-	"agentbox/internal/config"
 	"agentbox/internal/disk"
-	"agentbox/internal/image"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/runtime"
@@ -82,8 +80,8 @@ func (p *pruner) pruneEngine(ctx context.Context, name string) error {
 		}
 	}
 
-	in := &inputs{host: config.ReadHost(p.Dirs.Home)}
-	if in.builtIn, err = image.BuiltIn(p.Containerfile, p.Dirs); err != nil {
+	builder, err := p.plainBuilder(engine)
+	if err != nil {
 		return err
 	}
 	var inUse []string
@@ -92,7 +90,6 @@ func (p *pruner) pruneEngine(ctx context.Context, name string) error {
 			inUse = append(inUse, record.Container.Image)
 		}
 	}
-	builder := p.newBuilder(engine, in)
 	unused, err := builder.Unused(ctx, inUse)
 	for _, old := range unused {
 		p.remove(Pruned{Kind: "image", Name: name + " " + old.Tag, Bytes: old.Bytes}, func() error { return builder.Remove(ctx, old.Tag) })

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"agentbox/internal/disk"
-	"agentbox/internal/git"
 )
 
 // History is how many generations of its branch a box sees. The zero value is the default: the tip alone.
@@ -155,7 +154,7 @@ func (b *Box) give(ctx context.Context, repo *Repo, g gift, extra []string, tip 
 	}
 	if len(ids) > 0 {
 		// With the store as the object folder, the temporary pack is made on the store's file system.
-		objects = objects.WithEnv("GIT_OBJECT_DIRECTORY="+b.store(repo, "objects"), "GIT_ALTERNATE_OBJECT_DIRECTORIES="+git.Quote(filepath.Join(repo.CommonDir, "objects")))
+		objects = writingTo(objects, repo, b.store(repo, "objects"))
 		if _, err := objects.Lines(ctx, ids, "pack-objects", "--quiet", "--window=0", "--delta-base-offset", filepath.Join(packs, "pack")); err != nil {
 			return err
 		}

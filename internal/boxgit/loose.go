@@ -123,7 +123,7 @@ func (b *Box) snapshot(ctx context.Context, repo *Repo, scratch string, temporar
 	}
 	checkout = checkout.WithEnv("GIT_INDEX_FILE="+index).With("-c", "core.splitIndex=false", "-c", "core.safecrlf=false")
 	if temporary {
-		checkout = checkout.WithEnv("GIT_OBJECT_DIRECTORY="+scratch, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+git.Quote(filepath.Join(repo.CommonDir, "objects")))
+		checkout = writingTo(checkout, repo, scratch)
 	}
 	// An untracked repository is no file, and a file that has become a folder goes before its contents come.
 	var gone, present []string

@@ -192,6 +192,11 @@ func (b *Box) objects(repo *Repo) git.Git {
 	return git.In(b.runner, dir).With("--no-replace-objects", "--git-dir="+dir, "--work-tree="+dir)
 }
 
+// writingTo makes g put new objects in dir, while it still reads the repository's.
+func writingTo(g git.Git, repo *Repo, dir string) git.Git {
+	return g.WithEnv("GIT_OBJECT_DIRECTORY="+dir, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+git.Quote(filepath.Join(repo.CommonDir, "objects")))
+}
+
 func (b *Box) config(ctx context.Context, repo *Repo) (git.Config, error) {
 	if b.configs[repo.Path] == nil {
 		config, err := b.objects(repo).Config(ctx)

@@ -25,7 +25,7 @@ func (b *Box) base(ctx context.Context, repo *Repo, tip string) string {
 	return shared
 }
 
-// Ahead counts the box's commits that the parent branch lacks, in at most one call of git.
+// Ahead counts the box's commits that the parent branch lacks. `ls` calls it for every box.
 func (b *Box) Ahead(ctx context.Context) int {
 	repo := b.Main()
 	if repo == nil {
