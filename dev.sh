@@ -4,6 +4,8 @@ set -euo pipefail
 
 root=$(cd "$(dirname "$0")" && pwd)
 base_image=$(sed -n 's/^FROM //p' "$root/Containerfile")
+postgres_image=localhost/agentbox-test-postgres:1
+reference_version=0.91.0
 test_user=agentbox-test
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -97,6 +99,33 @@ get_base_image() {
 		- "$base_image" <"$scratch/base.tar" >&2
 }
 
+# get_postgres_image RUNNER ENGINE
+get_postgres_image() {
+	"$@" image inspect $postgres_image >/dev/null 2>&1 && return
+	say "building $postgres_image with $2, from Debian's packages"
+	cp -r "$root/testscripts/postgres" "$scratch"
+	chmod -R a+rX "$scratch/postgres"
+	"$@" build --quiet --network=host --build-arg "BASE=$base_image" --tag $postgres_image "$scratch/postgres" >&2
+}
+
+# Debian's compose is the outdated first version, so conda-forge's comes first.
+install_compose() {
+	has docker-compose && return
+	if has micromamba && micromamba create -q -y -p "$scratch/compose" -c conda-forge docker-compose >&2; then
+		as_root install "$scratch/compose/bin/docker-compose" /usr/local/bin/
+	else
+		need docker-compose
+	fi
+}
+
+install_reference_cli() {
+	[ "$(devcontainer --version 2>/dev/null)" != $reference_version ] || return 0
+	need npm
+	say "installing @devcontainers/cli $reference_version, to compare with"
+	(cd "$scratch" && npm pack --silent @devcontainers/cli@$reference_version >/dev/null)
+	as_root "$(command -v npm)" install --silent --global --prefix /usr/local "$scratch"/devcontainers-cli-*.tgz
+}
+
 build() {
 	has go || die "install Go first: https://go.dev/doc/install"
 	(cd "$root" && CGO_ENABLED=0 go build -o "$1" .)
@@ -117,7 +146,9 @@ set_up_one_engine() {
 }
 
 set_up_both_engines() {
-	need git git-lfs zsh fish docker-registry busybox:busybox-static pgrep:procps
+	need git git-lfs zsh fish docker-registry busybox:busybox-static pgrep:procps catatonit
+	install_compose
+	install_reference_cli
 	install_podman
 	start_docker
 	if is_root; then
@@ -129,6 +160,8 @@ set_up_both_engines() {
 	fi
 	get_base_image env docker
 	get_base_image as_tester podman
+	get_postgres_image env docker
+	get_postgres_image as_tester podman
 }
 
 command=${1:-}

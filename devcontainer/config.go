@@ -2,149 +2,104 @@ package devcontainer
 
 import (
 	"cmp"
-	"encoding/json"
-	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/ui"
 )
 
-// Config is what agentbox uses of a devcontainer.json. It names an Image, a Dockerfile or neither.
+// Config says where an image comes from. It names an Image, a Dockerfile or neither.
 type Config struct {
 	Image string
 	// Dockerfile and Context are absolute.
 	Dockerfile, Context string
 	Target              string
-	// Args are NAME=VALUE, in the order of their names.
-	Args []string
+	// Args are NAME=VALUE, in the order of their names. SecretArgs are those with values from the host.
+	Args, SecretArgs []string
+	CacheFrom        []string
+	// Options are further arguments for the engine's build.
+	Options []string
+	// Withheld is the Dockerfile or Context, if that lies outside the project and has no consent.
+	Withheld string
 	// Skipped names what the file asks for and does not get.
 	Skipped []string
 }
 
-type document struct {
-	Image string `json:"image"`
-	Build struct {
-		Dockerfile string                     `json:"dockerfile"`
-		Context    string                     `json:"context"`
-		Target     string                     `json:"target"`
-		Args       map[string]json.RawMessage `json:"args"`
-		Options    json.RawMessage            `json:"options"`
-		CacheFrom  json.RawMessage            `json:"cacheFrom"`
-	} `json:"build"`
-	// The older spelling of build.dockerfile and build.context.
-	DockerFile string `json:"dockerFile"`
-	Context    string `json:"context"`
-}
-
-// handled are the keys that are used, or that only an editor needs.
-var handled = []string{
-	"image", "build", "dockerFile", "context",
-	"name", "$schema", "customizations", "settings", "extensions", "portsAttributes", "otherPortsAttributes", "hostRequirements",
-}
-
-// Load reads the configuration at path for the project in that folder.
+// Load reads the image of the configuration at path, as it is without any consent.
 func Load(project, path string) (Config, error) {
-	file, err := readSource(path)
+	file, err := Open(project, path, nil)
 	if err != nil {
 		return Config{}, err
 	}
-	doc, err := decode[document](file)
+	setup, err := file.Resolve(Inputs{})
 	if err != nil {
 		return Config{}, err
 	}
-	keys, err := decode[map[string]json.RawMessage](file)
-	if err != nil {
-		return Config{}, err
+	for _, ask := range setup.Asks {
+		setup.Skipped = append(setup.Skipped, ask.Property)
 	}
-	keys["build.options"], keys["build.cacheFrom"] = doc.Build.Options, doc.Build.CacheFrom
-	var result Config
-	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		if !slices.Contains(handled, key) && !isEmpty(keys[key]) {
-			result.Skipped = append(result.Skipped, key)
-		}
+	if setup.Withheld != "" {
+		return setup.Config, ui.Fail("%s: %s lies outside the project", path, setup.Withheld)
 	}
-
-	dockerfile, context := doc.Build.Dockerfile, doc.Build.Context
-	if doc.DockerFile != "" {
-		dockerfile, context = doc.DockerFile, doc.Context
-	}
-	if dockerfile == "" {
-		result.Image = result.expand(project, doc.Image)
-		return result, nil
-	}
-	dir := filepath.Dir(path)
-	result.Target = result.expand(project, doc.Build.Target)
-	result.Dockerfile = resolve(dir, result.expand(project, dockerfile))
-	result.Context = resolve(dir, result.expand(project, cmp.Or(context, ".")))
-	for _, name := range slices.Sorted(maps.Keys(doc.Build.Args)) {
-		value := string(doc.Build.Args[name]) // a number or boolean stays as written
-		_ = json.Unmarshal(doc.Build.Args[name], &value)
-		result.Args = append(result.Args, name+"="+result.expand(project, value))
-	}
-	return result, result.checkPaths(project, path)
+	return setup.Config, file.Check(setup.Config)
 }
 
-func (c *Config) checkPaths(project, file string) error {
-	_, fileInProject := disk.Within(project, file)
-	for _, path := range []string{c.Dockerfile, c.Context} {
-		// A project must not get the host's other files into an image by asking.
-		if _, inside := disk.Within(project, disk.Real(path)); !inside && fileInProject {
-			return ui.Fail("%s: %s lies outside the project", file, disk.Real(path)).
-				Hint("if you trust it, build it yourself and pass --image; or pass --no-devcontainer")
-		}
-	}
-	if !isFile(c.Dockerfile) {
-		return ui.Fail("%s: the Dockerfile %s does not exist", file, c.Dockerfile).Hint(skipHint)
-	}
-	if !disk.IsDir(c.Context) {
-		return ui.Fail("%s: the build context %s is not a folder", file, c.Context).Hint(skipHint)
+// Check names a Dockerfile or context that is missing.
+func (f *File) Check(c Config) error {
+	switch {
+	case c.Dockerfile == "" || c.Withheld != "":
+	case !isFile(f.stored(c.Dockerfile)):
+		return ui.Fail("%s: the Dockerfile %s does not exist", f.Path, c.Dockerfile).Hint(skipHint)
+	case !disk.IsDir(c.Context):
+		return ui.Fail("%s: the build context %s is not a folder", f.Path, c.Context).Hint(skipHint)
 	}
 	return nil
 }
 
-// expand replaces the variables that tell nothing of the host's environment. ${localEnv:…} gets
-// its default, and is noted as skipped.
-func (c *Config) expand(project, text string) string {
-	var out strings.Builder
-	for {
-		before, rest, _ := strings.Cut(text, "${")
-		variable, after, found := strings.Cut(rest, "}")
-		if !found {
-			return out.String() + text
+func (r *resolver) resolveImage() {
+	build := r.file.build
+	if build.dockerfile == "" {
+		r.Image = r.forBuild("image", r.file.image).Reveal()
+		return
+	}
+	r.Dockerfile = r.file.near(r.forBuild("build.dockerfile", build.dockerfile).Reveal())
+	r.Context = r.file.near(r.forBuild("build.context", cmp.Or(build.context, ".")).Reveal())
+	r.Target = r.forBuild("build.target", build.target).Reveal()
+	r.askForBuildPaths(&r.Config, r.file.Name)
+	for _, arg := range build.args {
+		if !arg.null {
+			r.addArg(arg.name, r.forBuild("build.args."+arg.name, arg.value))
 		}
-		value := "${" + variable + "}"
-		switch kind, argument, _ := strings.Cut(variable, ":"); kind {
-		case "localWorkspaceFolder":
-			value = project
-		case "localWorkspaceFolderBasename":
-			value = filepath.Base(project)
-		case "containerWorkspaceFolder":
-			value = config.BoxWorkdir
-		case "containerWorkspaceFolderBasename":
-			value = filepath.Base(config.BoxWorkdir)
-		case "localEnv", "env":
-			var name string
-			name, value, _ = strings.Cut(argument, ":")
-			if skipped := "${" + kind + ":" + name + "}"; !slices.Contains(c.Skipped, skipped) {
-				c.Skipped = append(c.Skipped, skipped)
-			}
+	}
+	for _, written := range build.cacheFrom {
+		// Beyond an image's name it can name a folder of the host.
+		ref := r.forBuild("build.cacheFrom", written).Reveal()
+		if !strings.Contains(ref, "=") || r.ask(r.file.Name, "build.cacheFrom", "read a build cache from "+written) {
+			r.CacheFrom = append(r.CacheFrom, ref)
 		}
-		out.WriteString(before + value)
-		text = after
+	}
+	if len(build.options) > 0 && r.ask(r.file.Name, "build.options", "pass these options to the engine's build: "+ui.Quote(build.options...)) {
+		for _, option := range build.options {
+			r.Options = append(r.Options, r.onHost(option).Reveal())
+		}
 	}
 }
 
-func resolve(dir, path string) string {
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
+func (c *Config) addArg(name string, value Text) {
+	list := &c.Args
+	if value.String() != value.Reveal() {
+		list = &c.SecretArgs
 	}
-	return filepath.Join(dir, path)
+	*list = append(*list, name+"="+value.Reveal())
+	slices.Sort(*list)
 }
 
-func isEmpty(value json.RawMessage) bool {
-	return slices.Contains([]string{"", "null", "{}", "[]", `""`}, strings.Join(strings.Fields(string(value)), ""))
+func (r *resolver) askForBuildPaths(c *Config, from string) {
+	if real, ours := r.file.holds(c.Context); !ours && !r.ask(from, "build.context", "build the image from the files in "+real+", which lies outside the project") {
+		c.Withheld = c.Context
+	}
+	if real, ours := r.file.holds(c.Dockerfile); !ours && !r.ask(from, "build.dockerfile", "build the image from "+real+", which lies outside the project") {
+		c.Withheld = c.Dockerfile
+	}
 }

@@ -1,4 +1,5 @@
-// Package devcontainer finds and reads a project's devcontainer.json. It runs nothing.
+// Package devcontainer finds a project's devcontainer.json and resolves it, with its features, its image's
+// label and its compose files, into what a box gets and what needs consent. It runs nothing.
 package devcontainer
 
 import (

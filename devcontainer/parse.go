@@ -1,16 +1,14 @@
 package devcontainer
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/tailscale/hujson"
 
-	"agentbox/internal/textfile"
 	"agentbox/internal/ui"
 )
 
@@ -19,23 +17,35 @@ const (
 	skipHint = "fix the file, or pass --no-devcontainer"
 )
 
-// source is a JSONC file turned into plain JSON, with every value still at its offset.
+// source is a JSONC text being read. Its readers go on after a mistake, and err keeps the first.
 type source struct {
-	path, text string
-	plain      []byte
+	name, text string
+	err        error
+	// ignored are the values of the right type that make no sense, which other tools pass over too.
+	ignored []string
 }
 
-func readSource(path string) (source, error) {
-	text, err := textfile.Read(path)
-	if err != nil {
-		return source{}, err
-	}
-	file := source{path: path, text: text}
+// node is a value in a source. One that is absent or null reads as empty.
+type node struct {
+	*source
+	// path names it in messages.
+	path  string
+	value *hujson.Value
+}
+
+type member struct {
+	key string
+	node
+}
+
+func parse(name, text string) (node, error) {
+	file := &source{name: name, text: text}
 	if offset := tooDeepAt(text); offset >= 0 {
-		return file, file.errorAt(offset, fmt.Sprintf("nested deeper than the limit of %d", maxDepth))
+		return node{}, file.errorAt(offset, fmt.Sprintf("nested deeper than the limit of %d", maxDepth))
 	}
 	// The final newline ends a last line that is a comment.
-	if file.plain, err = hujson.Standardize([]byte(text + "\n")); err != nil {
+	value, err := hujson.Parse([]byte(text + "\n"))
+	if err != nil {
 		var line, column int
 		_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column)
 		offset := column - 1
@@ -45,9 +55,9 @@ func readSource(path string) (source, error) {
 		if cause := errors.Unwrap(err); cause != nil {
 			err = cause
 		}
-		return file, file.errorAt(offset, err.Error())
+		return node{}, file.errorAt(offset, err.Error())
 	}
-	return file, nil
+	return node{source: file, path: "the file", value: &value}, nil
 }
 
 // tooDeepAt runs before the parser, which recurses.
@@ -77,25 +87,147 @@ func tooDeepAt(text string) int {
 	return -1
 }
 
-func decode[T any](file source) (T, error) {
-	var value T
-	err := json.Unmarshal(file.plain, &value)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		name, wanted := wrong.Field, "an object"
-		if name == "" {
-			name = "the file"
-		}
-		if wrong.Type.Kind() == reflect.String {
-			wanted = "a string"
-		}
-		return value, file.errorAt(int(wrong.Offset)-1, fmt.Sprintf("%s must be %s, not this %s", name, wanted, wrong.Value))
+// The kinds of node, by their first character.
+const (
+	kindNull   = 'n'
+	kindString = '"'
+	kindNumber = '0'
+	kindArray  = '['
+	kindObject = '{'
+)
+
+func (n node) kind() hujson.Kind {
+	if n.value == nil {
+		return kindNull
 	}
-	return value, err
+	return n.value.Value.Kind()
 }
 
-func (s source) errorAt(offset int, message string) error {
+func (n node) fail(format string, args ...any) {
+	if n.err == nil {
+		n.err = n.errorAt(n.value.StartOffset, n.path+" "+fmt.Sprintf(format, args...))
+	}
+}
+
+func (n node) ignore(reason string) {
+	n.ignored = append(n.ignored, n.path+" "+reason)
+}
+
+func (n node) mustBe(wanted string) {
+	if kind := n.kind(); kind != kindNull {
+		names := map[hujson.Kind]string{kindString: "string", kindNumber: "number", kindArray: "array", kindObject: "object", 't': "boolean", 'f': "boolean"}
+		n.fail("must be %s, not this %s", wanted, names[kind])
+	}
+}
+
+func (n node) string() string {
+	if n.kind() != kindString {
+		n.mustBe("a string")
+		return ""
+	}
+	text := n.value.Value.(hujson.Literal).String()
+	if strings.ContainsRune(text, 0) {
+		n.fail("must not hold a NUL character")
+	}
+	return text
+}
+
+// scalar also takes a number or boolean, as it is written.
+func (n node) scalar() string {
+	if kind := n.kind(); kind == kindNumber || kind == 't' || kind == 'f' {
+		return string(n.value.Value.(hujson.Literal))
+	}
+	return n.string()
+}
+
+func (n node) boolean() bool {
+	if kind := n.kind(); kind != 't' && kind != 'f' {
+		n.mustBe("true or false")
+	}
+	return n.kind() == 't'
+}
+
+func (n node) oneOf(words ...string) string {
+	word := n.string()
+	if word != "" && !slices.Contains(words, word) {
+		n.ignore("is none of " + strings.Join(words, ", "))
+		return ""
+	}
+	return word
+}
+
+func (n node) items() (items []node) {
+	if n.kind() != kindArray {
+		n.mustBe("an array")
+		return nil
+	}
+	elements := n.value.Value.(*hujson.Array).Elements
+	for i := range elements {
+		items = append(items, node{n.source, fmt.Sprintf("%s[%d]", n.path, i), &elements[i]})
+	}
+	return items
+}
+
+// itemsOrSelf reads a property that may be one value or a list.
+func (n node) itemsOrSelf() []node {
+	if n.kind() == kindArray || n.kind() == kindNull {
+		return n.items()
+	}
+	return []node{n}
+}
+
+func each[T any](nodes []node, read func(node) T) (values []T) {
+	for _, n := range nodes {
+		values = append(values, read(n))
+	}
+	return values
+}
+
+// members are in the file's order. A repeated key has its last value.
+func (n node) members() (members []member) {
+	if n.kind() != kindObject {
+		if n.kind() != kindArray || len(n.items()) > 0 || n.path == "the file" {
+			n.mustBe("an object")
+		}
+		return nil
+	}
+	written, places := n.value.Value.(*hujson.Object).Members, map[string]int{}
+	for i := range written {
+		key := node{n.source, "a key of " + n.path, &written[i].Name}.string()
+		found := member{key, node{n.source, strings.TrimPrefix(n.path+"."+key, "the file."), &written[i].Value}}
+		if at, repeated := places[key]; repeated {
+			members[at] = found
+		} else {
+			places[key], members = len(members), append(members, found)
+		}
+	}
+	return members
+}
+
+// fields is an object's members by name.
+type fields map[string]node
+
+func (n node) fields() fields {
+	all := fields{}
+	for _, member := range n.members() {
+		all[member.key] = member.node
+	}
+	return all
+}
+
+func (n node) isEmpty() bool {
+	switch n.kind() {
+	case kindArray:
+		return len(n.items()) == 0
+	case kindObject:
+		return len(n.members()) == 0
+	}
+	return n.scalar() == ""
+}
+
+func (s *source) errorAt(offset int, message string) error {
 	before := s.text[:min(max(offset, 0), len(s.text))]
 	line := strings.Count(before, "\n") + 1
 	column := utf8.RuneCountInString(before[strings.LastIndex(before, "\n")+1:]) + 1
-	return ui.Fail("%s:%d:%d: %s", s.path, line, column, message).Hint(skipHint)
+	return ui.Fail("%s:%d:%d: %s", s.name, line, column, message).Hint(skipHint)
 }

@@ -3,8 +3,10 @@ package launcher
 import (
 	"context"
 	"os"
+	"slices"
 
 	"agentbox/internal/boxgit"
+	"agentbox/internal/disk"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/runtime"
@@ -67,7 +69,11 @@ func (b *box) look(ctx context.Context) (err error) {
 		if _, err := b.openGit(); err != nil || b.DryRun {
 			return err
 		}
-		b.bringHome(ctx, "", true) // only if that failed last time
+		b.bringHome(ctx, "", true)                                                                      // only if that failed last time
+		if slices.ContainsFunc(b.record.Owned, func(owned state.Owned) bool { return owned.Running }) { // a launch was killed
+			b.stopServices(ctx)
+			return b.folder.Save(b.record)
+		}
 		return nil
 	}
 	if proc.Installed(b.record.Engine) {
@@ -112,6 +118,13 @@ func isLive(folder state.Box, record *state.Record, container *runtime.Container
 // settle deals with the end of the box's session, and of its container unless that remains. It can be repeated.
 func (b *box) settle(ctx context.Context, containerRemains bool) error {
 	ctx = context.WithoutCancel(ctx)
+	if !containerRemains {
+		b.container = nil
+	}
+	stopped := b.container == nil || !b.container.Running
+	if stopped {
+		b.stopServices(ctx)
+	}
 	var last run
 	if session := b.record.Session; session != nil {
 		last = run{folder: b.folder, id: session.Run, main: session.Main}
@@ -122,17 +135,22 @@ func (b *box) settle(ctx context.Context, containerRemains bool) error {
 		last.clean()
 		_ = os.Remove(b.folder.Path(resumeFile))
 		b.reportSettingsChanges()
+		b.reclaim(ctx, b.record.Started)
 		// Before the commits: a gitlink among them would have the host's git enter a nested repository.
 		b.nameHazards(ctx, session.Began, last.endedAt())
 	}
-	if !containerRemains {
-		b.container = nil
+	if stopped || last.id != "" {
+		b.endWatch(ctx, "")
 	}
-	if last.id != "" && b.record.Container.Keep && !containerRemains {
+	final := !containerRemains || b.rests() && stopped
+	if last.id != "" && final && b.record.Container.Keep && (!b.rests() || disk.Exists(b.idleMark())) {
 		b.bringHome(ctx, last.id, false)
 		last.id = "" // a kept container may have made commits after that report
 	}
-	b.bringHome(ctx, last.id, !containerRemains)
+	b.bringHome(ctx, last.id, final)
+	if final {
+		_ = os.Remove(b.idleMark())
+	}
 	b.record.Session = nil
 	if !containerRemains {
 		b.record.Container = nil

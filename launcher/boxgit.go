@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"agentbox/internal/boxgit"
-	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
 	"agentbox/internal/state"
@@ -54,14 +53,14 @@ func (p *planner) hideRepository() {
 		p.note("the box has no git, as this folder is only part of the checkout %s", p.repo.Checkout)
 	}
 	for _, place := range p.places {
-		p.cover(path.Join(config.BoxWorkdir, place.Path, ".git"), disk.IsDir(filepath.Join(p.identity.Workspace, place.Path, ".git")))
+		p.cover(path.Join(p.plan.Workdir, place.Path, ".git"), disk.IsDir(filepath.Join(p.identity.Workspace, place.Path, ".git")))
 	}
 	for _, sub := range p.foreign {
 		p.note("submodule %s has no git in the box; to change that, run `git submodule absorbgitdirs`", sub)
 		if disk.IsDir(filepath.Join(p.identity.Workspace, sub, ".git")) {
 			sub = path.Join(sub, ".git")
 		}
-		p.cover(path.Join(config.BoxWorkdir, sub), true)
+		p.cover(path.Join(p.plan.Workdir, sub), true)
 	}
 	p.hideFolders(p.repo.CommonDir, worktree.Path(p.repo, ""))
 	if p.InPlace {
@@ -72,7 +71,7 @@ func (p *planner) hideRepository() {
 // mountGit puts a private git dir in place of each cover over a .git that is not blocked.
 func (p *planner) mountGit() {
 	for _, place := range p.places {
-		target := path.Join(config.BoxWorkdir, place.Path, ".git")
+		target := path.Join(p.plan.Workdir, place.Path, ".git")
 		if p.History == boxgit.NoGit || !slices.ContainsFunc(p.plan.Mounts, func(mount runtime.Mount) bool { return mount.Target == target }) {
 			continue
 		}
@@ -89,7 +88,7 @@ func (p *planner) mountGit() {
 // mountedInProject lists the paths at which the box sees something other than the workspace's files.
 func (p Plan) mountedInProject() (paths []string) {
 	for _, mount := range p.Mounts {
-		if name, inside := disk.Within(config.BoxWorkdir, mount.Target); inside && mount.Source != filepath.Join(p.Box.Workspace, name) {
+		if name, inside := disk.Within(p.Workdir, mount.Target); inside && mount.Source != filepath.Join(p.Box.Workspace, name) {
 			paths = append(paths, name)
 		}
 	}
@@ -120,7 +119,7 @@ func (s *launch) prepareGit(ctx context.Context, plan Plan) error {
 		return err
 	}
 	setup := boxgit.Setup{
-		Name: plan.Box.Name, Places: s.in.places, History: s.in.History, Workdir: config.BoxWorkdir,
+		Name: plan.Box.Name, Places: s.in.places, History: s.in.History, Workdir: plan.Workdir,
 		Hidden: plan.hidden, Mounted: plan.mountedInProject(), InPlace: s.in.InPlace,
 	}
 	if tree := s.in.worktree; tree != nil {

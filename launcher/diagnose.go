@@ -16,6 +16,9 @@ func (s *launch) repair(ctx context.Context, plan *Plan) (repaired bool, err err
 	if err != nil {
 		return false, err
 	}
+	if s.assumed && !s.owns(holder) {
+		return false, errGone
+	}
 	if s.reusing() {
 		// It may have stopped since it was seen running.
 		changed := s.owns(holder) && holder.Running != s.container.Running
@@ -68,7 +71,7 @@ func (s *launch) explainFailedStart(plan Plan, result outcome) error {
 func (b *box) explainUnseen(mounts []runtime.Mount, complaint string) *ui.Problem {
 	var unseen string
 	for _, mount := range mounts {
-		if strings.Contains(complaint, mount.Source) && disk.Exists(mount.Source) && len(mount.Source) > len(unseen) {
+		if mount.Type == "" && strings.Contains(complaint, mount.Source) && disk.Exists(mount.Source) && len(mount.Source) > len(unseen) {
 			unseen = mount.Source
 		}
 	}

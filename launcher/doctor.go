@@ -47,6 +47,8 @@ func (l *Launcher) Doctor(ctx context.Context, request Request) []Check {
 	var found checks
 	engine := l.checkEngine(ctx, &found, request.Engine)
 	l.checkGit(ctx, &found, &request)
+	l = new(*l)
+	l.DryRun = true
 	in, err := l.readInputs(ctx, request)
 	if err != nil {
 		found.fail("settings", err)
@@ -118,10 +120,12 @@ func (l *Launcher) checkGit(ctx context.Context, found *checks, request *Request
 
 func (l *Launcher) checkPlan(ctx context.Context, found *checks, engine *runtime.Engine, in *inputs) {
 	s := &launch{box: &box{Launcher: l, folder: l.store().Box(in.identity.ID), engine: engine}, in: in}
-	if err := cmp.Or(in.resolveWorkspace(ctx), s.lookUp()); err != nil {
+	if err := cmp.Or(in.resolveWorkspace(ctx), s.chooseImage(ctx)); err != nil {
 		found.fail("session", err)
 	} else if _, err := s.plan(); err != nil {
 		found.fail("session", err)
+	} else if in.dev != nil && len(in.dev.leftOut()) > 0 {
+		found.warn("consent", in.dev.file.Name+" asks for access to this machine", "`agentbox devcontainer` lists it; a launch asks you")
 	}
 }
 

@@ -5,10 +5,12 @@
 # It is bash, not sh: the command must run in the background for signals to be passed on, and
 # dash and busybox leave SIGINT ignored there for good.
 agentbox_in=/.agentbox/in agentbox_out=/.agentbox/out agentbox_memory=/dev/shm/.agentbox
+[[ ! -d /.agentbox/memory ]] || agentbox_memory=/.agentbox/memory/run
 
 # A kept container waits here between sessions. A line typed on its terminal starts the next one.
 agentbox_idle() {
 	trap 'exit 0' TERM HUP INT
+	[[ -e $agentbox_out/idle ]] || : >$agentbox_out/idle
 	if [[ -t 0 ]]; then
 		stty -echo
 		read -r <&0 &
@@ -43,6 +45,7 @@ agentbox_environment() {
 	printf '%s\n' "$agentbox_pre_start" >$agentbox_memory.pre_start.sh
 	: >$agentbox_memory.env
 	umask 022
+	[[ -z $agentbox_folder ]] || agentbox_lifecycle
 	if [[ -n ${agentbox_pre_start-} ]]; then
 		agentbox_stage pre_start
 		. $agentbox_memory.pre_start.sh >&2
@@ -57,6 +60,7 @@ agentbox_stage() { echo "$1" >|"$agentbox_out/$agentbox_run.stage"; }
 
 agentbox_start() {
 	trap - INT QUIT
+	[[ -z $agentbox_folder ]] || cd -- "$agentbox_folder" 2>/dev/null || echo "warning: the box has no workspaceFolder $agentbox_folder" >&2
 	agentbox_environment
 	[[ -t 0 ]] && agentbox_terminal
 	[[ -x $agentbox_interpreter ]] && agentbox_command=("$agentbox_interpreter" "${agentbox_command[@]}")
@@ -100,6 +104,11 @@ agentbox_main() {
 	[[ -e $agentbox_in/$1.sh ]] && . "$agentbox_in/$1.sh"
 	local files=$agentbox_out/$agentbox_run status=0
 	[[ -z $agentbox_run || -e $files.pid ]] && agentbox_idle
+	if [[ -e $agentbox_in/devcontainer.sh ]]; then
+		. $agentbox_in/devcontainer.sh
+		. $agentbox_in/lifecycle.sh
+		agentbox_enter "$@"
+	fi
 
 	IFS= read -rd '' agentbox_handover <"$files.env"
 	: >"$files.env"
@@ -116,7 +125,7 @@ agentbox_main() {
 
 	trap '' INT QUIT USR1 USR2 TERM HUP
 	# The container is about to end. Nothing in it may commit after the report.
-	[[ $$ != 1 || $1 != main ]] || kill -s KILL -1
+	[[ $1 != main || $$ != 1 && ($PPID != 1 || -z $agentbox_init) ]] || kill -s KILL -1
 	agentbox_git_report
 	echo $status >"$files.status"
 	exit $status

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"agentbox/internal/config"
+	"agentbox/internal/disk"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
@@ -63,10 +64,13 @@ func (b *box) finish(ctx context.Context, c client, result outcome) (int, error)
 	// Another agentbox may have seen the end first, and even started the next session.
 	if b.record != nil && b.record.Session != nil && b.record.Session.Run == c.run.id {
 		b.summing = true
+		if b.container = (&runtime.Container{Name: c.container, Running: !b.rests()}); containerRemains && b.rests() {
+			b.putToRest(ctx, c)
+		}
 		if err := b.settle(ctx, containerRemains); err != nil {
 			return 0, err
 		}
-		if containerRemains {
+		if containerRemains && !b.rests() {
 			b.leaveKept(ctx, c)
 		}
 		b.summarize(ctx)
@@ -94,6 +98,9 @@ func (b *box) explainEarlyEnd(r run, status int) int {
 		b.Streams.Report(ui.Fail("%s ended with status %d before the command started", config.PreStartFile, status).
 			Hint("it is sourced, so `exit` and `set -e` end the session: agentbox config edit %s", config.PreStartFile))
 		return max(status, ui.StatusFailure)
+	case stageFailed:
+		b.Streams.Report(ui.Fail("the devcontainer could not be set up, so the session did not start").
+			Hint("the next launch goes on from the failed command; for a shell without it: %s --no-lifecycle --no-autostart", b.launchCommand()))
 	case stageMissing:
 		b.Streams.Report(ui.Fail("%s: no such command in the box", r.program).Hint("check the name, or choose an image that has it"))
 	}
@@ -104,6 +111,9 @@ func (b *box) explainEarlyEnd(r run, status int) int {
 func (b *box) leaveKept(ctx context.Context, c client) {
 	if c.run.main {
 		err := b.engine.Stop(ctx, c.container, stopGrace) // after an attach it may still be going down
+		if err == nil {
+			err = b.checkKeptLinks()
+		}
 		if err == nil {
 			err = b.engine.Call(ctx, b.engine.StartArgs(c.container, true))
 		}
@@ -120,6 +130,9 @@ func (b *box) leaveKept(ctx context.Context, c client) {
 func (b *box) startIdle(ctx context.Context) error {
 	if b.container.Running {
 		return nil
+	}
+	if err := disk.Write(b.idleMark(), nil, 0o600); err != nil {
+		return err
 	}
 	if err := b.engine.Call(ctx, b.engine.StartArgs(b.container.Name, true)); err != nil {
 		return ui.Fail("cannot start the kept container %s: %w", b.container.Name, err).Hint("launch the box with --rebuild to replace it")

@@ -200,7 +200,7 @@ func (f *follower) leave(status int) {
 func (b *box) sendSignal(ctx context.Context, container string, r run, signal syscall.Signal) {
 	names := map[syscall.Signal]string{syscall.SIGINT: "USR1", syscall.SIGQUIT: "USR2", syscall.SIGTERM: "TERM", syscall.SIGHUP: "HUP"}
 	pid, known := r.pid()
-	if r.main {
+	if r.main && (b.record == nil || b.record.Container == nil || b.record.Container.Devcontainer == "") { // which may have an init
 		pid, known = 1, true
 	}
 	if known { // It fails only if the run has ended meanwhile.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +28,9 @@ func (b *box) bringHome(ctx context.Context, runID string, final bool) {
 	if err != nil {
 		b.Streams.Report(err)
 		return
+	}
+	if b.rests() && disk.Exists(b.idleMark()) {
+		g.Unseen = g.Unseen || slices.ContainsFunc(g.Repos, func(repo *boxgit.Repo) bool { return repo.Private != nil })
 	}
 	if !g.Unseen {
 		return

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"agentbox/devcontainer"
@@ -42,13 +41,25 @@ type inputs struct {
 	env      []config.Variable
 	preStart string
 	notes    []string
-	// devcontainer is the path of the configuration in use, if any.
-	devcontainer string
+	// dev is nil without a devcontainer. Edited are its files whose changes by a box do not count.
+	dev    *dev
+	edited []string
+}
+
+// devcontainer is the path of the configuration in use, if any.
+func (in *inputs) devcontainer() string {
+	if in.dev == nil {
+		return ""
+	}
+	return in.dev.file.Path
 }
 
 // uses lists the host paths that the launch mounts or builds from.
 func (in *inputs) uses() []string {
-	paths := []string{in.devcontainer, in.source.Dockerfile}
+	paths := []string{in.devcontainer(), in.source.Dockerfile}
+	if in.dev != nil {
+		paths = append(paths, in.dev.file.Parts()...)
+	}
 	for _, mount := range in.mounts {
 		paths = append(paths, mount.Source)
 	}
@@ -92,7 +103,7 @@ func (l *Launcher) readInputs(ctx context.Context, request Request) (in *inputs,
 	if in.builtIn, err = image.BuiltIn(l.Containerfile, l.Dirs); err != nil {
 		return nil, err
 	}
-	in.source, err = l.chooseSource(in)
+	in.source, err = l.chooseSource(ctx, in)
 	return in, err
 }
 
@@ -238,41 +249,21 @@ func (l *Launcher) checkout(in *inputs) string {
 	return in.repo.Checkout
 }
 
-func (l *Launcher) chooseSource(in *inputs) (source image.Source, err error) {
+// chooseSource gives a devcontainer's image as it is without consent, until setUpDevcontainer knows better.
+func (l *Launcher) chooseSource(ctx context.Context, in *inputs) (source image.Source, err error) {
 	if in.Image != "" {
 		return image.FromFlag(l.Dirs.Expand(in.Image, l.Dirs.Home), l.Dir)
 	}
-	project := l.checkout(in)
-	found := devcontainer.Find(project)
-	if in.Devcontainer != "" {
-		found = make([]string, 1)
-		if found[0], err = devcontainer.Choose(project, l.Dir, in.Devcontainer); err != nil {
-			return source, err
-		}
+	if in.dev, err = l.openDevcontainer(ctx, in); in.dev == nil || err != nil {
+		return in.builtIn, err
 	}
-	if in.NoDevcontainer || len(found) == 0 {
+	source, _, err = in.dev.source(in.builtIn)
+	if in.dev.Compose != nil {
+		source, err = in.builtIn, nil
+	}
+	// With consent, initializeCommand may yet make a missing file, and a variable complete a name.
+	if err = cmp.Or(err, in.dev.check()); len(in.dev.Asks) > 0 && err != nil {
 		return in.builtIn, nil
 	}
-	file, err := devcontainer.Load(project, found[0])
-	if err != nil {
-		return source, err
-	}
-	in.devcontainer = found[0]
-	origin, _ := disk.Within(project, found[0])
-	if len(found) > 1 {
-		in.note("using %s, the first of %d; choose another with --devcontainer", origin, len(found))
-	}
-	if len(file.Skipped) > 0 {
-		in.note("%s: skipped, as agentbox does not support them yet: %s", origin, strings.Join(file.Skipped, ", "))
-	}
-	switch {
-	case file.Dockerfile != "":
-		return image.FromDockerfile(image.Source{
-			Origin: origin, Dockerfile: file.Dockerfile, Context: file.Context, Target: file.Target, Args: file.Args,
-		})
-	case file.Image != "":
-		return image.FromRef(file.Image, origin)
-	}
-	in.note("%s names no image or Dockerfile; using the built-in image", origin)
-	return in.builtIn, nil
+	return source, err
 }

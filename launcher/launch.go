@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -27,6 +26,11 @@ type launch struct {
 	gitReplaced bool
 	// formerEngine has the kept container that --rebuild replaces.
 	formerEngine *runtime.Engine
+	// wanted is the tag of the image that a new container would get.
+	wanted string
+	// assumed is true while a resting container is taken on trust. Replacing is true if the user has
+	// agreed to a new one, and outdated if the old one goes on although its devcontainer has changed.
+	assumed, replacing, outdated bool
 	// undo takes back, in reverse order, what a start that failed has done.
 	undo []func() error
 	// begun is true from the moment when the box may hold new work, which rules out undo.
@@ -44,6 +48,12 @@ func (l *Launcher) Launch(ctx context.Context, request Request) (int, error) {
 		return s.join(ctx)
 	}
 	status, err := s.attempt(ctx)
+	if errors.Is(err, errGone) {
+		if err = s.lookAgain(ctx); err != nil {
+			return 0, err
+		}
+		status, err = s.attempt(ctx)
+	}
 	if err != nil && !s.begun && ctx.Err() == nil {
 		var switched bool
 		if switched, err = s.recheckEngine(ctx, err); switched {
@@ -63,10 +73,15 @@ func (l *Launcher) Plan(ctx context.Context, request Request) (Plan, error) {
 		return Plan{}, err
 	}
 	defer s.close()
-	if err := s.lookUp(); err != nil {
+	if err := s.chooseImage(ctx); err != nil {
 		return Plan{}, err
 	}
 	plan, err := s.plan()
+	if s.in.dev != nil {
+		for _, ask := range s.in.dev.leftOut() {
+			plan.Warnings = append(plan.Warnings, "needs consent to "+describeAsk(ask))
+		}
+	}
 	if s.container != nil {
 		plan.Name = s.container.Name
 	}
@@ -85,15 +100,17 @@ func (l *Launcher) newLaunch(ctx context.Context, request Request) (s *launch, e
 		return nil, err
 	}
 	s = &launch{box: b, in: in}
-	if err = in.resolveWorkspace(ctx); err == nil {
+	if err = in.resolveWorkspace(ctx); err == nil && !s.assumeResting(ctx) {
 		err = b.look(ctx)
 	}
 	if err == nil {
-		err = cmp.Or(s.checkWorkspace(), s.checkSettings())
+		err = s.checkWorkspace()
 	}
-	if err == nil && !s.live() && !s.reusing() {
-		s.formerEngine = s.engine
-		s.engine, err = l.chooseEngine(ctx, in.Engine)
+	if err == nil {
+		err = s.offerReplacement(ctx, s.checkSettings())
+	}
+	if err == nil && !s.assumed {
+		err = s.lookAgain(ctx)
 	}
 	if err != nil {
 		b.close()
@@ -104,7 +121,7 @@ func (l *Launcher) newLaunch(ctx context.Context, request Request) (s *launch, e
 
 // reusing reports whether the session will run in the box's kept container.
 func (s *launch) reusing() bool {
-	return s.container != nil && s.record.Container.Keep && !s.in.Rebuild
+	return s.container != nil && s.record.Container.Keep && !s.in.Rebuild && !s.replacing
 }
 
 // checkWorkspace refuses a live box that has lost its folder, and a folder that is another box's.
@@ -147,6 +164,10 @@ func (s *launch) checkSettings() error {
 		return nil
 	}
 	has, wanted := s.record.Container.Settings, s.in.containerSettings()
+	if made := s.record.Container.Devcontainer; made != "" && made == s.in.devcontainer() { // reviewKept sees to that
+		notImage := func(setting state.Setting) bool { return setting.Name != "image" }
+		has, wanted = filter(has, notImage), filter(wanted, notImage)
+	}
 	if s.in.Engine != "" {
 		has = append(slices.Clone(has), state.Setting{Name: "engine", Value: s.record.Engine})
 		wanted = append(wanted, state.Setting{Name: "engine", Value: s.in.Engine})

@@ -47,6 +47,8 @@ type Request struct {
 
 	Image, Devcontainer     string
 	NoDevcontainer, Rebuild bool
+	// TrustDevcontainer answers yes to all that the devcontainer asks. NoLifecycle skips its commands.
+	TrustDevcontainer, NoLifecycle bool
 
 	// Engine is "podman", "docker" or empty for the first that works.
 	Engine, OCIRuntime            string

@@ -237,8 +237,8 @@ func (l *Launcher) findEach(ctx context.Context, names []string, all bool) ([]*s
 	return records, nil
 }
 
-func filter(records []*state.Record, keep func(*state.Record) bool) []*state.Record {
-	return slices.DeleteFunc(slices.Clone(records), func(r *state.Record) bool { return !keep(r) })
+func filter[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }
 
 func describe(records []*state.Record) string {

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"syscall"
@@ -119,6 +120,14 @@ func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int
 		l.Streams.Say("would run in %s: %s", b.container.Name, ui.Quote(command...))
 		return 0, nil
 	}
+	if !b.container.Running {
+		if err := cmp.Or(b.checkKeptConsent(b.record, nil), b.checkKeptLinks()); err != nil {
+			return 0, err
+		}
+		if err := b.wakeServices(ctx); err != nil {
+			return 0, err
+		}
+	}
 	if err := b.startIdle(ctx); err != nil {
 		return 0, err
 	}
@@ -129,6 +138,10 @@ func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int
 	c := client{run: run{folder: b.folder, id: disk.RandomName(), program: command[0]}, container: b.container.Name, terminal: l.Streams.Interactive(), onBegin: b.unlock}
 	c.args = b.engine.ExecArgs(c.container, c.terminal, c.run.entry()...)
 	defer c.run.discard()
+	if err := b.watchEdits(ctx, c.run.id, b.record.Container.Devcontainer); err != nil {
+		return 0, err
+	}
+	defer b.endWatch(context.WithoutCancel(ctx), c.run.id)
 	began, besideSession := time.Now(), b.live()
 	// The variables are used only if the container has been restarted, and so forgotten its session's.
 	if err := c.run.post(l.order(order{command: command, env: config.Forward("", b.record.Forwarded...), preStart: preStart})); err != nil {
@@ -148,6 +161,7 @@ func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int
 		return max(result.status, ui.StatusFailure), nil
 	}
 	if !besideSession { // else that is done when the session ends
+		b.reclaim(ctx, began)
 		b.nameHazards(ctx, began, time.Now())
 	}
 	b.catchUp(ctx, c.run.id)

@@ -20,6 +20,8 @@ import (
 func (b *box) furnish(plan Plan, host config.Host) error {
 	inbox := b.folder.Inbox()
 	errs := []error{
+		b.furnishDevcontainer(plan),
+		os.MkdirAll(filepath.Join(inbox, emptyFolder), 0o700),
 		disk.WriteIfChanged(filepath.Join(inbox, emptyFile), nil),
 		disk.WriteIfChanged(filepath.Join(inbox, npmrcFile), []byte("registry="+host.NPMRegistry+"\n")),
 	}
@@ -39,18 +41,18 @@ func (b *box) furnish(plan Plan, host config.Host) error {
 func (b *box) makeMountpoints(mounts []runtime.Mount) error {
 	for _, mount := range mounts {
 		parent, _, nested := enclosingMount(mounts, path.Dir(mount.Target))
-		if !nested {
+		if !nested || parent.Type != "" {
 			continue
 		}
 		relative, _ := disk.Within(parent.Target, mount.Target)
-		folder := disk.IsDir(mount.Source)
+		folder := mount.Type != "" || disk.IsDir(mount.Source)
 		if parent.Source == b.record.Workspace && relative == worktree.Folder {
 			// Another launch removes this folder when it is empty, and the cover would go with it.
 			relative, folder = path.Join(relative, ".covered-"+b.folder.ID), false
 		}
 		made, err := makeMountpoint(parent.Source, relative, folder)
 		for _, name := range made {
-			if inWorkspace, inside := disk.Within(config.BoxWorkdir, parent.Target); inside && parent.Source == filepath.Join(b.record.Workspace, inWorkspace) {
+			if inWorkspace, inside := disk.Within(b.record.Workspace, parent.Source); inside {
 				b.record.Mountpoints = append(b.record.Mountpoints, path.Join(inWorkspace, name))
 			}
 		}

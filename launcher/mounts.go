@@ -27,6 +27,7 @@ const (
 func (p *planner) mount(mount runtime.Mount) {
 	p.plan.Mounts = slices.DeleteFunc(p.plan.Mounts, func(other runtime.Mount) bool { return other.Target == mount.Target })
 	switch {
+	case mount.Type != "":
 	case !p.mayRelabel(mount.Source):
 		mount.Label = ""
 		if p.host.SELinux && !p.plan.Unconfined {
@@ -53,19 +54,18 @@ func (p *planner) mayRelabel(source string) bool {
 }
 
 func (p *planner) planMounts() error {
-	p.mount(runtime.Mount{Source: p.identity.Workspace, Target: config.BoxWorkdir})
+	p.mount(runtime.Mount{Source: p.identity.Workspace, Target: p.plan.Workdir})
 	p.mount(runtime.Mount{Source: p.folder.Inbox(), Target: boxInbox, ReadOnly: true})
 	p.mount(runtime.Mount{Source: p.folder.Outbox(), Target: boxOutbox})
 	if p.host.ZoneFile != "" && (p.image.Ready && !p.image.Facts.ZoneInfo || !disk.Exists(path.Join("/usr/share/zoneinfo", p.host.TimeZone))) {
 		p.mount(runtime.Mount{Source: filepath.Join(p.folder.Inbox(), zoneFile), Target: path.Join("/usr/share/zoneinfo", p.host.TimeZone), ReadOnly: true})
 	}
+	p.mountDevcontainer()
 	p.mountAgent()
 	p.mountSkills()
 	for _, mount := range p.mounts {
-		p.mount(runtime.Mount{Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly, Label: mount.Label, Options: mount.Options})
-		if _, exposes := disk.Within(disk.Real(mount.Source), p.identity.Repository); exposes && p.repo != nil {
-			p.warn("%s: %s holds the repository's git dir, so the box can reach its history, config and hooks", mount.Origin, mount.Source)
-		}
+		mount.Target = p.place(mount.Target)
+		p.mountFromHost(mount)
 	}
 	p.hideRepository()
 	// In place, agentbox's own folders may lie in the workspace, and with them the next launch's flags.
@@ -80,8 +80,20 @@ func (p *planner) planMounts() error {
 		}
 	}
 	p.mountGit()
+	p.mountProjectParts()
 	slices.SortStableFunc(p.plan.Mounts, func(a, b runtime.Mount) int { return strings.Count(a.Target, "/") - strings.Count(b.Target, "/") })
 	return nil
+}
+
+func (p *planner) mountFromHost(mount config.Mount) {
+	p.mount(runtime.Mount{Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly, Label: mount.Label, Options: mount.Options})
+	p.warnIfRepository(mount.Source, mount.Origin)
+}
+
+func (p *planner) warnIfRepository(source, origin string) {
+	if _, exposes := disk.Within(disk.Real(source), p.identity.Repository); exposes && p.repo != nil {
+		p.warn("%s: %s holds the repository's git dir, so the box can reach its history, config and hooks", origin, source)
+	}
 }
 
 func (p *planner) mountAgent() {
@@ -96,7 +108,7 @@ func (p *planner) mountAgent() {
 		p.mount(runtime.Mount{Source: filepath.Join(history, "state"), Target: agent.History})
 	}
 	for _, folder := range p.agent.Folders {
-		source, target := folder.OnHost(p.dirs.Home), path.Join(config.BoxHome, folder.Path)
+		source, target := folder.OnHost(p.dirs.Home), p.place(path.Join(config.BoxHome, folder.Path))
 		if folder.Optional && !disk.IsDir(source) {
 			continue
 		}
@@ -115,11 +127,11 @@ func (p *planner) mountSkills() {
 			continue
 		}
 		if name == config.SkillsDir && p.agent.Skills != "" {
-			p.mount(runtime.Mount{Source: source, Target: p.agent.Skills, ReadOnly: true})
+			p.mount(runtime.Mount{Source: source, Target: p.place(p.agent.Skills), ReadOnly: true})
 		}
-		target := path.Join(config.BoxWorkdir, name)
+		target := path.Join(p.plan.Workdir, name)
 		if !vacant(filepath.Join(p.tree, name)) {
-			target = path.Join(config.BoxHome, name)
+			target = p.place(path.Join(config.BoxHome, name))
 			p.note("the project has its own %s, so yours is at %s", name, target)
 		}
 		p.mount(runtime.Mount{Source: source, Target: target, ReadOnly: true})
@@ -140,8 +152,8 @@ func vacant(path string) bool {
 func (p *planner) hideFolders(dirs ...string) {
 	for _, dir := range dirs {
 		relative, inside := disk.Within(p.identity.Workspace, dir)
-		target := path.Join(config.BoxWorkdir, relative)
-		if parent, _, _ := enclosingMount(p.plan.Mounts, target); inside && relative != "." && !p.isCover(parent) {
+		target := path.Join(p.plan.Workdir, relative)
+		if parent, _, _ := enclosingMount(p.plan.Mounts, target); inside && relative != "." && !p.isCover(parent) && parent.Type == "" {
 			p.cover(target, true)
 		}
 	}
@@ -163,7 +175,7 @@ func (p *planner) cover(target string, folder bool) {
 	// uncovered at its next start.
 	for dir := path.Dir(target); ; dir = path.Dir(dir) {
 		parent, relative, found := enclosingMount(p.plan.Mounts, dir)
-		if !found || relative == "." {
+		if !found || relative == "." || parent.Type != "" {
 			return
 		}
 		parent.Source, parent.Target = filepath.Join(parent.Source, relative), dir
@@ -189,14 +201,14 @@ func (p *planner) block(text string) error {
 			target = relative
 		}
 	}
-	if !path.IsAbs(target) {
-		target = path.Join(config.BoxWorkdir, target)
+	if target = p.place(target); !path.IsAbs(target) {
+		target = path.Join(p.plan.Workdir, target)
 	}
 	parent, relative, found := enclosingMount(p.plan.Mounts, target)
-	if !found || target == config.BoxWorkdir || strings.HasPrefix(target, boxPrivate) {
+	if !found || target == p.plan.Workdir || strings.HasPrefix(target, boxPrivate) {
 		return ui.Usage("--block-folder: %s is not inside the project or a mount", text).Hint("give a path from the project's root, such as secrets or config/.env")
 	}
-	if p.isCover(parent) {
+	if p.isCover(parent) || parent.Type != "" {
 		return nil
 	}
 	base := disk.Real(parent.Source)
@@ -208,14 +220,14 @@ func (p *planner) block(text string) error {
 	switch {
 	case !disk.Exists(onHost):
 		p.warn("--block-folder %s: the box has no such path, so nothing is hidden", text)
-		if name, inProject := disk.Within(config.BoxWorkdir, target); inProject {
+		if name, inProject := disk.Within(p.plan.Workdir, target); inProject {
 			p.plan.hidden = append(p.plan.hidden, name) // git may still have it
 		}
-	case !inside || relative == "." && parent.Target == config.BoxWorkdir:
+	case !inside || relative == "." && parent.Target == p.plan.Workdir:
 		return ui.Fail("--block-folder: %s is a link to %s", text, onHost).Hint("name the folder or file itself")
 	default:
 		p.cover(path.Join(parent.Target, relative), disk.IsDir(onHost))
-		if name, inProject := disk.Within(config.BoxWorkdir, path.Join(parent.Target, relative)); inProject {
+		if name, inProject := disk.Within(p.plan.Workdir, path.Join(parent.Target, relative)); inProject {
 			p.plan.hidden = append(p.plan.hidden, name)
 		}
 		if !disk.IsDir(onHost) && (p.InPlace || parent.Source != p.identity.Workspace) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"agentbox/devcontainer"
 	"agentbox/internal/agent"
 	"agentbox/internal/boxgit"
 	"agentbox/internal/config"
@@ -30,6 +31,8 @@ type Plan struct {
 	History     boxgit.History    `json:"history"`
 	Command     []string          `json:"command"`
 	Env         []config.Variable `json:"env"`
+	// Services run beside the box.
+	Services []Service `json:"services,omitempty"`
 	// Steps say in words what has to be done.
 	Steps []string `json:"steps"`
 	// Notes and Warnings are told to the user before the start.
@@ -41,13 +44,21 @@ type Plan struct {
 	interpreter string
 	// hidden are the blocked paths within the project.
 	hidden []string
+	// volumes are those that belong to the box.
+	volumes []string
+	// direct are the paths in the workspace that a devcontainer's mounts use.
+	direct []string
+	// devScript holds a devcontainer's settings, and refers to devSecrets.
+	devScript  string
+	devSecrets []string
 }
 
-// targets lists the mount points in the box's home, which is where they depend on the project's files.
+// targets lists the mount points in the box's home and project, which is where they depend on the project's files.
 func (p Plan) targets() []string {
 	var targets []string
 	for _, mount := range p.Mounts {
-		if _, inHome := disk.Within(config.BoxHome, mount.Target); inHome {
+		_, inProject := disk.Within(p.Workdir, mount.Target)
+		if _, inHome := disk.Within(config.BoxHome, mount.Target); (inHome || inProject) && mount.Type == "" {
 			targets = append(targets, mount.Target)
 		}
 	}
@@ -85,20 +96,27 @@ func makePlan(p planner) (Plan, error) {
 		Box: p.identity, Engine: p.engine.Name, Agent: p.agent.Name, ImageSource: p.source, Worktree: p.worktree, History: p.History,
 		Env: append([]config.Variable{}, p.env...), Notes: append([]string{}, p.notes...), Warnings: []string{},
 		Spec: runtime.Spec{
-			Name: containerName(p.identity), Image: p.image.Tag, User: p.user, Network: "host", Workdir: config.BoxWorkdir,
+			Name: containerName(p.identity), Image: p.image.Tag, User: p.user, Network: "host", Workdir: p.devFacts().ProjectPath,
 			Labels:     []string{runtime.LabelBox + "=" + p.identity.ID, runtime.LabelState + "=" + p.stateLabel},
 			Privileged: p.Privileged, OCIRuntime: p.OCIRuntime, Keep: p.Keep, Terminal: p.terminal,
-			Env:   p.containerEnv(),
 			Entry: run{main: true}.entry(),
 		},
 	}
+	p.plan.Spec.Env = p.containerEnv()
 	p.planCommand()
 	p.planLimits()
+	var lateEnv []devcontainer.Variable
+	if p.dev != nil {
+		lateEnv = p.planDevcontainer()
+	}
 	if err := p.planSocket(); err != nil {
 		return Plan{}, err
 	}
 	if err := p.planMounts(); err != nil {
 		return Plan{}, err
+	}
+	if p.dev != nil {
+		p.planScript(lateEnv)
 	}
 	p.plan.EngineCommand = append([]string{p.engine.Name}, p.engine.RunArgs(p.plan.Spec, p.Detach)...)
 	return p.plan, nil
@@ -122,7 +140,11 @@ func containerName(id state.Identity) string {
 
 // containerEnv is the environment that is no secret, so that the engine's own exec has it too.
 func (p *planner) containerEnv() []string {
-	env := slices.Concat([]string{"HOME=" + config.BoxHome, "TZ=" + p.host.TimeZone}, p.agent.Env)
+	env := []string{"HOME=" + p.devFacts().Home, "TZ=" + p.host.TimeZone}
+	for _, entry := range p.agent.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		env = append(env, name+"="+p.place(value))
+	}
 	if p.user.UID == 0 {
 		env = append(env, p.agent.RootEnv...)
 	}
@@ -177,7 +199,7 @@ func (p *planner) planSocket() error {
 	case err == nil && info.Mode().Type() == os.ModeSocket:
 		socket = disk.Real(socket)
 		if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) != p.host.UID && !p.engine.Info.Rootless {
-			p.plan.Groups = []int{int(stat.Gid)}
+			p.plan.Groups = append(p.plan.Groups, int(stat.Gid))
 		}
 	case p.engine.Info.Remote && socket != "": // it lies in podman's VM
 	case p.engine.Info.Podman:

@@ -22,6 +22,11 @@ func (s *launch) lookUp() (err error) {
 	if s.image, err = s.builder.Lookup(s.in.source); err != nil {
 		return err
 	}
+	if s.wanted = s.image.Tag; (s.reusing() || s.live()) && s.record.Container.Devcontainer != "" {
+		if s.image = s.keptImage(); s.image.Facts.Dev != nil {
+			s.builder.User = s.image.Facts.Dev.User
+		}
+	}
 	cache := s.in.agent.Cache(s.Dirs.Cache)
 	s.install, _ = cache.Current()
 	if s.reusing() {
@@ -30,11 +35,35 @@ func (s *launch) lookUp() (err error) {
 	return nil
 }
 
+// chooseImage settles the devcontainer, as far as that is possible before its image is built.
+func (s *launch) chooseImage(ctx context.Context) error {
+	if err := s.setUpDevcontainer(ctx); err != nil {
+		return err
+	}
+	if err := s.lookUp(); err != nil {
+		return err
+	}
+	if !s.in.Rebuild {
+		if err := s.takeLabel(ctx); err != nil {
+			return err
+		}
+	}
+	again, err := s.reviewKept(ctx)
+	if again && err == nil {
+		return s.chooseImage(ctx)
+	}
+	return err
+}
+
 func (l *Launcher) newBuilder(engine *runtime.Engine, in *inputs) *image.Builder {
+	var network string
+	if in.dev != nil {
+		network = in.dev.Network
+	}
 	return &image.Builder{
 		Engine: engine, Dirs: l.Dirs, Host: in.host, Streams: l.Streams, Verbose: l.Verbose, BuiltIn: in.builtIn, HomeFolders: in.homeFolders(),
 		LFS:  in.repo != nil && boxgit.UsesLFS(in.repo.CommonDir),
-		User: engine.UserFor(runtime.User{UID: in.host.UID, GID: in.host.GID}),
+		User: engine.UserOn(network, runtime.User{UID: in.host.UID, GID: in.host.GID}),
 	}
 }
 
@@ -51,7 +80,7 @@ func (s *launch) plan() (Plan, error) {
 	}
 	plan, err := makePlan(planner{
 		inputs: s.in, dirs: s.Dirs, folder: s.folder, stateLabel: s.stateLabel(), engine: s.engine, user: s.builder.User,
-		image: s.image, install: s.install, terminal: s.in.Detach || s.Streams.Interactive(), tree: tree,
+		image: s.image, install: s.install, terminal: s.wantsTerminal(), tree: tree,
 	})
 	if err != nil {
 		return plan, refusal{err}
@@ -61,6 +90,8 @@ func (s *launch) plan() (Plan, error) {
 	}
 	return plan, s.checkKeptMounts(plan)
 }
+
+func (s *launch) wantsTerminal() bool { return s.in.Detach || s.Streams.Interactive() }
 
 func (s *launch) needsInstall() bool {
 	return s.in.agent.Name != agent.None && (s.in.RefreshCache || s.install.Dir == "" && !s.reusing())
@@ -88,13 +119,16 @@ func (s *launch) steps(plan Plan) []string {
 	add(s.container != nil && !s.reusing(), "remove the kept container")
 	add(s.reusing(), "start the session in the kept container")
 	add(!s.reusing(), "start the container")
-	return steps
+	if s.in.NoLifecycle {
+		return steps
+	}
+	return append(steps, s.in.dev.steps()...)
 }
 
 // prepare provides what the plan needs. The slow steps that fail most often come before those
 // that change the repository.
 func (s *launch) prepare(ctx context.Context) (err error) {
-	if err := s.lookUp(); err != nil {
+	if err := s.chooseImage(ctx); err != nil {
 		return refusal{err}
 	}
 	if cold := !s.image.Ready || s.in.Rebuild || s.needsInstall() || s.in.worktree != nil && !s.in.worktree.Exists; cold {
@@ -106,6 +140,12 @@ func (s *launch) prepare(ctx context.Context) (err error) {
 		if s.image, err = s.builder.Ensure(ctx, s.image, s.in.Rebuild); err != nil {
 			return err
 		}
+		if err := s.takeLabel(ctx); err != nil {
+			return refusal{err}
+		}
+	}
+	if err := s.buildServices(ctx); err != nil {
+		return err
 	}
 	if s.needsInstall() {
 		if err := s.installAgent(ctx); err != nil {

@@ -89,6 +89,9 @@ func (p *pruner) pruneEngine(ctx context.Context, name string) error {
 		if inUse = append(inUse, record.Image); record.Container != nil {
 			inUse = append(inUse, record.Container.Image)
 		}
+		for _, owned := range record.Owned {
+			inUse = append(inUse, owned.Images...)
+		}
 	}
 	unused, err := builder.Unused(ctx, inUse)
 	for _, old := range unused {

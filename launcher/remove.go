@@ -138,7 +138,11 @@ func (b *box) remove(ctx context.Context, force bool) error {
 			return err
 		}
 	}
-	if err := b.removeGit(ctx); err != nil {
+	err := b.removeOwned(ctx)
+	if err == nil {
+		err = b.removeGit(ctx)
+	}
+	if err != nil {
 		return ui.Fail("cannot remove box %s: %w", b.record.Name, err).Hint("remove what is in the way, and run `agentbox rm --force %s`", name)
 	}
 	if err := b.folder.Remove(); err != nil {

@@ -20,9 +20,11 @@ import (
 
 // Where a box sees its inbox and outbox.
 const (
-	boxPrivate = "/.agentbox"
+	boxPrivate = config.BoxPrivate
 	boxInbox   = boxPrivate + "/in"
 	boxOutbox  = boxPrivate + "/out"
+	// boxMemory takes the place of /dev/shm where that may be shared.
+	boxMemory = boxPrivate + "/memory"
 )
 
 //go:embed entry.sh
@@ -50,6 +52,10 @@ type order struct {
 	rows, columns uint16
 	env           []config.Variable
 	preStart      string
+	// secrets are the values that a devcontainer's script refers to.
+	secrets []string
+	// Lifecycle commands can be skipped, write to a log in the outbox, or offer a shell when they fail.
+	noLifecycle, logged, mayAsk bool
 }
 
 func (r run) name() string {
@@ -73,11 +79,12 @@ func (r run) post(o order) error {
 	text := fmt.Sprintf("agentbox_run=%s agentbox_session=%s agentbox_term=%s agentbox_rows=%d agentbox_columns=%d\n"+
 		"agentbox_interpreter=%s\nagentbox_command=(%s)\n",
 		r.id, session, ui.Quote(o.term), o.rows, o.columns, ui.Quote(o.interpreter), ui.Quote(o.command...))
+	text += fmt.Sprintf("agentbox_no_lifecycle=%s agentbox_logged=%s agentbox_may_ask=%s\n", onOff(o.noLifecycle), onOff(o.logged), onOff(o.mayAsk))
 	// The id is new, so the box cannot have put a link in the way of the variables.
 	return errors.Join(
 		disk.WriteIfChanged(filepath.Join(r.folder.Inbox(), "entry.sh"), entryScript),
 		disk.WriteIfChanged(filepath.Join(r.folder.Inbox(), "git.sh"), boxgit.Script),
-		disk.Write(filepath.Join(r.folder.Outbox(), r.id+".env"), []byte(handover(o.env, o.preStart)), 0o600),
+		disk.Write(filepath.Join(r.folder.Outbox(), r.id+".env"), []byte(handover(o.env, o.preStart)+"agentbox_secrets=("+ui.Quote(o.secrets...)+")\n"), 0o600),
 		disk.Write(r.orderFile(), []byte(text), 0o600))
 }
 
@@ -103,9 +110,11 @@ func (r run) begun() bool { return disk.Exists(filepath.Join(r.folder.Outbox(), 
 
 // How far the start of a run has come.
 const (
-	stagePreStart = "pre_start"
-	stageMissing  = "missing"
-	stageRunning  = "running"
+	stageLifecycle = "lifecycle"
+	stageFailed    = "failed"
+	stagePreStart  = "pre_start"
+	stageMissing   = "missing"
+	stageRunning   = "running"
 )
 
 func (r run) stage() string {

@@ -2,7 +2,10 @@ package launcher
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"strings"
 	"time"
@@ -22,6 +25,9 @@ func (s *launch) start(ctx context.Context) (int, error) {
 	}
 	s.announce(plan)
 	if err := s.openRecord(ctx, plan); err != nil {
+		return 0, err
+	}
+	if err := s.startServices(ctx, plan); err != nil {
 		return 0, err
 	}
 	detach, err := s.folder.MarkAttached()
@@ -60,6 +66,9 @@ func (s *launch) start(ctx context.Context) (int, error) {
 
 func (s *launch) announce(plan Plan) {
 	s.tell(plan.Notes, plan.Warnings)
+	if s.in.dev != nil {
+		s.sayLeftOut()
+	}
 	if s.reusing() && s.record.Container.Image != plan.Image {
 		s.Streams.Say("the image has changed since this container was kept; --rebuild replaces the container")
 	}
@@ -83,6 +92,13 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 			s.removeOwnContainer(lasting)
 			s.removeMountpoints()
 		}
+		s.endWatch(lasting, "")
+		s.stopServices(lasting)
+		if before.Owned = s.record.Owned; fresh {
+			if err := s.removeOwned(lasting); err != nil {
+				return err
+			}
+		}
 		if s.record = &before; fresh {
 			if s.record = nil; s.git != nil {
 				s.git.Unpin(lasting)
@@ -101,10 +117,18 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 			s.record.Forwarded = append(s.record.Forwarded, variable.Name)
 		}
 	}
-	if !reusing {
-		if err := disk.RemoveAll(s.folder.Outbox()); err != nil {
+	// A new worktree lacks what the create-time commands put in the old one.
+	newTree := s.in.worktree != nil && !s.in.worktree.Exists
+	if !reusing || newTree {
+		err := s.clearOutbox(func(name string) bool {
+			return !reusing && !strings.HasPrefix(name, lingersPrefix) || strings.HasPrefix(name, donePrefix)
+		})
+		if err != nil {
 			return err
 		}
+	}
+	if err := s.watchEdits(ctx, "", s.in.devcontainer()); err != nil {
+		return refusal{err}
 	}
 	if err := s.prepareGit(ctx, plan); err != nil {
 		return refusal{err}
@@ -152,12 +176,30 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 			Name: plan.Name, Image: plan.Image, Keep: plan.Keep, Terminal: plan.Terminal,
 			Install: s.install.Dir, Settings: s.in.containerSettings(), Targets: plan.targets(), Covered: plan.mountedInProject(),
 		}
+		s.recordDevcontainer(plan)
 	}
+	s.record.Container.Rests = s.record.Container.Rests && !s.in.Keep
 	s.record.Session = &state.Session{Began: time.Now(), Run: c.run.id, Main: c.run.main, Settings: s.in.sessionSettings()}
 	if err := s.folder.Save(s.record); err != nil {
 		return c, err
 	}
-	return c, c.run.post(s.order(order{command: plan.Command, interpreter: plan.interpreter, session: true, env: plan.Env, preStart: s.in.preStart}))
+	return c, c.run.post(s.order(order{
+		command: plan.Command, interpreter: plan.interpreter, session: true, env: plan.Env, preStart: s.in.preStart,
+		secrets: plan.devSecrets, noLifecycle: s.in.NoLifecycle, logged: s.in.Detach, mayAsk: !s.in.Detach && c.terminal,
+	}))
+}
+
+func (s *launch) recordDevcontainer(plan Plan) {
+	d, made := s.in.dev, s.record.Container
+	if d == nil {
+		return
+	}
+	made.Devcontainer, made.Rests, made.Fingerprint = d.file.Path, d.createsOnce(), d.fingerprint(s.wanted)
+	made.Granted, made.Direct = d.lastingGrants(), plan.direct
+	made.Facts, _ = json.Marshal(s.image.Facts)
+	for _, service := range plan.Services {
+		made.Services = append(made.Services, service.Container)
+	}
 }
 
 // order adds the user's terminal to an order.
@@ -233,6 +275,9 @@ func (s *launch) startDetached(ctx context.Context, c client) (outcome, error) {
 	}
 	c.run.remove(".env")
 	c.onBegin()
+	if s.in.dev != nil {
+		s.showSetUp(ctx, c)
+	}
 	// Long enough to report a start that fails, without waiting for a slow pre_start.sh.
 	for deadline := time.Now().Add(3 * time.Second); c.run.stage() != stageRunning && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if _, ended := c.run.status(); ended {
@@ -240,4 +285,31 @@ func (s *launch) startDetached(ctx context.Context, c client) (outcome, error) {
 		}
 	}
 	return outcome{begun: true, left: true, justBegun: true}, nil
+}
+
+// showSetUp waits for a detached session's lifecycle commands, and shows their output. Ctrl-C ends only the wait.
+func (s *launch) showSetUp(ctx context.Context, c client) {
+	var shown int64
+	show := func() {
+		if log, err := disk.OpenUntrusted(s.folder.Outbox(), c.run.id+".log"); err == nil {
+			text, _ := io.ReadAll(io.NewSectionReader(log, shown, 1<<20))
+			shown += int64(len(text))
+			fmt.Fprint(s.Streams.Err, ui.Escape(strings.ReplaceAll(string(text), "\r", "")))
+			_ = log.Close()
+		}
+	}
+	defer show()
+	for polls := 1; ctx.Err() == nil; polls++ {
+		stage := c.run.stage()
+		if _, ended := c.run.status(); ended || stage != "" && stage != stageLifecycle && stage != stageFailed {
+			return
+		}
+		if polls%200 == 0 {
+			if found, _ := s.engine.FindContainer(ctx, c.container); found == nil || !found.Running {
+				return
+			}
+		}
+		show()
+		time.Sleep(10 * time.Millisecond)
+	}
 }

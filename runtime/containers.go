@@ -20,6 +20,8 @@ const (
 	LabelBox = "agentbox.box"
 	// LabelState stands for the state folder that knows the box.
 	LabelState = "agentbox.state"
+	// LabelServes holds the ID of the box that a service belongs to.
+	LabelServes = "agentbox.serves"
 	// LabelHelper marks a short-lived container, such as an installer.
 	LabelHelper = "agentbox.helper"
 )

@@ -21,7 +21,9 @@ type Image struct {
 	RepoTags []string
 	Size     int64
 	Config   struct {
-		Labels map[string]string
+		Labels          map[string]string
+		User            string
+		Entrypoint, Cmd []string
 	}
 }
 
@@ -105,6 +107,10 @@ type Build struct {
 	Args    []string
 	Labels  []string
 	NoCache bool
+	// SecretArgs are NAME=VALUE, and go by the engine's environment instead of argv.
+	SecretArgs []string
+	// CacheFrom names images, and Options are any further arguments.
+	CacheFrom, Options []string
 }
 
 // Build builds an image.
@@ -120,7 +126,17 @@ func (e *Engine) Build(ctx context.Context, build Build, progress io.Writer) err
 	args = appendValue(args, "--target", build.Target)
 	args = appendValue(args, "--build-arg", build.Args...)
 	args = appendValue(args, "--label", build.Labels...)
-	return e.runner.Run(ctx, proc.Command{Name: e.Name, Args: append(args, build.Context), Stdout: progress, Stderr: progress})
+	for _, arg := range build.SecretArgs {
+		name, _, _ := strings.Cut(arg, "=")
+		args = append(args, "--build-arg="+name)
+	}
+	for _, ref := range build.CacheFrom {
+		if last := strings.LastIndex(ref, "/") + 1; e.Info.Podman && strings.ContainsAny(ref[last:], ":@") {
+			ref = ref[:last+strings.IndexAny(ref[last:], ":@")] // it takes only a repository
+		}
+		args = appendValue(args, "--cache-from", ref)
+	}
+	return e.runner.Run(ctx, proc.Command{Name: e.Name, Args: slices.Concat(args, build.Options, []string{build.Context}), Env: append(os.Environ(), build.SecretArgs...), Stdout: progress, Stderr: progress})
 }
 
 // appendValue adds flag=value for each value that is not empty.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	infoFormat  = 1
+	infoFormat  = 2
 	infoTimeout = 30 * time.Second
 )
 
@@ -36,6 +36,8 @@ type Info struct {
 	Socket string `json:"socket"`
 	// ImageIndex is the file in which a local podman lists its images.
 	ImageIndex string `json:"image_index"`
+	// OldRunc is true for a podman with runc before 1.2.
+	OldRunc bool `json:"old_runc"`
 }
 
 // infoReply holds the fields of both engines' replies; only podman's has Host.
@@ -45,6 +47,7 @@ type infoReply struct {
 		CgroupControllers []string
 		ServiceIsRemote   bool
 		RemoteSocket      struct{ Path string }
+		OCIRuntime        struct{ Version string }
 		Security          struct{ Rootless bool }
 		IDMappings        struct{ UIDMap []json.RawMessage }
 	}
@@ -91,7 +94,8 @@ func (r infoReply) podmanInfo() Info {
 		Version: r.Version.Version, Podman: true, Rootless: host.Security.Rootless, Remote: host.ServiceIsRemote,
 		CgroupVersion: strings.TrimPrefix(host.CgroupVersion, "v"), LimitsMemory: limits("memory"), LimitsCPU: limits("cpu"),
 		Storage: r.Store.GraphDriverName, SubordinateIDs: !host.Security.Rootless || len(host.IDMappings.UIDMap) > 1,
-		Socket: strings.TrimPrefix(host.RemoteSocket.Path, "unix://"),
+		Socket:  strings.TrimPrefix(host.RemoteSocket.Path, "unix://"),
+		OldRunc: strings.HasPrefix(host.OCIRuntime.Version, "runc version 1.0") || strings.HasPrefix(host.OCIRuntime.Version, "runc version 1.1."),
 	}
 	if !info.Remote {
 		info.ImageIndex = filepath.Join(r.Store.GraphRoot, r.Store.GraphDriverName+"-images", "images.json")
@@ -136,4 +140,13 @@ func (e *Engine) UserFor(caller User) User {
 		return User{} // rootless docker maps the caller to root and has no keep-id
 	}
 	return caller
+}
+
+// UserOn is UserFor on a network. An old runc cannot exec into a container that has its own user
+// namespace and another's network, so there the caller is root, as under rootless docker.
+func (e *Engine) UserOn(network string, caller User) User {
+	if e.Info.Rootless && e.Info.OldRunc && strings.HasPrefix(network, "container:") {
+		return User{}
+	}
+	return e.UserFor(caller)
 }

@@ -7,8 +7,10 @@ import (
 	"strings"
 )
 
-// Mount puts a host path in a container.
+// Mount puts a host path, a volume or a tmpfs in a container.
 type Mount struct {
+	// Type is empty for a host path, and otherwise "volume" or "tmpfs".
+	Type     string `json:"type,omitempty"`
 	Source   string `json:"source"`
 	Target   string `json:"target"`
 	ReadOnly bool   `json:"read_only"`
@@ -37,6 +39,13 @@ type Spec struct {
 	OCIRuntime string  `json:"oci_runtime,omitempty"`
 	Keep       bool    `json:"keep_container"`
 	Terminal   bool    `json:"terminal"`
+	// AsRoot starts the container as root, for an entry script that then becomes User.
+	AsRoot      bool     `json:"starts_as_root,omitempty"`
+	Init        bool     `json:"init,omitempty"`
+	CapAdd      []string `json:"cap_add,omitempty"`
+	SecurityOpt []string `json:"security_opt,omitempty"`
+	// Extra are further arguments. Any other field wins over them.
+	Extra []string `json:"run_args,omitempty"`
 	// Entry is the program and its arguments; the image's own entry point is not used.
 	Entry []string `json:"-"`
 }
@@ -45,7 +54,10 @@ type Spec struct {
 func (e *Engine) RunArgs(spec Spec, detach bool) []string {
 	// Without --sig-proxy=false the container dies with the client. The default log driver would
 	// store everything that crosses the terminal.
-	args := []string{"run", "--interactive", "--sig-proxy=false", "--log-driver=none", "--pull=never", "--no-healthcheck", e.detachKeys()}
+	args := slices.Concat([]string{"run"}, spec.Extra, []string{"--interactive", "--sig-proxy=false", "--log-driver=none", "--pull=never", "--no-healthcheck", e.detachKeys()})
+	args = appendIf(args, spec.Init, "--init")
+	args = appendValue(args, "--cap-add", spec.CapAdd...)
+	args = appendValue(args, "--security-opt", spec.SecurityOpt...)
 	args = appendIf(args, detach, "--detach")
 	args = appendIf(args, spec.Terminal, "--tty")
 	args = appendIf(args, !spec.Keep, "--rm")
@@ -54,12 +66,17 @@ func (e *Engine) RunArgs(spec Spec, detach bool) []string {
 	// Podman would copy the proxy variables, passwords included, to where `inspect` shows them.
 	args = appendIf(args, e.Info.Podman, "--http-proxy=false")
 	args = appendIf(args, e.Info.Podman && e.Info.Rootless && spec.User.UID != 0, "--userns=keep-id")
+	// A user namespace cannot mount the sysfs of a network that it does not own. For the host's, podman does this itself.
+	args = appendIf(args, e.Info.Podman && e.Info.Rootless && spec.User.UID != 0 && strings.HasPrefix(spec.Network, "container:"), "--volume=/sys:/sys:ro")
 	args = appendIf(args, spec.Memory > 0, "--memory="+strconv.FormatInt(spec.Memory, 10))
 	args = appendIf(args, spec.CPUs > 0, "--cpus="+strconv.FormatFloat(spec.CPUs, 'f', -1, 64))
 	args = appendValue(args, "--runtime", spec.OCIRuntime)
 	args = appendValue(args, "--name", spec.Name)
 	args = appendValue(args, "--label", spec.Labels...)
 	args = appendValue(args, "--network", spec.Network)
+	if spec.AsRoot {
+		spec.User = User{}
+	}
 	args = appendValue(args, "--user", spec.User.String())
 	for _, group := range spec.Groups {
 		args = appendValue(args, "--group-add", strconv.Itoa(group))
@@ -75,6 +92,10 @@ func (e *Engine) RunArgs(spec Spec, detach bool) []string {
 // mountArg prefers --mount, which can quote any path and never creates a missing source. Only
 // --volume takes the user's other options, and docker's SELinux label.
 func (e *Engine) mountArg(mount Mount) string {
+	if mount.Type != "" {
+		fields := appendIf([]string{"type=" + mount.Type, "target=" + mount.Target}, mount.Source != "", "source="+mount.Source)
+		return mountFlag(append(appendIf(fields, mount.ReadOnly, "readonly"), mount.Options...))
+	}
 	needsVolume := len(mount.Options) > 0 || mount.Label != "" && !e.Info.Podman
 	if needsVolume && !strings.Contains(mount.Source+mount.Target, ":") {
 		options := appendIf(slices.Clone(mount.Options), mount.ReadOnly, "ro")
@@ -85,6 +106,10 @@ func (e *Engine) mountArg(mount Mount) string {
 	fields = appendIf(fields, mount.ReadOnly, "readonly")
 	fields = appendIf(fields, e.Info.Podman && mount.Label == "z", "relabel=shared")
 	fields = appendIf(fields, e.Info.Podman && mount.Label == "Z", "relabel=private")
+	return mountFlag(fields)
+}
+
+func mountFlag(fields []string) string {
 	var line strings.Builder
 	_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // a Builder takes every write
 	return "--mount=" + strings.TrimSuffix(line.String(), "\n")

@@ -31,6 +31,8 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"freeport":   affirmative(cmdFreePort),
 	"term":       affirmative(cmdTerm),
 	"churn":      affirmative(cmdChurn),
+	"sidebyside": affirmative(cmdSideBySide),
+	"registry":   affirmative(cmdRegistry),
 	"standin":    affirmative(cmdStandIn),
 }
 

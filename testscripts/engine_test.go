@@ -15,6 +15,7 @@ import (
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
+	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/runtime"
 )
@@ -84,6 +85,7 @@ func (e *engine) setUp(env *testscript.Env) error {
 	env.Setenv("OURS", "label="+label)
 	env.Defer(func() {
 		e.removeContainers(label)
+		e.removeOwned(env.Getenv("STATE"))
 		log, _ := os.ReadFile(calls)
 		e.mu.Lock()
 		defer e.mu.Unlock()
@@ -96,7 +98,17 @@ func (e *engine) setUp(env *testscript.Env) error {
 
 func (e *engine) removeContainers(label string) {
 	out, _ := exec.Command(e.path, "ps", "-aq", "--filter", "label="+label).Output()
-	if ids := strings.Fields(string(out)); len(ids) > 0 {
-		_ = exec.Command(e.path, append([]string{"rm", "-f"}, ids...)...).Run()
+	for id := range strings.FieldsSeq(string(out)) { // the newest first, which may use an older one's network
+		_ = exec.Command(e.path, "rm", "-f", "-v", id).Run()
+	}
+}
+
+func (e *engine) removeOwned(stateDir string) {
+	records, _ := state.Store{Dir: stateDir}.Records()
+	for _, record := range records {
+		for _, owned := range record.Owned {
+			_ = exec.Command(e.path, append([]string{"network", "rm"}, owned.Networks...)...).Run()
+			_ = exec.Command(e.path, append([]string{"volume", "rm", "-f"}, owned.Volumes...)...).Run()
+		}
 	}
 }

@@ -71,9 +71,12 @@ func (b *Box) Diff(ctx context.Context, out io.Writer, options ...string) error 
 	}
 	defer os.RemoveAll(scratch)
 	for _, repo := range b.Repos {
-		tip, err := b.tip(ctx, repo)
-		if err != nil || repo.Path != "." && !b.hasCheckout(repo) {
+		if repo.Path != "." && !b.hasCheckout(repo) {
 			continue
+		}
+		tip, err := b.tip(ctx, repo)
+		if err != nil {
+			return err
 		}
 		g, now := b.objects(repo), cmp.Or(tip, repo.Agreed)
 		if b.hasCheckout(repo) {

@@ -25,10 +25,12 @@ type sessionFlags struct {
 	History       boxgit.History `placeholder:"N|all|none" help:"how many commits the box sees (default 1); none is no git"`
 	NoGitWorktree bool           `negatable:"git-worktree" help:"work in the current folder; BRANCH only names the box"`
 
-	Image          string `placeholder:"REF|PATH" complete:"paths" help:"use this image or Dockerfile"`
-	Devcontainer   string `placeholder:"NAME|PATH" complete:"paths" help:"use this devcontainer.json, or \"auto\""`
-	NoDevcontainer bool   `rival:"no-devcontainer" help:"ignore devcontainer.json"`
-	Rebuild        bool   `negatable:"" help:"build the image afresh; replace a kept container"`
+	Image             string `placeholder:"REF|PATH" complete:"paths" help:"use this image or Dockerfile"`
+	Devcontainer      string `placeholder:"NAME|PATH" complete:"paths" help:"use this devcontainer.json, or \"auto\""`
+	NoDevcontainer    bool   `rival:"no-devcontainer" help:"ignore devcontainer.json"`
+	TrustDevcontainer bool   `negatable:"" help:"allow all that devcontainer.json asks of this machine"`
+	NoLifecycle       bool   `negatable:"lifecycle" help:"run none of devcontainer.json's commands"`
+	Rebuild           bool   `negatable:"" help:"build the image afresh; replace a kept container"`
 
 	Env         []string `short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"set or forward a variable"`
 	Mount       []string `sep:"none" placeholder:"HOST:BOX[:ro]" complete:"paths" help:"mount a host path"`
@@ -63,7 +65,7 @@ func (f sessionFlags) request() launcher.Request {
 	request := launcher.Request{
 		Agent: f.Agent, SkipPermissions: f.DangerouslySkipPermissions, NoAutostart: f.NoAutostart, RefreshCache: f.RefreshCache,
 		InPlace: f.NoGitWorktree, UseStash: f.UseStash, From: f.From, History: f.History,
-		Image: f.Image, NoDevcontainer: f.NoDevcontainer, Rebuild: f.Rebuild,
+		Image: f.Image, NoDevcontainer: f.NoDevcontainer, Rebuild: f.Rebuild, TrustDevcontainer: f.TrustDevcontainer, NoLifecycle: f.NoLifecycle,
 		OCIRuntime: f.OCIRuntime, Memory: int64(f.Memory), CPUs: float64(f.CPUs),
 		Privileged: f.Privileged, DockerSocket: f.MountDockerSocket, SSH: f.SSH,
 		Mounts: f.Mount, Blocked: f.BlockFolder, Env: f.Env, Keep: f.KeepContainer, Detach: f.Detach,

@@ -26,12 +26,13 @@ type grammar struct {
 	Merge  mergeCmd  `cmd:"" help:"merge a box's work into the current branch"`
 	Export exportCmd `cmd:"" help:"write a box's work as a zip, patch or bundle"`
 
-	Config     configCmd     `cmd:"" help:"find, create, show or edit the settings"`
-	Self       selfCmd       `cmd:"" help:"install or uninstall agentbox, or prune its unused files"`
-	Doctor     doctorCmd     `cmd:"" help:"check that a session could start"`
-	Completion completionCmd `cmd:"" help:"print the completion script for a shell"`
-	Version    versionCmd    `cmd:"" help:"print the version"`
-	Help       helpCmd       `cmd:"" help:"show help for a command"`
+	Config       configCmd       `cmd:"" help:"find, create, show or edit the settings"`
+	Self         selfCmd         `cmd:"" help:"install or uninstall agentbox, or prune its unused files"`
+	Doctor       doctorCmd       `cmd:"" help:"check that a session could start"`
+	Devcontainer devcontainerCmd `cmd:"" help:"explain what a session would make of devcontainer.json"`
+	Completion   completionCmd   `cmd:"" help:"print the completion script for a shell"`
+	Version      versionCmd      `cmd:"" help:"print the version"`
+	Help         helpCmd         `cmd:"" help:"show help for a command"`
 }
 
 // firstWords is final: a new one would take a branch name away from somebody's script.

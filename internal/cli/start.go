@@ -43,15 +43,11 @@ func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err e
 }
 
 func (a *app) printPlan(plan launcher.Plan) error {
-	var rows [][]string
-	add := func(label string, values ...string) {
-		for _, value := range values {
-			rows, label = append(rows, []string{label, value}), ""
-		}
-	}
+	var rows labelled
+	add := rows.add
 	var mounts, variables []string
 	for _, mount := range plan.Mounts {
-		text := fmt.Sprintf("%s <- %s", mount.Target, mount.Source)
+		text := fmt.Sprintf("%s <- %s", mount.Target, strings.TrimSpace(mount.Type+" "+mount.Source))
 		if mount.ReadOnly {
 			text += " (read-only)"
 		}
@@ -69,6 +65,7 @@ func (a *app) printPlan(plan launcher.Plan) error {
 		add("variables", strings.Join(slices.Compact(slices.Sorted(slices.Values(variables))), " "))
 	}
 	add("mounts", mounts...)
+	add("services", mapped(plan.Services, func(s launcher.Service) string { return s.Name + " in " + s.Container })...)
 	add("would", plan.Steps...)
 	add("notes", plan.Notes...)
 	add("warnings", plan.Warnings...)

@@ -13,6 +13,9 @@ import (
 const (
 	BoxHome    = "/home/agentbox"
 	BoxWorkdir = BoxHome + "/app"
+	// BoxPrivate holds agentbox's own mounts, and BoxLayer what it adds to an image.
+	BoxPrivate = "/.agentbox"
+	BoxLayer   = "/opt/agentbox"
 )
 
 // Names in the settings folder.

@@ -29,7 +29,7 @@ func Forward(origin string, names ...string) []Variable {
 // ParseVariable reads the NAME or NAME=VALUE of --env. Set is false for a NAME that the host lacks.
 func ParseVariable(text, origin string) (variable Variable, set bool, err error) {
 	name, value, set := strings.Cut(text, "=")
-	if !isVariableName(name) {
+	if !IsVariableName(name) {
 		// The text is left out of the message: it may be a name and a secret without their "=".
 		return Variable{}, false, ui.Usage("%s does not start with a variable's name", origin).
 			Hint("write NAME or NAME=VALUE, with letters, digits and _ in the name")
@@ -45,7 +45,7 @@ func (d Dirs) ForwardedNames() ([]textfile.Line, error) {
 	lines, err := textfile.Lines(d.Setting(EnvFile))
 	for i, line := range lines {
 		name, _, _ := strings.Cut(line.Text, "#")
-		if !isVariableName(name) {
+		if !IsVariableName(name) {
 			// The line is left out of the message: a common mistake is NAME=secret.
 			return nil, ui.Usage("%s: this line is not a variable name", line.Place).
 				Hint("write one name per line; to set a value, export it in %s", PreStartFile)
@@ -55,7 +55,8 @@ func (d Dirs) ForwardedNames() ([]textfile.Line, error) {
 	return lines, err
 }
 
-func isVariableName(name string) bool {
+// IsVariableName reports whether a shell can have a variable of that name.
+func IsVariableName(name string) bool {
 	const letters, digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_", "0123456789"
 	return name != "" && strings.Trim(name, letters+digits) == "" && !strings.Contains(digits, name[:1])
 }

@@ -64,11 +64,20 @@ func Real(path string) string {
 func RandomName() string { return strings.ToLower(rand.Text()[:12]) }
 
 // HashName returns a short name that stands for exactly these parts.
-func HashName(parts ...string) string {
+func HashName(parts ...string) string { return Digest(parts...)[:16] }
+
+// Digest is HashName for where someone could gain by finding a collision.
+func Digest(parts ...string) string {
 	hash := sha256.New()
 	for _, part := range parts {
 		fmt.Fprint(hash, len(part), ":")
 		hash.Write([]byte(part))
 	}
-	return hex.EncodeToString(hash.Sum(nil)[:8])
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+// IsLink reports whether path is a symbolic link.
+func IsLink(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().Type() == fs.ModeSymlink
 }

@@ -19,3 +19,11 @@ func Changed(info fs.FileInfo) time.Time {
 func Stamp(info fs.FileInfo) string {
 	return fmt.Sprint(info.Size(), Changed(info).UnixNano(), uint32(info.Mode()))
 }
+
+// Owner returns the file's UID.
+func Owner(info fs.FileInfo) int {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return int(stat.Uid)
+	}
+	return -1
+}

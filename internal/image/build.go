@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
@@ -19,10 +20,16 @@ type file struct {
 	name, content string
 }
 
+// folder is a folder of the host that a build adds to its context.
+type folder struct {
+	name, dir string
+}
+
 // job is one run of the engine's builder.
 type job struct {
 	tag     string
 	source  Source
+	folders []folder
 	files   []file
 	labels  []string
 	noCache bool
@@ -47,7 +54,11 @@ func (b *Builder) build(ctx context.Context, job job, step *ui.Step) error {
 	build := runtime.Build{
 		Tag: job.tag, File: filepath.Join(scratch, "Dockerfile"), Context: filepath.Join(scratch, "context"),
 		Target: job.source.Target, Labels: append(job.labels, b.owner()), NoCache: job.noCache,
+		CacheFrom: job.source.CacheFrom, Options: job.source.Options,
 		Args: slices.Concat(job.source.Args, []string{fmt.Sprint("USER_ID=", b.User.UID), fmt.Sprint("GROUP_ID=", b.User.GID)}),
+	}
+	for _, arg := range job.source.SecretArgs {
+		build.SecretArgs = append(build.SecretArgs, secretPrefix+arg)
 	}
 	var stageStart string
 	if !job.offline {
@@ -69,7 +80,10 @@ func (b *Builder) build(ctx context.Context, job job, step *ui.Step) error {
 	if err := os.MkdirAll(build.Context, 0o700); err != nil {
 		return err
 	}
-	errs := []error{job.source.stageContext(build.Context), os.WriteFile(build.File, []byte(afterEachFrom(job.source.text, stageStart)), 0o600)}
+	errs := []error{job.source.stageContext(build.Context), os.WriteFile(build.File, []byte(afterEachFrom(withSecretArgs(job.source.text, job.source.SecretArgs), stageStart)), 0o600)}
+	for _, folder := range job.folders {
+		errs = append(errs, wholeFolder(folder.dir).stageContext(filepath.Join(build.Context, folder.name)))
+	}
 	for _, file := range job.files {
 		path := filepath.Join(build.Context, file.name)
 		// Explicit modes: under a strict umask, the image's user could not read these.
@@ -78,7 +92,12 @@ func (b *Builder) build(ctx context.Context, job job, step *ui.Step) error {
 	if err := errors.Join(errs...); err != nil {
 		return ui.Fail("cannot prepare the build of %s: %w", job.source.Name(), err)
 	}
-	return b.Engine.Build(ctx, build, step)
+	err := b.Engine.Build(ctx, build, step)
+	// Podman's search of its cache fails if any image is removed meanwhile, and only its words tell.
+	for tries := 1; err != nil && tries < 3 && strings.HasSuffix(step.Tail(1), " not known"); tries++ {
+		err = b.Engine.Build(ctx, build, step)
+	}
+	return err
 }
 
 // explain turns a step's failure into an error that shows its last output.

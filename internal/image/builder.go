@@ -1,12 +1,14 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"os"
 	"path/filepath"
 	"strconv"
 
+	"agentbox/devcontainer"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/ui"
@@ -56,8 +58,12 @@ type Facts struct {
 	ZoneInfo bool `json:"zone_info"`
 	// From is the image under the layer.
 	From string `json:"from"`
+	// Base is the image under a devcontainer's features.
+	Base string `json:"base,omitempty"`
 	// SourceID is the image that the source's reference named at the time.
 	SourceID string `json:"source_id,omitempty"`
+	// Dev is nil unless the image is a devcontainer's.
+	Dev *DevFacts `json:"dev,omitempty"`
 }
 
 // memory is what is kept of an image so that a warm launch need not ask the engine.
@@ -72,8 +78,12 @@ func (b *Builder) Lookup(source Source) (Image, error) {
 	if err != nil {
 		return Image{}, ui.Fail("cannot read the build context of %s: %w", source.Name(), err).Hint("list what the build does not need in .dockerignore")
 	}
+	devKey, err := source.Dev.key()
+	if err != nil {
+		return Image{}, err
+	}
 	image := Image{source: source, sourceKey: disk.HashName(key, b.User.String())}
-	image.Tag = layerName + disk.HashName(image.sourceKey, layerKey(), string(b.Host.ExtraCAs), b.homeFolders(), strconv.FormatBool(b.needsLFS(source)))
+	image.Tag = layerName + disk.HashName(image.sourceKey, devKey, layerKey(), string(b.Host.ExtraCAs), b.homeFolders(), strconv.FormatBool(b.needsLFS(source)))
 	if source.Ref != "" {
 		image.stamp = b.Engine.ImageStamp(source.Ref)
 	}
@@ -132,8 +142,12 @@ func (b *Builder) Ensure(ctx context.Context, image Image, rebuild bool) (Image,
 		if image.Facts, err = b.buildLayer(ctx, image, sourceID, rebuild); err != nil {
 			return image, err
 		}
-		if now, _ := b.Engine.FindImage(ctx, image.Tag); built != nil && now != nil && now.ID != built.ID {
-			_ = b.Engine.RemoveImage(ctx, built.ID) // it has lost its name; this fails if a box still uses it
+		old := built
+		if built, err = b.Engine.FindImage(ctx, image.Tag); built == nil {
+			return image, cmp.Or[error](err, ui.Fail("the image %s has just been removed", image.Tag))
+		}
+		if old != nil && old.ID != built.ID {
+			_ = b.Engine.RemoveImage(ctx, old.ID) // it has lost its name; this fails if a box still uses it
 		}
 		// The build itself has moved podman's stamp.
 		if ref := image.source.Ref; ref != "" {
@@ -142,6 +156,9 @@ func (b *Builder) Ensure(ctx context.Context, image Image, rebuild bool) (Image,
 				image.stamp = ""
 			}
 		}
+	}
+	if image.Facts.Dev != nil { // inherited, and possibly too long to be copied into ours
+		image.Facts.Dev.Label = built.Config.Labels[devcontainer.Label]
 	}
 	image.Ready = true
 	return image, disk.WriteJSON(b.memoryFile(image), memory{Facts: image.Facts, Stamp: image.stamp})

@@ -123,3 +123,23 @@ func afterEachFrom(text, lines string) string {
 	}
 	return out.String()
 }
+
+// secretPrefix goes before the name of an argument that travels in the engine's environment, where
+// a name such as PATH would change what the engine does.
+const secretPrefix = "AGENTBOX_ARG_"
+
+// withSecretArgs gives each of args, which are NAME=VALUE, its value wherever it is declared.
+func withSecretArgs(text string, args []string) string {
+	var out strings.Builder
+	for _, instruction := range parseDockerfile(text) {
+		out.WriteString(instruction.raw)
+		for _, arg := range args {
+			name, _, _ := strings.Cut(arg, "=")
+			declares := func(word string) bool { return word == name || strings.HasPrefix(word, name+"=") }
+			if instruction.name == "ARG" && slices.ContainsFunc(strings.Fields(instruction.args), declares) {
+				out.WriteString("ARG " + secretPrefix + name + "\nARG " + name + "=${" + secretPrefix + name + "}\n")
+			}
+		}
+	}
+	return out.String()
+}

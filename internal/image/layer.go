@@ -22,9 +22,9 @@ const (
 	// Node exists only where the image's own is missing or too old for the agents.
 	Node = layerDir + "/node/bin/node"
 
-	layerDir = "/opt/agentbox"
+	layerDir = config.BoxLayer
 	// layerRevision must change with the text that layerDockerfile writes.
-	layerRevision = "2"
+	layerRevision = "3"
 )
 
 var (
@@ -47,14 +47,19 @@ func (b *Builder) homeFolders() string {
 // survey is what probe.sh found in a source image.
 type survey struct {
 	path string
-	// lacks are the tools, of node, git and bash, that are missing or too old.
+	// lacks are the tools, of node, git, bash and setpriv, that are missing or too old.
 	lacks            []string
 	zoneInfo, bundle bool
+	// The rest is about a devcontainer's users. Strangers are those that the image lacks.
+	container, remote account
+	groups            []int
+	strangers         []string
 }
 
-func (b *Builder) probe(ctx context.Context, source Source, name string) (survey, error) {
+func (b *Builder) probe(ctx context.Context, source Source, name string, users ...string) (survey, error) {
 	var stdout, stderr strings.Builder
-	err := b.Engine.RunHelper(ctx, runtime.Spec{Image: name, Network: "none", Entry: []string{"/bin/sh", "-c", probeScript, "probe", strconv.FormatBool(b.needsLFS(source))}}, nil, &stdout, &stderr)
+	entry := append([]string{"/bin/sh", "-c", probeScript, "probe", strconv.FormatBool(b.needsLFS(source))}, users...)
+	err := b.Engine.RunHelper(ctx, runtime.Spec{Image: name, Network: "none", Entry: entry}, nil, &stdout, &stderr)
 	if ctx.Err() != nil {
 		return survey{}, err
 	} else if err != nil {
@@ -75,6 +80,15 @@ func (b *Builder) probe(ctx context.Context, source Source, name string) (survey
 			found.zoneInfo = true
 		case "bundle":
 			found.bundle = true
+		case "container":
+			found.container = parseAccount(value)
+		case "remote":
+			found.remote = parseAccount(value)
+		case "stranger":
+			found.strangers = append(found.strangers, value)
+		case "group":
+			id, _ := strconv.Atoi(value)
+			found.groups = append(found.groups, id)
 		}
 	}
 	if len(missing) > 0 {
@@ -88,9 +102,27 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 	if err != nil {
 		return Facts{}, err
 	}
-	found, err := b.probe(ctx, image.source, from)
+	facts := Facts{From: from, SourceID: sourceID}
+	files := []file{{"setup/layer.sh", layerScript}, {"setup/extra-ca.crt", string(b.Host.ExtraCAs)}, {"setup/home-folders", b.homeFolders()}}
+	var base devBase
+	var users []string
+	if image.source.Dev != nil {
+		if base, err = b.buildDevBase(ctx, image.source, from, rebuild); err != nil {
+			return Facts{}, err
+		}
+		facts.From, facts.Base, users = base.name, from, []string{base.container, base.remote}
+	}
+	found, err := b.probe(ctx, image.source, facts.From, users...)
 	if err != nil {
 		return Facts{}, err
+	}
+	home := config.BoxHome
+	if image.source.Dev != nil {
+		var orders file
+		if facts.Dev, orders, err = b.devLayer(image.source, base, found); err != nil {
+			return Facts{}, err
+		}
+		files, home = append(files, orders, file{"setup/devuser.sh", devUserScript}), facts.Dev.Home
 	}
 	var tools string
 	if len(found.lacks) > 0 {
@@ -99,7 +131,7 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 			return Facts{}, err
 		}
 	}
-	facts := Facts{From: from, ZoneInfo: found.zoneInfo, SourceID: sourceID}
+	facts.ZoneInfo = found.zoneInfo
 	label, err := json.Marshal(facts)
 	if err != nil {
 		return Facts{}, err
@@ -108,10 +140,10 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 	err = b.build(ctx, job{
 		tag: image.Tag, offline: true, labels: []string{factsLabel + "=" + string(label)},
 		source: Source{
-			Origin: image.source.Name(), text: b.layerDockerfile(from, tools, found),
-			Args: []string{"AGENTBOX_PATH=" + boxPath(found)},
+			Origin: image.source.Name(), text: b.layerDockerfile(facts, tools, found),
+			Args: []string{"AGENTBOX_PATH=" + boxPath(found, facts.Dev != nil), "AGENTBOX_HOME=" + home},
 		},
-		files: []file{{"setup/layer.sh", layerScript}, {"setup/extra-ca.crt", string(b.Host.ExtraCAs)}, {"setup/home-folders", b.homeFolders()}},
+		files: files,
 	}, step)
 	step.Done()
 	return facts, explain(ctx, err, step, "cannot add agentbox's layer to "+image.source.Name(), "-v shows the whole build")
@@ -119,25 +151,29 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 
 // boxPath puts the layer's Node and bash last, so that the image's own stay what the project
 // gets. The layer's git goes first: it works on the same git dir as agentbox.
-func boxPath(found survey) string {
-	path := []string{config.BoxHome + "/.npm-global/bin", config.BoxHome + "/.local/bin", found.path}
+// A devcontainer's own PATH also goes before the agent's installation.
+func boxPath(found survey, dev bool) string {
+	own, path := []string{config.BoxHome + "/.npm-global/bin", config.BoxHome + "/.local/bin"}, []string{found.path}
 	for _, tool := range found.lacks {
 		at := len(path)
 		if tool == "git" {
-			at = 2
+			at = 0
 		}
 		path = slices.Insert(path, at, layerDir+"/"+tool+"/bin")
 	}
-	return strings.Join(path, ":")
+	if dev {
+		own, path = path, own
+	}
+	return strings.Join(append(own, path...), ":")
 }
 
-func (b *Builder) layerDockerfile(from, tools string, found survey) string {
+func (b *Builder) layerDockerfile(facts Facts, tools string, found survey) string {
 	var text strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&text, format+"\n", args...) }
 	if tools != "" {
 		line("FROM %s AS tools", tools)
 	}
-	line("FROM %s", from)
+	line("FROM %s", facts.From)
 	line("USER 0:0")
 	for _, tool := range found.lacks {
 		line("COPY --from=tools %[1]s/%[2]s %[1]s/%[2]s", layerDir, tool)
@@ -145,8 +181,12 @@ func (b *Builder) layerDockerfile(from, tools string, found survey) string {
 	line("COPY setup/ %s/", layerDir)
 	// An ENV of the same name would win over an ARG, so the ids are written out.
 	line("ARG AGENTBOX_PATH")
+	line("ARG AGENTBOX_HOME")
 	line(`RUN ["/bin/sh", "%s/layer.sh", "%d", "%d"]`, layerDir, b.User.UID, b.User.GID)
-	line("ENV HOME=%[1]s NPM_CONFIG_PREFIX=%[1]s/.npm-global PATH=${AGENTBOX_PATH}", config.BoxHome)
+	line("ENV HOME=${AGENTBOX_HOME} PATH=${AGENTBOX_PATH}")
+	if facts.Dev == nil { // nvm refuses to work with it
+		line("ENV NPM_CONFIG_PREFIX=%s/.npm-global", config.BoxHome)
+	}
 	if len(b.Host.ExtraCAs) > 0 {
 		line("ENV NODE_EXTRA_CA_CERTS=%s/extra-ca.crt", layerDir)
 	}

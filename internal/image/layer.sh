@@ -10,12 +10,18 @@ mkdir -p /etc/profile.d /usr/bin /tmp
 [ -e /usr/bin/env ] || ln -s "$(command -v env)" /usr/bin/env
 chmod 1777 /tmp
 
+user_home=$home user_shell=/bin/bash
+# shellcheck disable=SC1091
+[ ! -e $layer/devuser ] || . $layer/devuser.sh
+if [ -e $layer/setpriv ]; then setpriv=$layer/setpriv/bin/setpriv; else setpriv=$(command -v setpriv || :); fi
+[ -z "$setpriv" ] || ln -sf "$setpriv" $layer/become
+
 # A user who has this UID already keeps their name, and with it any sudo rule.
 : >>/etc/passwd
 passwd='' found=''
 while IFS=: read -r name secret id group info dir shell || [ -n "$name" ]; do
 	if [ "$id" = "$uid" ] && [ -z "$found" ]; then
-		found=1 group=$gid dir=$home shell=/bin/bash
+		found=1 group=$gid dir=$user_home shell=$user_shell
 	elif [ "$name" = agentbox ]; then
 		continue
 	fi
@@ -23,7 +29,7 @@ while IFS=: read -r name secret id group info dir shell || [ -n "$name" ]; do
 "
 done </etc/passwd
 printf %s "$passwd" >/etc/passwd
-[ -n "$found" ] || echo "agentbox:x:$uid:$gid::$home:/bin/bash" >>/etc/passwd
+[ -n "$found" ] || echo "agentbox:x:$uid:$gid::$user_home:$user_shell" >>/etc/passwd
 [ -n "$found" ] || [ ! -e /etc/shadow ] || echo 'agentbox:*:1::::::' >>/etc/shadow
 
 : >>/etc/group
@@ -38,7 +44,7 @@ done </etc/group
 # The engine would make a mount's missing parents as root.
 while IFS= read -r dir; do mkdir -p "$home/$dir"; done <$layer/home-folders
 [ -e $home/.bashrc ] || [ ! -e /etc/skel/.bashrc ] || cat /etc/skel/.bashrc >$home/.bashrc
-chown -R "$uid:$gid" $home
+chown -hR "$uid:$gid" $home
 
 # In a VM's shared folder the project may seem to belong to root.
 printf '\n[safe]\n\tdirectory = *\n' >>/etc/gitconfig

@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# Reports what an image has, one finding a line. Its argument is true if git needs git-lfs.
+# Reports what an image has, one finding a line. Its first argument is true if git needs git-lfs.
+# For a devcontainer, the container's and the remote user follow.
 echo "path ${PATH:-/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin}"
 for tool in mkdir chown chmod ln cat rm sleep stty; do
 	command -v $tool >/dev/null || echo "needs $tool"
@@ -25,3 +26,26 @@ at_least "$(bash -c 'echo $BASH_VERSION' 2>/dev/null)" 5 0 || echo "lacks bash"
 for bundle in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem; do
 	[ ! -s $bundle ] || echo bundle
 done
+
+[ $# -gt 1 ] || exit 0
+case $(setpriv --help 2>&1) in *--ambient-caps*--reuid*) ;; *) echo "lacks setpriv" ;; esac
+
+# account ROLE USER[:GROUP]
+account() {
+	wanted=${2%%:*}
+	[ ! -e /etc/passwd ] || while IFS=: read -r user _ uid gid _ home shell || [ -n "$user" ]; do
+		[ "$user" = "$wanted" ] || [ "$uid" = "$wanted" ] || continue
+		echo "$1 $user:$uid:$gid:$home:$shell"
+		return
+	done </etc/passwd
+	case $wanted in
+	root) echo "$1 root:0:0:/root:" ;;
+	*[!0-9]*) echo "stranger $wanted" ;;
+	*) echo "$1 :$wanted:$wanted::" ;;
+	esac
+}
+account container "$2"
+account remote "$3"
+[ ! -e /etc/group ] || [ -z "$user" ] || while IFS=: read -r name _ id members || [ -n "$name" ]; do
+	case ,$members, in *,"$user",*) echo "group $id" ;; *) [ "$id" != "$gid" ] || [ "$name" = "$user" ] || echo "group $id" ;; esac
+done </etc/group

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"agentbox/devcontainer"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/textfile"
@@ -22,6 +24,11 @@ type Source struct {
 	Context    string   `json:"context,omitempty"`
 	Target     string   `json:"target,omitempty"`
 	Args       []string `json:"args,omitempty"`
+	CacheFrom  []string `json:"cache_from,omitempty"`
+	// SecretArgs and Options may hold values from the host.
+	SecretArgs, Options []string `json:"-"`
+	// Dev is nil unless the source is a devcontainer's.
+	Dev *Dev `json:"-"`
 	// text is the Dockerfile's content.
 	text string
 }
@@ -40,6 +47,25 @@ func FromDockerfile(source Source) (Source, error) {
 	source.text, err = textfile.Read(source.Dockerfile)
 	return source, err
 }
+
+// FromConfig reads the image that a devcontainer, or one of its services, names.
+func FromConfig(file *devcontainer.File, c devcontainer.Config) (source Source, err error) {
+	if c.Dockerfile == "" {
+		return FromRef(c.Image, file.Name)
+	}
+	if err := file.Check(c); err != nil {
+		return source, err
+	}
+	source = Source{
+		Origin: file.Name, Dockerfile: c.Dockerfile, Context: c.Context, Target: c.Target,
+		Args: c.Args, SecretArgs: c.SecretArgs, CacheFrom: c.CacheFrom, Options: c.Options,
+	}
+	source.text, err = textfile.Read(file.Stored(c.Dockerfile))
+	return source, err
+}
+
+// Copies reports whether the build reads its context.
+func (s Source) Copies() bool { return len(copiedPatterns(s.text)) > 0 }
 
 // FromRef checks an image reference.
 func FromRef(ref, origin string) (Source, error) {
@@ -87,7 +113,7 @@ func (s Source) Name() string {
 // key stands for all that the source is made from. Copied files count by size and time, so that
 // none has to be read.
 func (s Source) key() (string, error) {
-	parts := append([]string{s.Ref, s.text, s.Target}, s.Args...)
+	parts := slices.Concat([]string{s.Ref, s.text, s.Target}, s.Args, s.SecretArgs, s.Options)
 	err := s.walkCopied(func(name string, info os.FileInfo) error {
 		if info.IsDir() {
 			parts = append(parts, name)

@@ -29,6 +29,7 @@ wrapper() {
 }
 
 carry bash "$(command -v bash)" $layer/bash/bin/bash
+if command -v setpriv >/dev/null; then carry setpriv "$(command -v setpriv)" $layer/setpriv/bin/setpriv; fi
 
 carry node "$(readlink -f "$(command -v node)")" $layer/node/bin/node
 cp -R "$(dirname "$(readlink -f "$(command -v npm)")")/.." $layer/node/npm

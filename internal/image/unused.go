@@ -32,7 +32,7 @@ func (b *Builder) Unused(ctx context.Context, inUse []string) (unused []Unused, 
 	for _, tag := range inUse {
 		var facts Facts
 		if used, _ := b.Engine.FindImage(ctx, tag); used != nil && json.Unmarshal([]byte(used.Config.Labels[factsLabel]), &facts) == nil {
-			inUse = append(inUse, facts.From)
+			inUse = append(inUse, facts.From, facts.Base)
 		}
 	}
 	for _, image := range images {

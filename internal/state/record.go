@@ -1,6 +1,9 @@
 package state
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // recordVersion changes when an older agentbox could no longer use a record.
 const recordVersion = 1
@@ -45,6 +48,20 @@ type Record struct {
 	Forwarded []string `json:"forwarded,omitempty"`
 	// Mountpoints were made in the workspace for mounts, and go when the container does.
 	Mountpoints []string `json:"mountpoints,omitempty"`
+	// Owned has an entry for each engine on which the box has more than its container.
+	Owned []Owned `json:"owned,omitempty"`
+}
+
+// Owned names the services, networks and volumes that go when the box does. Some may not exist.
+type Owned struct {
+	Engine     string   `json:"engine"`
+	Containers []string `json:"containers,omitempty"`
+	Networks   []string `json:"networks,omitempty"`
+	Volumes    []string `json:"volumes,omitempty"`
+	// Images are those that the services last used.
+	Images []string `json:"images,omitempty"`
+	// Running is true while the services may be.
+	Running bool `json:"running,omitempty"`
 }
 
 // Container is what was fixed when the box's container was made.
@@ -60,6 +77,20 @@ type Container struct {
 	Targets []string `json:"targets"`
 	// Covered are the paths in the workspace that it cannot write, as something is mounted there.
 	Covered []string `json:"covered"`
+
+	// Devcontainer is the path of the configuration that it was made from. The rest is set only with it.
+	Devcontainer string `json:"devcontainer,omitempty"`
+	// Rests is true if it is kept for its create-time commands, and so stays stopped between sessions.
+	Rests bool `json:"rests,omitempty"`
+	// Fingerprint stands for that configuration, and Granted for what the user allowed it.
+	Fingerprint string   `json:"fingerprint,omitempty"`
+	Granted     []string `json:"granted,omitempty"`
+	// Facts are its image's.
+	Facts json.RawMessage `json:"facts,omitempty"`
+	// Direct are the paths in the workspace that its mounts use, and on which no link may lie.
+	Direct []string `json:"direct,omitempty"`
+	// Services are the containers to start before it, in that order.
+	Services []string `json:"services,omitempty"`
 }
 
 // Session is one run of the box's agent.

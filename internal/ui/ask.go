@@ -2,8 +2,10 @@ package ui
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -12,27 +14,33 @@ func (s Streams) CanAsk() bool { return isTerminal(s.In) && isTerminal(s.Err) }
 
 // Confirm asks until it gets a yes or a no. Enter alone is a yes, and the end of input an error.
 func (s Streams) Confirm(ctx context.Context, question string) (bool, error) {
+	answer, err := s.Choose(ctx, question, "yes", "no")
+	return answer == "yes", err
+}
+
+// Choose asks until it gets "yes", "no" or another of answers. Enter alone is the first of them.
+func (s Streams) Choose(ctx context.Context, question string, answers ...string) (string, error) {
+	keys := strings.Join(append([]string{map[string]string{"yes": "Y/n", "no": "y/N"}[answers[0]]}, answers[2:]...), "/")
 	in := bufio.NewReader(s.In)
 	for {
-		fmt.Fprint(s.Err, s.paint("2", "agentbox:"), " ", question, " [Y/n] ")
-		answers := make(chan string, 1)
+		fmt.Fprint(s.Err, s.paint("2", "agentbox:"), " ", question, " [", keys, "] ")
+		lines := make(chan string, 1)
 		go func() {
 			line, _ := in.ReadString('\n')
-			answers <- line
+			lines <- line
 		}()
 		select {
 		case <-ctx.Done():
 			fmt.Fprintln(s.Err)
-			return false, context.Cause(ctx)
-		case answer := <-answers:
-			switch word := strings.ToLower(strings.TrimSpace(answer)); {
-			case answer == "":
+			return "", context.Cause(ctx)
+		case line := <-lines:
+			if line == "" {
 				fmt.Fprintln(s.Err)
-				return false, Fail("no answer")
-			case word == "" || word == "y" || word == "yes":
-				return true, nil
-			case word == "n" || word == "no":
-				return false, nil
+				return "", Fail("no answer")
+			}
+			word := strings.ToLower(strings.TrimSpace(line))
+			if word = cmp.Or(map[string]string{"": answers[0], "y": "yes", "n": "no"}[word], word); slices.Contains(answers, word) {
+				return word, nil
 			}
 		}
 	}

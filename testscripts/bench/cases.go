@@ -36,6 +36,52 @@ func (b *bench) warmLaunches(engine string) error {
 	return nil
 }
 
+// fullDevcontainerFiles has two features, one with an entry point, and commands for three stages.
+var fullDevcontainerFiles = map[string]string{
+	"README": "hello\n",
+	".devcontainer/devcontainer.json": `{"image": "docker.io/library/node:trixie-slim", "remoteUser": "node", "features": {"./tool": {}, "./daemon": {}},
+		"onCreateCommand": "tool >~/made", "postCreateCommand": "test -s ~/made", "postStartCommand": "tool"}`,
+	".devcontainer/tool/devcontainer-feature.json":   `{"id": "tool", "version": "1.0.0", "containerEnv": {"TOOL": "1"}}`,
+	".devcontainer/tool/install.sh":                  "#!/bin/sh\necho 'echo tool' >/usr/local/bin/tool && chmod +x /usr/local/bin/tool\n",
+	".devcontainer/daemon/devcontainer-feature.json": `{"id": "daemon", "version": "1.0.0", "entrypoint": "/usr/local/bin/tool", "installsAfter": ["./tool"]}`,
+	".devcontainer/daemon/install.sh":                "#!/bin/sh\n",
+}
+
+// fullDevcontainer also measures the reference CLI on docker, which needs a bridge network. Like
+// agentbox, it starts a container that it has made before.
+func (b *bench) fullDevcontainer(engine string) error {
+	p, err := b.newProject(engine, fullDevcontainerFiles)
+	if err != nil {
+		return err
+	}
+	defer func() { _, _ = p.output(p.binary, "rm", "--force", "b") }()
+	bare, err := p.bare()
+	if err != nil {
+		return err
+	}
+	times, err := p.medians(b.pairs, same(p.launch("b", "--", "true")), same(bare))
+	if err != nil {
+		return err
+	}
+	b.report("warm launch, "+engine+", features and lifecycle", ms(times[0]), "bare "+ms(times[1]), times[0]/times[1], 1.3, "x")
+	if engine != "docker" {
+		return nil
+	}
+	const ours = `$(docker ps -aq --filter "label=devcontainer.local_folder=$PWD")`
+	reference := []string{"sh", "-c", "devcontainer up --workspace-folder . --buildkit never --no-lockfile && devcontainer exec --workspace-folder . true"}
+	defer func() {
+		_, _ = p.output("sh", "-c", "docker rm -f "+ours+`; docker rmi $(docker images -q "vsc-${PWD##*/}-*")`)
+	}()
+	if _, err := p.output(reference...); err != nil {
+		return err
+	}
+	p.beforeRound = []string{"sh", "-c", "docker stop " + ours}
+	if times, err = p.medians(b.pairs, same(reference), same(bare)); err == nil {
+		fmt.Fprintf(b.table, "the same with @devcontainers/cli\t%s\tbare %s\t%.2fx\t\n", ms(times[0]), ms(times[1]), times[0]/times[1])
+	}
+	return err
+}
+
 func (b *bench) smallCommands(engine string) error {
 	p, err := b.newProject(engine, plainFiles)
 	if err != nil {

@@ -48,6 +48,9 @@ func (b *bench) run(engines []string) (err error) {
 		if err := b.warmLaunches(engine); err != nil {
 			return err
 		}
+		if err := b.fullDevcontainer(engine); err != nil {
+			return err
+		}
 	}
 	if err := b.smallCommands(engines[0]); err != nil || b.files == 0 {
 		return err

@@ -18,6 +18,8 @@ import (
 type project struct {
 	*bench
 	dir, engine string
+	// beforeRound is a command that is not timed.
+	beforeRound []string
 }
 
 func (b *bench) newProject(engine string, files map[string]string) (project, error) {
@@ -78,6 +80,11 @@ func same(args []string) func(int) []string { return func(int) []string { return
 func (p project) medians(rounds int, commands ...func(round int) []string) ([]float64, error) {
 	times := make([][]float64, len(commands))
 	for round := range rounds {
+		if p.beforeRound != nil {
+			if _, err := p.output(p.beforeRound...); err != nil {
+				return nil, err
+			}
+		}
 		for step := range commands {
 			i := (round + step) % len(commands)
 			started := time.Now()

@@ -1,0 +1,218 @@
+package devcontainer
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"agentbox/internal/ui"
+)
+
+// Compose is a box's compose project. The box itself is not one of its containers: a placeholder
+// stands in for its service, and the box joins that container's network.
+type Compose struct {
+	// Name is the project's, and Dir the folder that its relative paths start at.
+	Name, Dir string
+	// Texts are the contents of Files, less what has no consent.
+	Files, Texts []string
+	// Altered is true if Texts say something else than Files do.
+	Altered bool
+	// Missing is a compose file that does not exist.
+	Missing string
+	// Env is NAME=VALUE for the host variables that compose may see.
+	Env      []string
+	Profiles []string
+
+	// Services are in an order in which they can start. Main is the placeholder.
+	Services []*Service
+	Main     *Service
+	// Entrypoint and Command are those of the box's service, or nil for the image's.
+	Entrypoint, Command []string
+	// Networks and Volumes are the engine's names of those that belong to the box.
+	Networks, Volumes []string
+
+	top *tree
+}
+
+// Service is one of a box's services.
+type Service struct {
+	Name, Container string
+	// Config names a Dockerfile if the service has to be built. Set Image to the result.
+	Config
+	// Mounts of the kind MountProject must be replaced before Render.
+	Mounts []Mount
+	// Ports are "NUMBER/PROTOCOL", published on the host's loopback at any free port.
+	Ports []string
+
+	definition *tree
+}
+
+func (r *resolver) resolveCompose() error {
+	r.Compose = &Compose{Name: r.privateName(""), top: mapping()}
+	written, err := r.readComposeFiles()
+	if err != nil || r.Compose.Missing != "" || r.Withheld != "" {
+		return err
+	}
+	document := written
+	if r.in.Composed == "" {
+		document.rewrite(withDefaults)
+	} else if document, err = parseYAML(r.in.Composed); err != nil {
+		return ui.Fail("cannot read what compose made of %s: %w", r.Compose.Files[0], err).Hint("install a later compose")
+	} else {
+		document.rewrite(func(text string) string { return strings.ReplaceAll(text, "$$", "$") })
+	}
+	services := document.child("services")
+	wanted := slices.Concat([]string{r.file.service}, r.file.runServices)
+	for _, name := range wanted {
+		if services.get(name) == nil && (r.in.Composed != "" || document.get("include") == nil) {
+			return ui.Fail("%s: the compose file has no service %s", r.file.Path, name).Hint("it has %s", strings.Join(services.names(), ", "))
+		}
+	}
+	for name, service := range services.all {
+		if len(r.file.runServices) == 0 && (r.in.Composed != "" || service.get("profiles") == nil) {
+			wanted = append(wanted, name)
+		}
+	}
+	c := composer{resolver: r, document: document, written: written, visited: map[string]bool{}}
+	for _, name := range wanted {
+		c.add(name)
+	}
+	if main := r.Compose.Main; main != nil {
+		r.Network = "container:" + main.Container
+	}
+	return nil
+}
+
+// composer turns a compose document into the box's project.
+type composer struct {
+	*resolver
+	// written is the document before compose has replaced its variables.
+	document, written *tree
+	visited           map[string]bool
+}
+
+// add adds a service after those that it needs.
+func (c composer) add(name string) {
+	if c.visited[name] || c.document.get("services").get(name) == nil {
+		return
+	}
+	c.visited[name] = true
+	definition := c.document.get("services").child(name)
+	needs := slices.Concat(definition.get("depends_on").names(), definition.get("links").names(), definition.get("volumes_from").names())
+	for _, key := range []string{"network_mode", "ipc", "pid"} {
+		if other, shared := strings.CutPrefix(definition.get(key).string(), "service:"); shared {
+			needs = append(needs, other)
+		}
+	}
+	for _, other := range needs {
+		other, _, _ = strings.Cut(other, ":")
+		c.add(other)
+	}
+	service := &Service{Name: name, Container: c.privateName(name), definition: definition}
+	c.Compose.Services = append(c.Compose.Services, service)
+	c.confine(service)
+	if name == c.file.service {
+		c.Compose.Main = service
+		c.adopt(service)
+	}
+}
+
+// publish opens a port on the service whose network it lies in.
+func (c *Compose) publish(p port) bool {
+	find := func(name string) *Service {
+		if at := slices.IndexFunc(c.Services, func(s *Service) bool { return s.Name == name }); at >= 0 {
+			return c.Services[at]
+		}
+		return nil
+	}
+	service := c.Main
+	if p.service != "" {
+		service = find(p.service)
+	}
+	for range c.Services {
+		if service == nil {
+			break
+		}
+		other, shared := strings.CutPrefix(service.definition.get("network_mode").string(), "service:")
+		if !shared {
+			service.addPort(strconv.Itoa(p.number) + "/tcp")
+			return true
+		}
+		service = find(other)
+	}
+	return len(c.Services) == 0
+}
+
+func (s *Service) addPort(port string) {
+	if mode := s.definition.get("network_mode").string(); mode == "" || mode == "bridge" {
+		s.Ports = appendNew(s.Ports, port)
+	}
+}
+
+// Render writes the project for the compose command. The placeholder runs idle as user.
+func (c *Compose) Render(user string, idle, labels []string) (string, error) {
+	c.Main.definition.set("user", word(user)).set("entrypoint", sequence(idle[0])).set("command", sequence(idle[1:]...)).
+		set("healthcheck", mapping().set("disable", truth(true)))
+	services := c.top.child("services")
+	for _, service := range c.Services {
+		definition := mapping()
+		definition.overlay(service.definition)
+		definition.set("image", word(service.Image)).set("container_name", word(service.Container))
+		own := mapping()
+		for _, label := range append(definition.get("labels").settings(), sequence(labels...).settings()...) {
+			own.set(label.name, word(label.value))
+		}
+		definition.set("labels", own)
+		for _, port := range service.Ports {
+			definition.add("ports", word("127.0.0.1::"+port))
+		}
+		for _, mount := range service.Mounts {
+			definition.add("volumes", mount.asTree())
+		}
+		services.set(service.Name, definition)
+	}
+	return c.top.encode(func(text string) string { return strings.ReplaceAll(text, "$", "$$") })
+}
+
+func (m Mount) asTree() *tree {
+	t := mapping().set("type", word(m.Kind)).set("target", word(m.Target)).set("read_only", truth(m.ReadOnly))
+	if m.Source != "" {
+		t.set("source", word(m.Source))
+	}
+	if slices.Contains(m.Options, "z") {
+		t.set("bind", mapping().set("selinux", word("z")))
+	}
+	return t
+}
+
+// define carries over the top-level definition of a network or volume, and returns the engine's
+// name for it. Without consent it is a plain one that belongs to the box.
+func (c composer) define(kind, key string) (name string, private bool) {
+	written, definition := c.document.get(kind).get(key), mapping()
+	from, noun := "the compose file", strings.TrimSuffix(kind, "s")
+	name, private = c.Compose.Name+"_"+volumeName(key), true
+	if external := written.get("external"); !external.isOff() {
+		shared := cmp.Or(external.get("name").string(), written.get("name").string(), key)
+		if c.askForContainer(from, kind, "use the engine's "+noun+" "+shared+", which other containers may share") {
+			name, private = shared, false
+			definition.set("external", truth(true))
+		}
+	}
+	for property, value := range written.all {
+		switch {
+		case !private || value.isOff() || strings.HasPrefix(property, "x-") || slices.Contains([]string{"name", "external", "labels"}, property):
+		case property == "driver" && (value.string() == "local" || value.string() == "bridge"):
+		case slices.Contains([]string{"internal", "attachable", "enable_ipv4", "enable_ipv6"}, property),
+			c.askForContainer(from, kind, "make the "+noun+" "+key+" with "+property+": "+value.String()):
+			definition.set(property, value)
+		}
+	}
+	c.Compose.top.child(kind).set(key, definition.set("name", word(name)))
+	if private && kind == "networks" {
+		c.Compose.Networks = appendNew(c.Compose.Networks, name)
+	} else if private {
+		c.Compose.Volumes = appendNew(c.Compose.Volumes, name)
+	}
+	return name, private
+}

@@ -1,0 +1,104 @@
+package devcontainer
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
+)
+
+// Step is what one file, feature or label entry runs in one stage.
+type Step struct {
+	Stage, From string
+	// Commands run at the same time, and all must succeed.
+	Commands []Command
+	// Once is true if it runs once for each container, and not for each session.
+	Once bool
+	// Awaited is false if the session may start while it is still running.
+	Awaited bool
+}
+
+// Command is a program with its arguments.
+type Command struct {
+	// Title shows it to the user.
+	Title string
+	Words []Text
+}
+
+func (c command) resolve(expand func(string) Text) Command {
+	var resolved Command
+	var shown []string
+	for _, word := range c.words {
+		text := expand(word)
+		resolved.Words, shown = append(resolved.Words, text), append(shown, text.String())
+	}
+	resolved.Title = command{c.name, shown, c.shell}.String()
+	if c.shell {
+		resolved.Words = append([]Text{literal("/bin/sh"), literal("-c")}, resolved.Words...)
+	}
+	return resolved
+}
+
+func (c command) String() string {
+	line := ui.Quote(c.words...)
+	if c.shell {
+		line = c.words[0]
+	}
+	if c.name != "" {
+		return "[" + c.name + "] " + line
+	}
+	return line
+}
+
+// Stages names the lifecycle properties that the file itself has, in the order in which they run.
+func (f *File) Stages() []string { return append([]string{}, f.stages...) }
+
+func (r *resolver) resolveLifecycle(entries []entry, waitFor string) {
+	for i, stage := range stages {
+		for _, e := range entries {
+			// An editor waits for even less. An agent must not start on a half-installed project.
+			step := Step{Stage: stage, From: e.from, Once: i < createStages, Awaited: i < createStages || i <= slices.Index(stages, waitFor)}
+			for _, c := range e.commands[i] {
+				step.Commands = append(step.Commands, c.resolve(func(word string) Text { return r.forBox(e.from, stage, word) }))
+			}
+			if len(step.Commands) > 0 {
+				r.Lifecycle = append(r.Lifecycle, step)
+			}
+		}
+	}
+}
+
+func (r *resolver) resolveInitialize() {
+	step := Step{Stage: initializeStage, From: r.file.Name, Awaited: true}
+	for _, c := range r.file.initialize {
+		if r.decide(Ask{From: r.file.Name, Property: initializeStage, Text: "run this on your machine, outside the box, at every launch: " + c.String(), detail: r.scriptsOf(c)}) {
+			step.Commands = append(step.Commands, c.resolve(r.onHost))
+		}
+	}
+	if len(step.Commands) > 0 {
+		r.Initialize = []Step{step}
+	}
+}
+
+// scriptsOf stands for the scripts that a host command names, so that consent ends when one changes.
+func (r *resolver) scriptsOf(c command) string {
+	const maxScript = 1 << 20
+	var scripts []string
+	for _, word := range c.words {
+		line := r.scope(r.file.Project, "", func(string) bool { return false }).expand(word).Reveal()
+		for _, name := range append(strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()\"'`", r) }), line) {
+			for _, dir := range []string{r.file.Project, filepath.Dir(r.file.Path)} {
+				relative, _ := disk.Within(r.file.Project, resolve(dir, name))
+				content, err := disk.ReadUntrusted(r.file.Project, relative, maxScript)
+				// Not the data that such a command often makes, such as .env.
+				isScript := strings.HasPrefix(string(content), "#!") || slices.Contains(strings.Fields(".sh .bash .py .js .mjs .cjs .ts .rb .pl .ps1"), filepath.Ext(name))
+				if err == nil && isScript {
+					scripts = append(scripts, relative, string(content))
+				}
+			}
+		}
+	}
+	return disk.Digest(scripts...)
+}

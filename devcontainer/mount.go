@@ -1,0 +1,273 @@
+package devcontainer
+
+import (
+	"cmp"
+	"encoding/csv"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+)
+
+// The kinds of Mount.
+const (
+	// MountProject has a Source within the box's own workspace.
+	MountProject = "project"
+	MountHost    = "bind"
+	// MountVolume has no Source if it lasts only as long as the container.
+	MountVolume = "volume"
+	MountTmpfs  = "tmpfs"
+)
+
+// Mount is something to mount in the box or in a service.
+type Mount struct {
+	Kind     string `json:"kind"`
+	Source   string `json:"source,omitempty"`
+	Target   string `json:"target"`
+	ReadOnly bool   `json:"read_only"`
+	// Private is true for a volume that belongs to the box, and goes with it.
+	Private bool `json:"private,omitempty"`
+	// Options are further fields of the engine's --mount.
+	Options []string `json:"options,omitempty"`
+}
+
+// mountSpec is a mount as it is written.
+type mountSpec struct {
+	kind, source, target string
+	readOnly             bool
+	options              []string
+}
+
+func readMount(n node) mountSpec {
+	var fields []string
+	if n.kind() == kindObject {
+		for _, member := range n.members() {
+			if member.key != "external" { // only for compose
+				fields = append(fields, member.key+"="+member.scalar())
+			}
+		}
+	} else {
+		fields = mountFields(n.string())
+	}
+	spec, problem := parseMount(fields)
+	if problem != "" {
+		n.ignore(problem)
+		return mountSpec{}
+	}
+	return spec
+}
+
+func mountFields(text string) []string {
+	reader := csv.NewReader(strings.NewReader(text))
+	reader.LazyQuotes, reader.TrimLeadingSpace = true, true
+	fields, _ := reader.Read()
+	return fields
+}
+
+// parseMount comes before the variables are replaced, so that a comma in a value stays text.
+func parseMount(fields []string) (spec mountSpec, problem string) {
+	spec.kind = MountVolume
+	for _, field := range fields {
+		switch key, value, _ := strings.Cut(field, "="); strings.ToLower(key) {
+		case "type":
+			spec.kind = value
+		case "source", "src":
+			spec.source = value
+		case "target", "destination", "dst":
+			spec.target = value
+		case "readonly", "ro":
+			spec.readOnly = value != "false" && value != "0"
+		case "", "consistency", "relabel", "z":
+		default:
+			spec.options = append(spec.options, field)
+		}
+	}
+	switch {
+	case !slices.Contains([]string{MountHost, MountVolume, MountTmpfs}, spec.kind):
+		return spec, "is not of the type bind, volume or tmpfs"
+	case spec.target == "":
+		return spec, "has no target, as in type=volume,source=NAME,target=/path"
+	case spec.kind == MountHost && spec.source == "":
+		return spec, "has no source"
+	}
+	return spec, ""
+}
+
+// parseVolume reads [SOURCE:]TARGET[:OPTIONS].
+func parseVolume(text string) mountSpec {
+	var fields []string
+	for start, depth, i := 0, 0, 0; i <= len(text); i++ {
+		switch {
+		case i == len(text) || text[i] == ':' && depth == 0:
+			fields, start = append(fields, text[start:i]), i+1
+		case text[i] == '{':
+			depth++
+		case text[i] == '}':
+			depth--
+		}
+	}
+	if len(fields) == 1 {
+		return mountSpec{kind: MountVolume, target: text}
+	}
+	spec := mountSpec{kind: MountVolume, source: fields[0], target: fields[1]}
+	spec.readOnly = len(fields) > 2 && slices.Contains(strings.Split(fields[2], ","), "ro")
+	if strings.Contains(spec.source, "/") || strings.IndexAny(spec.source, ".~") == 0 || strings.HasSuffix(spec.source, "${localWorkspaceFolder}") {
+		spec.kind = MountHost
+	}
+	return spec
+}
+
+// resolveMount returns nil for a mount that is left out.
+func (r *resolver) resolveMount(from, property string, spec mountSpec) *Mount {
+	mount := &Mount{Kind: spec.kind, Target: path.Clean(r.forBox(from, property, spec.target).Reveal()), ReadOnly: spec.readOnly}
+	if !usableTarget(mount.Target) {
+		r.skip("%s: nothing can be mounted at %s", property, spec.target)
+		return nil
+	}
+	harmless := func(option string) bool {
+		return strings.HasPrefix(option, "tmpfs-") || strings.HasPrefix(option, "volume-nocopy")
+	}
+	for _, option := range spec.options {
+		if harmless(option) || r.askForContainer(from, property, "mount "+spec.target+" with the option "+option) {
+			mount.Options = append(mount.Options, r.onHost(option).Reveal())
+		}
+	}
+	source := r.onHost(spec.source)
+	readsHost := strings.Contains(spec.source, "${localEnv:") || strings.Contains(spec.source, "${env:")
+	switch {
+	case spec.kind == MountHost:
+		shown := ""
+		if readsHost {
+			shown = spec.source
+		}
+		return r.resolveBind(from, property, mount, resolve(r.file.Project, source.Reveal()), shown)
+	case spec.kind == MountVolume && spec.source != "":
+		// Parallel branches must not share a node_modules.
+		_, inProject := disk.Within(r.ProjectPath, mount.Target)
+		switch mount.Private = true; {
+		case strings.Contains(spec.source, "${devcontainerId}") && !readsHost:
+			mount.Source = volumeName(source.Reveal())
+		case !inProject && r.askForContainer(from, property, "use the engine's volume "+spec.source+" at "+spec.target+", which other containers may share"):
+			mount.Source, mount.Private = source.Reveal(), false
+		default:
+			mount.Source = r.privateName(r.scope("", "", func(string) bool { return false }).expand(spec.source).Reveal())
+		}
+	}
+	return mount
+}
+
+// resolveBind needs no consent for what the box has anyway. Shown stands for source, if that may be secret.
+func (r *resolver) resolveBind(from, property string, mount *Mount, source, shown string) *Mount {
+	real := disk.Real(source)
+	if relative, inside := disk.Within(r.file.Project, real); inside && shown == "" {
+		mount.Kind, mount.Source = MountProject, relative
+		return mount
+	}
+	verb := "read and write "
+	if mount.ReadOnly {
+		verb = "read "
+	}
+	text := verb + cmp.Or(shown, real) + " of your machine, mounted at " + mount.Target
+	if strings.HasSuffix(real, ".sock") {
+		text = "control whatever listens on " + cmp.Or(shown, real) + " of your machine, mounted at " + mount.Target
+	}
+	if mount.Source = real; !r.decide(Ask{From: from, Property: property, Text: text, Lasting: true, detail: real}) {
+		return nil
+	}
+	return mount
+}
+
+// addMount lets the last mount at a target win.
+func (r *resolver) addMount(mount *Mount) {
+	if mount != nil && mount.Target != r.ProjectPath {
+		r.Mounts = append(slices.DeleteFunc(r.Mounts, func(other Mount) bool { return other.Target == mount.Target }), *mount)
+	}
+}
+
+// privateName names an engine object that belongs to the box.
+func (r *resolver) privateName(name string) string {
+	return strings.TrimSuffix("agentbox-"+r.in.ID+"-"+volumeName(name), "-")
+}
+
+func volumeName(text string) string {
+	return strings.TrimLeft(strings.Map(func(r rune) rune {
+		if r == '_' || r == '.' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
+			return r
+		}
+		return '-'
+	}, text), "-_.")
+}
+
+// usableTarget is false where a mount would hide agentbox's own files.
+func usableTarget(target string) bool {
+	return path.IsAbs(target) && !slices.ContainsFunc([]string{config.BoxPrivate, config.BoxLayer, config.BoxWorkdir}, func(own string) bool {
+		_, covers := disk.Within(target, own)
+		_, inside := disk.Within(own, target)
+		return covers && target != config.BoxWorkdir || inside && own != config.BoxWorkdir
+	})
+}
+
+func (r *resolver) defaultProjectPath() string { return "/workspaces/" + filepath.Base(r.file.Project) }
+
+// resolveFolder comes first, as the value of ${containerWorkspaceFolder}.
+func (r *resolver) resolveFolder() {
+	r.WorkspaceFolder = r.defaultProjectPath()
+	spec := r.file.workspaceMount
+	if written := r.file.workspaceFolder; written != "" {
+		r.WorkspaceFolder = path.Join("/", r.forBox(r.file.Name, "workspaceFolder", written).Reveal())
+	}
+	if spec == nil || spec.kind == "" || r.file.Kind() == KindCompose {
+		return
+	}
+	target := path.Join("/", r.forBox(r.file.Name, "workspaceMount", spec.target).Reveal())
+	if r.file.workspaceFolder == "" {
+		r.WorkspaceFolder = target
+	}
+	source := disk.Real(resolve(r.file.Project, r.onHost(spec.source).Reveal()))
+	if relative, inside := disk.Within(r.file.Project, source); inside && relative != "." && spec.kind == MountHost && usableTarget(target) {
+		r.ProjectPath = config.BoxWorkdir
+		r.addMount(&Mount{Kind: MountProject, Source: relative, Target: target})
+	} else if spec.kind != MountHost || !r.takeAsProject(source, target) {
+		r.ProjectPath = target
+		r.skip("workspaceMount: the box's own workspace is mounted at %s, not %s", target, cmp.Or(spec.source, "a volume"))
+	}
+}
+
+// takeAsProject recognises a mount of the project, or of a folder above it as the compose templates
+// have. The box gets the project alone, at the place where it would have been.
+func (r *resolver) takeAsProject(source, target string) bool {
+	relative, holds := disk.Within(source, r.file.Project)
+	if !holds || r.ProjectPath != "" {
+		return false
+	}
+	place := path.Join(target, relative)
+	if _, leads := disk.Within(target, r.WorkspaceFolder); !leads && relative != "." {
+		return false
+	}
+	r.ProjectPath = place
+	// The file may assume another name for the checkout's folder.
+	if _, inside := disk.Within(place, r.WorkspaceFolder); !inside && relative != "." && path.Dir(r.WorkspaceFolder) == path.Dir(place) {
+		r.ProjectPath = r.WorkspaceFolder
+	}
+	return true
+}
+
+// placeProject settles what workspaceMount and the compose file have left open.
+func (r *resolver) placeProject() {
+	if _, inside := disk.Within(r.defaultProjectPath(), r.WorkspaceFolder); inside {
+		r.ProjectPath = cmp.Or(r.ProjectPath, r.defaultProjectPath())
+	}
+	r.ProjectPath = cmp.Or(r.ProjectPath, r.WorkspaceFolder)
+	_, belowLink := disk.Within(config.BoxWorkdir, r.ProjectPath)
+	system := slices.Contains(strings.Fields("/bin /dev /etc /lib /proc /root /sbin /sys /tmp /usr /var"), r.ProjectPath)
+	if !usableTarget(r.ProjectPath) || system || belowLink && r.ProjectPath != config.BoxWorkdir {
+		r.skip("workspaceFolder: the project cannot be mounted at %s", r.ProjectPath)
+		r.ProjectPath, r.WorkspaceFolder = r.defaultProjectPath(), r.defaultProjectPath()
+	}
+	if _, above := disk.Within(r.WorkspaceFolder, r.ProjectPath); above || r.file.workspaceFolder == "" && r.Compose != nil {
+		r.WorkspaceFolder = r.ProjectPath
+	}
+}

@@ -1,0 +1,142 @@
+package devcontainer
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+
+	"agentbox/internal/textfile"
+	"agentbox/internal/ui"
+)
+
+// runArg is one flag of runArgs, by its long name if it has one that matters here.
+type runArg struct {
+	flag, value string
+}
+
+var longFlags = map[string]string{
+	"-e": "--env", "-v": "--volume", "-u": "--user", "-p": "--publish", "-P": "--publish-all", "-w": "--workdir", "-l": "--label",
+	"-h": "--hostname", "-m": "--memory", "-c": "--cpu-shares", "--net": "--network",
+}
+
+// ownFlags decide how agentbox finds and talks to its container.
+var ownFlags = strings.Fields(`--name --rm --detach --interactive --tty --attach -a -d -i -t -it -ti -dit -itd --entrypoint --workdir
+	--userns --restart --log-driver --log-opt --pull --sig-proxy --detach-keys --stop-signal --replace`)
+
+// readRunArgs need not know which flags take a value: no other word can stand there.
+func readRunArgs(n node) (args []runArg) {
+	open := false
+	for _, item := range n.items() {
+		word := item.scalar()
+		isFlag := len(word) > 1 && word[0] == '-' && (word[1] < '0' || word[1] > '9')
+		switch {
+		case word == "" && !open:
+		case isFlag:
+			flag, value, closed := strings.Cut(word, "=")
+			if long := longFlags[word[:2]]; long != "" {
+				flag, value, closed = long, strings.TrimPrefix(word[2:], "="), len(word) > 2
+			}
+			args, open = append(args, runArg{cmp.Or(longFlags[flag], flag), value}), !closed
+		case open:
+			args[len(args)-1].value, open = word, false
+		default:
+			item.ignore("is neither a flag of `docker run` nor a flag's value")
+		}
+	}
+	return args
+}
+
+func (a runArg) String() string {
+	if a.value == "" {
+		return a.flag
+	}
+	return a.flag + "=" + a.value
+}
+
+func (r *resolver) resolveRunArgs() {
+	if r.Compose != nil && len(r.file.runArgs) > 0 {
+		r.skip("runArgs: with compose, the service says how it runs")
+		return
+	}
+	var published []string
+	for _, arg := range r.file.runArgs {
+		switch {
+		case slices.Contains(ownFlags, arg.flag) || arg.flag == "--label" && strings.HasPrefix(arg.value, "agentbox."):
+			r.skip("runArgs %s: agentbox sets that itself", arg)
+		case arg.flag == "--volume" || arg.flag == "--mount": // asked about as the mount that it is
+			r.applyRunArg(arg)
+		case !r.askForContainer(r.file.Name, "runArgs", "start the container with "+ui.Quote(arg.String())):
+		case arg.flag == "--publish" || arg.flag == "--publish-all":
+			published = append(published, runArg{arg.flag, r.onHost(arg.value).Reveal()}.String())
+		default:
+			r.applyRunArg(arg)
+		}
+	}
+	if r.Network != "" && r.Network != "host" {
+		r.RunArgs = append(r.RunArgs, published...)
+	} else if len(published) > 0 {
+		r.skip("runArgs %s: the box has the host's network, so its ports are the host's", strings.Join(published, " "))
+	}
+}
+
+// applyRunArg takes over the flags that the plan has its own place for.
+func (r *resolver) applyRunArg(arg runArg) {
+	value := r.onHost(arg.value).Reveal()
+	switch arg.flag {
+	case "--env":
+		name, written, assigned := strings.Cut(arg.value, "=")
+		if assigned {
+			r.ContainerEnv = append(r.ContainerEnv, Variable{Name: name, Value: r.scope(r.in.Workspace, r.in.ID, func(string) bool { return true }).expand(written)})
+		} else {
+			r.forward(name)
+		}
+	case "--env-file":
+		r.readEnvFile(resolve(r.file.Project, value))
+	case "--user":
+		r.ContainerUser = value
+	case "--network":
+		r.Network = value
+	case "--init":
+		r.Init = value != "false"
+	case "--privileged":
+		r.Privileged = r.Privileged || value != "false"
+	case "--volume":
+		r.addMount(r.resolveMount(r.file.Name, "runArgs", parseVolume(arg.value)))
+	case "--mount":
+		if spec, problem := parseMount(mountFields(arg.value)); problem != "" {
+			r.skip("runArgs %s: it %s", arg, problem)
+		} else {
+			r.addMount(r.resolveMount(r.file.Name, "runArgs", spec))
+		}
+	default:
+		r.RunArgs = append(r.RunArgs, runArg{arg.flag, value}.String())
+	}
+}
+
+func (r *resolver) forward(name string) {
+	if value, set := os.LookupEnv(name); set {
+		r.ContainerEnv = append(r.ContainerEnv, Variable{Name: name, Value: Text{{Value: value, Secret: "${localEnv:" + name + "}"}}})
+	}
+}
+
+// readEnvFile reads it as the engine would, which would then show the values in `inspect`.
+func (r *resolver) readEnvFile(path string) {
+	real, ours := r.file.holds(path)
+	if !ours && !r.ask(r.file.Name, "runArgs", "give the box the variables in "+real) {
+		return
+	}
+	text, err := textfile.Read(path)
+	if err != nil {
+		r.skip("runArgs --env-file: %v", err)
+	}
+	for line := range strings.SplitSeq(text, "\n") {
+		switch name, value, assigned := strings.Cut(strings.TrimLeft(line, " \t"), "="); {
+		case name == "" || name[0] == '#':
+		case assigned:
+			r.ContainerEnv = append(r.ContainerEnv, Variable{Name: name, Value: Text{{Value: value, Secret: "(from --env-file)"}}})
+		case r.ask(r.file.Name, "runArgs", "give the box your variable "+name):
+			r.forward(name)
+		}
+	}
+}

@@ -1,0 +1,240 @@
+package devcontainer
+
+import (
+	"cmp"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/textfile"
+)
+
+var (
+	// harmlessKeys stay within the service's container. Any key that is in no list needs consent.
+	harmlessKeys = strings.Fields(`command entrypoint environment expose healthcheck depends_on links networks hostname domainname
+		user working_dir labels init tty stdin_open stop_signal stop_grace_period shm_size tmpfs ulimits mem_limit mem_reservation
+		memswap_limit cpus cpu_shares pids_limit read_only cap_drop dns dns_search dns_opt extra_hosts platform group_add sysctls volumes restart`)
+	// droppedKeys have done their work by now, or would make boxes clash.
+	droppedKeys = strings.Fields("extends profiles label_file pull_policy develop logging scale attach")
+)
+
+// confine takes out of a service all that would reach the host without consent, or clash with another box.
+func (c composer) confine(s *Service) {
+	d, from := s.definition, "service "+s.Name
+	c.takeImage(s, from)
+	c.takeEnvironment(s, from)
+	c.takeMounts(s, from)
+	alias, ports := d.take("container_name").string(), d.take("ports").list()
+	if limits := d.get("deploy"); limits.get("resources").get("reservations").get("devices") == nil {
+		if d.take("deploy"); limits.get("resources").get("limits") != nil {
+			defer d.set("deploy", mapping().set("resources", mapping().set("limits", limits.get("resources").get("limits"))))
+		}
+	}
+	// A restart would follow whatever link the box has put in a mount's place since, and "always" would outlast a reboot.
+	mountsProject := slices.ContainsFunc(s.Mounts, func(m Mount) bool { return m.Kind == MountProject })
+	if restart := d.take("restart"); !restart.isOff() && restart.string() != "no" && !mountsProject {
+		d.set("restart", word("on-failure"))
+	}
+	for key, value := range d.all {
+		mode := value.string()
+		switch {
+		case slices.Contains(harmlessKeys, key):
+		case key == "network_mode" && (mode == "none" || mode == "bridge" || strings.HasPrefix(mode, "service:")):
+		case s.Name == c.file.service && slices.Contains([]string{"privileged", "cap_add", "security_opt"}, key): // adopt asks
+		case value.isOff() || slices.Contains(droppedKeys, key) || strings.HasPrefix(key, "x-") || !c.askForKey(from, key, value):
+			d.take(key)
+		}
+	}
+	if labels := d.take("labels"); labels != nil {
+		for _, label := range labels.settings() {
+			if !strings.HasPrefix(label.name, "agentbox.") {
+				d.child("labels").set(label.name, word(label.value))
+			}
+		}
+	}
+	// The box starts after the services, so none can wait for more than its placeholder.
+	if waits := d.get("depends_on").get(c.file.service); waits.isMapping() {
+		waits.set("condition", word("service_started"))
+	}
+	c.joinNetworks(s, alias)
+	for _, port := range ports {
+		number, protocol, _ := strings.Cut(port.field("target")[strings.LastIndex(port.field("target"), ":")+1:], "/")
+		s.addPort(number + "/" + cmp.Or(protocol, port.get("protocol").string(), "tcp"))
+	}
+}
+
+func (c composer) askForKey(from, key string, value *tree) bool {
+	text := "run with " + key + ": " + value.String()
+	switch {
+	case strings.Contains(value.String(), "${") && c.in.Composed == "":
+		return false // asked once its value is known
+	case key == "privileged":
+		text = "run privileged, with all of this machine's devices"
+	case key == "cap_add":
+		text = "have the kernel capabilities " + value.String()
+	case key == "network_mode" && value.string() == "host":
+		text = "use this machine's network (network_mode: host), where its ports can clash with other boxes'"
+	case key == "provider":
+		text = "run a program on your machine, outside any container (provider: " + value.String() + ")"
+	}
+	return c.askForContainer(from, key, text)
+}
+
+// joinNetworks keeps the container's fixed name as an alias, since other services may use it.
+func (c composer) joinNetworks(s *Service, alias string) {
+	if s.definition.get("network_mode") != nil {
+		return
+	}
+	networks := s.definition.child("networks")
+	if len(networks.keys) == 0 {
+		networks.child("default")
+	}
+	for _, key := range networks.names() {
+		c.define("networks", key)
+		if alias != "" {
+			networks.child(key).add("aliases", word(alias))
+		}
+	}
+}
+
+// takeImage leaves the building to agentbox: compose would send .git along, and replace any image of the given name.
+func (c composer) takeImage(s *Service, from string) {
+	image, build := s.definition.take("image"), s.definition.take("build")
+	if build.isNull() {
+		s.Image = image.string()
+		return
+	}
+	context := cmp.Or(build.field("context"), ".")
+	if build.get("dockerfile_inline") != nil || strings.Contains(context, "://") || strings.HasPrefix(context, "git@") {
+		c.skip("%s: only a Dockerfile in a local folder can be built", from)
+		s.Image, s.Withheld = image.string(), context
+		return
+	}
+	s.Context = c.fromComposeDir(context)
+	s.Dockerfile, s.Target = resolve(s.Context, cmp.Or(build.get("dockerfile").string(), "Dockerfile")), build.get("target").string()
+	c.askForBuildPaths(&s.Config, from)
+	for _, arg := range build.get("args").settings() {
+		if !arg.null {
+			s.addArg(arg.name, c.mayBeSecret(arg.value, c.holdsHostValue(arg.value)))
+		}
+	}
+	s.CacheFrom = slices.DeleteFunc(build.get("cache_from").names(), func(ref string) bool { return strings.Contains(ref, "=") })
+	for key := range build.all {
+		if !slices.Contains(strings.Fields("context dockerfile target args cache_from network labels tags"), key) {
+			c.skip("%s: build.%s is not used", from, key)
+		}
+	}
+}
+
+func (c composer) fromComposeDir(written string) string {
+	if rest, fromHome := strings.CutPrefix(written+"/", "~/"); fromHome {
+		return filepath.Join(os.Getenv("HOME"), rest)
+	}
+	return resolve(c.Compose.Dir, written)
+}
+
+func (c composer) holdsHostValue(value string) bool {
+	return slices.ContainsFunc(c.Compose.Env, func(entry string) bool {
+		_, secret, _ := strings.Cut(entry, "=")
+		return secret != "" && strings.Contains(value, secret)
+	})
+}
+
+func (c composer) mayBeSecret(value string, secret bool) Text {
+	if secret {
+		return Text{{Value: value, Secret: "(from the compose file)"}}
+	}
+	return literal(value)
+}
+
+// takeEnvironment leaves a mapping in which every variable has a value. Not every compose reads env_file at this stage.
+func (c composer) takeEnvironment(s *Service, from string) {
+	var settings []setting
+	for _, item := range s.definition.take("env_file").list() {
+		if file := c.fromComposeDir(item.field("path")); c.in.Composed != "" {
+			if real, ours := c.file.holds(file); ours || c.askForContainer(from, "env_file", "read the variables in "+real) {
+				lines, _ := textfile.Lines(file)
+				for _, line := range lines {
+					settings = append(settings, word(line.Text).settings()...)
+				}
+			}
+		}
+	}
+	for _, variable := range append(settings, s.definition.take("environment").settings()...) {
+		if !variable.null {
+			s.definition.child("environment").set(variable.name, word(variable.value))
+		}
+	}
+}
+
+func (c composer) takeMounts(s *Service, from string) {
+	var specs []mountSpec
+	for _, volume := range s.definition.take("volumes").list() {
+		spec := parseVolume(volume.string())
+		if volume.isMapping() {
+			spec = mountSpec{kind: volume.field("type"), source: volume.field("source"), target: volume.field("target"), readOnly: !volume.get("read_only").isOff()}
+		}
+		if !strings.Contains(spec.source+spec.target, "${") || c.in.Composed != "" {
+			specs = append(specs, spec)
+		}
+	}
+	for _, kind := range []string{"secrets", "configs"} {
+		folder := map[string]string{"secrets": "/run/secrets", "configs": "/"}[kind]
+		for _, use := range s.definition.take(kind).list() {
+			name := use.field("source")
+			if file := c.document.get(kind).get(name).get("file").string(); file == "" {
+				c.skip("%s: of %s, only files are used, and %s is none", from, kind, name)
+			} else {
+				specs = append(specs, mountSpec{kind: MountHost, source: file, target: resolve(folder, cmp.Or(use.get("target").string(), name)), readOnly: true})
+			}
+		}
+	}
+	slices.SortStableFunc(specs, func(a, b mountSpec) int { return strings.Compare(a.target, b.target) })
+	for _, spec := range specs {
+		c.takeMount(s, from, spec)
+	}
+}
+
+func (c composer) takeMount(s *Service, from string, spec mountSpec) {
+	isBox := s.Name == c.file.service
+	mount := &Mount{Kind: spec.kind, Source: spec.source, Target: path.Clean(spec.target), ReadOnly: spec.readOnly}
+	switch {
+	case !path.IsAbs(mount.Target) || isBox && !usableTarget(mount.Target) || !slices.Contains([]string{MountHost, MountVolume, MountTmpfs}, spec.kind):
+		c.skip("%s: the %s mount at %s is not used", from, spec.kind, spec.target)
+		return
+	case spec.kind == MountHost:
+		source := c.fromComposeDir(spec.source)
+		if isBox && c.takeAsProject(disk.Real(source), mount.Target) {
+			return
+		}
+		if mount = c.resolveBind(from, "volumes", mount, source, ""); mount == nil {
+			return
+		}
+		if mount.Kind == MountProject && !isBox && !mount.ReadOnly && !isFile(source) && disk.Exists(source) {
+			mount.ReadOnly = !c.askForContainer(from, "volumes", "write to "+mount.Source+" in the project, perhaps as root (it may read that anyway)")
+		}
+		// A data folder that the engine would make, as root.
+		if mount.Kind == MountProject && !isBox && !mount.ReadOnly && !disk.Exists(source) {
+			c.takeMount(s, from, mountSpec{kind: MountVolume, source: volumeName("project-" + mount.Source), target: mount.Target})
+			return
+		}
+		mount.ReadOnly = mount.ReadOnly || mount.Kind == MountProject && !isBox && isFile(source)
+	case spec.kind == MountVolume && spec.source != "":
+		name, private := c.define("volumes", spec.source)
+		// Compose makes only the volumes that a service uses, and the engine only plain ones.
+		if isBox && len(c.Compose.top.get("volumes").get(spec.source).keys) > 1 {
+			s.definition.add("volumes", mount.asTree())
+		}
+		if isBox {
+			mount.Source, mount.Private = name, private
+		}
+	}
+	if isBox {
+		c.addMount(mount)
+	} else {
+		s.Mounts = append(s.Mounts, *mount)
+	}
+}

@@ -1,0 +1,254 @@
+package launcher
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/devcontainer"
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/image"
+	"agentbox/runtime"
+)
+
+// devFacts guesses while the image has not been built.
+func (p *planner) devFacts() image.DevFacts {
+	if facts := p.image.Facts.Dev; facts != nil && p.dev != nil {
+		return *facts
+	}
+	facts := image.DevFacts{ProjectPath: config.BoxWorkdir, Home: config.BoxHome, Starter: p.user}
+	if p.dev != nil {
+		facts.ProjectPath = p.dev.ProjectPath
+	}
+	return facts
+}
+
+// inProject moves a path below /home/agentbox/app to where the project really is. The link between
+// them is the box's to change, so no mount goes through it.
+func (p *planner) inProject(target string) string {
+	if relative, inside := disk.Within(config.BoxWorkdir, target); inside {
+		return path.Join(p.plan.Workdir, relative)
+	}
+	return target
+}
+
+// place is inProject, and also moves a path below /home/agentbox to the remote user's home.
+func (p *planner) place(target string) string {
+	_, inProject := disk.Within(config.BoxWorkdir, target)
+	if relative, inHome := disk.Within(config.BoxHome, target); inHome && !inProject {
+		return path.Join(p.devFacts().Home, relative)
+	}
+	return p.inProject(target)
+}
+
+// planDevcontainer sets what the container is made with, and returns the variables that only the entry script can set.
+func (p *planner) planDevcontainer() (late []devcontainer.Variable) {
+	d, facts, spec := p.dev, p.devFacts(), &p.plan.Spec
+	spec.Network, spec.Extra = cmp.Or(d.Network, spec.Network), d.RunArgs
+	spec.Init, spec.CapAdd, spec.SecurityOpt = d.Init, d.CapAdd, d.SecurityOpt
+	spec.Privileged, spec.Keep = spec.Privileged || d.Privileged, spec.Keep || d.createsOnce()
+	spec.Groups = append(spec.Groups, facts.Groups...)
+	spec.AsRoot = p.user.UID != 0 && (facts.Root || facts.Starter != p.user && len(d.Entrypoints)+len(p.ownCommand()) > 0)
+	for _, arg := range d.RunArgs {
+		flag, value, _ := strings.Cut(strings.ToUpper(arg), "=")
+		needed := func(name string) bool { return strings.Contains(value, name) }
+		if flag == "--CAP-DROP" && spec.AsRoot && slices.ContainsFunc(strings.Fields("ALL CHOWN DAC_OVERRIDE FOWNER SETUID SETGID KILL"), needed) {
+			spec.AsRoot = false
+			p.note("with %s, nothing in the box runs as root", arg)
+		}
+		if flag == "--IPC" { // /dev/shm may be the host's
+			p.mount(runtime.Mount{Type: devcontainer.MountTmpfs, Target: boxMemory, Options: []string{"tmpfs-mode=1777"}})
+		}
+	}
+	var early []string
+	for _, variable := range d.ContainerEnv {
+		late = slices.DeleteFunc(late, func(other devcontainer.Variable) bool { return other.Name == variable.Name })
+		early = slices.DeleteFunc(early, func(other string) bool { return strings.HasPrefix(other, variable.Name+"=") })
+		// The entry script needs the image's PATH, and the agent its own variables.
+		if variable.Value.Plain() && variable.Name != "PATH" {
+			early = append(early, variable.Name+"="+variable.Value.String())
+		} else {
+			late = append(late, variable)
+		}
+	}
+	for _, variable := range slices.Concat(late, d.RemoteEnv) {
+		if !config.IsVariableName(variable.Name) {
+			p.note("%s: the variable %s is not set, as a shell cannot have one of that name", d.file.Name, variable.Name)
+		}
+	}
+	spec.Env = slices.DeleteFunc(spec.Env, func(own string) bool {
+		return strings.HasPrefix(own, "TZ=") && slices.ContainsFunc(early, func(other string) bool { return strings.HasPrefix(other, "TZ=") })
+	})
+	spec.Env = append(early, spec.Env...)
+	for _, skipped := range d.Skipped {
+		p.note("%s: ignored: %s", d.file.Name, skipped)
+	}
+	return late
+}
+
+// hostMounts are the user's, and those of the devcontainer that have consent.
+func (p *planner) hostMounts() (mounts []config.Mount) {
+	if p.dev != nil {
+		for _, mount := range p.dev.Mounts {
+			if mount.Kind == devcontainer.MountHost {
+				mounts = append(mounts, p.hostMount(mount))
+			}
+		}
+	}
+	return append(mounts, p.mounts...)
+}
+
+func (p *planner) hostMount(mount devcontainer.Mount) config.Mount {
+	converted := config.Mount{Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly, Origin: p.dev.file.Name}
+	for _, option := range mount.Options {
+		if propagation, found := strings.CutPrefix(option, "bind-propagation="); found {
+			converted.Options = append(converted.Options, propagation)
+		}
+	}
+	return converted
+}
+
+// mountDevcontainer comes before the agent's and the user's mounts, which win.
+func (p *planner) mountDevcontainer() {
+	if p.dev == nil {
+		return
+	}
+	for _, mount := range p.dev.Mounts {
+		mount.Target = p.inProject(mount.Target)
+		if relative, inside := disk.Within(p.plan.Workdir, mount.Target); inside && !p.isDirect(relative) {
+			continue
+		}
+		switch mount.Kind {
+		case devcontainer.MountVolume, devcontainer.MountTmpfs:
+			p.mount(runtime.Mount{Type: mount.Kind, Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly, Options: mount.Options})
+			if mount.Private {
+				p.plan.volumes = append(p.plan.volumes, mount.Source)
+			}
+		case devcontainer.MountHost:
+			if p.hasSource(mount) {
+				p.mountFromHost(p.hostMount(mount))
+			}
+		}
+	}
+}
+
+func (p *planner) hasSource(mount devcontainer.Mount) bool {
+	missing := config.Mount{Source: mount.Source}.Missing()
+	if missing {
+		p.note("%s: nothing is mounted at %s, as this machine has no %s", p.dev.file.Name, mount.Target, mount.Source)
+	}
+	return !missing
+}
+
+// isDirect reports whether no link lies on a path in the workspace. The engine would follow it, to
+// wherever a box has pointed it.
+func (p *planner) isDirect(relative string) bool {
+	if hasLink(p.tree, relative) {
+		p.warn("%s: no mount uses %s, as there is a link in its place", p.dev.file.Name, relative)
+		return false
+	}
+	p.plan.direct = append(p.plan.direct, relative)
+	return true
+}
+
+func hasLink(tree, relative string) bool {
+	for name := relative; name != "."; name = filepath.Dir(name) {
+		if disk.IsLink(filepath.Join(tree, name)) {
+			return true
+		}
+	}
+	return false
+}
+
+// mountProjectParts comes last, so that what is hidden in the project is hidden in these views of it too.
+func (p *planner) mountProjectParts() {
+	if p.dev == nil {
+		return
+	}
+	var views []runtime.Mount
+	for _, mount := range p.dev.Mounts {
+		mount.Target = p.inProject(mount.Target)
+		if relative, inside := disk.Within(p.plan.Workdir, mount.Target); mount.Kind == devcontainer.MountProject && !(inside && hasLink(p.tree, relative)) {
+			views = append(views, p.viewOfProject(mount, true)...)
+		}
+	}
+	if p.dev.Compose != nil {
+		for _, service := range p.dev.Compose.Services {
+			p.plan.Services = append(p.plan.Services, p.planService(service))
+		}
+	}
+	for _, view := range views {
+		if !slices.ContainsFunc(p.plan.Mounts, func(other runtime.Mount) bool { return other.Target == view.Target }) {
+			p.mount(view)
+		}
+	}
+}
+
+// viewOfProject returns the mounts that show a part of the workspace at another place.
+func (p *planner) viewOfProject(part devcontainer.Mount, withGit bool) (view []runtime.Mount) {
+	origin := path.Join(p.plan.Workdir, part.Source)
+	isHiding := func(mount runtime.Mount) bool {
+		_, own := disk.Within(p.folder.Dir, mount.Source)
+		return own
+	}
+	hidden := slices.ContainsFunc(p.plan.Mounts, func(mount runtime.Mount) bool {
+		_, inside := disk.Within(mount.Target, origin)
+		return inside && isHiding(mount)
+	})
+	switch {
+	case hidden:
+		p.note("%s: nothing is mounted at %s, as %s is hidden from the box", p.dev.file.Name, part.Target, part.Source)
+		return nil
+	case !p.isDirect(part.Source):
+		return nil
+	case !disk.Exists(filepath.Join(p.tree, part.Source)):
+		p.note("%s: nothing is mounted at %s, as the box has no %s; if git ignores it, list it in .worktreeinclude", p.dev.file.Name, part.Target, part.Source)
+		return nil
+	}
+	view = []runtime.Mount{{Source: filepath.Join(p.identity.Workspace, part.Source), Target: part.Target, ReadOnly: part.ReadOnly}}
+	for _, mount := range p.plan.Mounts {
+		relative, inside := disk.Within(origin, mount.Target)
+		pin := mount.Source == filepath.Join(view[0].Source, relative)
+		if !inside || relative == "." || !pin && !isHiding(mount) {
+			continue
+		}
+		if !withGit && !pin && !p.isCover(mount) {
+			mount.Source, mount.ReadOnly = filepath.Join(p.folder.Inbox(), emptyFolder), true
+		}
+		mount.Target, mount.ReadOnly = path.Join(part.Target, relative), mount.ReadOnly || part.ReadOnly
+		view = append(view, mount)
+	}
+	return view
+}
+
+func (p *planner) planService(service *devcontainer.Service) Service {
+	planned := Service{Name: service.Name, Container: service.Container, Ports: service.Ports, Mounts: []runtime.Mount{}}
+	for _, mount := range service.Mounts {
+		switch mount.Kind {
+		case devcontainer.MountProject:
+			planned.Mounts = append(planned.Mounts, p.viewOfProject(mount, false)...)
+		case devcontainer.MountHost:
+			if p.hasSource(mount) {
+				planned.Mounts = append(planned.Mounts, runtime.Mount{Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly})
+				p.warnIfRepository(mount.Source, fmt.Sprint("service ", service.Name))
+			}
+		default:
+			planned.Mounts = append(planned.Mounts, runtime.Mount{Type: mount.Kind, Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly})
+		}
+	}
+	var mounts []runtime.Mount
+	for _, mount := range planned.Mounts {
+		if mount.Type == "" && p.host.SELinux && p.mayRelabel(mount.Source) {
+			mount.Label = "z"
+		}
+		if !slices.ContainsFunc(mounts, func(other runtime.Mount) bool { return other.Target == mount.Target }) {
+			mounts = append(mounts, mount)
+		}
+	}
+	planned.Mounts = append(planned.Mounts[:0], mounts...)
+	return planned
+}

@@ -1,0 +1,146 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/proc"
+	"agentbox/internal/ui"
+)
+
+// Compose is a call of the engine's compose command.
+type Compose struct {
+	Project, Dir    string
+	Files, Profiles []string
+	// Originals are the files that Files are copies of.
+	Originals []string
+	// Env is NAME=VALUE for the files' variables. They get no others of the host but PATH and HOME.
+	Env []string
+}
+
+// composeCommand prefers docker-compose for podman too, as `podman compose` does.
+func (e *Engine) composeCommand(ctx context.Context) ([]string, error) {
+	switch {
+	case e.Info.Podman && !e.Info.Remote && proc.Installed("docker-compose"):
+		return []string{"docker-compose"}, nil
+	case e.Call(ctx, []string{"compose", "version"}) == nil:
+		return []string{e.Name, "compose"}, nil
+	case proc.Installed(e.Name + "-compose"):
+		return []string{e.Name + "-compose"}, nil
+	}
+	return nil, ui.Fail("the devcontainer uses compose, and %s has no compose command here", e.Name).
+		Hint("install docker-compose (or podman-compose, for podman), or pass --no-devcontainer")
+}
+
+func (c Compose) command(program []string, args ...string) proc.Command {
+	flags := []string{"-p", c.Project}
+	for _, file := range c.Files {
+		flags = append(flags, "-f", file)
+	}
+	for _, profile := range c.Profiles {
+		flags = append(flags, "--profile="+profile)
+	}
+	return proc.Command{Name: program[0], Args: slices.Concat(program[1:], flags, args), Dir: c.Dir}
+}
+
+// ComposeConfig returns the files merged, with their variables replaced. It starts nothing.
+// podman-compose gets the originals unless the copies are altered, as it cannot be told their folder.
+func (e *Engine) ComposeConfig(ctx context.Context, c Compose, altered bool) (string, error) {
+	program, err := e.composeCommand(ctx)
+	if err != nil {
+		return "", err
+	}
+	command := c.command(program, "--project-directory", c.Dir, "config")
+	if !altered && program[0] == "podman-compose" {
+		c.Files = c.Originals
+		command = c.command(program, "config")
+	}
+	command.Env = append(proc.Environ(func(name string) bool {
+		return !slices.Contains([]string{"PATH", "HOME", "DOCKER_CONFIG", "XDG_RUNTIME_DIR"}, name)
+	}), append(c.Env, "PWD="+c.Dir)...)
+	return e.runner.Output(ctx, command)
+}
+
+// ComposeUp starts all services of files that have no variables left. With keep, it replaces no container.
+func (e *Engine) ComposeUp(ctx context.Context, c Compose, keep bool, progress io.Writer) error {
+	program, err := e.composeCommand(ctx)
+	if err != nil {
+		return err
+	}
+	command := c.command(program, appendIf(appendIf([]string{"up", "-d"}, keep, "--no-recreate"), !keep, "--remove-orphans")...)
+	command.Env, command.Stdout, command.Stderr = os.Environ(), progress, progress
+	if e.Info.Podman && program[0] == "docker-compose" {
+		socket, stop, err := e.serve(ctx)
+		if err != nil {
+			return err
+		}
+		defer stop()
+		command.Env = append(command.Env, "DOCKER_HOST=unix://"+socket, "DOCKER_CONTEXT=")
+	}
+	return e.runner.Run(ctx, command)
+}
+
+// serve offers podman's API for a moment, on a socket that only the user can open.
+func (e *Engine) serve(ctx context.Context) (socket string, stop func(), err error) {
+	dir, err := os.MkdirTemp("/tmp", "agentbox-") // a socket's path must be short
+	if err != nil {
+		return "", nil, err
+	}
+	socket = filepath.Join(dir, "api")
+	// With a time limit, so that it ends even if agentbox is killed.
+	service, err := e.runner.Start(context.WithoutCancel(ctx), e.command("system", "service", "--time=60", "unix://"+socket))
+	stop = func() {
+		if service != nil {
+			service.Kill()
+			_, _ = service.Wait()
+		}
+		_ = os.RemoveAll(dir)
+	}
+	for deadline := time.Now().Add(infoTimeout); err == nil && !disk.Exists(socket); time.Sleep(10 * time.Millisecond) {
+		if err = context.Cause(ctx); err == nil && time.Now().After(deadline) {
+			err = ui.Fail("podman's API service did not start").Hint("run `podman system service` to see why")
+		}
+	}
+	if err != nil {
+		stop()
+	}
+	return socket, stop, err
+}
+
+// StopAll stops containers at the same time. Some may be gone already.
+func (e *Engine) StopAll(ctx context.Context, names []string, grace time.Duration) {
+	_ = e.Call(ctx, append(appendIf([]string{"stop", "-t", strconv.Itoa(int(grace.Seconds()))}, e.Info.Podman, "--ignore"), names...))
+}
+
+// RemoveAll removes the named objects of a kind, "volume" or "network", that exist.
+func (e *Engine) RemoveAll(ctx context.Context, kind string, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	listed, err := e.output(ctx, kind, "ls", "--format", "{{.Name}}")
+	if err != nil {
+		return e.notWorking(err)
+	}
+	existing := slices.DeleteFunc(strings.Fields(listed), func(name string) bool { return !slices.Contains(names, name) })
+	if len(existing) == 0 {
+		return nil
+	}
+	if err := e.Call(ctx, append([]string{kind, "rm"}, existing...)); err != nil {
+		return fmt.Errorf("cannot remove its %s: %w", kind, err)
+	}
+	return nil
+}
+
+// Ports lists a container's published ports, as "80/tcp -> 127.0.0.1:32768".
+func (e *Engine) Ports(ctx context.Context, name string) []string {
+	out, _ := e.output(ctx, "port", name)
+	return strings.FieldsFunc(out, func(r rune) bool { return r == '\n' })
+}
