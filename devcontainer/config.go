@@ -37,7 +37,11 @@ func Load(project, path string) (Config, error) {
 		return Config{}, err
 	}
 	for _, ask := range setup.Asks {
-		setup.Skipped = append(setup.Skipped, ask.Property)
+		name := ask.Property
+		if ask.variable != "" {
+			name = "${localEnv:" + ask.variable + "}"
+		}
+		setup.Skipped = appendNew(setup.Skipped, name)
 	}
 	if setup.Withheld != "" {
 		return setup.Config, ui.Fail("%s: %s lies outside the project", path, setup.Withheld)

@@ -24,10 +24,10 @@ func load(t *testing.T, content string) (project string, config Config, err erro
 func TestLoad(t *testing.T) {
 	t.Setenv("SECRET", "hunter2")
 	project, got, err := load(t, "\ufeff{\r\n"+`"dockerFile": "Dockerfile", "context": "..", "image": "loses", /* [[[ */
-		"build": {"args": {"URL": "http://a//b", "N": 3, "S": "${localEnv:SECRET:a:b}${HOME}"}}, "runArgs": ["x"], "features": {},} // end`)
+		"build": {"args": {"URL": "http://a//b", "N": 3, "S": "${localEnv:SECRET:a:b}${HOME}"}}, "runArgs": ["-x"], "features": {},} // end`)
 	want := Config{
 		Dockerfile: filepath.Join(project, folder, "Dockerfile"), Context: project,
-		Args: []string{"N=3", "S=a:b${HOME}", "URL=http://a//b"}, Skipped: []string{"runArgs", "${localEnv:SECRET}"},
+		Args: []string{"N=3", "S=a:b${HOME}", "URL=http://a//b"}, Skipped: []string{"${localEnv:SECRET}", "runArgs"},
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)

@@ -34,6 +34,8 @@ type Ask struct {
 	Lasting bool `json:"-"`
 	// detail is what else must stay the same for consent to hold.
 	detail string
+	// variable is the host variable that is asked for, if any.
+	variable string
 }
 
 // ID stands for exactly what is asked.
@@ -144,14 +146,14 @@ func (r *resolver) scope(workspace, id string, mayRead func(name string) bool) s
 // forBox expands a value that the box gets.
 func (r *resolver) forBox(from, property, written string) Text {
 	return r.scope(r.in.Workspace, r.in.ID, func(name string) bool {
-		return r.ask(from, property, "give the box your variable "+name+" (${localEnv:"+name+"})")
+		return r.decide(Ask{From: from, Property: property, Text: "give the box your variable ${localEnv:" + name + "}", variable: name})
 	}).expand(written)
 }
 
 // forBuild expands a value that goes into an image, which boxes share.
 func (r *resolver) forBuild(property, written string) Text {
 	return r.scope(r.file.Project, "", func(name string) bool {
-		return r.ask(r.file.Name, property, "use your variable "+name+" (${localEnv:"+name+"}) for the image, where it can be read later")
+		return r.decide(Ask{From: r.file.Name, Property: property, Text: "use your variable ${localEnv:" + name + "} for the image, where it can be read later", variable: name})
 	}).expand(written)
 }
 

@@ -20,10 +20,12 @@ import (
 //go:embed lifecycle.sh
 var lifecycleScript []byte
 
-// In the outbox, a step leaves its key after these once it has succeeded, or has been found to run on.
+// Marks in the outbox: a step has succeeded, a step has been found to run on, and the user's shell
+// sets no variable in a new container. The last two outlast the container.
 const (
 	donePrefix    = "done."
 	lingersPrefix = "lingers."
+	plainPrefix   = "plain."
 )
 
 // script is shell text that holds no secret. It refers to them by variables.
@@ -119,6 +121,9 @@ func (p *planner) planScript(lateEnv []devcontainer.Variable) {
 		s.line("\t\"$1\" %s-%d %s %s%s || return", id, seen[id], when, ui.Quote(onOff(step.Awaited), ui.EscapeLine(name)), commands)
 	}
 	s.line("}")
+	if !p.plan.Keep && len(p.hostMounts())+len(d.Mounts)+len(d.Lifecycle)+len(d.Entrypoints) == 0 { // else the shell's files can change
+		s.line("agentbox_plain=%s", boxOutbox+"/"+plainPrefix+disk.HashName(append([]string{p.image.Tag, p.image.Facts.SourceID, s.text.String()}, p.plan.Spec.Env...)...))
+	}
 	p.plan.devScript, p.plan.devSecrets = s.text.String(), s.secrets
 }
 

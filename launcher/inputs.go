@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"agentbox/devcontainer"
@@ -84,7 +85,12 @@ func (in *inputs) note(format string, args ...any) {
 
 // readInputs does all but resolveWorkspace, which needs the box's lock.
 func (l *Launcher) readInputs(ctx context.Context, request Request) (in *inputs, err error) {
-	in = &inputs{Request: request, host: config.ReadHost(l.Dirs.Home)}
+	in = &inputs{Request: request}
+	// While git answers.
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	host := &in.host
+	reading.Go(func() { *host = config.ReadHost(l.Dirs.Home) })
 	if in.agent, err = agent.Lookup(cmp.Or(request.Agent, agent.Names()[0])); err != nil {
 		return nil, err
 	}

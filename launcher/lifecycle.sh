@@ -3,6 +3,7 @@
 #   agentbox_rooted       set if the remote user is root
 #   agentbox_starter_*    the container's user, who runs the entry points
 #   agentbox_writable     the host folders in which root's files must become the caller's
+#   agentbox_plain        a file to make if the user's shell sets nothing, which spares the next launch the probe
 #   agentbox_steps F      calls F KEY create|start|attach AWAITED NAME [TITLE COUNT WORD...]... for each step
 agentbox_become=/opt/agentbox/become agentbox_log=/tmp/devcontainer.log agentbox_vault=/home/agentbox/.devcontainer-values
 
@@ -76,7 +77,8 @@ agentbox_enter() {
 
 # Takes over the variables that the user's shell sets. That shell must not get at the terminal.
 agentbox_probe() {
-	local file=$agentbox_memory.probe.$BASHPID apart=() item
+	local file=$agentbox_memory.probe.$BASHPID apart=() item name plain=1
+	[[ ! -e $agentbox_plain ]] || return 0
 	[[ ! -t 0 ]] || ! type -P setsid >/dev/null || apart=(setsid)
 	umask 077
 	: >"$file"
@@ -91,8 +93,12 @@ agentbox_probe() {
 	mapfile -d '' agentbox_list <"$file"
 	: >"$file"
 	for item in "${agentbox_list[@]}"; do
-		case ${item%%=*} in PWD | OLDPWD | SHLVL | _ | agentbox_*) ;; *) agentbox_export "$item" ;; esac
+		name=${item%%=*}
+		[[ $name == [A-Za-z_]* && $name != *[!A-Za-z0-9_]* && " PWD OLDPWD SHLVL _ " != *" $name "* && $name != agentbox_* ]] || continue
+		[[ ${!name+=${!name}} == "${item#"$name"}" ]] || plain=
+		agentbox_export "$item"
 	done
+	[[ -z $plain || -z $agentbox_plain || ${#agentbox_list[@]} == 0 ]] || : >"$agentbox_plain"
 }
 
 agentbox_dev_environment() {

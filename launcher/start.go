@@ -121,7 +121,8 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	newTree := s.in.worktree != nil && !s.in.worktree.Exists
 	if !reusing || newTree {
 		err := s.clearOutbox(func(name string) bool {
-			return !reusing && !strings.HasPrefix(name, lingersPrefix) || strings.HasPrefix(name, donePrefix)
+			lasts := strings.HasPrefix(name, lingersPrefix) || strings.HasPrefix(name, plainPrefix)
+			return !reusing && (!lasts || s.in.Rebuild) || strings.HasPrefix(name, donePrefix)
 		})
 		if err != nil {
 			return err
