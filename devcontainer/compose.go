@@ -66,7 +66,7 @@ func (r *resolver) resolveCompose() error {
 	wanted := slices.Concat([]string{r.file.service}, r.file.runServices)
 	for _, name := range wanted {
 		if services.get(name) == nil && (r.in.Composed != "" || document.get("include") == nil) {
-			return ui.Fail("%s: the compose file has no service %s", r.file.Path, name).Hint("it has %s", strings.Join(services.names(), ", "))
+			return ui.Fail("%s: the compose file has no service %s", r.file.Path, name).Hint("it has %s", cmp.Or(strings.Join(services.names(), ", "), "none"))
 		}
 	}
 	for name, service := range services.all {

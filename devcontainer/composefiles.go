@@ -64,11 +64,11 @@ func (r *resolver) readComposeFiles() (*tree, error) {
 
 // mayRead asks about a path that leads out of the project, or of which that cannot be told.
 func (c *composeReader) mayRead(from, path string) bool {
-	real, ours := c.file.holds(path)
+	actual, ours := c.file.holds(path)
 	if ours && filepath.IsAbs(path) {
 		return true
 	}
-	return c.askForContainer(from, "files", "have compose read "+real+", which may lie outside the project")
+	return c.askForContainer(from, "files", "have compose read "+actual+", which may lie outside the project")
 }
 
 // mustRead is mayRead for a file that cannot be taken out, so that a no leaves out all of compose.

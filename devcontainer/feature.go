@@ -170,8 +170,8 @@ func (f *File) openFeature(use featureUse, pins map[string]string, fetch Fetch) 
 	feature = Feature{ID: id, featureUse: use, aliases: []string{f.plainName(id)}, entry: readEntry("feature "+id, nil)}
 	switch registry, _, _ := strings.Cut(address(id), "/"); {
 	case isLocalFeature(id):
-		if real, ours := f.holds(f.near(id)); !ours {
-			feature.unusable = real + " lies outside the project"
+		if actual, ours := f.holds(f.near(id)); !ours {
+			feature.unusable = actual + " lies outside the project"
 			return feature, nil
 		}
 		feature.Dir = f.stored(f.near(id))

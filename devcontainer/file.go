@@ -137,14 +137,14 @@ func (f *File) near(path string) string { return resolve(filepath.Dir(f.Path), p
 
 // holds reports whether a path is the project's to use without asking, and where it really leads.
 // A file outside the project is the user's own choice, and so is what it names.
-func (f *File) holds(path string) (real string, ours bool) {
+func (f *File) holds(path string) (actual string, ours bool) {
 	_, fileInProject := disk.Within(f.Project, f.Path)
 	if stored := f.stored(path); stored != path && disk.Real(stored) == stored {
 		return path, true
 	}
-	real = disk.Real(path)
-	_, inside := disk.Within(f.Project, real)
-	return real, inside || !fileInProject
+	actual = disk.Real(path)
+	_, inside := disk.Within(f.Project, actual)
+	return actual, inside || !fileInProject
 }
 
 func resolve(dir, path string) string {

@@ -161,8 +161,8 @@ func (r *resolver) resolveMount(from, property string, spec mountSpec) *Mount {
 
 // resolveBind needs no consent for what the box has anyway. Shown stands for source, if that may be secret.
 func (r *resolver) resolveBind(from, property string, mount *Mount, source, shown string) *Mount {
-	real := disk.Real(source)
-	if relative, inside := disk.Within(r.file.Project, real); inside && shown == "" {
+	actual := disk.Real(source)
+	if relative, inside := disk.Within(r.file.Project, actual); inside && shown == "" {
 		mount.Kind, mount.Source = MountProject, relative
 		return mount
 	}
@@ -170,11 +170,11 @@ func (r *resolver) resolveBind(from, property string, mount *Mount, source, show
 	if mount.ReadOnly {
 		verb = "read "
 	}
-	text := verb + cmp.Or(shown, real) + " of your machine, mounted at " + mount.Target
-	if strings.HasSuffix(real, ".sock") {
-		text = "control whatever listens on " + cmp.Or(shown, real) + " of your machine, mounted at " + mount.Target
+	text := verb + cmp.Or(shown, actual) + " of your machine, mounted at " + mount.Target
+	if strings.HasSuffix(actual, ".sock") {
+		text = "control whatever listens on " + cmp.Or(shown, actual) + " of your machine, mounted at " + mount.Target
 	}
-	if mount.Source = real; !r.decide(Ask{From: from, Property: property, Text: text, Lasting: true, detail: real}) {
+	if mount.Source = actual; !r.decide(Ask{From: from, Property: property, Text: text, Lasting: true, detail: actual}) {
 		return nil
 	}
 	return mount

@@ -122,8 +122,8 @@ func (r *resolver) forward(name string) {
 
 // readEnvFile reads it as the engine would, which would then show the values in `inspect`.
 func (r *resolver) readEnvFile(path string) {
-	real, ours := r.file.holds(path)
-	if !ours && !r.ask(r.file.Name, "runArgs", "give the box the variables in "+real) {
+	actual, ours := r.file.holds(path)
+	if !ours && !r.ask(r.file.Name, "runArgs", "give the box the variables in "+actual) {
 		return
 	}
 	text, err := textfile.Read(path)

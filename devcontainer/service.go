@@ -155,7 +155,7 @@ func (c composer) takeEnvironment(s *Service, from string) {
 	var settings []setting
 	for _, item := range s.definition.take("env_file").list() {
 		if file := c.fromComposeDir(item.field("path")); c.in.Composed != "" {
-			if real, ours := c.file.holds(file); ours || c.askForContainer(from, "env_file", "read the variables in "+real) {
+			if actual, ours := c.file.holds(file); ours || c.askForContainer(from, "env_file", "read the variables in "+actual) {
 				lines, _ := textfile.Lines(file)
 				for _, line := range lines {
 					settings = append(settings, word(line.Text).settings()...)

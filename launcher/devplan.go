@@ -172,7 +172,7 @@ func (p *planner) mountProjectParts() {
 	var views []runtime.Mount
 	for _, mount := range p.dev.Mounts {
 		mount.Target = p.inProject(mount.Target)
-		if relative, inside := disk.Within(p.plan.Workdir, mount.Target); mount.Kind == devcontainer.MountProject && !(inside && hasLink(p.tree, relative)) {
+		if relative, inside := disk.Within(p.plan.Workdir, mount.Target); mount.Kind == devcontainer.MountProject && (!inside || !hasLink(p.tree, relative)) {
 			views = append(views, p.viewOfProject(mount, true)...)
 		}
 	}

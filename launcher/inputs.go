@@ -269,7 +269,7 @@ func (l *Launcher) chooseSource(ctx context.Context, in *inputs) (source image.S
 	}
 	// With consent, initializeCommand may yet make a missing file, and a variable complete a name.
 	if err = cmp.Or(err, in.dev.check()); len(in.dev.Asks) > 0 && err != nil {
-		return in.builtIn, nil
+		return in.builtIn, nil //nolint:nilerr // setUpDevcontainer meets it again
 	}
 	return source, err
 }
