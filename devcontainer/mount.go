@@ -229,6 +229,7 @@ func (r *resolver) resolveFolder() {
 	source := disk.Real(resolve(r.file.Project, r.onHost(spec.source).Reveal()))
 	if relative, inside := disk.Within(r.file.Project, source); inside && relative != "." && spec.kind == MountHost && usableTarget(target) {
 		r.ProjectPath = config.BoxWorkdir
+		r.skip("workspaceMount of %s alone: git works at %s, which has the whole project", relative, config.BoxWorkdir)
 		r.addMount(&Mount{Kind: MountProject, Source: relative, Target: target})
 	} else if spec.kind != MountHost || !r.takeAsProject(source, target) {
 		r.ProjectPath = target
@@ -257,7 +258,7 @@ func (r *resolver) takeAsProject(source, target string) bool {
 
 // placeProject settles what workspaceMount and the compose file have left open.
 func (r *resolver) placeProject() {
-	if _, inside := disk.Within(r.defaultProjectPath(), r.WorkspaceFolder); inside {
+	if _, inside := disk.Within(r.defaultProjectPath(), r.WorkspaceFolder); inside || r.WorkspaceFolder == "/workspaces" {
 		r.ProjectPath = cmp.Or(r.ProjectPath, r.defaultProjectPath())
 	}
 	r.ProjectPath = cmp.Or(r.ProjectPath, r.WorkspaceFolder)
@@ -267,7 +268,7 @@ func (r *resolver) placeProject() {
 		r.skip("workspaceFolder: the project cannot be mounted at %s", r.ProjectPath)
 		r.ProjectPath, r.WorkspaceFolder = r.defaultProjectPath(), r.defaultProjectPath()
 	}
-	if _, above := disk.Within(r.WorkspaceFolder, r.ProjectPath); above || r.file.workspaceFolder == "" && r.Compose != nil {
+	if r.WorkspaceFolder == "/" || r.file.workspaceFolder == "" && r.Compose != nil {
 		r.WorkspaceFolder = r.ProjectPath
 	}
 }

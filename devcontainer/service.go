@@ -193,6 +193,13 @@ func (c composer) takeMounts(s *Service, from string) {
 		}
 	}
 	slices.SortStableFunc(specs, func(a, b mountSpec) int { return strings.Compare(a.target, b.target) })
+	// The mount that leads to workspaceFolder has the first claim to be the project.
+	if at := slices.IndexFunc(specs, func(spec mountSpec) bool {
+		_, leads := disk.Within(spec.target, c.WorkspaceFolder)
+		return leads && spec.kind == MountHost
+	}); at > 0 {
+		specs[0], specs[at] = specs[at], specs[0]
+	}
 	for _, spec := range specs {
 		c.takeMount(s, from, spec)
 	}
@@ -209,6 +216,9 @@ func (c composer) takeMount(s *Service, from string, spec mountSpec) {
 		source := c.fromComposeDir(spec.source)
 		if isBox && c.takeAsProject(disk.Real(source), mount.Target) {
 			return
+		}
+		if disk.Real(source) == filepath.Dir(c.file.Project) { // through it the box would write to the user's checkout
+			source, mount.Target = c.file.Project, path.Join(mount.Target, filepath.Base(c.file.Project))
 		}
 		if mount = c.resolveBind(from, "volumes", mount, source, ""); mount == nil {
 			return

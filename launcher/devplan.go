@@ -56,7 +56,7 @@ func (p *planner) planDevcontainer() (late []devcontainer.Variable) {
 	for _, arg := range d.RunArgs {
 		flag, value, _ := strings.Cut(strings.ToUpper(arg), "=")
 		needed := func(name string) bool { return strings.Contains(value, name) }
-		if flag == "--CAP-DROP" && spec.AsRoot && slices.ContainsFunc(strings.Fields("ALL CHOWN DAC_OVERRIDE FOWNER SETUID SETGID KILL"), needed) {
+		if flag == "--CAP-DROP" && spec.AsRoot && slices.ContainsFunc(strings.Fields("ALL CHOWN DAC_OVERRIDE FOWNER SETUID SETGID SETPCAP KILL"), needed) {
 			spec.AsRoot = false
 			p.note("with %s, nothing in the box runs as root", arg)
 		}
@@ -78,8 +78,11 @@ func (p *planner) planDevcontainer() (late []devcontainer.Variable) {
 	for _, variable := range slices.Concat(late, d.RemoteEnv) {
 		if !config.IsVariableName(variable.Name) {
 			p.note("%s: the variable %s is not set, as a shell cannot have one of that name", d.file.Name, variable.Name)
+		} else if text := variable.Value.String(); variable.Name == "PATH" && (strings.Contains(text, "${PATH}") || strings.Contains(text, "$PATH")) {
+			p.warn("%s: no shell reads the value of PATH; write ${containerEnv:PATH} for the old one", d.file.Name)
 		}
 	}
+	p.noteUncommitted()
 	spec.Env = slices.DeleteFunc(spec.Env, func(own string) bool {
 		return strings.HasPrefix(own, "TZ=") && slices.ContainsFunc(early, func(other string) bool { return strings.HasPrefix(other, "TZ=") })
 	})
@@ -88,6 +91,26 @@ func (p *planner) planDevcontainer() (late []devcontainer.Variable) {
 		p.note("%s: ignored: %s", d.file.Name, skipped)
 	}
 	return late
+}
+
+// noteUncommitted names the files that a lifecycle command seems to need, and only the user's checkout has.
+func (p *planner) noteUncommitted() {
+	var names []string
+	for _, step := range p.dev.Lifecycle {
+		for _, command := range step.Commands {
+			for word := range strings.FieldsSeq(command.Title) {
+				name := filepath.Clean(strings.Trim(word, `"';&|()`))
+				inCheckout := filepath.Join(p.dev.file.Project, name)
+				if filepath.IsLocal(name) && !p.InPlace && disk.Exists(inCheckout) && !disk.IsDir(inCheckout) && !disk.Exists(filepath.Join(p.tree, name)) {
+					names = union(names, name)
+				}
+			}
+		}
+	}
+	if len(names) > 0 {
+		p.warn("a lifecycle command names %s, which your checkout has and the box does not: copy it to %s; new boxes get what is committed or in .worktreeinclude",
+			strings.Join(names, ", "), p.identity.Workspace)
+	}
 }
 
 // hostMounts are the user's, and those of the devcontainer that have consent.

@@ -86,7 +86,7 @@ func (p *planner) planScript(lateEnv []devcontainer.Variable) {
 	var writable []string
 	for _, mount := range p.plan.Mounts {
 		usersOwn := slices.ContainsFunc(p.hostMounts(), func(m config.Mount) bool { return m.Source == mount.Source })
-		if mount.Type == "" && !mount.ReadOnly && !usersOwn && disk.IsDir(mount.Source) || mount.Source == p.identity.Workspace {
+		if mount.Type == "" && !mount.ReadOnly && !usersOwn && mount.Target != boxOutbox && mount.Target != boxSocket {
 			writable = append(writable, mount.Target)
 		}
 	}
@@ -94,7 +94,7 @@ func (p *planner) planScript(lateEnv []devcontainer.Variable) {
 		p.user.UID, p.user.GID, onOff(facts.Root), onOff(p.plan.Keep), onOff(p.OCIRuntime != ""), onOff(d.Init))
 	s.line("agentbox_starter_uid=%d agentbox_starter_gid=%d agentbox_starter_home=%s", facts.Starter.UID, facts.Starter.GID, ui.Quote(facts.StarterHome))
 	s.line("agentbox_folder=%s agentbox_shell=%s agentbox_probe=%s", ui.Quote(d.WorkspaceFolder), ui.Quote(facts.Shell), d.ProbeFlags)
-	s.line("agentbox_writable=(%s)", ui.Quote(writable...))
+	s.line("agentbox_writable=(%s) agentbox_in_group_0=%s", ui.Quote(append(writable, facts.Home)...), onOff(slices.Contains(p.plan.Groups, 0)))
 	s.line("agentbox_container_env() { agentbox_list=(%s); }", s.assignments(lateEnv))
 	s.line("agentbox_remote_env() { agentbox_list=(%s); }", s.assignments(d.RemoteEnv))
 	s.line("agentbox_entrypoints() { agentbox_list=(%s); }", s.words(d.Entrypoints))

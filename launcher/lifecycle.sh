@@ -65,8 +65,11 @@ agentbox_enter() {
 	[[ $EUID == 0 && $agentbox_uid != 0 ]] || return 0
 
 	# Root becomes the caller with root's rights over the container's files, so that what it makes is the caller's.
-	local caps=+chown,+dac_override,+fowner,+setuid,+setgid,+kill fd streams=()
-	local as=("$agentbox_become" --reuid="$agentbox_uid" --regid="$agentbox_gid" --keep-groups) rights=(--inh-caps="$caps" --ambient-caps="$caps")
+	# Without the secure bit, access(2) would not count those rights.
+	local caps=+chown,+dac_override,+fowner,+setuid,+setgid,+setpcap,+kill fd streams=() groups=$agentbox_gid
+	for fd in "${GROUPS[@]}"; do [[ $fd == 0 && -z $agentbox_in_group_0 ]] || groups+=,$fd; done
+	local as=("$agentbox_become" --reuid="$agentbox_uid" --regid="$agentbox_gid" --groups="$groups")
+	local rights=(--inh-caps="$caps" --ambient-caps="$caps" --securebits=+no_setuid_fixup)
 	if [[ -z $agentbox_rooted ]] || { [[ -n $agentbox_odd_runtime ]] && ! "${as[@]}" "${rights[@]}" "$BASH" -c : 2>/dev/null; }; then
 		rights=(--inh-caps=-all)
 		for fd in 0 1 2; do [[ ! -t $fd && ! -p /proc/$$/fd/$fd ]] || streams+=("/proc/$$/fd/$fd"); done
@@ -126,6 +129,7 @@ agentbox_give_back() {
 agentbox_spawn() {
 	local pids=() titles=() i report=$'\n'
 	while (($#)); do
+		[[ -e $3 ]] || type -P -- "$3" >/dev/null || { report+="127: $1"$'\n' && echo "$3: no such command" && shift $(($2 + 2)) && continue; }
 		(trap - INT QUIT && exec "${as[@]}" "${@:3:$2}") &
 		pids+=($!) titles+=("$1")
 		shift $(($2 + 2))
@@ -159,7 +163,7 @@ agentbox_step() {
 	[[ $when != create ]] || mark=$agentbox_out/done.$key
 	[[ ! -e $mark || $when == attach || ($when == start && -n $agentbox_first) ]] || return 0
 	[[ -n $awaited ]] || if [[ -e $agentbox_out/lingers.$key ]]; then patience=2; else patience=30; fi
-	[[ -z $agentbox_as_root ]] || as=("$agentbox_become" --reuid=0 --regid=0 --keep-groups)
+	[[ -z $agentbox_as_root ]] || as=("$agentbox_become" --reuid=0 --regid=0 --keep-groups --inh-caps=-all --securebits=-no_setuid_fixup)
 
 	agentbox_stage lifecycle
 	for ((line = 1; line <= $#; line += ${*:line+1:1} + 2)); do agentbox_say "$name: ${!line}"; done
@@ -179,6 +183,10 @@ agentbox_step() {
 		rm -f "$agentbox_out/lingers.$key"
 	fi
 	while IFS= read -r line; do
+		if [[ $when == attach && $line == 127:* ]]; then # as with `code README.md`, which needs an editor
+			printf 'warning: %s failed with status %s\n' "$name" "$line" >&2
+			continue
+		fi
 		[[ -z $line ]] || { printf 'error: %s failed with status %s\n' "$name" "$line" >&2 && failed=1; }
 	done <"$result"
 	[[ -z $failed ]] && : >"$mark"

@@ -188,8 +188,10 @@ func (p *planner) planLimits() {
 	}
 }
 
+const boxSocket = "/var/run/docker.sock"
+
 func (p *planner) planSocket() error {
-	const target = "/var/run/docker.sock"
+	const target = boxSocket
 	if !p.DockerSocket {
 		return nil
 	}

@@ -156,12 +156,23 @@ func (s *launch) startServices(ctx context.Context, plan Plan) error {
 		return s.engine.ComposeUp(ctx, runtime.Compose{Project: project.Name, Dir: filepath.Dir(files[0]), Files: files}, s.reusing(), step)
 	})
 	step.Done()
+	s.sayFailed(ctx, plan)
 	if _, failed := errors.AsType[*proc.ExitError](err); failed {
-		return ui.Fail("compose cannot start the services:\n%s", step.Tail(12)).Hint("-v shows all that it said")
+		return ui.Fail("compose cannot start the services:\n%s", step.Tail(4)).Hint("-v shows all that it said")
 	} else if err == nil {
 		s.sayPorts(ctx, plan)
 	}
 	return err
+}
+
+func (s *launch) sayFailed(ctx context.Context, plan Plan) {
+	containers, _ := s.engine.Containers(ctx, runtime.LabelServes+"="+s.folder.ID)
+	for _, service := range plan.Services {
+		if slices.ContainsFunc(containers, func(c runtime.Container) bool { return c.Name == service.Container && c.Failed }) {
+			s.Streams.Warn("service %s has failed:", service.Name)
+			s.Streams.List(strings.Split(s.engine.LastWords(ctx, service.Container), "\n"), 8)
+		}
+	}
 }
 
 func (s *launch) sayPorts(ctx context.Context, plan Plan) {

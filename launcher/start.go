@@ -218,7 +218,10 @@ func (l *Launcher) order(o order) order {
 func (s *launch) enterKept(ctx context.Context, c *client) error {
 	c.container = s.container.Name
 	sameKind := c.terminal == s.record.Container.Terminal
-	if s.in.Detach && !sameKind {
+	if s.in.Detach && !sameKind && s.rests() {
+		s.Streams.Warn("the kept container was made without a terminal, so this session cannot be joined")
+		c.terminal, sameKind = false, true
+	} else if s.in.Detach && !sameKind {
 		return refusal{ui.Fail("the kept container was made without a terminal, so a session in it cannot be detached").
 			Hint("leave out --detach, or add --rebuild to replace the container")}
 	}

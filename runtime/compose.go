@@ -144,3 +144,12 @@ func (e *Engine) Ports(ctx context.Context, name string) []string {
 	out, _ := e.output(ctx, "port", name)
 	return strings.FieldsFunc(out, func(r rune) bool { return r == '\n' })
 }
+
+// LastWords returns the end of a container's log.
+func (e *Engine) LastWords(ctx context.Context, name string) string {
+	var log strings.Builder
+	command := e.command("logs", "--tail=8", name)
+	command.Stdout, command.Stderr = &log, &log
+	_ = e.runner.Run(ctx, command)
+	return strings.TrimSpace(log.String())
+}

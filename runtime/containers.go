@@ -31,6 +31,8 @@ type Container struct {
 	Name, Box, State string
 	// Running is also true while it is paused.
 	Running bool
+	// Failed is true if it has ended with a status other than 0.
+	Failed bool
 }
 
 // Containers lists all containers that carry a label, given as NAME=VALUE.
@@ -61,7 +63,8 @@ func (e *Engine) list(ctx context.Context, filter string) ([]Container, error) {
 	for line := range strings.Lines(out) {
 		if fields := strings.Split(line, "|"); len(fields) == 4 {
 			running := strings.HasPrefix(fields[3], "Up") || strings.HasPrefix(strings.ToLower(fields[3]), "paused")
-			containers = append(containers, Container{Name: fields[0], Box: fields[1], State: fields[2], Running: running})
+			failed := strings.HasPrefix(fields[3], "Restarting") || strings.HasPrefix(fields[3], "Exited") && !strings.HasPrefix(fields[3], "Exited (0)")
+			containers = append(containers, Container{Name: fields[0], Box: fields[1], State: fields[2], Running: running, Failed: failed})
 		}
 	}
 	return containers, nil

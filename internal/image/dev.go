@@ -22,6 +22,8 @@ var (
 	featureScript string
 	//go:embed devuser.sh
 	devUserScript string
+	//go:embed sudo.sh
+	sudoScript string
 )
 
 // Dev is what a devcontainer adds to its source image.
@@ -82,7 +84,7 @@ func (d *Dev) key() (string, error) {
 	}
 	container, remote, err := d.Users("")
 	features, featuresErr := d.featuresKey()
-	return disk.HashName(append([]string{devUserScript, container, remote, features, d.ProjectPath}, d.Folders...)...), cmp.Or(err, featuresErr)
+	return disk.HashName(append([]string{devUserScript, sudoScript, container, remote, features, d.ProjectPath}, d.Folders...)...), cmp.Or(err, featuresErr)
 }
 
 func (d *Dev) featuresKey() (string, error) {

@@ -48,15 +48,8 @@ fi
 
 # Where the user is root, the session is the caller with some of root's rights. The rest is a sudo away.
 if [ "$old_uid" = 0 ] && [ "$uid" != 0 ]; then
-	if command -v sudo >/dev/null; then
-		printf '\n#%s ALL=(ALL) NOPASSWD: ALL\n' "$uid" >>/etc/sudoers
-	else
-		mkdir -p /usr/local/bin
-		# shellcheck disable=SC2016
-		printf '#!/bin/sh\n%s\n%s\n' \
-			'while :; do case $1 in -[EHnS] | --) shift ;; -*) echo "sudo: the stand-in of this box has no option $1" >&2; exit 1 ;; *) break ;; esac; done' \
-			'exec '$layer'/become --reuid=0 --regid=0 --keep-groups env "$@"' >/usr/local/bin/sudo
-		chmod 755 /usr/local/bin/sudo
-	fi
+	mkdir -p /usr/local/bin
+	cat $layer/sudo.sh >/usr/local/bin/sudo
+	chmod 755 /usr/local/bin/sudo
 fi
-rm $layer/devuser $layer/devuser.sh
+rm $layer/devuser $layer/devuser.sh $layer/sudo.sh

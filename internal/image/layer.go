@@ -122,7 +122,7 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 		if facts.Dev, orders, err = b.devLayer(image.source, base, found); err != nil {
 			return Facts{}, err
 		}
-		files, home = append(files, orders, file{"setup/devuser.sh", devUserScript}), facts.Dev.Home
+		files, home = append(files, orders, file{"setup/devuser.sh", devUserScript}, file{"setup/sudo.sh", sudoScript}), facts.Dev.Home
 	}
 	var tools string
 	if len(found.lacks) > 0 {
