@@ -26,9 +26,9 @@ func (r *resolver) readComposeFiles() (*tree, error) {
 		path := r.file.near(r.forBuild("dockerComposeFile", written).Reveal())
 		if r.Compose.Dir == "" {
 			r.Compose.Dir = filepath.Dir(path)
-			c.mustRead(r.file.Name, c.dotEnv(r.Compose.Dir))
+			c.readDotEnv(r.file.Name, r.Compose.Dir)
 		}
-		if !c.mayRead(r.file.Name, path) {
+		if _, ours := r.file.holdsStored(path); !ours && !c.mayRead(r.file.Name, path) {
 			r.Withheld = path
 			continue
 		}
@@ -73,10 +73,10 @@ func (c *composeReader) mayRead(from, path string) bool {
 
 // mustRead is mayRead for a file that cannot be taken out, so that a no leaves out all of compose.
 func (c *composeReader) mustRead(from, path string) bool {
-	if path != "" && !c.mayRead(from, path) {
+	if !c.mayRead(from, path) {
 		c.Withheld = path
 	}
-	return path != "" && c.Withheld == ""
+	return c.Withheld == ""
 }
 
 // locate leaves as it is what only compose could resolve: a variable, a ~ or an address.
@@ -87,13 +87,10 @@ func locate(dir, written string) string {
 	return resolve(dir, written)
 }
 
-func (c *composeReader) dotEnv(dir string) string {
-	path := filepath.Join(dir, ".env")
-	if !disk.Exists(path) {
-		return ""
+func (c *composeReader) readDotEnv(from, dir string) {
+	if path := filepath.Join(dir, ".env"); disk.Exists(path) && c.mustRead(from, path) {
+		c.noteEnvFile(path)
 	}
-	c.noteEnvFile(path)
-	return path
 }
 
 func (c *composeReader) read(path, stored, dir string, editable bool) (*tree, error) {
@@ -155,7 +152,7 @@ func (c *composeReader) followIncludes(from, dir string, document *tree) error {
 				base = locate(dir, written)
 				c.mustRead(from, base)
 			}
-			c.mustRead(from, c.dotEnv(base))
+			c.readDotEnv(from, base)
 			if err := c.follow(from, locate(dir, file), base); err != nil {
 				return err
 			}
@@ -178,6 +175,9 @@ func (c *composeReader) follow(from, path, dir string) error {
 
 // noteEnvFile may miss a name without harm: compose gets no variable that was not granted.
 func (c *composeReader) noteEnvFile(path string) {
+	if !isFile(path) {
+		return
+	}
 	text, _ := textfile.Read(path)
 	for line := range strings.SplitSeq(text, "\n") {
 		if line = strings.TrimSpace(line); !strings.HasPrefix(line, "#") {

@@ -100,10 +100,10 @@ func (c *Config) addArg(name string, value Text) {
 }
 
 func (r *resolver) askForBuildPaths(c *Config, from string) {
-	if actual, ours := r.file.holds(c.Context); !ours && !r.ask(from, "build.context", "build the image from the files in "+actual+", which lies outside the project") {
+	if actual, ours := r.file.holds(c.Context); !ours && !r.ask(from, "build.context", "build the image from the files in "+actual+", which is not among the project's files") {
 		c.Withheld = c.Context
 	}
-	if actual, ours := r.file.holds(c.Dockerfile); !ours && !r.ask(from, "build.dockerfile", "build the image from "+actual+", which lies outside the project") {
+	if actual, ours := r.file.holdsStored(c.Dockerfile); !ours && !r.ask(from, "build.dockerfile", "build the image from "+actual+", which is not among the project's files") {
 		c.Withheld = c.Dockerfile
 	}
 }

@@ -170,7 +170,7 @@ func (f *File) openFeature(use featureUse, pins map[string]string, fetch Fetch) 
 	feature = Feature{ID: id, featureUse: use, aliases: []string{f.plainName(id)}, entry: readEntry("feature "+id, nil)}
 	switch registry, _, _ := strings.Cut(address(id), "/"); {
 	case isLocalFeature(id):
-		if actual, ours := f.holds(f.near(id)); !ours {
+		if actual, ours := f.holdsStored(f.near(id)); !ours {
 			feature.unusable = actual + " lies outside the project"
 			return feature, nil
 		}

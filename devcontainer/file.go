@@ -8,6 +8,7 @@ import (
 
 	"agentbox/internal/disk"
 	"agentbox/internal/textfile"
+	"agentbox/internal/worktree"
 )
 
 // Label is the name of the image label that holds settings.
@@ -139,12 +140,18 @@ func (f *File) near(path string) string { return resolve(filepath.Dir(f.Path), p
 // A file outside the project is the user's own choice, and so is what it names.
 func (f *File) holds(path string) (actual string, ours bool) {
 	_, fileInProject := disk.Within(f.Project, f.Path)
-	if stored := f.stored(path); stored != path && disk.Real(stored) == stored {
+	actual = disk.Real(path)
+	name, inside := disk.Within(f.Project, actual)
+	hidden := slices.ContainsFunc(strings.Split(strings.ToLower(name), "/"), func(part string) bool { return part == ".git" || part == worktree.Folder })
+	return actual, inside && !hidden || !fileInProject
+}
+
+// holdsStored is holds for a path that is read through stored.
+func (f *File) holdsStored(path string) (actual string, ours bool) {
+	if f.stored(path) != path {
 		return path, true
 	}
-	actual = disk.Real(path)
-	_, inside := disk.Within(f.Project, actual)
-	return actual, inside || !fileInProject
+	return f.holds(path)
 }
 
 func resolve(dir, path string) string {

@@ -1,6 +1,8 @@
 package devcontainer
 
 import (
+	"cmp"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -84,21 +86,32 @@ func (r *resolver) resolveInitialize() {
 
 // scriptsOf stands for the scripts that a host command names, so that consent ends when one changes.
 func (r *resolver) scriptsOf(c command) string {
-	const maxScript = 1 << 20
-	var scripts []string
+	const maxScript, maxNames = 8 << 20, 200
+	var names, scripts []string
 	for _, word := range c.words {
 		line := r.scope(r.file.Project, "", func(string) bool { return false }).expand(word).Reveal()
-		for _, name := range append(strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()\"'`", r) }), line) {
-			for _, dir := range []string{r.file.Project, filepath.Dir(r.file.Path)} {
-				relative, _ := disk.Within(r.file.Project, resolve(dir, name))
-				content, err := disk.ReadUntrusted(r.file.Project, relative, maxScript)
-				// Not the data that such a command often makes, such as .env.
-				isScript := strings.HasPrefix(string(content), "#!") || slices.Contains(strings.Fields(".sh .bash .py .js .mjs .cjs .ts .rb .pl .ps1"), filepath.Ext(name))
-				if err == nil && isScript {
-					scripts = append(scripts, relative, string(content))
-				}
+		names = append(append(names, line), strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()\"'`", r) })...)
+	}
+	names = names[:min(len(names), maxNames)]
+	dirs := []string{r.file.Project, filepath.Dir(r.file.Path)}
+	for i, name := range names {
+		previous := filepath.Base(names[max(i-1, 0)])
+		if previous == "cd" && len(dirs) < 10 {
+			dirs = append(dirs, resolve(r.file.Project, name), resolve(dirs[len(dirs)-1], name))
+		}
+		listing, listed := map[string]string{"make": "Makefile", "npm": "package.json", "yarn": "package.json", "pnpm": "package.json", "just": "justfile"}[name]
+		interpreted := slices.Contains(strings.Fields(". source sh bash zsh dash python python3 node ruby perl pwsh"), previous)
+		for _, dir := range dirs {
+			relative, _ := disk.Within(r.file.Project, resolve(dir, cmp.Or(listing, name)))
+			content, err := disk.ReadUntrusted(r.file.Project, relative, maxScript)
+			info, _ := os.Stat(filepath.Join(r.file.Project, relative))
+			// Not the data that such a command often makes, such as .env.
+			if err == nil && (listed || interpreted || info != nil && info.Mode()&0o100 != 0 || slices.Contains(scriptEndings, filepath.Ext(name))) {
+				scripts = append(scripts, relative, disk.Digest(string(content)))
 			}
 		}
 	}
 	return disk.Digest(scripts...)
 }
+
+var scriptEndings = strings.Fields(".sh .bash .py .js .mjs .cjs .ts .rb .pl .ps1")

@@ -128,7 +128,8 @@ func (r *resolver) resolveMount(from, property string, spec mountSpec) *Mount {
 		return nil
 	}
 	harmless := func(option string) bool {
-		return strings.HasPrefix(option, "tmpfs-") || strings.HasPrefix(option, "volume-nocopy")
+		key, value, _ := strings.Cut(option, "=")
+		return slices.Contains([]string{"tmpfs-size", "tmpfs-mode", "volume-nocopy"}, key) && !strings.ContainsAny(value, "$,")
 	}
 	for _, option := range spec.options {
 		if harmless(option) || r.askForContainer(from, property, "mount "+spec.target+" with the option "+option) {
@@ -165,6 +166,9 @@ func (r *resolver) resolveBind(from, property string, mount *Mount, source, show
 	if relative, inside := disk.Within(r.file.Project, actual); inside && shown == "" {
 		mount.Kind, mount.Source = MountProject, relative
 		return mount
+	}
+	if shown != "" && actual != source {
+		shown += ", a link to " + actual + ","
 	}
 	verb := "read and write "
 	if mount.ReadOnly {

@@ -14,6 +14,8 @@ import (
 
 const (
 	maxDepth = 100
+	// maxItems bounds the lists and objects that are used.
+	maxItems = 1000
 	skipHint = "fix the file, or pass --no-devcontainer"
 )
 
@@ -162,6 +164,10 @@ func (n node) items() (items []node) {
 		return nil
 	}
 	elements := n.value.Value.(*hujson.Array).Elements
+	if len(elements) > maxItems {
+		n.fail("has more entries than the limit of %d", maxItems)
+		return nil
+	}
 	for i := range elements {
 		items = append(items, node{n.source, fmt.Sprintf("%s[%d]", n.path, i), &elements[i]})
 	}
@@ -192,6 +198,10 @@ func (n node) members() (members []member) {
 		return nil
 	}
 	written, places := n.value.Value.(*hujson.Object).Members, map[string]int{}
+	if len(written) > maxItems {
+		n.fail("has more entries than the limit of %d", maxItems)
+		return nil
+	}
 	for i := range written {
 		key := node{n.source, "a key of " + n.path, &written[i].Name}.string()
 		found := member{key, node{n.source, strings.TrimPrefix(n.path+"."+key, "the file."), &written[i].Value}}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"agentbox/internal/textfile"
@@ -54,6 +55,11 @@ func (a runArg) String() string {
 	return a.flag + "=" + a.value
 }
 
+func (a runArg) isOn() bool {
+	on, _ := strconv.ParseBool(cmp.Or(a.value, "true"))
+	return on
+}
+
 func (r *resolver) resolveRunArgs() {
 	if r.Compose != nil && len(r.file.runArgs) > 0 {
 		r.skip("runArgs: with compose, the service says how it runs")
@@ -66,6 +72,8 @@ func (r *resolver) resolveRunArgs() {
 			r.skip("runArgs %s: agentbox sets that itself", arg)
 		case arg.flag == "--volume" || arg.flag == "--mount": // asked about as the mount that it is
 			r.applyRunArg(arg)
+		case arg.flag == "--privileged":
+			r.Privileged = arg.isOn() && r.askForContainer(r.file.Name, "runArgs", "run with --privileged, and so with all of this machine's devices") || r.Privileged
 		case !r.askForContainer(r.file.Name, "runArgs", "start the container with "+ui.Quote(arg.String())):
 		case arg.flag == "--publish" || arg.flag == "--publish-all":
 			published = append(published, runArg{arg.flag, r.onHost(arg.value).Reveal()}.String())
@@ -98,9 +106,7 @@ func (r *resolver) applyRunArg(arg runArg) {
 	case "--network":
 		r.Network = value
 	case "--init":
-		r.Init = value != "false"
-	case "--privileged":
-		r.Privileged = r.Privileged || value != "false"
+		r.Init = arg.isOn()
 	case "--volume":
 		r.addMount(r.resolveMount(r.file.Name, "runArgs", parseVolume(arg.value)))
 	case "--mount":

@@ -3,6 +3,7 @@ package devcontainer
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,10 +24,20 @@ type tree struct {
 
 const maxYAMLValues = 100_000
 
+var plainTags = strings.Fields("!!map !!seq !!str !!int !!float !!bool !!null !!timestamp !!merge !reset !override")
+
 func parseYAML(text string) (*tree, error) {
-	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+	var document, next yaml.Node
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	if err := decoder.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
+	}
+	for err := decoder.Decode(&next); !errors.Is(err, io.EOF); err = decoder.Decode(&next) {
+		if err != nil {
+			return nil, err
+		} else if len(next.Content) > 0 && next.Content[0].ShortTag() != "!!null" {
+			return nil, fmt.Errorf("line %d: a second document is not supported; make it a file of its own", next.Line)
+		}
 	}
 	if len(document.Content) == 0 {
 		return mapping(), nil
@@ -45,6 +56,13 @@ func flatten(n *yaml.Node, budget *int, depth int) (*tree, error) {
 	}
 	if n.Kind == yaml.AliasNode {
 		return flatten(n.Alias, budget, depth+1)
+	}
+	// With another tag, such as !!binary, compose would read something else than we do.
+	if !slices.Contains(plainTags, n.ShortTag()) {
+		return nil, fmt.Errorf("line %d: the tag %s is not supported", n.Line, n.ShortTag())
+	}
+	if len(n.Content) > 2*maxItems {
+		return nil, fmt.Errorf("line %d: more entries than the limit of %d", n.Line, maxItems)
 	}
 	t := &tree{kind: n.Kind, tag: n.ShortTag(), text: n.Value}
 	var inherited []*tree

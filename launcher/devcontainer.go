@@ -125,7 +125,7 @@ func (d *dev) checkCompose() error {
 // source returns the devcontainer's image. It is not usable if that needs something that has no consent.
 func (d *dev) source(builtIn image.Source) (source image.Source, usable bool, err error) {
 	switch {
-	case d.Withheld != "" && (d.Withheld != d.Context || d.Dockerfile == ""):
+	case d.Withheld != "" && (d.Withheld != d.Context || d.Withheld == d.Dockerfile):
 		return builtIn, false, nil
 	case d.Dockerfile == "" && d.Image == "":
 		source = builtIn

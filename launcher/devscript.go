@@ -97,8 +97,15 @@ func (p *planner) planScript(lateEnv []devcontainer.Variable) {
 	s.line("agentbox_writable=(%s) agentbox_in_group_0=%s", ui.Quote(append(writable, facts.Home)...), onOff(slices.Contains(p.plan.Groups, 0)))
 	s.line("agentbox_container_env() { agentbox_list=(%s); }", s.assignments(lateEnv))
 	s.line("agentbox_remote_env() { agentbox_list=(%s); }", s.assignments(d.RemoteEnv))
-	s.line("agentbox_entrypoints() { agentbox_list=(%s); }", s.words(d.Entrypoints))
-	s.line("agentbox_own_command=(%s)", ui.Quote(p.ownCommand()...))
+	var own []devcontainer.Text
+	for _, word := range p.ownCommand() {
+		piece := devcontainer.Piece{Value: word}
+		if d.Compose != nil && len(d.Compose.Env) > 0 {
+			piece.Secret = "(from the compose file)"
+		}
+		own = append(own, devcontainer.Text{piece})
+	}
+	s.line("agentbox_entrypoints() { agentbox_list=(%s) agentbox_own_command=(%s); }", s.words(d.Entrypoints), s.words(own))
 	s.line("agentbox_steps() {\n\t:")
 	seen := map[string]int{}
 	for _, step := range d.Lifecycle {

@@ -76,7 +76,13 @@ func (e *Engine) ComposeUp(ctx context.Context, c Compose, keep bool, progress i
 		return err
 	}
 	command := c.command(program, appendIf(appendIf([]string{"up", "-d"}, keep, "--no-recreate"), !keep, "--remove-orphans")...)
-	command.Env, command.Stdout, command.Stderr = os.Environ(), progress, progress
+	command.Stdout, command.Stderr = progress, progress
+	command.Env = proc.Environ(func(name string) bool {
+		return !slices.ContainsFunc(strings.Fields("PATH HOME TMPDIR DOCKER_ CONTAINER_ CONTAINERS_ PODMAN_ REGISTRY_AUTH_FILE XDG_ DBUS_ SSH_AUTH_SOCK SSL_CERT_ HTTPS_PROXY NO_PROXY https_proxy no_proxy"),
+			func(needed string) bool {
+				return name == needed || strings.HasSuffix(needed, "_") && strings.HasPrefix(name, needed)
+			})
+	})
 	if e.Info.Podman && program[0] == "docker-compose" {
 		socket, stop, err := e.serve(ctx)
 		if err != nil {

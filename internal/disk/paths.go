@@ -51,6 +51,10 @@ func Within(dir, path string) (string, bool) {
 
 // Real resolves the links in as much of path as exists.
 func Real(path string) string {
+	const maxPath = 4096 // nothing longer can be opened
+	if len(path) > maxPath {
+		return path
+	}
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
 	}

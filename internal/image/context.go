@@ -105,6 +105,9 @@ func (s Source) ignoreRules() (*patternmatcher.PatternMatcher, error) {
 func (s Source) stageContext(dir string) error {
 	return s.walkCopied(func(name string, info fs.FileInfo) error {
 		from, to := filepath.Join(s.Context, name), filepath.Join(dir, name)
+		if top, _, _ := strings.Cut(name, "/"); top == ".agentbox-build" {
+			return nil // the build writes there, and must not do so through a link
+		}
 		if name == ".dockerignore" || name == ".containerignore" {
 			return nil // already applied, and it could hide the files that the build adds
 		}
