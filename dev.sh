@@ -4,7 +4,6 @@ set -euo pipefail
 
 root=$(cd "$(dirname "$0")" && pwd)
 base_image=$(sed -n 's/^FROM //p' "$root/Containerfile")
-postgres_image=localhost/agentbox-test-postgres:1
 reference_version=0.91.0
 test_user=agentbox-test
 scratch=$(mktemp -d)
@@ -99,13 +98,17 @@ get_base_image() {
 		- "$base_image" <"$scratch/base.tar" >&2
 }
 
-# get_postgres_image RUNNER ENGINE
-get_postgres_image() {
-	"$@" image inspect $postgres_image >/dev/null 2>&1 && return
-	say "building $postgres_image with $2, from Debian's packages"
-	cp -r "$root/testscripts/postgres" "$scratch"
-	chmod -R a+rX "$scratch/postgres"
-	"$@" build --quiet --network=host --build-arg "BASE=$base_image" --tag $postgres_image "$scratch/postgres" >&2
+# get_service_images RUNNER ENGINE
+get_service_images() {
+	local name image
+	for name in postgres redis; do
+		image=localhost/agentbox-test-$name:1
+		"$@" image inspect $image >/dev/null 2>&1 && continue
+		say "building $image with $2, from Debian's packages"
+		cp -r "$root/testscripts/images" "$scratch"
+		chmod -R a+rX "$scratch/images"
+		"$@" build --quiet --network=host --build-arg "BASE=$base_image" --tag $image "$scratch/images/$name" >&2
+	done
 }
 
 # Debian's compose is the outdated first version, so conda-forge's comes first.
@@ -146,7 +149,7 @@ set_up_one_engine() {
 }
 
 set_up_both_engines() {
-	need git git-lfs zsh fish docker-registry busybox:busybox-static pgrep:procps catatonit
+	need git git-lfs zsh fish docker-registry busybox:busybox-static pgrep:procps catatonit runsc gnome-keyring-daemon:gnome-keyring dbus-run-session:dbus
 	install_compose
 	install_reference_cli
 	install_podman
@@ -160,8 +163,8 @@ set_up_both_engines() {
 	fi
 	get_base_image env docker
 	get_base_image as_tester podman
-	get_postgres_image env docker
-	get_postgres_image as_tester podman
+	get_service_images env docker
+	get_service_images as_tester podman
 }
 
 command=${1:-}

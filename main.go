@@ -4,8 +4,11 @@ package main
 import (
 	_ "embed"
 	"os"
+	"path/filepath"
 
 	"agentbox/internal/cli"
+	"agentbox/internal/guest"
+	"agentbox/internal/supervisor"
 	"agentbox/internal/ui"
 )
 
@@ -13,5 +16,11 @@ import (
 var containerfile string
 
 func main() {
+	switch filepath.Base(os.Args[0]) {
+	case guest.Name:
+		os.Exit(guest.Main(os.Args[1:]))
+	case supervisor.Name:
+		os.Exit(supervisor.Main())
+	}
 	os.Exit(cli.Main(os.Args[1:], ui.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, containerfile))
 }

@@ -29,6 +29,8 @@ type Compose struct {
 	Main     *Service
 	// Entrypoint and Command are those of the box's service, or nil for the image's.
 	Entrypoint, Command []string
+	// Hosts are the names by which isolated services know each other.
+	Hosts []string
 	// Networks and Volumes are the engine's names of those that belong to the box.
 	Networks, Volumes []string
 
@@ -78,7 +80,7 @@ func (r *resolver) resolveCompose() error {
 	for _, name := range wanted {
 		c.add(name)
 	}
-	if main := r.Compose.Main; main != nil {
+	if main := r.Compose.Main; main != nil && !r.in.Isolated {
 		r.Network = "container:" + main.Container
 	}
 	return nil
@@ -147,6 +149,18 @@ func (c *Compose) publish(p port) bool {
 func (s *Service) addPort(port string) {
 	if mode := s.definition.get("network_mode").string(); mode == "" || mode == "bridge" {
 		s.Ports = appendNew(s.Ports, port)
+	}
+}
+
+// Join puts isolated services on a network, with variables that they do not set themselves.
+func (c *Compose) Join(network string, env []string) {
+	for _, service := range c.Services {
+		own := service.definition.set("network_mode", word(network)).child("environment")
+		for _, variable := range sequence(env...).settings() {
+			if own.get(variable.name) == nil {
+				own.set(variable.name, word(variable.value))
+			}
+		}
 	}
 }
 

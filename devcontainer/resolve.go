@@ -19,6 +19,8 @@ type Inputs struct {
 	Label string
 	// Composed is what the compose command made of the compose files.
 	Composed string
+	// Isolated is true if the box and its services share one network that has only loopback.
+	Isolated bool
 	// Granted says what the user has agreed to.
 	Granted func(Ask) bool
 }
@@ -209,12 +211,14 @@ func (r *resolver) mergePowers(e entry) {
 
 func (r *resolver) resolvePorts() {
 	for _, written := range r.file.appPorts {
-		if fields := strings.Split(written, ":"); len(fields) > 1 && fields[len(fields)-1] != fields[len(fields)-2] || r.Compose != nil || r.Network != "" {
+		if fields := strings.Split(written, ":"); len(fields) > 1 && fields[len(fields)-1] != fields[len(fields)-2] || r.Compose != nil || r.Network != "" || r.in.Isolated {
 			r.skip("appPort %s: ports are not mapped to others", written)
 		}
 	}
 	for _, p := range r.ports {
 		switch {
+		case r.in.Isolated && (p.service == "" || r.Compose != nil && slices.Contains(r.Compose.Hosts, p.service)):
+			r.Ports = appendNew(r.Ports, p.number)
 		case r.Compose != nil && r.Compose.publish(p):
 		case p.service != "":
 			r.skip("forwardPorts %s:%d: no service has that name", p.service, p.number)

@@ -70,6 +70,8 @@ func (r *resolver) resolveRunArgs() {
 		switch {
 		case slices.Contains(ownFlags, arg.flag) || arg.flag == "--label" && strings.HasPrefix(arg.value, "agentbox."):
 			r.skip("runArgs %s: agentbox sets that itself", arg)
+		case r.in.Isolated && (strings.HasPrefix(arg.flag, "--net") || strings.HasPrefix(arg.flag, "--publish") || arg.flag == "--pod"):
+			r.skip("runArgs %s: the box is behind the gateway", arg)
 		case arg.flag == "--volume" || arg.flag == "--mount": // asked about as the mount that it is
 			r.applyRunArg(arg)
 		case arg.flag == "--privileged":

@@ -6,6 +6,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"agentbox/internal/disk"
@@ -28,6 +29,9 @@ func (c composer) confine(s *Service) {
 	c.takeEnvironment(s, from)
 	c.takeMounts(s, from)
 	alias, ports := d.take("container_name").string(), d.take("ports").list()
+	if c.in.Isolated {
+		c.isolate(s, alias)
+	}
 	if limits := d.get("deploy"); limits.get("resources").get("reservations").get("devices") == nil {
 		if d.take("deploy"); limits.get("resources").get("limits") != nil {
 			defer d.set("deploy", mapping().set("resources", mapping().set("limits", limits.get("resources").get("limits"))))
@@ -59,10 +63,36 @@ func (c composer) confine(s *Service) {
 	if waits := d.get("depends_on").get(c.file.service); waits.isMapping() {
 		waits.set("condition", word("service_started"))
 	}
-	c.joinNetworks(s, alias)
+	if !c.in.Isolated {
+		c.joinNetworks(s, alias)
+	}
 	for _, port := range ports {
 		number, protocol, _ := strings.Cut(port.field("target")[strings.LastIndex(port.field("target"), ":")+1:], "/")
-		s.addPort(number + "/" + cmp.Or(protocol, port.get("protocol").string(), "tcp"))
+		if protocol = cmp.Or(protocol, port.get("protocol").string(), "tcp"); !c.in.Isolated {
+			s.addPort(number + "/" + protocol)
+		} else if single, err := strconv.ParseUint(number, 10, 16); err == nil && protocol == "tcp" {
+			c.Ports = appendNew(c.Ports, int(single))
+		}
+	}
+}
+
+// isolate takes out all that shapes a service's network, and keeps its names.
+func (c composer) isolate(s *Service, alias string) {
+	d := s.definition
+	names := []string{s.Name, alias, d.get("hostname").string()}
+	for _, network := range d.get("networks").all {
+		names = append(names, network.get("aliases").names()...)
+	}
+	for _, link := range d.get("links").names() {
+		names = append(names, link[strings.LastIndex(link, ":")+1:])
+	}
+	for _, name := range names {
+		if name != "" && name == volumeName(name) {
+			c.Compose.Hosts = appendNew(c.Compose.Hosts, name)
+		}
+	}
+	for _, key := range strings.Fields("networks network_mode links external_links expose hostname domainname dns dns_search dns_opt extra_hosts mac_address sysctls") {
+		d.take(key)
 	}
 }
 

@@ -28,6 +28,8 @@ type box struct {
 	stranded bool
 	// summing is true if a summary will tell of the commits that come home.
 	summing bool
+	// networked is true if a session behind the gateway has just ended.
+	networked bool
 }
 
 // open locks a box and reads its record.
@@ -122,6 +124,11 @@ func (b *box) settle(ctx context.Context, containerRemains bool) error {
 		b.container = nil
 	}
 	stopped := b.container == nil || !b.container.Running
+	if b.hasGateway() && (stopped || b.record.Session != nil) {
+		b.gatewayFiles().Stop()
+		b.networked = b.record.Session != nil
+		b.returnLogin()
+	}
 	if stopped {
 		b.stopServices(ctx)
 	}

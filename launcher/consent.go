@@ -46,6 +46,8 @@ func (s *launch) obtainConsent(ctx context.Context) error {
 	return d.answerAll(func(asks []devcontainer.Ask, ids []string) (bool, error) {
 		yes, known := d.consent.Answer(ids)
 		switch {
+		case s.in.Safe:
+			return false, nil
 		case yes || known && !s.in.TrustDevcontainer:
 			return yes, nil
 		case s.DryRun || !s.in.TrustDevcontainer && !s.Streams.CanAsk():
@@ -106,7 +108,10 @@ func (d *dev) lastingGrants() (ids []string) {
 }
 
 func (s *launch) sayLeftOut() {
-	if asks := s.in.dev.leftOut(); len(asks) > 0 {
+	if asks := s.in.dev.leftOut(); len(asks) > 0 && s.in.Safe {
+		s.Streams.Warn("left out under --safe, the devcontainer may not:")
+		s.listAsks(asks)
+	} else if len(asks) > 0 {
 		s.Streams.Warn("left out for lack of consent (--trust-devcontainer gives it), the devcontainer may not:")
 		s.listAsks(asks)
 	}

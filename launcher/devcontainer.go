@@ -70,7 +70,7 @@ func (l *Launcher) openDevcontainer(ctx context.Context, in *inputs) (*dev, erro
 	if d.consent, err = trust.LoadConsent(l.Dirs.State, d.file.Path); err != nil {
 		return nil, err
 	}
-	d.inputs.ID = disk.HashName(in.identity.ID, l.stateLabel())
+	d.inputs.ID, d.inputs.Isolated = l.boxID(in), in.net != nil
 	if err := d.fetchFeatures(ctx, features.Cache{Dir: l.Dirs.Cache, Offline: true}); err != nil {
 		return nil, err
 	}

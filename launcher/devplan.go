@@ -52,7 +52,7 @@ func (p *planner) planDevcontainer() (late []devcontainer.Variable) {
 	spec.Init, spec.CapAdd, spec.SecurityOpt = d.Init, d.CapAdd, d.SecurityOpt
 	spec.Privileged, spec.Keep = spec.Privileged || d.Privileged, spec.Keep || d.createsOnce()
 	spec.Groups = append(spec.Groups, facts.Groups...)
-	spec.AsRoot = p.user.UID != 0 && (facts.Root || facts.Starter != p.user && len(d.Entrypoints)+len(p.ownCommand()) > 0)
+	spec.AsRoot = p.user.UID != 0 && !p.Safe && (facts.Root || facts.Starter != p.user && len(d.Entrypoints)+len(p.ownCommand()) > 0)
 	for _, arg := range d.RunArgs {
 		flag, value, _ := strings.Cut(strings.ToUpper(arg), "=")
 		needed := func(name string) bool { return strings.Contains(value, name) }
@@ -63,6 +63,9 @@ func (p *planner) planDevcontainer() (late []devcontainer.Variable) {
 		if flag == "--IPC" { // /dev/shm may be the host's
 			p.mount(runtime.Mount{Type: devcontainer.MountTmpfs, Target: boxMemory, Options: []string{"tmpfs-mode=1777"}})
 		}
+	}
+	if p.Safe && len(d.Lifecycle)+len(d.Entrypoints) > 0 {
+		p.note("under --safe, the devcontainer's commands run without root, and can write only the project, the home folder and /tmp")
 	}
 	var early []string
 	for _, variable := range d.ContainerEnv {

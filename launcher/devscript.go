@@ -132,6 +132,11 @@ func (p *planner) planScript(lateEnv []devcontainer.Variable) {
 		s.line("agentbox_plain=%s", boxOutbox+"/"+plainPrefix+disk.HashName(append([]string{p.image.Tag, p.image.Facts.SourceID, s.text.String()}, p.plan.Spec.Env...)...))
 	}
 	p.plan.devScript, p.plan.devSecrets = s.text.String(), s.secrets
+	for i, value := range s.secrets {
+		if p.net != nil {
+			s.secrets[i] = p.net.hide(value)
+		}
+	}
 }
 
 // ownCommand is what the container would run if agentbox did not start it.

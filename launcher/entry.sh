@@ -60,6 +60,7 @@ agentbox_stage() { echo "$1" >|"$agentbox_out/$agentbox_run.stage"; }
 
 agentbox_start() {
 	trap - INT QUIT
+	((${#agentbox_guest[@]} == 0)) || read -r < <(exec "${agentbox_guest[@]}" </dev/null 2>/dev/null)
 	[[ -z $agentbox_folder ]] || cd -- "$agentbox_folder" 2>/dev/null || echo "warning: the box has no workspaceFolder $agentbox_folder" >&2
 	agentbox_environment
 	[[ -t 0 ]] && agentbox_terminal

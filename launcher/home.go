@@ -174,6 +174,9 @@ func (b *box) nameHazards(ctx context.Context, began, ended time.Time) {
 // summarize says what the box has to show, where it is, and what to do next.
 func (b *box) summarize(ctx context.Context) {
 	const maxListed = 5
+	if b.networked {
+		defer b.offerHosts(ctx, b.sumUpNetwork())
+	}
 	g, err := b.openGit()
 	if err != nil || g.Main() == nil {
 		b.sayWorkspace(b.record.Identity)

@@ -42,6 +42,10 @@ type inputs struct {
 	env      []config.Variable
 	preStart string
 	notes    []string
+	warnings []string
+	// net is nil on the host's network, and safe without --safe.
+	net  *network
+	safe *safeDirs
 	// dev is nil without a devcontainer. Edited are its files whose changes by a box do not count.
 	dev    *dev
 	edited []string
@@ -103,6 +107,12 @@ func (l *Launcher) readInputs(ctx context.Context, request Request) (in *inputs,
 	if err := l.readEnv(in); err != nil {
 		return nil, err
 	}
+	reading.Wait()
+	for _, read := range []func(*inputs) error{l.readSavedKey, l.readSafe, l.readNetwork, l.checkSafeLogin} {
+		if err := read(in); err != nil {
+			return nil, err
+		}
+	}
 	if in.preStart, err = l.readPreStart(); err != nil {
 		return nil, err
 	}
@@ -115,6 +125,9 @@ func (l *Launcher) readInputs(ctx context.Context, request Request) (in *inputs,
 
 func (l *Launcher) identify(ctx context.Context, in *inputs) error {
 	repo, err := git.Discover(ctx, l.Runner, l.Dir)
+	if in.loggingIn { // the state folder may lie in a repository of dotfiles
+		repo, err = nil, nil
+	}
 	if errors.Is(err, git.ErrNotRepository) {
 		if !in.InPlace {
 			problem := ui.Fail("%s is %w", l.Dir, err).Hint("run `git init` and commit, or pass --no-git-worktree to use this folder as it is")
@@ -162,7 +175,7 @@ func (in *inputs) resolveWorkspace(ctx context.Context) error {
 
 func (l *Launcher) readMounts(in *inputs) error {
 	defaults, err := l.Dirs.DefaultMounts(l.Dir)
-	if err != nil {
+	if err != nil || in.loggingIn {
 		return err
 	}
 	for _, mount := range defaults {
@@ -174,7 +187,7 @@ func (l *Launcher) readMounts(in *inputs) error {
 		}
 	}
 	texts := in.Mounts
-	if in.SSH {
+	if in.SSH && !in.Safe { // readSafe refuses it
 		texts = append([]string{sshMount}, texts...)
 	}
 	for _, text := range texts {

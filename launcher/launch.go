@@ -199,6 +199,9 @@ func (s *launch) join(ctx context.Context) (int, error) {
 		s.Streams.Say("the box is already running, so --rebuild, --refresh-cache and --use-stash have no effect")
 	}
 	if s.in.Detach {
+		if _, err := s.restoreGateway(ctx); err != nil {
+			return 0, err
+		}
 		s.sayRunning()
 		return 0, nil
 	}

@@ -57,7 +57,19 @@ type Request struct {
 	Privileged, DockerSocket, SSH bool
 	Mounts, Blocked, Env          []string
 
+	// Net is "host", "none", "allowlist", "open", or empty for what the other fields imply.
+	Net                             string
+	Safe                            bool
+	Allow, AllowLocal               []string
+	Strict, Learn, TrustAllowlist   bool
+	Secrets                         []string
+	ComposerAuth, NPMAuth, RealKeys bool
+	Ports, With                     []string
+
 	Keep, Detach bool
+
+	// loggingIn is true for the box of `auth login`.
+	loggingIn bool
 }
 
 func (l *Launcher) store() state.Store { return state.Store{Dir: l.Dirs.State} }

@@ -78,6 +78,9 @@ func (l *Launcher) Attach(ctx context.Context, name string) (int, error) {
 }
 
 func (b *box) attach(ctx context.Context) (int, error) {
+	if _, err := b.restoreGateway(ctx); err != nil {
+		return 0, err
+	}
 	useExec := "run a command in it with `agentbox exec " + ui.Quote(b.record.Name) + " -- COMMAND`"
 	if !b.Streams.Interactive() {
 		return 0, ui.Fail("joining box %s needs a terminal", b.record.Name).Hint("%s", useExec)
@@ -131,6 +134,10 @@ func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int
 	if err := b.startIdle(ctx); err != nil {
 		return 0, err
 	}
+	network, err := b.restoreGateway(ctx)
+	if err != nil {
+		return 0, err
+	}
 	preStart, err := l.readPreStart()
 	if err != nil {
 		return 0, err
@@ -144,7 +151,8 @@ func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int
 	defer b.endWatch(context.WithoutCancel(ctx), c.run.id)
 	began, besideSession := time.Now(), b.live()
 	// The variables are used only if the container has been restarted, and so forgotten its session's.
-	if err := c.run.post(l.order(order{command: command, env: config.Forward("", b.record.Forwarded...), preStart: preStart})); err != nil {
+	env := append(config.Forward("", b.record.Forwarded...), gatewayVariables(network)...)
+	if err := c.run.post(l.order(order{command: command, env: env, preStart: preStart, guest: holdCommand(&network)})); err != nil {
 		return 0, err
 	}
 	result, err := b.follow(ctx, c)

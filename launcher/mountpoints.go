@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -23,7 +24,7 @@ func (b *box) furnish(plan Plan, host config.Host) error {
 		b.furnishDevcontainer(plan),
 		os.MkdirAll(filepath.Join(inbox, emptyFolder), 0o700),
 		disk.WriteIfChanged(filepath.Join(inbox, emptyFile), nil),
-		disk.WriteIfChanged(filepath.Join(inbox, npmrcFile), []byte("registry="+host.NPMRegistry+"\n")),
+		disk.WriteIfChanged(filepath.Join(inbox, npmrcFile), []byte("registry="+cmp.Or(host.NPMRegistry, "https://registry.npmjs.org/")+"\n"+plan.npmrc)),
 	}
 	if zone, err := os.ReadFile(host.ZoneFile); err == nil {
 		errs = append(errs, disk.WriteIfChanged(filepath.Join(inbox, zoneFile), zone))

@@ -100,8 +100,12 @@ func (p *planner) mountAgent() {
 	if p.agent.Name == agent.None {
 		return
 	}
-	for _, part := range agent.Parts {
-		p.mount(runtime.Mount{Source: filepath.Join(cmp.Or(p.install.Dir, p.agent.Cache(p.dirs.Cache).Dir), part.Name), Target: part.Target})
+	if p.Safe {
+		p.mountSafeInstall()
+	} else {
+		for _, part := range agent.Parts {
+			p.mount(runtime.Mount{Source: filepath.Join(cmp.Or(p.install.Dir, p.agent.Cache(p.dirs.Cache).Dir), part.Name), Target: part.Target})
+		}
 	}
 	history := p.folder.Path("history", p.agent.Name)
 	if slices.ContainsFunc(p.agent.Env, func(entry string) bool { return strings.Contains(entry, agent.History) }) {
@@ -109,7 +113,9 @@ func (p *planner) mountAgent() {
 	}
 	for _, folder := range p.agent.Folders {
 		source, target := folder.OnHost(p.dirs.Home), p.place(path.Join(config.BoxHome, folder.Path))
-		if folder.Optional && !disk.IsDir(source) {
+		if p.Safe {
+			source = filepath.Join(p.safe.agent, folderName(folder))
+		} else if folder.Optional && !disk.IsDir(source) {
 			continue
 		}
 		p.mount(runtime.Mount{Source: source, Target: target})

@@ -13,8 +13,10 @@ import (
 	"agentbox/internal/boxgit"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
+	"agentbox/internal/gateway"
 	"agentbox/internal/image"
 	"agentbox/internal/state"
+	"agentbox/internal/supervisor"
 	"agentbox/internal/ui"
 	"agentbox/internal/worktree"
 	"agentbox/runtime"
@@ -31,6 +33,9 @@ type Plan struct {
 	History     boxgit.History    `json:"history"`
 	Command     []string          `json:"command"`
 	Env         []config.Variable `json:"env"`
+	// Net is the network mode. Gateway is nil for the host's.
+	Net     string             `json:"net"`
+	Gateway *supervisor.Config `json:"gateway,omitempty"`
 	// Services run beside the box.
 	Services []Service `json:"services,omitempty"`
 	// Steps say in words what has to be done.
@@ -46,11 +51,26 @@ type Plan struct {
 	hidden []string
 	// volumes are those that belong to the box.
 	volumes []string
+	// holder is the container that holds the network of a box with services behind the gateway, where they have serviceNames.
+	holder       string
+	serviceNames []string
+	npmrc        string
 	// direct are the paths in the workspace that a devcontainer's mounts use.
 	direct []string
 	// devScript holds a devcontainer's settings, and refers to devSecrets.
 	devScript  string
 	devSecrets []string
+}
+
+// serviceContainers lists what starts before the box, in that order.
+func (p Plan) serviceContainers() (names []string) {
+	if p.holder != "" {
+		names = append(names, p.holder)
+	}
+	for _, service := range p.Services {
+		names = append(names, service.Container)
+	}
+	return names
 }
 
 // targets lists the mount points in the box's home and project, which is where they depend on the project's files.
@@ -71,6 +91,7 @@ type planner struct {
 	dirs       config.Dirs
 	folder     state.Box
 	stateLabel string
+	boxID      string
 	engine     *runtime.Engine
 	user       runtime.User
 	image      image.Image
@@ -94,7 +115,7 @@ func (p *planner) warn(format string, args ...any) {
 func makePlan(p planner) (Plan, error) {
 	p.plan = Plan{
 		Box: p.identity, Engine: p.engine.Name, Agent: p.agent.Name, ImageSource: p.source, Worktree: p.worktree, History: p.History,
-		Env: append([]config.Variable{}, p.env...), Notes: append([]string{}, p.notes...), Warnings: []string{},
+		Env: append([]config.Variable{}, p.env...), Notes: append([]string{}, p.notes...), Warnings: append([]string{}, p.warnings...), Net: gateway.ModeHost,
 		Spec: runtime.Spec{
 			Name: containerName(p.identity), Image: p.image.Tag, User: p.user, Network: "host", Workdir: p.devFacts().ProjectPath,
 			Labels:     []string{runtime.LabelBox + "=" + p.identity.ID, runtime.LabelState + "=" + p.stateLabel},
@@ -104,10 +125,18 @@ func makePlan(p planner) (Plan, error) {
 	}
 	p.plan.Spec.Env = p.containerEnv()
 	p.planCommand()
+	if p.Safe {
+		p.planSafe()
+	}
 	p.planLimits()
 	var lateEnv []devcontainer.Variable
 	if p.dev != nil {
 		lateEnv = p.planDevcontainer()
+	}
+	if p.net != nil {
+		if err := p.planNetwork(); err != nil {
+			return Plan{}, err
+		}
 	}
 	if err := p.planSocket(); err != nil {
 		return Plan{}, err
@@ -145,6 +174,9 @@ func (p *planner) containerEnv() []string {
 		name, value, _ := strings.Cut(entry, "=")
 		env = append(env, name+"="+p.place(value))
 	}
+	if p.Safe && p.dev == nil { // the usual one is the agent's, and read-only
+		env = append(env, "NPM_CONFIG_PREFIX="+config.BoxHome+"/.local")
+	}
 	if p.user.UID == 0 {
 		env = append(env, p.agent.RootEnv...)
 	}
@@ -174,17 +206,29 @@ func (p *planner) planCommand() {
 }
 
 func (p *planner) planLimits() {
-	info := p.engine.Info
-	const unenforced = "%s is not enforced: this %s cannot set that limit (cgroup v%s); see `agentbox doctor`"
+	info, limits := p.engine.Info, runtime.Spec{Memory: p.Memory, CPUs: p.CPUs}
+	if p.Safe {
+		limits = safeLimits(limits)
+	}
+	var unenforced []string
 	if info.LimitsMemory {
-		p.plan.Memory = p.Memory
-	} else if p.Memory > 0 {
-		p.warn(unenforced, "--memory", p.engine.Name, info.CgroupVersion)
+		p.plan.Memory = limits.Memory
+	} else if limits.Memory > 0 {
+		unenforced = append(unenforced, "--memory")
 	}
 	if info.LimitsCPU {
-		p.plan.CPUs = p.CPUs
-	} else if p.CPUs > 0 {
-		p.warn(unenforced, "--cpus", p.engine.Name, info.CgroupVersion)
+		p.plan.CPUs = limits.CPUs
+	} else if limits.CPUs > 0 {
+		unenforced = append(unenforced, "--cpus")
+	}
+	if info.LimitsProcesses {
+		p.plan.Processes = limits.Processes
+	} else if limits.Processes > 0 {
+		unenforced = append(unenforced, "the process limit")
+	}
+	if len(unenforced) > 0 {
+		p.warn("%s: this %s cannot set that limit (cgroup v%s); see `agentbox doctor`",
+			strings.Join(append([]string{unenforced[0] + " is not enforced"}, unenforced[1:]...), ", nor is "), p.engine.Name, info.CgroupVersion)
 	}
 }
 

@@ -37,6 +37,9 @@ func (s *launch) lookUp() (err error) {
 
 // chooseImage settles the devcontainer, as far as that is possible before its image is built.
 func (s *launch) chooseImage(ctx context.Context) error {
+	if err := s.reviewList(ctx); err != nil {
+		return err
+	}
 	if err := s.setUpDevcontainer(ctx); err != nil {
 		return err
 	}
@@ -79,7 +82,7 @@ func (s *launch) plan() (Plan, error) {
 		tree = cmp.Or(s.in.repo.Checkout, s.in.repo.Root)
 	}
 	plan, err := makePlan(planner{
-		inputs: s.in, dirs: s.Dirs, folder: s.folder, stateLabel: s.stateLabel(), engine: s.engine, user: s.builder.User,
+		inputs: s.in, dirs: s.Dirs, folder: s.folder, stateLabel: s.stateLabel(), boxID: s.boxID(s.in), engine: s.engine, user: s.builder.User,
 		image: s.image, install: s.install, terminal: s.wantsTerminal(), tree: tree,
 	})
 	if err != nil {
@@ -147,6 +150,9 @@ func (s *launch) prepare(ctx context.Context) (err error) {
 	if err := s.buildServices(ctx); err != nil {
 		return err
 	}
+	if err := s.pullSidecars(ctx); err != nil {
+		return err
+	}
 	if s.needsInstall() {
 		if err := s.installAgent(ctx); err != nil {
 			return err
@@ -155,7 +161,10 @@ func (s *launch) prepare(ctx context.Context) (err error) {
 	if err := s.prepareWorkspace(ctx); err != nil {
 		return refusal{err}
 	}
-	return s.in.agent.PrepareFolders(s.Dirs.Home)
+	if s.in.Safe {
+		return s.prepareSafeFolders()
+	}
+	return s.in.agent.PrepareFolders(s.Dirs.Home, s.in.hasKey())
 }
 
 func (s *launch) prepareWorkspace(ctx context.Context) (err error) {

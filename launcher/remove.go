@@ -138,6 +138,7 @@ func (b *box) remove(ctx context.Context, force bool) error {
 			return err
 		}
 	}
+	b.gatewayFiles().Stop()
 	err := b.removeOwned(ctx)
 	if err == nil {
 		err = b.removeGit(ctx)

@@ -29,6 +29,12 @@ type Service struct {
 	Ports []string `json:"ports,omitempty"`
 }
 
+var idleCommand = []string{image.Bash, "-c", "trap 'exit 0' TERM INT; while :; do sleep 86400 & wait; done"}
+
+func (b *box) serviceLabels() []string {
+	return []string{runtime.LabelState + "=" + b.stateLabel(), runtime.LabelServes + "=" + b.folder.ID}
+}
+
 // withComposeFiles writes texts where only the user can read them, for as long as use takes.
 func withComposeFiles(texts []string, use func(files []string) error) error {
 	dir, err := os.MkdirTemp("", "agentbox-compose-")
@@ -108,8 +114,8 @@ func (b *box) owned() *state.Owned {
 	return &b.record.Owned[at]
 }
 
-func union(list []string, more ...string) []string {
-	return append(filter(list, func(name string) bool { return !slices.Contains(more, name) }), more...)
+func union[T comparable](list []T, more ...T) []T {
+	return append(filter(list, func(item T) bool { return !slices.Contains(more, item) }), more...)
 }
 
 // startServices records what the engine is about to make, so that a kill leaves nothing unknown, and then starts it.
@@ -120,16 +126,19 @@ func (s *launch) startServices(ctx context.Context, plan Plan) error {
 	if s.reusing() && s.outdated {
 		return s.wakeServices(ctx)
 	}
-	if len(plan.Services) == 0 {
-		return nil
+	if err := s.startSidecars(ctx, plan); err != nil || s.in.dev == nil || s.in.dev.Compose == nil {
+		return err
 	}
 	project, owned := s.in.dev.Compose, s.owned()
+	if plan.holder != "" {
+		project.Join(plan.Network, proxyEnv(plan.serviceNames))
+	}
 	project.Main.Image, owned.Images, owned.Running = plan.Image, nil, true
 	owned.Networks, owned.Volumes = union(owned.Networks, project.Networks...), union(owned.Volumes, project.Volumes...)
 	rendered := *project
 	rendered.Services = nil
 	var names []string
-	for i, planned := range plan.Services {
+	for i, planned := range plan.Services[len(plan.Services)-len(project.Services):] {
 		service := *project.Services[i]
 		service.Mounts = nil
 		for _, mount := range planned.Mounts {
@@ -146,8 +155,7 @@ func (s *launch) startServices(ctx context.Context, plan Plan) error {
 			names = append(names, service.Name)
 		}
 	}
-	idle := []string{image.Bash, "-c", "trap exit TERM INT; while :; do sleep 86400 & wait; done"}
-	text, err := rendered.Render(plan.User.String(), idle, []string{runtime.LabelState + "=" + s.stateLabel(), runtime.LabelServes + "=" + s.folder.ID})
+	text, err := rendered.Render(plan.User.String(), idleCommand, s.serviceLabels())
 	if err = errors.Join(err, s.folder.Save(s.record)); err != nil {
 		return err
 	}
@@ -198,7 +206,7 @@ func (b *box) wakeServices(ctx context.Context) error {
 	if err := b.engine.Call(ctx, append([]string{"start"}, names...)); err != nil {
 		return ui.Fail("cannot start the box's services: %w", err).Hint("launch the box with --rebuild to replace them")
 	}
-	return nil
+	return b.awaitSidecars(ctx, names)
 }
 
 // stopServices leaves their data for the next session.

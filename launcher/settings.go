@@ -30,6 +30,9 @@ func (in *inputs) containerSettings() []state.Setting {
 		state.Setting{Name: "--memory", Value: amount(float64(in.Memory>>20), "m")},
 		state.Setting{Name: "--cpus", Value: amount(in.CPUs, "")},
 		state.Setting{Name: "--oci-runtime", Value: in.OCIRuntime},
+		state.Setting{Name: "the gateway (--net)", Value: onOff(in.net != nil)},
+		state.Setting{Name: "--safe", Value: onOff(in.Safe)},
+		state.Setting{Name: "--with", Value: sorted(in.With)},
 	)
 }
 
@@ -48,7 +51,19 @@ func (in *inputs) sessionSettings() []state.Setting {
 		}
 		env = append(env, name)
 	}
+	var mode string
+	if in.net != nil {
+		mode = in.net.Policy.Mode
+	}
 	return chosen(
+		state.Setting{Name: "--net", Value: mode},
+		state.Setting{Name: "--allow", Value: sorted(in.Allow)},
+		state.Setting{Name: "--allow-local", Value: sorted(in.AllowLocal)},
+		state.Setting{Name: "--secret", Value: sorted(in.Secrets)},
+		state.Setting{Name: "--port", Value: sorted(in.Ports)},
+		state.Setting{Name: "network flags", Value: strings.Join(chosenFlags(map[string]bool{
+			"--strict": in.Strict, "--learn": in.Learn, "--composer-auth": in.ComposerAuth, "--npm-auth": in.NPMAuth, "--real-keys": in.RealKeys,
+		}), " ")},
 		state.Setting{Name: "arguments", Value: ui.Quote(in.Args...)},
 		state.Setting{Name: "--no-autostart", Value: onOff(in.NoAutostart)},
 		state.Setting{Name: "--dangerously-skip-permissions", Value: onOff(in.SkipPermissions)},

@@ -92,6 +92,7 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 			s.removeOwnContainer(lasting)
 			s.removeMountpoints()
 		}
+		s.gatewayFiles().Stop()
 		s.endWatch(lasting, "")
 		s.stopServices(lasting)
 		if before.Owned = s.record.Owned; fresh {
@@ -113,7 +114,7 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	s.record.Identity, s.record.Agent, s.record.Engine, s.record.Started = plan.Box, plan.Agent, plan.Engine, time.Now()
 	s.record.Image, s.record.Forwarded = plan.Image, nil
 	for _, variable := range plan.Env {
-		if variable.Value == os.Getenv(variable.Name) {
+		if variable.Value == os.Getenv(variable.Name) && variable.Origin != gatewayOrigin {
 			s.record.Forwarded = append(s.record.Forwarded, variable.Name)
 		}
 	}
@@ -134,7 +135,11 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	if err := s.prepareGit(ctx, plan); err != nil {
 		return refusal{err}
 	}
-	if err := errors.Join(s.furnish(plan, s.in.host), s.snapshotSettings(s.in.agent)); err != nil {
+	errs := []error{s.furnishGateway(plan), s.furnish(plan, s.in.host)}
+	if !s.in.Safe { // else it has none of the host's settings
+		errs = append(errs, s.snapshotSettings(s.in.agent))
+	}
+	if err := errors.Join(errs...); err != nil {
 		return refusal{err}
 	}
 	if err := s.makeMountpoints(plan.Mounts); err != nil {
@@ -176,6 +181,10 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 		s.record.Container = &state.Container{
 			Name: plan.Name, Image: plan.Image, Keep: plan.Keep, Terminal: plan.Terminal,
 			Install: s.install.Dir, Settings: s.in.containerSettings(), Targets: plan.targets(), Covered: plan.mountedInProject(),
+			Gateway: plan.Gateway != nil, Services: plan.serviceContainers(),
+		}
+		if s.in.Safe {
+			s.record.Container.SafeAgent = s.in.safe.agent
 		}
 		s.recordDevcontainer(plan)
 	}
@@ -184,7 +193,11 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 	if err := s.folder.Save(s.record); err != nil {
 		return c, err
 	}
+	if err := s.startGateway(ctx, plan, c.run); err != nil {
+		return c, refusal{err}
+	}
 	return c, c.run.post(s.order(order{
+		guest:   holdCommand(plan.Gateway),
 		command: plan.Command, interpreter: plan.interpreter, session: true, env: plan.Env, preStart: s.in.preStart,
 		secrets: plan.devSecrets, noLifecycle: s.in.NoLifecycle, logged: s.in.Detach, mayAsk: !s.in.Detach && c.terminal,
 	}))
@@ -198,9 +211,6 @@ func (s *launch) recordDevcontainer(plan Plan) {
 	made.Devcontainer, made.Rests, made.Fingerprint = d.file.Path, d.createsOnce(), d.fingerprint(s.wanted)
 	made.Granted, made.Direct = d.lastingGrants(), plan.direct
 	made.Facts, _ = json.Marshal(s.image.Facts)
-	for _, service := range plan.Services {
-		made.Services = append(made.Services, service.Container)
-	}
 }
 
 // order adds the user's terminal to an order.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	infoFormat  = 2
+	infoFormat  = 3
 	infoTimeout = 30 * time.Second
 )
 
@@ -25,11 +25,12 @@ type Info struct {
 	Podman   bool `json:"podman"`
 	Rootless bool `json:"rootless"`
 	// Remote is true for a podman in a VM or on another machine.
-	Remote        bool   `json:"remote"`
-	CgroupVersion string `json:"cgroup_version"`
-	LimitsMemory  bool   `json:"limits_memory"`
-	LimitsCPU     bool   `json:"limits_cpu"`
-	Storage       string `json:"storage"`
+	Remote          bool   `json:"remote"`
+	CgroupVersion   string `json:"cgroup_version"`
+	LimitsMemory    bool   `json:"limits_memory"`
+	LimitsCPU       bool   `json:"limits_cpu"`
+	LimitsProcesses bool   `json:"limits_processes"`
+	Storage         string `json:"storage"`
 	// SubordinateIDs is false for a rootless podman whose user has no range in /etc/subuid.
 	SubordinateIDs bool `json:"subordinate_ids"`
 	// Socket is the engine's API socket, if it is a unix socket.
@@ -55,7 +56,7 @@ type infoReply struct {
 	Version struct{ Version string }
 
 	ServerVersion, Driver, CgroupVersion string
-	MemoryLimit, CPUCfsQuota             bool
+	MemoryLimit, CPUCfsQuota, PidsLimit  bool
 	SecurityOptions, ServerErrors        []string
 }
 
@@ -92,7 +93,7 @@ func (r infoReply) podmanInfo() Info {
 	}
 	info := Info{
 		Version: r.Version.Version, Podman: true, Rootless: host.Security.Rootless, Remote: host.ServiceIsRemote,
-		CgroupVersion: strings.TrimPrefix(host.CgroupVersion, "v"), LimitsMemory: limits("memory"), LimitsCPU: limits("cpu"),
+		CgroupVersion: strings.TrimPrefix(host.CgroupVersion, "v"), LimitsMemory: limits("memory"), LimitsCPU: limits("cpu"), LimitsProcesses: limits("pids"),
 		Storage: r.Store.GraphDriverName, SubordinateIDs: !host.Security.Rootless || len(host.IDMappings.UIDMap) > 1,
 		Socket:  strings.TrimPrefix(host.RemoteSocket.Path, "unix://"),
 		OldRunc: strings.HasPrefix(host.OCIRuntime.Version, "runc version 1.0") || strings.HasPrefix(host.OCIRuntime.Version, "runc version 1.1."),
@@ -106,7 +107,7 @@ func (r infoReply) podmanInfo() Info {
 func (r infoReply) dockerInfo() Info {
 	return Info{
 		Version: r.ServerVersion, Rootless: slices.Contains(r.SecurityOptions, "name=rootless"),
-		CgroupVersion: r.CgroupVersion, LimitsMemory: r.MemoryLimit, LimitsCPU: r.CPUCfsQuota,
+		CgroupVersion: r.CgroupVersion, LimitsMemory: r.MemoryLimit, LimitsCPU: r.CPUCfsQuota, LimitsProcesses: r.PidsLimit,
 		Storage: r.Driver, SubordinateIDs: true,
 	}
 }

@@ -44,6 +44,11 @@ type Spec struct {
 	Init        bool     `json:"init,omitempty"`
 	CapAdd      []string `json:"cap_add,omitempty"`
 	SecurityOpt []string `json:"security_opt,omitempty"`
+	// Hardened takes away all capabilities, new privileges and the writing of the root file system.
+	Hardened  bool `json:"hardened,omitempty"`
+	Processes int  `json:"pids_limit,omitempty"`
+	// SharesUsers is true if the container whose network this one joins was made for the same User.
+	SharesUsers bool `json:"-"`
 	// Extra are further arguments. Any other field wins over them.
 	Extra []string `json:"run_args,omitempty"`
 	// Entry is the program and its arguments; the image's own entry point is not used.
@@ -65,9 +70,8 @@ func (e *Engine) RunArgs(spec Spec, detach bool) []string {
 	args = appendIf(args, spec.Unconfined, "--security-opt=label=disable")
 	// Podman would copy the proxy variables, passwords included, to where `inspect` shows them.
 	args = appendIf(args, e.Info.Podman, "--http-proxy=false")
-	args = appendIf(args, e.Info.Podman && e.Info.Rootless && spec.User.UID != 0, "--userns=keep-id")
-	// A user namespace cannot mount the sysfs of a network that it does not own. For the host's, podman does this itself.
-	args = appendIf(args, e.Info.Podman && e.Info.Rootless && spec.User.UID != 0 && strings.HasPrefix(spec.Network, "container:"), "--volume=/sys:/sys:ro")
+	args = append(args, e.userNamespaceArgs(spec)...)
+	args = append(args, hardeningArgs(spec)...)
 	args = appendIf(args, spec.Memory > 0, "--memory="+strconv.FormatInt(spec.Memory, 10))
 	args = appendIf(args, spec.CPUs > 0, "--cpus="+strconv.FormatFloat(spec.CPUs, 'f', -1, 64))
 	args = appendValue(args, "--runtime", spec.OCIRuntime)
@@ -87,6 +91,38 @@ func (e *Engine) RunArgs(spec Spec, detach bool) []string {
 		args = append(args, e.mountArg(mount))
 	}
 	return slices.Concat(args, []string{"--entrypoint=" + spec.Entry[0], spec.Image}, spec.Entry[1:])
+}
+
+func (e *Engine) userNamespaceArgs(spec Spec) []string {
+	switch {
+	case !e.Info.Podman || !e.Info.Rootless || spec.User.UID == 0:
+		return nil
+	case spec.SharesUsers:
+		return []string{"--userns=" + spec.Network}
+	}
+	// A user namespace cannot mount the sysfs of a network that it does not own. For the host's, podman does this itself.
+	return appendIf([]string{"--userns=keep-id"}, strings.HasPrefix(spec.Network, "container:"), "--volume=/sys:/sys:ro")
+}
+
+func hardeningArgs(spec Spec) []string {
+	args := appendIf(nil, spec.Processes > 0, "--pids-limit="+strconv.Itoa(spec.Processes))
+	if !spec.Hardened {
+		return args
+	}
+	for _, dir := range []string{"/tmp", "/var/tmp"} { // installers run what they unpack there
+		args = appendIf(args, !slices.ContainsFunc(spec.Mounts, func(m Mount) bool { return m.Target == dir }), "--tmpfs="+dir+":rw,exec,nosuid,nodev,mode=1777")
+	}
+	return append(args, "--cap-drop=ALL", "--security-opt=no-new-privileges", "--read-only")
+}
+
+// ServiceArgs returns the arguments that start an image as it is, in the background. Entry is its command.
+func (e *Engine) ServiceArgs(spec Spec) []string {
+	args := appendIf([]string{"run", "--detach", "--pull=never", "--name=" + spec.Name, "--network=" + spec.Network}, e.Info.Podman, "--http-proxy=false")
+	args = appendValue(appendValue(args, "--label", spec.Labels...), "--env", spec.Env...)
+	for _, mount := range spec.Mounts {
+		args = append(args, e.mountArg(mount))
+	}
+	return slices.Concat(args, []string{spec.Image}, spec.Entry)
 }
 
 // mountArg prefers --mount, which can quote any path and never creates a missing source. Only

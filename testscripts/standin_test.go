@@ -24,7 +24,7 @@ import (
 )
 
 // vendorHosts are answered from $WORK/sites/HOST/ when asked for through the proxy.
-var vendorHosts = []string{"claude.ai", "cursor.com", "intranet.example"}
+var vendorHosts = []string{"claude.ai", "cursor.com", "intranet.example", "api.anthropic.com", "docs.example", "api.example"}
 
 // standin starts a server on loopback, at $STANDIN, that is both the model API and a proxy. The
 // proxy connects to nothing: it answers vendorHosts itself, with the certificate in
@@ -33,19 +33,26 @@ func cmdStandIn(ts *testscript.TestScript, _ []string) {
 	work := ts.Getenv("WORK")
 	log, err := os.OpenFile(filepath.Join(work, "requests"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	ts.Check(err)
+	record := func(r *http.Request) string {
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprintf(log, "%s %s key=%s%s%s %s\n", r.Method, r.RequestURI,
+			r.Header.Get("X-Api-Key"), r.Header.Get("X-Goog-Api-Key"), r.Header.Get("Authorization"), body)
+		return string(body)
+	}
 	sites := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		http.ServeFile(w, r, filepath.Join(work, "sites", r.Host, r.URL.Path))
+		if body := record(r); r.Host == "api.anthropic.com" {
+			answerModel(w, r, body)
+		} else {
+			http.ServeFile(w, r, filepath.Join(work, "sites", r.Host, r.URL.Path))
+		}
 	}))
 	sites.TLS = &tls.Config{Certificates: []tls.Certificate{selfSigned(ts, filepath.Join(work, "standin.crt"))}}
 	sites.StartTLS()
 
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		fmt.Fprintf(log, "%s %s key=%s%s%s %s\n", r.Method, r.RequestURI,
-			r.Header.Get("X-Api-Key"), r.Header.Get("X-Goog-Api-Key"), r.Header.Get("Authorization"), body)
-		switch {
+		switch body := record(r); {
 		case r.Method != http.MethodConnect:
-			answerModel(w, r, string(body))
+			answerModel(w, r, body)
 		case slices.Contains(vendorHosts, r.URL.Hostname()):
 			tunnel(w, sites.Listener.Addr().String())
 		default:
@@ -58,6 +65,7 @@ func cmdStandIn(ts *testscript.TestScript, _ []string) {
 		_ = log.Close()
 	})
 	ts.Setenv("STANDIN", server.URL)
+	ts.Setenv("STANDIN_ADDRESS", server.Listener.Addr().String())
 }
 
 func tunnel(w http.ResponseWriter, address string) {

@@ -31,6 +31,10 @@ type Agent struct {
 	Folders   []Folder
 	// Keys hold credentials. They and Forward are passed on from the host.
 	Keys, Forward []string
+	// Hosts are allowlist rules for what it needs beyond its keys' APIs, such as logging in.
+	Hosts []string
+	// LoginArgs make it log in. Without any, it does so when it starts.
+	LoginArgs []string
 	// Env is set in every box, RootEnv only when the user is root.
 	Env, RootEnv []string
 	// SkipFlags turn its prompts off; AskFlags are passed otherwise. Neither is passed if the
@@ -51,6 +55,8 @@ type Folder struct {
 	// Optional folders are shared only where the host has them.
 	Optional bool
 	Logins   []string
+	// LoginChoice is a file that says which kind of login to use.
+	LoginChoice string
 	// Private are subfolders of which each box has its own.
 	Private          []string
 	Watched          []Watch
@@ -132,7 +138,7 @@ func (f Folder) OnHost(hostHome string) string {
 }
 
 // PrepareFolders makes the agent's folders on the host, and their seeds.
-func (a Agent) PrepareFolders(hostHome string) error {
+func (a Agent) PrepareFolders(hostHome string, hasKey bool) error {
 	for _, folder := range a.Folders {
 		if folder.Optional {
 			continue
@@ -142,7 +148,7 @@ func (a Agent) PrepareFolders(hostHome string) error {
 			return err
 		}
 		seed := filepath.Join(dir, folder.SeedWhenLoggedIn.Path)
-		if !disk.Exists(seed) && a.Login(hostHome) != "" {
+		if !disk.Exists(seed) && (hasKey || a.Login(hostHome) != "") {
 			if err := disk.Write(seed, []byte(folder.SeedWhenLoggedIn.Content+"\n"), 0o600); err != nil {
 				return err
 			}

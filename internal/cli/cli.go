@@ -88,7 +88,7 @@ func (a *app) run(ctx context.Context, args []string) (err error) {
 	if err != nil {
 		return ui.Usage("%w", err).Hint("see `%s`", ui.Quote(append([]string{"agentbox", "help"}, commandPath(command)...)...))
 	}
-	if len(a.tail) > 0 && !slices.Contains([]string{"start", "exec", "completion"}, command.Name) {
+	if len(a.tail) > 0 && !slices.Contains([]string{"start", "exec", "completion", "login"}, command.Name) {
 		return ui.Usage("%s takes no words after --", command.Name).Hint("to run a command in a box: agentbox exec [BOX] -- COMMAND")
 	}
 	parsed.BindTo(ctx, (*context.Context)(nil))
@@ -134,6 +134,9 @@ func (a *app) withDefaults(command *kong.Node, args []string) ([]string, error) 
 		return nil, err
 	}
 	fromEnvironment, err := layered.fromEnvironment()
+	if err == nil && (command.Name == "login" || command.Name == "logout") {
+		fromEnvironment, err = a.sessionDefaults(flags)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -143,6 +146,20 @@ func (a *app) withDefaults(command *kong.Node, args []string) ([]string, error) 
 		tokens = append(tokens, assignment.token())
 	}
 	return append(tokens, given.rest...), nil
+}
+
+// sessionDefaults returns what a session would take from default-flags and the environment, as far as flags has the same.
+func (a *app) sessionDefaults(flags flagSet) ([]assignment, error) {
+	session := flagsOf(child(a.model, "start")).layered()
+	fromFile, fileErr := session.fromFile(a.dirs.Setting(config.FlagsFile))
+	fromEnvironment, err := session.fromEnvironment()
+	var shared []assignment
+	for _, given := range slices.Concat(fromFile, fromEnvironment) {
+		if given.flag, _ = flags.long(given.flag.Name); given.flag != nil {
+			shared = append(shared, given)
+		}
+	}
+	return shared, errors.Join(fileErr, err)
 }
 
 func (a *app) hintAtBranch(ctx context.Context, word string) {

@@ -37,6 +37,20 @@ type sessionFlags struct {
 	BlockFolder []string `sep:"none" placeholder:"PATH" complete:"paths" help:"hide a folder or file from the box"`
 	SSH         bool     `negatable:"" help:"mount ~/.ssh read-only, so that the agent can push"`
 
+	Safe           bool     `negatable:"" help:"an allowlist, no privileges, limits, and none of your agent's files"`
+	Net            string   `placeholder:"MODE" help:"host (the default), none, allowlist or open"`
+	Allow          []string `sep:"none" placeholder:"HOST" help:"add a host to the allowlist"`
+	AllowLocal     []string `sep:"none" placeholder:"HOST:PORT" help:"open one port of a private or loopback address"`
+	Strict         bool     `negatable:"" help:"use neither your allowlist nor the project's"`
+	Learn          bool     `negatable:"" help:"run open, and then offer the hosts seen"`
+	TrustAllowlist bool     `negatable:"" help:"allow what is new in the project's allowlist"`
+	Secret         []string `sep:"none" placeholder:"NAME@HOST" help:"give the box a placeholder that works at HOST alone"`
+	ComposerAuth   bool     `negatable:"" help:"do that for composer's auth.json"`
+	NPMAuth        bool     `name:"npm-auth" negatable:"" help:"do that for the logins in ~/.npmrc"`
+	RealKeys       bool     `negatable:"" help:"give the agent its key itself, not a placeholder"`
+	Port           []string `short:"p" sep:"none" placeholder:"[HOST:]BOX" help:"publish a port on 127.0.0.1"`
+	With           []string `sep:"none" placeholder:"postgres|redis" help:"start that service beside the box"`
+
 	Privileged        bool   `negatable:"" help:"give the box full access to the host's devices"`
 	MountDockerSocket bool   `negatable:"" help:"let the box control the container engine"`
 	Memory            memory `placeholder:"SIZE" help:"limit memory: 4g, 512m, or a number of MiB"`
@@ -68,6 +82,8 @@ func (f sessionFlags) request() launcher.Request {
 		Image: f.Image, NoDevcontainer: f.NoDevcontainer, Rebuild: f.Rebuild, TrustDevcontainer: f.TrustDevcontainer, NoLifecycle: f.NoLifecycle,
 		OCIRuntime: f.OCIRuntime, Memory: int64(f.Memory), CPUs: float64(f.CPUs),
 		Privileged: f.Privileged, DockerSocket: f.MountDockerSocket, SSH: f.SSH,
+		Safe: f.Safe, Net: f.Net, Allow: f.Allow, AllowLocal: f.AllowLocal, Strict: f.Strict, Learn: f.Learn, TrustAllowlist: f.TrustAllowlist,
+		Secrets: f.Secret, ComposerAuth: f.ComposerAuth, NPMAuth: f.NPMAuth, RealKeys: f.RealKeys, Ports: f.Port, With: f.With,
 		Mounts: f.Mount, Blocked: f.BlockFolder, Env: f.Env, Keep: f.KeepContainer, Detach: f.Detach,
 	}
 	if f.Devcontainer != autoDevcontainer {

@@ -26,6 +26,8 @@ type grammar struct {
 	Merge  mergeCmd  `cmd:"" help:"merge a box's work into the current branch"`
 	Export exportCmd `cmd:"" help:"write a box's work as a zip, patch or bundle"`
 
+	Net          netCmd          `cmd:"" help:"see what a box has contacted, or allow a host"`
+	Auth         authCmd         `cmd:"" help:"keep an agent's key or login"`
 	Config       configCmd       `cmd:"" help:"find, create, show or edit the settings"`
 	Self         selfCmd         `cmd:"" help:"install or uninstall agentbox, or prune its unused files"`
 	Doctor       doctorCmd       `cmd:"" help:"check that a session could start"`

@@ -60,6 +60,7 @@ func (a *app) printPlan(plan launcher.Plan) error {
 	add("workspace", plan.Box.Workspace)
 	add("container", plan.Name+" on "+plan.Engine)
 	add("image", plan.Image+" from "+plan.ImageSource.Name())
+	add("network", plan.Net)
 	add("command", ui.Quote(plan.Command...))
 	if len(variables) > 0 {
 		add("variables", strings.Join(slices.Compact(slices.Sorted(slices.Values(variables))), " "))

@@ -129,7 +129,7 @@ func (b *Builder) Ensure(ctx context.Context, image Image, rebuild bool) (Image,
 	var sourceID string
 	if ref := image.source.Ref; ref != "" {
 		image.stamp = b.Engine.ImageStamp(ref)
-		if sourceID, err = b.pull(ctx, image.source); err != nil {
+		if sourceID, err = b.Pull(ctx, image.source); err != nil {
 			return image, err
 		}
 	}
@@ -170,8 +170,8 @@ func (b *Builder) lock(ctx context.Context, tag string) (release func(), err err
 	})
 }
 
-// pull returns the id of a referenced image, fetching it if the engine lacks it.
-func (b *Builder) pull(ctx context.Context, source Source) (string, error) {
+// Pull returns the id of a referenced image, fetching it if the engine lacks it.
+func (b *Builder) Pull(ctx context.Context, source Source) (string, error) {
 	found, err := b.Engine.FindImage(ctx, source.Ref)
 	if found == nil && err == nil {
 		step := b.Streams.Step(b.Verbose, "pulling %s", source.Ref)

@@ -3,6 +3,7 @@ package proc
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ type Runner struct {
 // Command is a program to run. Secrets go in Env or Stdin, never in Args.
 type Command struct {
 	Name string
+	// As is the name that the program sees as its own, if not Name.
+	As   string
 	Args []string
 	Dir  string
 	// Env replaces the environment when it is not nil.
@@ -68,6 +71,7 @@ func (r Runner) Start(ctx context.Context, c Command) (*Process, error) {
 		fmt.Fprintln(r.Trace, "+", ui.EscapeLine(ui.Quote(append([]string{c.Name}, c.Args...)...)))
 	}
 	cmd := exec.CommandContext(ctx, c.Name, c.Args...)
+	cmd.Args[0] = cmp.Or(c.As, c.Name)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Env, c.Stdin, c.Stdout, c.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: c.OwnSession || c.OwnTerminal || ctx.Done() == nil, Setctty: c.OwnTerminal}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }

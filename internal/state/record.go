@@ -77,6 +77,12 @@ type Container struct {
 	Targets []string `json:"targets"`
 	// Covered are the paths in the workspace that it cannot write, as something is mounted there.
 	Covered []string `json:"covered"`
+	// Gateway is true if it has no network but the gateway.
+	Gateway bool `json:"gateway,omitempty"`
+	// SafeAgent holds the agent's folders of a safe box.
+	SafeAgent string `json:"safe_agent,omitempty"`
+	// Services are the containers to start before it, in that order.
+	Services []string `json:"services,omitempty"`
 
 	// Devcontainer is the path of the configuration that it was made from. The rest is set only with it.
 	Devcontainer string `json:"devcontainer,omitempty"`
@@ -89,8 +95,6 @@ type Container struct {
 	Facts json.RawMessage `json:"facts,omitempty"`
 	// Direct are the paths in the workspace that its mounts use, and on which no link may lie.
 	Direct []string `json:"direct,omitempty"`
-	// Services are the containers to start before it, in that order.
-	Services []string `json:"services,omitempty"`
 }
 
 // Session is one run of the box's agent.

@@ -1,4 +1,5 @@
-// Package trust remembers what the user has allowed a project's devcontainer, and which of its files a box has edited.
+// Package trust remembers what the user has allowed a project: what its devcontainer asks, the edits
+// that a box has made to that, and its allowlists.
 package trust
 
 import (

@@ -4,9 +4,12 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"golang.org/x/term"
 )
 
 // CanAsk reports whether there is a terminal to ask a question on.
@@ -43,5 +46,26 @@ func (s Streams) Choose(ctx context.Context, question string, answers ...string)
 				return word, nil
 			}
 		}
+	}
+}
+
+// AskHidden reads a line without showing it.
+func (s Streams) AskHidden(ctx context.Context, question string) (string, error) {
+	before, err := term.GetState(int(s.In.Fd()))
+	if err != nil {
+		return "", err
+	}
+	defer fmt.Fprintln(s.Err)
+	fmt.Fprint(s.Err, s.paint("2", "agentbox:"), " ", question, " ")
+	lines := make(chan []byte, 1)
+	go func() {
+		line, _ := term.ReadPassword(int(s.In.Fd()))
+		lines <- line
+	}()
+	select {
+	case <-ctx.Done():
+		return "", errors.Join(context.Cause(ctx), term.Restore(int(s.In.Fd()), before))
+	case line := <-lines:
+		return strings.TrimSpace(string(line)), nil
 	}
 }

@@ -111,10 +111,7 @@ func (p project) peakMemory() (float64, error) {
 	}
 	_, readErr := bufio.NewReader(stdout).ReadString('\n')
 	status, statusErr := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes float64
-	_, scanErr := fmt.Sscan(peak, &kibibytes)
-	return kibibytes * 1024 / 1e6, errors.Join(readErr, statusErr, scanErr, stdin.Close(), cmd.Wait())
+	return peakMegabytes(status), errors.Join(readErr, statusErr, stdin.Close(), cmd.Wait())
 }
 
 // manyFiles returns text files of about 3 kB, a hundred to a folder.

@@ -14,10 +14,10 @@ import (
 
 // bench is one run of the benchmark.
 type bench struct {
-	binary, scratch string
-	pairs, files    int
-	table           *tabwriter.Writer
-	missed          int
+	binary, scratch, only string
+	pairs, files          int
+	table                 *tabwriter.Writer
+	missed                int
 }
 
 func main() {
@@ -25,6 +25,7 @@ func main() {
 	flag.StringVar(&b.binary, "binary", "agentbox", "the program to measure")
 	flag.IntVar(&b.pairs, "pairs", 40, "interleaved runs per figure")
 	flag.IntVar(&b.files, "files", 50000, "files in the large repository; 0 leaves it out")
+	flag.StringVar(&b.only, "only", "", "one group of cases: warm, devcontainer or gateway")
 	engines := flag.String("engines", "podman,docker", "the engines to measure on")
 	flag.Parse()
 	err := b.run(strings.Split(*engines, ","))
@@ -45,12 +46,20 @@ func (b *bench) run(engines []string) (err error) {
 	defer func() { _ = disk.RemoveAll(b.scratch) }()
 	fmt.Fprintln(b.table, "CASE\tMEASURED\tAGAINST\tRESULT\tTARGET")
 	for _, engine := range engines {
-		if err := b.warmLaunches(engine); err != nil {
-			return err
+		for _, group := range []struct {
+			name    string
+			measure func(string) error
+		}{{"warm", b.warmLaunches}, {"devcontainer", b.fullDevcontainer}, {"gateway", b.gateway}} {
+			if b.only != "" && b.only != group.name {
+				continue
+			}
+			if err := group.measure(engine); err != nil {
+				return err
+			}
 		}
-		if err := b.fullDevcontainer(engine); err != nil {
-			return err
-		}
+	}
+	if b.only != "" {
+		return nil
 	}
 	if err := b.smallCommands(engines[0]); err != nil || b.files == 0 {
 		return err
@@ -60,7 +69,7 @@ func (b *bench) run(engines []string) (err error) {
 
 func (b *bench) report(name, measured, against string, result, target float64, unit string) {
 	verdict := ""
-	if result > target {
+	if atLeast := unit == " MB/s"; result > target && !atLeast || result < target && atLeast {
 		verdict = "  MISSED"
 		b.missed++
 	}

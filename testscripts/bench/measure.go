@@ -54,11 +54,11 @@ func (p project) launch(rest ...string) []string {
 
 // bare launches once, and returns what a person would type instead: the same image, user and
 // network, with the project mounted.
-func (p project) bare() ([]string, error) {
-	if _, err := p.output(p.launch("b", "--", "true")...); err != nil {
+func (p project) bare(flags ...string) ([]string, error) {
+	if _, err := p.output(p.launch(append(flags, "b", "--", "true")...)...); err != nil {
 		return nil, err
 	}
-	out, err := p.output(p.launch("b", "--dry-run", "--json")...)
+	out, err := p.output(p.launch(append(flags, "b", "--dry-run", "--json")...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (p project) bare() ([]string, error) {
 	if err := json.Unmarshal(out, &plan); err != nil {
 		return nil, err
 	}
-	args := []string{p.engine, "run", "--rm", "-i", "--network=host", "--user=" + plan.User.String(), "-v", plan.Box.Workspace + ":" + plan.Workdir}
+	args := []string{p.engine, "run", "--rm", "-i", "--network=" + plan.Network, "--user=" + plan.User.String(), "-v", plan.Box.Workspace + ":" + plan.Workdir}
 	if p.engine == runtime.Podman && plan.User.UID != 0 {
 		args = append(args, "--userns=keep-id")
 	}

@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+type authCmd struct {
+	Login  authLoginCmd  `cmd:"" help:"save an agent's key, or log it in for all safe boxes"`
+	Logout authLogoutCmd `cmd:"" help:"forget that key and that login"`
+	Status authStatusCmd `cmd:"" help:"say how each agent would log in"`
+}
+
+// agentFlag is the part of the session flags that names an agent. It comes from default-flags too.
+type agentFlag struct {
+	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"${agents}"`
+}
+
+func (f agentFlag) name() string { return cmp.Or(f.Agent, agent.Names()[0]) }
+
+type authLoginCmd struct {
+	Chosen agentFlag `embed:""`
+	As     string    `placeholder:"VARIABLE" help:"the variable that the agent reads the key from, if not its usual one"`
+	InBox  bool      `help:"run the agent's own login in a box, and ask for no key"`
+	Podman bool      `negatable:"" help:"use podman for that box"`
+	Docker bool      `negatable:"" help:"use docker for that box"`
+}
+
+func (authLoginCmd) Help() string {
+	return "agentbox auth login\nprintenv CODEX_API_KEY | agentbox auth login --agent codex\nagentbox auth login --agent codex --in-box"
+}
+
+func (c *authLoginCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
+	const maxKey = 16 << 10
+	if _, err := agent.Lookup(c.Chosen.name()); err != nil {
+		return err
+	}
+	var key string
+	switch {
+	case c.InBox:
+	case a.CanAsk():
+		key, err = a.AskHidden(ctx, "paste a key or token for "+c.Chosen.name()+", or press Enter to run its own login in a box:")
+	default:
+		text, err := io.ReadAll(io.LimitReader(a.In, maxKey+1))
+		if len(text) > maxKey {
+			return ui.Usage("the input is longer than the limit of 16 KiB").Hint("give the key alone")
+		} else if err == nil && strings.TrimSpace(string(text)) == "" {
+			return ui.Usage("there is no key on standard input").Hint("pipe one in, or pass --in-box to run the agent's own login")
+		}
+		return cmp.Or(err, l.SaveKey(c.Chosen.name(), c.As, string(text)))
+	}
+	if err != nil {
+		return err
+	} else if key != "" {
+		return l.SaveKey(c.Chosen.name(), c.As, key)
+	}
+	request := sessionFlags{Agent: c.Chosen.name(), Podman: c.Podman, Docker: c.Docker}.request()
+	request.Args = a.tail
+	a.status, err = l.Login(ctx, request)
+	return err
+}
+
+type authLogoutCmd struct {
+	Chosen agentFlag `embed:""`
+}
+
+func (authLogoutCmd) Help() string { return "agentbox auth logout --agent codex" }
+
+func (c *authLogoutCmd) Run(l *launcher.Launcher) error { return l.Logout(c.Chosen.name()) }
+
+type authStatusCmd struct {
+	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"only this agent"`
+	JSON  bool   `help:"print JSON"`
+}
+
+func (authStatusCmd) Help() string { return "agentbox auth status --json" }
+
+func (c *authStatusCmd) Run(a *app, l *launcher.Launcher) error {
+	names := slices.DeleteFunc(agent.Names(), func(name string) bool { return name == agent.None })
+	if c.Agent != "" {
+		names = []string{c.Agent}
+	}
+	var all []launcher.AuthStatus
+	rows := [][]string{{"AGENT", "KEY", "SAFE LOGIN", "HOST LOGIN"}}
+	for _, name := range names {
+		status, err := l.AuthStatus(name)
+		if err != nil {
+			return err
+		}
+		var keys []string
+		if status.Environment != "" {
+			keys = append(keys, status.Environment+" (environment)")
+		}
+		if status.Saved != "" {
+			keys = append(keys, status.Saved+" (saved in "+status.SavedIn+")")
+		}
+		word := map[bool]string{true: "yes", false: "no"}
+		all, rows = append(all, status), append(rows, []string{name, cmp.Or(strings.Join(keys, ", then "), "none"), word[status.SafeLogin], word[status.HostLogin]})
+	}
+	if c.JSON {
+		return ui.JSON(a.Streams, all)
+	}
+	return a.Table(rows)
+}

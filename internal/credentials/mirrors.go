@@ -1,0 +1,47 @@
+package credentials
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/config"
+	"agentbox/internal/gateway"
+	"agentbox/internal/textfile"
+)
+
+// Mirrors lists the package registries in the user's own variables and settings, never a project's.
+func Mirrors(home string, host config.Host) (mirrors []gateway.Destination) {
+	add := func(text string) {
+		for _, word := range strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\n,|\"'", r) }) {
+			if d, err := gateway.DestinationOf(strings.TrimPrefix(word, "sparse+")); err == nil && !slices.Contains(mirrors, d) {
+				mirrors = append(mirrors, d)
+			}
+		}
+	}
+	add(host.NPMRegistry)
+	for _, name := range strings.Fields("YARN_REGISTRY COREPACK_NPM_REGISTRY PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_INDEX_URL UV_DEFAULT_INDEX GOPROXY RUSTUP_DIST_SERVER") {
+		add(os.Getenv(name))
+	}
+	settings, cargo := config.EnvDir("XDG_CONFIG_HOME", home, ".config"), config.EnvDir("CARGO_HOME", home, ".cargo")
+	for _, path := range []string{
+		npmrcPath(home), cmp.Or(os.Getenv("PIP_CONFIG_FILE"), filepath.Join(settings, "pip", "pip.conf")), filepath.Join(home, ".pip", "pip.conf"), "/etc/pip.conf",
+		cmp.Or(os.Getenv("GOENV"), filepath.Join(settings, "go", "env")), filepath.Join(cargo, "config.toml"),
+	} {
+		found, _ := readSettings(path)
+		for _, s := range found {
+			if slices.ContainsFunc([]string{"registry", "index-url", "index", "GOPROXY"}, func(key string) bool { return strings.HasSuffix(s.key, key) }) {
+				add(expandBraced(s.value))
+			}
+		}
+	}
+	composer, _ := textfile.Read(filepath.Join(composerHome(home), "config.json"))
+	for _, rest := range strings.Split(strings.ReplaceAll(composer, `\/`, "/"), `"url"`)[1:] {
+		if parts := strings.SplitN(rest, `"`, 3); len(parts) == 3 {
+			add(parts[1])
+		}
+	}
+	return mirrors
+}

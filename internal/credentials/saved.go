@@ -1,0 +1,97 @@
+// Package credentials finds the user's keys, registry logins and mirrors, and keeps the agents' keys.
+package credentials
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/zalando/go-keyring"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
+)
+
+const (
+	savedVersion = 1
+	service      = "agentbox"
+)
+
+// Saved is an agent's key. Its file has the value only where there is no keychain.
+type Saved struct {
+	Version int `json:"version"`
+	// Variable is the one that the agent reads it from.
+	Variable string `json:"variable"`
+	Keychain bool   `json:"keychain"`
+	Value    string `json:"value,omitempty"`
+}
+
+// Keys are the saved keys of one state folder.
+type Keys struct {
+	StateDir string
+}
+
+// Path is the file that says what is saved for an agent.
+func (k Keys) Path(agent string) string { return filepath.Join(k.StateDir, "keys", agent+".json") }
+
+func (k Keys) account(agent string) string { return agent + "@" + disk.HashName(disk.Real(k.StateDir)) }
+
+// hasKeychain spares the library from starting a session bus that nobody else would use.
+func hasKeychain() bool {
+	dir := os.Getenv("XDG_RUNTIME_DIR")
+	return runtime.GOOS == "darwin" || os.Getenv("DBUS_SESSION_BUS_ADDRESS") != "" || dir != "" && disk.Exists(filepath.Join(dir, "bus"))
+}
+
+// Find says what is saved, without opening the keychain. It returns nil if nothing is.
+func (k Keys) Find(agent string) (*Saved, error) {
+	saved, err := disk.ReadJSON[Saved](k.Path(agent))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case saved.Version > savedVersion:
+		return nil, ui.Fail("%s was written by a newer agentbox (format %d)", k.Path(agent), saved.Version).Hint("upgrade agentbox")
+	case err != nil:
+		return nil, ui.Fail("%s is damaged", k.Path(agent)).Hint("run `agentbox auth login --agent %s` again", agent)
+	}
+	return &saved, nil
+}
+
+// Load is Find with the value.
+func (k Keys) Load(agent string) (*Saved, error) {
+	saved, err := k.Find(agent)
+	if saved == nil || !saved.Keychain {
+		return saved, err
+	}
+	if err = errors.New("this session has none"); hasKeychain() {
+		saved.Value, err = keyring.Get(service, k.account(agent))
+	}
+	if err != nil {
+		return nil, ui.Fail("cannot read %s's key from the keychain: %w", agent, err).Hint("unlock the keychain, or set %s", saved.Variable)
+	}
+	return saved, nil
+}
+
+// Save keeps a key, and says whether it is in the keychain.
+func (k Keys) Save(agent, variable, value string) (inKeychain bool, err error) {
+	saved := Saved{Version: savedVersion, Variable: variable, Keychain: hasKeychain() && keyring.Set(service, k.account(agent), value) == nil}
+	if !saved.Keychain {
+		saved.Value = value
+	}
+	return saved.Keychain, disk.WriteJSON(k.Path(agent), saved)
+}
+
+// Remove forgets a key, if there is one.
+func (k Keys) Remove(agent string) error {
+	if saved, _ := k.Find(agent); saved != nil && saved.Keychain {
+		err := errors.New("this session has none")
+		if hasKeychain() {
+			err = keyring.Delete(service, k.account(agent))
+		}
+		if err != nil && !errors.Is(err, keyring.ErrNotFound) {
+			return ui.Fail("cannot remove %s's key from the keychain: %w", agent, err).Hint("unlock the keychain, and try again")
+		}
+	}
+	return os.RemoveAll(k.Path(agent))
+}

@@ -1,0 +1,138 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"time"
+)
+
+const (
+	maxHeaderBytes = 64 << 10
+	reasonHeader   = "X-Agentbox-Reason"
+)
+
+type routeKey struct{}
+
+func (g *Gateway) roots() *x509.CertPool {
+	g.setUp.Do(func() {
+		if g.pool, _ = x509.SystemCertPool(); g.pool == nil {
+			g.pool = x509.NewCertPool()
+		}
+		g.pool.AppendCertsFromPEM(g.ExtraCAs)
+		g.transport = &http.Transport{
+			// A proxy may refuse CONNECT to port 80, so it gets plain requests as they are.
+			Proxy: func(request *http.Request) (*url.URL, error) {
+				if r, _ := request.Context().Value(routeKey{}).(route); request.URL.Scheme == "http" {
+					return r.proxy, nil
+				}
+				return nil, nil
+			},
+			DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+				r, _ := ctx.Value(routeKey{}).(route)
+				if r.proxy != nil && address != r.Destination.String() {
+					return g.Outside.Dial(ctx, address)
+				}
+				return g.dial(ctx, r)
+			},
+			TLSClientConfig: &tls.Config{RootCAs: g.pool}, TLSHandshakeTimeout: dialTimeout, DisableCompression: true,
+			MaxIdleConns: 64, MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second,
+		}
+	})
+	return g.pool
+}
+
+// serveHTTP serves requests for any host or, within a tunnel, for the one that it leads to.
+func (g *Gateway) serveHTTP(ctx context.Context, client net.Conn, fixed *Destination, scheme string) {
+	server := &http.Server{
+		Handler:        http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.forward(w, r, fixed, scheme) }),
+		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
+		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: log.New(io.Discard, "", 0),
+	}
+	_ = server.Serve(&single{Conn: client, ended: make(chan struct{})})
+}
+
+func (g *Gateway) routeRequest(request *http.Request, fixed *Destination, scheme string) route {
+	named, err := ParseDestination(request.Host, usualPort(scheme))
+	switch {
+	case err != nil:
+		return unreadable(request.Host, err)
+	case request.Method == http.MethodConnect || fixed == nil && request.URL.Host == "":
+		return route{Destination: named, decision: decision{reason: "that is no request for a proxy to forward"}}
+	case fixed == nil:
+		return g.route(request.Context(), named, scheme)
+	case !sameHost(named.Host, fixed.Host):
+		return route{Destination: *fixed, decision: decision{reason: "the request is for another host, " + named.Host}}
+	}
+	return g.route(request.Context(), *fixed, scheme)
+}
+
+func (g *Gateway) forward(w http.ResponseWriter, request *http.Request, fixed *Destination, scheme string) {
+	if fixed == nil && request.URL.Scheme == "https" {
+		scheme = "https"
+	}
+	entry, r := g.Log.begin(), g.routeRequest(request, fixed, scheme)
+	defer func() { entry.end(r) }()
+	fail := func(w http.ResponseWriter, _ *http.Request, err error) {
+		if stray, refused := errors.AsType[strayPlaceholder](err); refused {
+			r.decision = decision{reason: stray.Error()}
+		} else if !errors.Is(err, context.Canceled) {
+			r.err = err
+		}
+		if status, text := r.explain(); status != http.StatusOK {
+			w.Header().Set(reasonHeader, text)
+			http.Error(w, text, status)
+		}
+	}
+	var err error
+	if r.allowed {
+		err = cmp.Or(swapSecrets(g.Secrets, request, r.Destination, scheme), r.err)
+	}
+	if !r.allowed || err != nil {
+		fail(w, request, err)
+		return
+	}
+	entry.open(r)
+	g.roots()
+	body := &watchedBody{ReadCloser: request.Body, tally: &entry.tally, secrets: foreignSecrets(g.Secrets, r.Destination, scheme)}
+	request.Body = body
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	forwarder := httputil.ReverseProxy{
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = scheme, r.Destination.String(), p.In.URL.RawQuery
+		},
+		ModifyResponse: func(response *http.Response) error {
+			if response.StatusCode != http.StatusSwitchingProtocols {
+				response.Body = countedBody{response.Body, &entry.tally}
+			}
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, request *http.Request, err error) {
+			if stray := body.stray.Load(); stray != nil {
+				err = *stray
+			}
+			fail(w, request, err)
+		},
+		Transport: g.transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+	}
+	forwarder.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), routeKey{}, r)))
+}
+
+type countedBody struct {
+	io.ReadCloser
+	*tally
+}
+
+func (b countedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.received.Add(int64(n))
+	return n, err
+}

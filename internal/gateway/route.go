@@ -1,0 +1,235 @@
+package gateway
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+	"golang.org/x/net/proxy"
+)
+
+const dialTimeout = 30 * time.Second
+
+// Outside is the network beyond the gateway.
+type Outside struct {
+	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
+	Dial    func(ctx context.Context, address string) (net.Conn, error)
+	// Proxy returns the host's own proxy for an address, or nil.
+	Proxy func(*url.URL) (*url.URL, error)
+	// Own lists this machine's addresses.
+	Own func() []netip.Addr
+}
+
+// RealOutside is this machine's network.
+func RealOutside() Outside {
+	config, all := httpproxy.FromEnvironment(), cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"))
+	config.HTTPProxy, config.HTTPSProxy = cmp.Or(config.HTTPProxy, all), cmp.Or(config.HTTPSProxy, all)
+	return Outside{
+		Resolve: func(ctx context.Context, host string) ([]netip.Addr, error) {
+			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+		},
+		Dial: func(ctx context.Context, address string) (net.Conn, error) {
+			return (&net.Dialer{}).DialContext(ctx, "tcp", address)
+		},
+		Proxy: config.ProxyFunc(), Own: ownAddresses,
+	}
+}
+
+// route is the way to a destination that has been checked.
+type route struct {
+	Destination
+	decision
+	// addresses are dialled unless there is a proxy.
+	addresses []netip.Addr
+	proxy     *url.URL
+	// err is why an allowed destination cannot be reached.
+	err error
+}
+
+func (g *Gateway) route(ctx context.Context, d Destination, scheme string) route {
+	r := route{Destination: d, decision: g.Policy.decide(d, g.Lists)}
+	literal, notLiteral := netip.ParseAddr(d.Host)
+	refuse := func(why string) route {
+		r.decision = decision{reason: why, fix: "launch the box with --allow-local " + d.String()}
+		return r
+	}
+	switch {
+	case r.local:
+	case d.Host == "localhost":
+		return refuse("a loopback address")
+	case notLiteral == nil && classify(literal, g.Outside.Own()) != "":
+		return refuse(classify(literal, g.Outside.Own()))
+	case !r.allowed:
+		return r
+	}
+	if r.proxy, r.err = g.Outside.Proxy(&url.URL{Scheme: scheme, Host: d.String()}); r.err != nil {
+		r.err = errors.New("the host's proxy setting cannot be read") // its text may hold a password
+		return r
+	}
+	if r.addresses = []netip.Addr{literal}; notLiteral == nil {
+		return r
+	}
+	r.addresses, r.err = g.resolve(ctx, d.Host, r.proxy != nil)
+	if r.err != nil && r.proxy != nil { // behind a proxy, the host may have no DNS
+		if r.err = nil; !r.local && isLocalName(d.Host) {
+			return refuse("a local name")
+		}
+	}
+	own := g.Outside.Own()
+	for _, address := range r.addresses {
+		if kind := classify(address, own); kind != "" && !r.local {
+			return refuse("it resolves to " + kind)
+		}
+	}
+	return r
+}
+
+type answer struct {
+	addresses []netip.Addr
+	err       error
+	expires   time.Time
+}
+
+// answers spares a client that makes many connections a lookup for each.
+type answers struct {
+	sync.Mutex
+	byHost map[string]answer
+}
+
+func (g *Gateway) resolve(ctx context.Context, host string, optional bool) ([]netip.Addr, error) {
+	const maxKept = 1000
+	g.answers.Lock()
+	known := g.answers.byHost[host]
+	g.answers.Unlock()
+	if time.Now().Before(known.expires) {
+		return known.addresses, known.err
+	}
+	timeout := dialTimeout
+	if optional {
+		timeout = 2 * time.Second
+	}
+	bounded, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if known.addresses, known.err = g.Outside.Resolve(bounded, host); known.err != nil || len(known.addresses) == 0 {
+		known.err = errors.New("the name does not resolve")
+	}
+	if known.expires = time.Now().Add(10 * time.Second); ctx.Err() == nil && (known.err == nil || optional) {
+		g.answers.Lock()
+		defer g.answers.Unlock()
+		if g.answers.byHost == nil || len(g.answers.byHost) > maxKept {
+			g.answers.byHost = map[string]answer{}
+		}
+		g.answers.byHost[host] = known
+	}
+	return known.addresses, known.err
+}
+
+// dial connects to an address that was checked, and never resolves the name again.
+func (g *Gateway) dial(ctx context.Context, r route) (net.Conn, error) {
+	if !r.allowed || r.err != nil {
+		return nil, cmp.Or(r.err, errors.New("refused"))
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if r.proxy != nil {
+		return g.dialThrough(ctx, r.proxy, r.Destination)
+	}
+	// Each address gets a head start on the next, as one family may be unreachable.
+	type result struct {
+		net.Conn
+		err error
+	}
+	results := make(chan result)
+	var err error
+	for next, running := 0, 0; next < len(r.addresses) || running > 0; {
+		var headStart <-chan time.Time
+		if next < len(r.addresses) {
+			address := netip.AddrPortFrom(r.addresses[next].Unmap(), uint16(r.Port)).String()
+			go func() {
+				connection, err := g.Outside.Dial(ctx, address)
+				select {
+				case results <- result{connection, err}:
+				case <-ctx.Done():
+					if err == nil {
+						_ = connection.Close()
+					}
+				}
+			}()
+			next, running, headStart = next+1, running+1, time.After(300*time.Millisecond)
+		}
+		select {
+		case <-headStart:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case done := <-results:
+			if running, err = running-1, done.err; err == nil {
+				return done.Conn, nil
+			}
+		}
+	}
+	return nil, err
+}
+
+type dialer struct {
+	ctx context.Context
+	Outside
+}
+
+func (d dialer) Dial(_, address string) (net.Conn, error) { return d.Outside.Dial(d.ctx, address) }
+
+func proxyAddress(through *url.URL) string {
+	return net.JoinHostPort(through.Hostname(), cmp.Or(through.Port(), strconv.Itoa(usualPort(through.Scheme))))
+}
+
+func (g *Gateway) dialThrough(ctx context.Context, through *url.URL, d Destination) (net.Conn, error) {
+	if through.Scheme != "http" && through.Scheme != "https" {
+		socks, err := proxy.FromURL(through, dialer{ctx, g.Outside})
+		if err != nil {
+			return nil, err
+		}
+		return socks.Dial("tcp", d.String())
+	}
+	connection, err := g.Outside.Dial(ctx, proxyAddress(through))
+	if err != nil {
+		return nil, fmt.Errorf("the host's proxy: %w", err)
+	}
+	if through.Scheme == "https" {
+		connection = tls.Client(connection, &tls.Config{ServerName: through.Hostname(), RootCAs: g.roots()})
+	}
+	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: d.String()}, Host: d.String(), Header: http.Header{}}
+	if password, _ := through.User.Password(); through.User != nil {
+		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(through.User.Username()+":"+password)))
+	}
+	deadline, _ := ctx.Deadline()
+	_ = connection.SetDeadline(deadline)
+	tunnel := buffered(connection)
+	if err = request.Write(connection); err == nil {
+		err = readConnectReply(tunnel.Reader, request)
+	}
+	if err != nil {
+		_ = connection.Close()
+		return nil, fmt.Errorf("the host's proxy: %w", err)
+	}
+	return tunnel, connection.SetDeadline(time.Time{})
+}
+
+func readConnectReply(in *bufio.Reader, request *http.Request) error {
+	reply, err := http.ReadResponse(in, request) //nolint:bodyclose // its body is the tunnel
+	if err == nil && reply.StatusCode != http.StatusOK {
+		return errors.New(reply.Status)
+	}
+	return err
+}

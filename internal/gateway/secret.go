@@ -1,0 +1,134 @@
+package gateway
+
+import (
+	"bytes"
+	"encoding/base64"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"agentbox/internal/disk"
+)
+
+// Secret is a value that the box knows only by a placeholder. The value is never encoded.
+type Secret struct {
+	Name        string `json:"name"`
+	Placeholder string `json:"placeholder"`
+	Value       string `json:"-"`
+	// Hosts are exact. A port of 0 is any port.
+	Hosts []Destination `json:"hosts"`
+	// Plain is a destination that the user has configured to get the value without TLS.
+	Plain *Destination `json:"plain,omitempty"`
+	// Model is true for an agent's key.
+	Model bool `json:"model,omitempty"`
+}
+
+// NewSecret makes the same placeholder for a name each time, as agents remember which keys the user has approved.
+// It has only the characters that every client takes in a token.
+func NewSecret(name, value string, hosts ...Destination) Secret {
+	return Secret{Name: name, Value: value, Hosts: hosts, Placeholder: "agentbox_placeholder_" + disk.Digest(name)[:24]}
+}
+
+// ParseSecretHost reads HOST[:PORT].
+func ParseSecretHost(text string) (d Destination, err error) {
+	d.Host, d.Port, err = splitHost(strings.TrimPrefix(strings.TrimSpace(text), "="))
+	return d, err
+}
+
+func (s Secret) isFor(d Destination, scheme string) bool {
+	matches := func(host Destination) bool {
+		return sameHost(host.Host, d.Host) && (host.Port == 0 || host.Port == d.Port)
+	}
+	if scheme != "https" {
+		return s.Plain != nil && matches(*s.Plain)
+	}
+	return slices.ContainsFunc(s.Hosts, matches)
+}
+
+// strayPlaceholder is the reason to refuse a request.
+type strayPlaceholder string
+
+func (s strayPlaceholder) Error() string { return string(s) }
+
+func (s Secret) stray() strayPlaceholder {
+	var hosts []string
+	for _, host := range s.Hosts {
+		hosts = append(hosts, strings.TrimSuffix(host.String(), ":0"))
+	}
+	return strayPlaceholder("it carries the placeholder of " + s.Name + ", which works only in a header, over https to " + strings.Join(hosts, " or "))
+}
+
+// swapSecrets puts the real values in a request's headers.
+func swapSecrets(secrets []Secret, request *http.Request, d Destination, scheme string) error {
+	target, _ := url.QueryUnescape(request.RequestURI)
+	for _, secret := range secrets {
+		if strings.Contains(request.RequestURI+" "+target, secret.Placeholder) {
+			return secret.stray()
+		}
+		for _, values := range request.Header {
+			for i, value := range values {
+				swapped, found := secret.swap(value)
+				switch {
+				case !found:
+				case !secret.isFor(d, scheme) || request.Method == http.MethodTrace: // which would send it back
+					return secret.stray()
+				case secret.Value == "":
+					return strayPlaceholder("the gateway was restarted without the value of " + secret.Name)
+				default:
+					values[i] = swapped
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (s Secret) swap(header string) (swapped string, found bool) {
+	if scheme, encoded, _ := strings.Cut(header, " "); strings.EqualFold(scheme, "basic") {
+		if login, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded)); err == nil && bytes.Contains(login, []byte(s.Placeholder)) {
+			return scheme + " " + base64.StdEncoding.EncodeToString(bytes.ReplaceAll(login, []byte(s.Placeholder), []byte(s.Value))), true
+		}
+	}
+	return strings.ReplaceAll(header, s.Placeholder, s.Value), strings.Contains(header, s.Placeholder)
+}
+
+// foreignSecrets are those whose placeholders a body must not carry to d. The model may get any:
+// whatever the agent has seen is in its conversation from then on.
+func foreignSecrets(secrets []Secret, d Destination, scheme string) (foreign []Secret) {
+	for _, secret := range secrets {
+		if !secret.isFor(d, scheme) {
+			foreign = append(foreign, secret)
+		} else if secret.Model {
+			return nil
+		}
+	}
+	return foreign
+}
+
+// watchedBody counts a request's body, and fails before the last byte of a foreign placeholder has passed.
+type watchedBody struct {
+	io.ReadCloser
+	*tally
+	secrets []Secret
+	tail    []byte
+	stray   atomic.Pointer[strayPlaceholder]
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if len(b.secrets) > 0 {
+		seen := append(b.tail, p[:n]...) //nolint:gocritic // tail is replaced below
+		for _, secret := range b.secrets {
+			if bytes.Contains(seen, []byte(secret.Placeholder)) {
+				b.stray.Store(new(secret.stray()))
+				return 0, secret.stray()
+			}
+		}
+		b.tail = append(seen[:0], seen[max(0, len(seen)-len(b.secrets[0].Placeholder)):]...)
+	}
+	b.sent.Add(int64(n))
+	return n, err
+}

@@ -1,0 +1,75 @@
+// Package supervisor is the process that serves a box's gateway and ports on the host. It lives as
+// long as the box's container, not as long as the terminal.
+package supervisor
+
+import (
+	"agentbox/internal/disk"
+	"agentbox/internal/gateway"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+)
+
+// Name is the program name under which agentbox is a supervisor.
+const Name = "agentbox-supervisor"
+
+const configVersion = 1
+
+// Config is all that a supervisor needs apart from the secrets' values. It is stored, so that any
+// later command can start one again.
+type Config struct {
+	Version int              `json:"version"`
+	Policy  gateway.Policy   `json:"policy"`
+	Secrets []gateway.Secret `json:"secrets,omitempty"`
+	// Lacking is true if the supervisor was started without some of their values.
+	Lacking bool `json:"lacking,omitempty"`
+	// UserList and ProjectList are the paths of the allowlists.
+	UserList    string `json:"user_list"`
+	ProjectList string `json:"project_list"`
+	Ports       []Port `json:"ports,omitempty"`
+	// Relay publishes each port on which the box listens, for a browser's login to call back to.
+	Relay bool `json:"relay,omitempty"`
+	// Guest starts the guest in the box. Loopback are the host's ports that it stands in for.
+	Guest    []string `json:"guest"`
+	Loopback []int    `json:"loopback,omitempty"`
+	// Env is NAME=VALUE for every command in the box.
+	Env []string `json:"env,omitempty"`
+	// Learn is true if the session's hosts are to be offered for the list. LogOffset is where they start in the log.
+	Learn     bool  `json:"learn,omitempty"`
+	LogOffset int64 `json:"log_offset"`
+}
+
+// Port is a port of the box, and the one on the host's loopback to try first for it.
+type Port struct {
+	Host int `json:"host"`
+	Box  int `json:"box"`
+}
+
+// Files are a box's files that have to do with its gateway.
+type Files struct{ state.Box }
+
+// Log holds the contacts.
+func (f Files) Log() string { return f.Path("contacts.jsonl") }
+
+// Authority holds the CA's key, so it lies outside all that is mounted.
+func (f Files) Authority() string { return f.Path("gateway-ca.pem") }
+
+// NoticesFile is in the inbox, and holds the last refusals.
+const NoticesFile = "refusals"
+
+// Load returns the stored configuration.
+func (f Files) Load() (Config, error) {
+	path := f.Path("gateway.json")
+	config, err := disk.ReadJSON[Config](path)
+	if config.Version > configVersion {
+		return Config{}, ui.Fail("%s was written by a newer agentbox (format %d)", path, config.Version).Hint("upgrade agentbox")
+	} else if err != nil {
+		return Config{}, ui.Fail("cannot read the box's network settings: %w", err).Hint("stop the box, and launch it again")
+	}
+	return config, nil
+}
+
+// Save stores it.
+func (f Files) Save(config Config) error {
+	config.Version = configVersion
+	return disk.WriteJSON(f.Path("gateway.json"), config)
+}

@@ -1,0 +1,98 @@
+package supervisor
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"agentbox/internal/config"
+	"agentbox/internal/proc"
+	"agentbox/internal/ui"
+)
+
+// Orders go to a new supervisor on its standard input.
+type Orders struct {
+	Dirs              config.Dirs
+	BoxID             string
+	Engine, Container string
+	// Values are the secrets', by name.
+	Values   map[string]string
+	ExtraCAs []byte
+	// Begun and Ended are files that appear when the container's first command does so. They are
+	// empty for a container that runs already.
+	Begun, Ended string
+}
+
+// report is a supervisor's one line of output.
+type report struct {
+	Ports []Port
+	Error string
+}
+
+func (f Files) lock() *flock.Flock { return flock.New(f.Path("supervisor.lock")) }
+
+// Running reports whether the box has a supervisor.
+func (f Files) Running() bool {
+	lock := f.lock()
+	free, err := lock.TryRLock()
+	_ = lock.Unlock()
+	return err == nil && !free
+}
+
+// Start starts a supervisor for the stored configuration, and returns the ports that it has got.
+func (f Files) Start(ctx context.Context, runner proc.Runner, orders Orders) ([]Port, error) {
+	program, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	input, err := json.Marshal(orders)
+	if err != nil {
+		return nil, err
+	}
+	replies, output, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer replies.Close()
+	complaints, err := os.OpenFile(f.Path("supervisor.log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return nil, errors.Join(err, output.Close())
+	}
+	defer complaints.Close()
+	process, err := runner.Start(context.WithoutCancel(ctx), proc.Command{
+		Name: program, As: Name, Dir: "/", Stdin: bytes.NewReader(input), Stdout: output, Stderr: complaints, OwnSession: true,
+	})
+	if _ = output.Close(); err != nil {
+		return nil, err
+	}
+	go func() { _, _ = process.Wait() }()
+	reply := report{Error: "it ended at once"}
+	if _ = json.NewDecoder(replies).Decode(&reply); reply.Error != "" {
+		return nil, ui.Fail("cannot start the box's gateway: %s", reply.Error).Hint("see %s", complaints.Name())
+	}
+	return reply.Ports, nil
+}
+
+// Stop ends the box's supervisor, if it has one, and returns when that has written its log.
+func (f Files) Stop() {
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		if !f.Running() {
+			return
+		}
+		// The id is that of the lock's holder, so it cannot be stale.
+		text, _ := os.ReadFile(f.Path("supervisor.lock"))
+		if pid, err := strconv.Atoi(string(text)); err == nil && pid > 1 {
+			_ = syscall.Kill(pid, signal)
+		}
+		for deadline := time.Now().Add(5 * time.Second); f.Running() && time.Now().Before(deadline); {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}

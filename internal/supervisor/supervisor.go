@@ -1,0 +1,179 @@
+package supervisor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/gateway"
+	"agentbox/internal/link"
+	"agentbox/internal/proc"
+	"agentbox/internal/state"
+	"agentbox/internal/trust"
+	"agentbox/runtime"
+)
+
+type supervisor struct {
+	Orders
+	Config
+	files   Files
+	engine  *runtime.Engine
+	gateway *gateway.Gateway
+	// session is the one with the guest, which may have ended.
+	session atomic.Pointer[yamux.Session]
+	relays  atomic.Int32
+}
+
+// Main is the supervisor's process, and returns its exit status.
+func Main() int {
+	ctx, _ := proc.WatchSignals()
+	s := &supervisor{}
+	release, err := s.setUp(ctx)
+	reply := report{}
+	if err == nil {
+		defer release()
+		defer s.gateway.Log.Close()
+		reply.Ports, err = s.publishAll(ctx)
+	}
+	if err != nil {
+		reply.Error = err.Error()
+	}
+	if err = errors.Join(err, json.NewEncoder(os.Stdout).Encode(reply)); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	if s.awaitStart(ctx) {
+		s.keepAttached(ctx)
+	}
+	return 0
+}
+
+func (s *supervisor) setUp(ctx context.Context) (release func(), err error) {
+	if err := json.NewDecoder(os.Stdin).Decode(&s.Orders); err != nil {
+		return nil, err
+	}
+	s.files = Files{state.Store{Dir: s.Dirs.State}.Box(s.BoxID)}
+	if s.Config, err = s.files.Load(); err != nil {
+		return nil, err
+	}
+	if s.engine, _, err = (runtime.Finder{CacheDir: s.Dirs.Cache}).Choose(ctx, s.Engine); err != nil {
+		return nil, err
+	}
+	for i, secret := range s.Secrets {
+		s.Secrets[i].Value = s.Values[secret.Name]
+	}
+	s.gateway = &gateway.Gateway{
+		Policy: s.Policy, Secrets: s.Secrets, ExtraCAs: s.ExtraCAs, Outside: gateway.RealOutside(),
+		Lists: trust.WatchLists(s.Dirs.State, s.UserList, s.ProjectList),
+		Log:   &gateway.Log{Path: s.files.Log(), Notices: filepath.Join(s.files.Inbox(), NoticesFile)},
+	}
+	if len(s.Secrets) > 0 {
+		if s.gateway.Authority, err = gateway.OpenAuthority(s.files.Authority()); err != nil {
+			return nil, err
+		}
+	}
+	lock := s.files.lock()
+	// With patience, as a look at the lock takes it for a moment.
+	patient, cancel := context.WithTimeoutCause(ctx, 2*time.Second, errors.New("the box has one already"))
+	defer cancel()
+	if _, err := lock.TryLockContext(patient, time.Millisecond); err != nil {
+		return nil, context.Cause(patient)
+	}
+	return func() { _ = lock.Unlock() }, os.WriteFile(lock.Path(), []byte(strconv.Itoa(os.Getpid())), 0o600)
+}
+
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
+}
+
+// awaitStart is false if the container never starts.
+func (s *supervisor) awaitStart(ctx context.Context) bool {
+	if s.Begun == "" {
+		return true
+	}
+	for deadline := time.Now().Add(10 * time.Minute); !disk.Exists(s.Begun); {
+		if !pause(ctx, 10*time.Millisecond) || time.Now().After(deadline) || !disk.IsDir(s.files.Dir) {
+			return false
+		}
+	}
+	// An exec would only hold up a container whose command is over at once. Connections wait meanwhile.
+	return pause(ctx, 50*time.Millisecond) && (!disk.Exists(s.Ended) || pause(ctx, time.Second))
+}
+
+// keepAttached starts the guest again whenever it ends, for as long as the container runs.
+func (s *supervisor) keepAttached(ctx context.Context) {
+	const maxFailures = 20
+	for failures, wait := 0, 50*time.Millisecond; failures < maxFailures && disk.IsDir(s.files.Dir); wait = min(2*wait, 5*time.Second) {
+		began := time.Now()
+		if err := s.attach(ctx); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+		}
+		if time.Since(began) > 10*time.Second {
+			wait = 50 * time.Millisecond
+		}
+		if !pause(ctx, wait) {
+			return
+		}
+		switch found, err := s.engine.FindContainer(ctx, s.Container); {
+		case err != nil:
+			failures++
+		case found == nil || !found.Running || found.Box != s.BoxID:
+			return
+		default:
+			failures = 0
+		}
+	}
+}
+
+func (s *supervisor) attach(ctx context.Context) error {
+	command := append(append([]string{}, s.Guest...), "attach")
+	if s.Relay {
+		command = append(command, "watch")
+	}
+	for _, port := range s.Loopback {
+		command = append(command, strconv.Itoa(port))
+	}
+	in, guestOut, inErr := os.Pipe()
+	guestIn, out, outErr := os.Pipe()
+	if err := errors.Join(inErr, outErr); err != nil {
+		return err
+	}
+	var complaint lastWords
+	client, err := s.engine.Client(ctx, s.engine.ExecArgs(s.Container, false, command...), proc.Command{Stdin: guestIn, Stdout: guestOut, Stderr: &complaint})
+	_, _ = guestIn.Close(), guestOut.Close()
+	session, linkErr := link.New(in, out, true)
+	if err = errors.Join(err, linkErr); err != nil {
+		return errors.Join(err, in.Close(), out.Close())
+	}
+	s.session.Store(session)
+	defer context.AfterFunc(ctx, func() { _ = session.Close() })()
+	s.gateway.Serve(ctx, session, func(port int) { s.relay(ctx, port) })
+	_ = session.Close()
+	client.Kill()
+	if _, _ = client.Wait(); len(complaint) > 0 {
+		return fmt.Errorf("the guest said: %q", complaint)
+	}
+	return nil
+}
+
+// lastWords keeps little, as the box can write to it.
+type lastWords []byte
+
+func (w *lastWords) Write(p []byte) (int, error) {
+	*w = append(*w, p[:min(len(p), max(0, 500-len(*w)))]...)
+	return len(p), nil
+}
