@@ -103,7 +103,7 @@ agentbox_traps() {
 
 agentbox_main() {
 	[[ -e $agentbox_in/$1.sh ]] && . "$agentbox_in/$1.sh"
-	local files=$agentbox_out/$agentbox_run status=0
+	local files=$agentbox_out/$agentbox_run status=0 waited
 	[[ -z $agentbox_run || -e $files.pid ]] && agentbox_idle
 	if [[ -e $agentbox_in/devcontainer.sh ]]; then
 		. $agentbox_in/devcontainer.sh
@@ -121,7 +121,14 @@ agentbox_main() {
 		(agentbox_start) <&0 &
 		agentbox_child=$!
 		exec 2>/dev/null
-		while agentbox_signalled=; wait $agentbox_child; status=$?; [[ -n $agentbox_signalled ]]; do :; done
+		while :; do
+			agentbox_signalled=
+			wait $agentbox_child
+			# If the command ends just as a signal cuts the wait short, the next wait has no status for it.
+			waited=$?
+			((waited < 0)) || status=$waited
+			[[ -n $agentbox_signalled ]] || break
+		done
 	fi
 
 	trap '' INT QUIT USR1 USR2 TERM HUP

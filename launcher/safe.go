@@ -143,11 +143,11 @@ func (s *launch) prepareSafeFolders() error {
 func copyIfNewer(from, to, name string) error {
 	source, err := os.Lstat(filepath.Join(from, name))
 	if target, targetErr := os.Lstat(filepath.Join(to, name)); err != nil || targetErr == nil && !source.ModTime().After(target.ModTime()) {
-		return nil //nolint:nilerr // there is nothing to copy
+		return nil
 	}
 	content, err := disk.ReadUntrusted(from, name, 1<<20)
 	if err != nil || strings.HasSuffix(name, ".json") && !json.Valid(content) {
-		return nil //nolint:nilerr // what is no login stays where it is
+		return nil // what is no login stays where it is
 	}
 	root, err := os.OpenRoot(to)
 	if err != nil {

@@ -126,7 +126,7 @@ func (r route) explain() (status int, text string) {
 	case !r.allowed && r.fix != "":
 		return http.StatusForbidden, fmt.Sprintf("agentbox refused %s: %s. To allow it, the user can %s", r.Destination, r.reason, r.fix)
 	case !r.allowed:
-		return http.StatusForbidden, fmt.Sprintf("agentbox refused %s: %s", strings.TrimSuffix(r.Destination.String(), ":0"), r.reason)
+		return http.StatusForbidden, fmt.Sprintf("agentbox refused %s: %s", strings.TrimSuffix(r.String(), ":0"), r.reason)
 	case r.err != nil:
 		return http.StatusBadGateway, fmt.Sprintf("agentbox cannot reach %s: %s", r.Destination, strings.Join(strings.Fields(r.err.Error()), " "))
 	}

@@ -38,7 +38,7 @@ func (g *Gateway) roots() *x509.CertPool {
 			},
 			DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 				r, _ := ctx.Value(routeKey{}).(route)
-				if r.proxy != nil && address != r.Destination.String() {
+				if r.proxy != nil && address != r.String() {
 					return g.Outside.Dial(ctx, address)
 				}
 				return g.dial(ctx, r)
@@ -107,7 +107,7 @@ func (g *Gateway) forward(w http.ResponseWriter, request *http.Request, fixed *D
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	forwarder := httputil.ReverseProxy{
 		Rewrite: func(p *httputil.ProxyRequest) {
-			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = scheme, r.Destination.String(), p.In.URL.RawQuery
+			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = scheme, r.String(), p.In.URL.RawQuery
 		},
 		ModifyResponse: func(response *http.Response) error {
 			if response.StatusCode != http.StatusSwitchingProtocols {

@@ -163,7 +163,7 @@ func ReadLog(path string, offset int64, visit func(Contact)) (int64, error) {
 	for lines := bufio.NewReader(io.NewSectionReader(file, offset, 1<<62)); ; {
 		line, err := lines.ReadBytes('\n')
 		if err != nil {
-			return offset, nil //nolint:nilerr // the rest is still being written
+			return offset, nil // the rest is still being written
 		}
 		var contact Contact
 		// A full disk may have left half a line before it.

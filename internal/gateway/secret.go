@@ -120,14 +120,14 @@ type watchedBody struct {
 func (b *watchedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if len(b.secrets) > 0 {
-		seen := append(b.tail, p[:n]...) //nolint:gocritic // tail is replaced below
+		b.tail = append(b.tail, p[:n]...)
 		for _, secret := range b.secrets {
-			if bytes.Contains(seen, []byte(secret.Placeholder)) {
+			if bytes.Contains(b.tail, []byte(secret.Placeholder)) {
 				b.stray.Store(new(secret.stray()))
 				return 0, secret.stray()
 			}
 		}
-		b.tail = append(seen[:0], seen[max(0, len(seen)-len(b.secrets[0].Placeholder)):]...)
+		b.tail = append(b.tail[:0], b.tail[max(0, len(b.tail)-len(b.secrets[0].Placeholder)):]...)
 	}
 	b.sent.Add(int64(n))
 	return n, err
