@@ -266,6 +266,9 @@ func (p *planner) planService(service *devcontainer.Service) Service {
 			planned.Mounts = append(planned.Mounts, runtime.Mount{Type: mount.Kind, Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly})
 		}
 	}
+	if p.plan.holder != "" {
+		planned.Mounts = append(planned.Mounts, p.hostsMount())
+	}
 	var mounts []runtime.Mount
 	for _, mount := range planned.Mounts {
 		if mount.Type == "" && p.host.SELinux && p.mayRelabel(mount.Source) {

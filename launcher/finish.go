@@ -122,7 +122,11 @@ func (b *box) leaveKept(ctx context.Context, c client) {
 		}
 	}
 	b.Streams.Say("container kept; launch the box again to go on in it, or")
-	b.Streams.Detail("open a shell:  %s exec -it %s bash", b.engine.Name, c.container)
+	if b.hasGateway() { // which the engine's own exec would not start
+		b.Streams.Detail("open a shell:  agentbox shell %s", ui.Quote(b.record.Name))
+	} else {
+		b.Streams.Detail("open a shell:  %s exec -it %s bash", b.engine.Name, c.container)
+	}
 	b.Streams.Detail("remove it:     %s rm -f %s", b.engine.Name, c.container)
 }
 

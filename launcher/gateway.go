@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
@@ -70,6 +71,10 @@ func (s *launch) startGateway(ctx context.Context, plan Plan, r run) error {
 	files, settings := s.gatewayFiles(), *plan.Gateway
 	files.Stop()
 	_ = os.Remove(filepath.Join(s.folder.Inbox(), supervisor.NoticesFile))
+	settings.Secrets, settings.Began = slices.Clone(settings.Secrets), time.Now()
+	for i, secret := range settings.Secrets {
+		settings.Secrets[i].Check = s.checkOf(secret.Name, secret.Value)
+	}
 	if log, err := os.Stat(files.Log()); err == nil {
 		settings.LogOffset = log.Size()
 	}
@@ -114,9 +119,10 @@ func (b *box) restoreGateway(ctx context.Context) (settings supervisor.Config, e
 	if files.Running() && slices.ContainsFunc(settings.Secrets, func(s gateway.Secret) bool { return s.Value == "" }) {
 		return settings, nil
 	}
-	if files.Stop(); b.live() {
-		b.Streams.Say("starting the box's gateway again")
+	if files.Stop(); settings.Learn && !b.live() { // it was open for that session alone
+		settings.Learn, settings.Policy.Mode = false, gateway.ModeAllowlist
 	}
+	b.Streams.Say("starting the box's gateway again, with --net %s", settings.Policy.Mode)
 	return settings, b.supervise(ctx, settings, supervisor.Orders{ExtraCAs: config.ReadHost(b.Dirs.Home).ExtraCAs})
 }
 
@@ -138,7 +144,11 @@ func (b *box) sumUpNetwork() (unlisted []gateway.Rule) {
 	if err != nil {
 		return nil
 	}
+	if earlier, err := os.Stat(b.gatewayFiles().Log() + ".1"); err == nil && earlier.ModTime().After(settings.Began) {
+		settings.LogOffset = 0 // the log has been begun anew
+	}
 	contacts, _, _ := gateway.Contacts(b.gatewayFiles().Log(), settings.LogOffset)
+	contacts = filter(contacts, func(contact gateway.Contact) bool { return !contact.Time.Before(settings.Began) })
 	hosts, refusedHosts, learnt := map[string]bool{}, map[string]bool{}, map[gateway.Rule]bool{}
 	var refused []string
 	var bytes int64

@@ -1,7 +1,9 @@
 package launcher
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,6 +23,9 @@ const (
 	// Files in the inbox.
 	bundleFile = "ca.crt"
 	aptFile    = "apt.conf"
+	hostsFile  = "hosts"
+	// holderHost is the host name of a box with services.
+	holderHost = "agentbox"
 )
 
 func proxyURL() string { return fmt.Sprint("http://127.0.0.1:", link.ProxyPort) }
@@ -109,6 +114,12 @@ func (s *launch) furnishGateway(plan Plan) error {
 	apt := fmt.Sprintf("Acquire::http::Proxy %[1]q;\nAcquire::https::Proxy %[1]q;\n", proxyURL())
 	if err := disk.WriteIfChanged(filepath.Join(s.folder.Inbox(), aptFile), []byte(apt)); err != nil {
 		return err
+	}
+	if hosts := filepath.Join(s.folder.Inbox(), hostsFile); plan.holder != "" { // for the services' own users too
+		text := "127.0.0.1 localhost " + holderHost + " " + strings.Join(plan.serviceNames, " ") + "\n::1 localhost\n"
+		if err := errors.Join(disk.WriteIfChanged(hosts, []byte(text)), os.Chmod(hosts, 0o644)); err != nil {
+			return err
+		}
 	}
 	if len(plan.Gateway.Secrets) > 0 {
 		authority, err := gateway.OpenAuthority(s.gatewayFiles().Authority())

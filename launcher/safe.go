@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	goruntime "runtime"
 	"strings"
+	"time"
 
 	"agentbox/internal/agent"
 	"agentbox/internal/config"
@@ -146,7 +147,8 @@ func copyIfNewer(from, to, name string) error {
 		return nil
 	}
 	content, err := disk.ReadUntrusted(from, name, 1<<20)
-	if err != nil || strings.HasSuffix(name, ".json") && !json.Valid(content) {
+	// With a time in the future it would win over every later login.
+	if err != nil || source.ModTime().After(time.Now().Add(time.Minute)) || strings.HasSuffix(name, ".json") && !json.Valid(content) {
 		return nil // what is no login stays where it is
 	}
 	root, err := os.OpenRoot(to)

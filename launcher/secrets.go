@@ -9,6 +9,7 @@ import (
 	"agentbox/internal/agent"
 	"agentbox/internal/config"
 	"agentbox/internal/credentials"
+	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
 	"agentbox/internal/ui"
 )
@@ -134,10 +135,9 @@ func (l *Launcher) readLogins(in *inputs) error {
 
 // hide catches a secret's value on its way in under another name.
 func (n *network) hide(value string) string {
-	const minLength = 8 // anything shorter turns up by chance
 	for _, secret := range n.Secrets {
-		if len(secret.Value) >= minLength && config.IsVariableName(secret.Name) {
-			value = strings.ReplaceAll(value, secret.Value, secret.Placeholder)
+		if config.IsVariableName(secret.Name) {
+			value = secret.Hide(value)
 		}
 	}
 	return value
@@ -148,19 +148,22 @@ func (b *box) findValues(secrets []gateway.Secret) {
 	composer, _ := credentials.Composer(b.Dirs.Home)
 	npm, _ := credentials.NPM(b.Dirs.Home)
 	for i, secret := range secrets {
-		value := strings.TrimSpace(os.Getenv(secret.Name))
+		candidates := []string{strings.TrimSpace(os.Getenv(secret.Name))}
 		for _, login := range slices.Concat(composer.Secrets, npm.Secrets) {
-			if login.Name == secret.Name {
-				value = login.Value
+			candidates = append(candidates, login.Value)
+		}
+		same := func(value string) bool { return value != "" && b.checkOf(secret.Name, value) == secret.Check }
+		if secret.Model && !same(candidates[0]) {
+			if saved, _ := b.keys().Load(b.record.Agent); saved != nil {
+				candidates = append(candidates, saved.Value)
 			}
 		}
-		if value == "" && secret.Model {
-			if saved, _ := b.keys().Load(b.record.Agent); saved != nil && saved.Variable == secret.Name {
-				value = saved.Value
-			}
-		}
-		if secrets[i].Value = value; value == "" {
-			b.Streams.Warn("%s is not set here, so its placeholder is refused until a command that has it joins the box", secret.Name)
+		if at := slices.IndexFunc(candidates, same); at >= 0 {
+			secrets[i].Value = candidates[at]
+		} else {
+			b.Streams.Warn("%s does not have the session's value here, so its placeholder is refused until a command that has it joins the box", secret.Name)
 		}
 	}
 }
+
+func (b *box) checkOf(name, value string) string { return disk.HashName(b.folder.ID, name, value)[:4] }

@@ -3,6 +3,7 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -75,9 +76,10 @@ func (p *planner) planSidecars() error {
 	}
 	slices.Sort(names)
 	// A container cannot move to another network, so what joins this one is named after it.
-	prefix := "agentbox-" + p.boxID + "-" + disk.HashName(append([]string{p.user.String()}, names...)...)[:4]
+	prefix := "agentbox-" + p.boxID + "-" + disk.HashName(p.user.String())[:4]
 	p.plan.serviceNames, p.plan.holder = names, prefix+"-network"
 	p.plan.Network, p.plan.SharesUsers = "container:"+p.plan.holder, true
+	p.mount(p.hostsMount())
 	for _, with := range p.net.with {
 		volume := "agentbox-" + p.boxID + "-" + with.name
 		p.plan.volumes = append(p.plan.volumes, volume)
@@ -87,6 +89,11 @@ func (p *planner) planSidecars() error {
 		})
 	}
 	return nil
+}
+
+// hostsMount gives the services their names. Podman's --add-host does not reach a container that joins another's network.
+func (p *planner) hostsMount() runtime.Mount {
+	return runtime.Mount{Source: filepath.Join(p.folder.Inbox(), hostsFile), Target: "/etc/hosts", ReadOnly: true}
 }
 
 // startSidecars makes those that the box does not have yet, and starts the others.
@@ -100,9 +107,7 @@ func (s *launch) startSidecars(ctx context.Context, plan Plan) error {
 		return err
 	}
 	holder := runtime.Spec{Name: plan.holder, Image: plan.Image, User: plan.User, Labels: labels, Network: "none", Keep: true, Hardened: true, Entry: idleCommand}
-	for _, name := range plan.serviceNames {
-		holder.Extra = append(holder.Extra, "--add-host="+name+":127.0.0.1")
-	}
+	holder.Extra = []string{"--hostname=" + holderHost}
 	calls := [][]string{s.engine.RunArgs(holder, true)}
 	for i, with := range s.in.net.with {
 		calls = append(calls, s.engine.ServiceArgs(runtime.Spec{

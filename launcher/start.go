@@ -87,12 +87,15 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 		s.record = &state.Record{Created: time.Now()}
 	}
 	before := *s.record
+	gatewayBefore, gatewayErr := s.gatewayFiles().Load()
 	s.undo = append(s.undo, func() error {
 		if !reusing {
 			s.removeOwnContainer(lasting)
 			s.removeMountpoints()
 		}
-		s.gatewayFiles().Stop()
+		if s.gatewayFiles().Stop(); gatewayErr == nil {
+			_ = s.gatewayFiles().Save(gatewayBefore)
+		}
 		s.endWatch(lasting, "")
 		s.stopServices(lasting)
 		if before.Owned = s.record.Owned; fresh {

@@ -24,6 +24,8 @@ func (c *conn) Read(p []byte) (int, error) { return c.Reader.Read(p) }
 
 func (c *conn) CloseWrite() error { return closeWrite(c.Conn) }
 
+func (c *conn) Unwrap() net.Conn { return c.Conn }
+
 func closeWrite(c net.Conn) error {
 	if half, can := c.(interface{ CloseWrite() error }); can {
 		return half.CloseWrite()
@@ -83,6 +85,8 @@ func (c counted) Write(p []byte) (int, error) {
 }
 
 func (c counted) CloseWrite() error { return closeWrite(c.Conn) }
+
+func (c counted) Unwrap() net.Conn { return c.Conn }
 
 // single is a listener for an HTTP server that serves one connection, and ends with it.
 type single struct {

@@ -166,6 +166,9 @@ func (g *Gateway) tunnel(ctx context.Context, client *conn, d Destination, answe
 		name, err := client.serverName()
 		if spelled, _ := normalise(name); err != nil || name != "" && !sameHost(spelled, d.Host) {
 			r.decision = decision{reason: fmt.Sprintf("its TLS greeting is for another name, %+.100q", name)}
+			if err != nil {
+				r.reason = "its TLS greeting cannot be read"
+			}
 			entry.end(r)
 			_, _ = client.Write(accessDenied)
 			return
@@ -176,7 +179,7 @@ func (g *Gateway) tunnel(ctx context.Context, client *conn, d Destination, answe
 		entry.drop() // each request is a contact
 		_ = server.Close()
 		g.serveHTTP(ctx, tls.Server(client, g.Authority.serverConfig(d.Host)), &d, "https")
-	case len(g.Secrets) > 0 && isHTTP(start):
+	case isHTTP(start) && (len(g.Secrets) > 0 || g.Policy.Mode == ModeAllowlist && !r.local):
 		entry.drop()
 		_ = server.Close()
 		g.serveHTTP(ctx, client, &d, "http")

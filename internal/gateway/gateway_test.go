@@ -46,6 +46,9 @@ func newWorld(t *testing.T, policy Policy, secrets ...Secret) *world {
 	handler := http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		user, password, _ := r.BasicAuth()
+		if r.URL.Path == "/quote" {
+			out.WriteHeader(http.StatusBadRequest)
+		}
 		fmt.Fprintf(out, "%s key=%s login=%s:%s body=%s\n", r.Host, r.Header.Get("X-Key"), user, password, body)
 		if r.URL.Path == "/stream" {
 			_ = http.NewResponseController(out).Flush()
@@ -164,6 +167,8 @@ func TestAllowlist(t *testing.T) {
 	expect(t, "unlisted", fetch(w.transport("http"), "https://other.test", "", nil), "agentbox net allow other.test")
 	expect(t, "no address", fetch(w.transport("http"), "http://gone.test", "", nil), "does not resolve")
 
+	expect(t, "another Host", fetch(w.transport("socks5h"), "http://example.com", "", func(r *http.Request) { r.Host = "other.test" }), "for another host")
+
 	fronting := w.transport("http")
 	fronting.TLSClientConfig.ServerName = "other.example.com"
 	expect(t, "another TLS name", fetch(fronting, "https://example.com", "", nil), "access denied")
@@ -176,7 +181,7 @@ func TestAllowlist(t *testing.T) {
 }
 
 func TestSecrets(t *testing.T) {
-	secret, other := NewSecret("KEY", "hunter2", Destination{Host: "api.example.com"}), NewSecret("OTHER", "x", Destination{Host: "other.example.com"})
+	secret, other := NewSecret("KEY", "hunter2hunter2", Destination{Host: "api.example.com"}), NewSecret("OTHER", "x", Destination{Host: "other.example.com"})
 	unverified := NewSecret("THIRD", "hunter3", Destination{Host: "other.test"}) // the server's certificate lacks that name
 	w := newWorld(t, Policy{Mode: ModeOpen}, secret, other, unverified)
 	header := func(s Secret) func(*http.Request) {
@@ -189,11 +194,16 @@ func TestSecrets(t *testing.T) {
 		change        func(*http.Request)
 		want          string
 	}{
-		{"https://api.example.com", secret.Placeholder, header(secret), "key=hunter2 login=: body=" + secret.Placeholder},
+		{"https://api.example.com", secret.Placeholder, header(secret), "key=hunter2hunter2 login=: body=" + secret.Placeholder},
 		{"https://api.example.com", "", basic, "login=me:hunter2"},
 		{"https://api.example.com/stream", "", header(secret), "key=hunter2"}, // while the server holds back the rest
 		{"https://api.example.com/?k=" + secret.Placeholder, "", nil, stray},
 		{"https://api.example.com", "", func(r *http.Request) { r.Host = "other.test"; basic(r) }, "for another host"},
+		{"https://api.example.com/quote", "", header(secret), "key=" + secret.Placeholder},
+		{"https://api.example.com", "", func(r *http.Request) {
+			r.Header.Set("Connection", "Upgrade")
+			r.Header.Set("Upgrade", "é"+secret.Placeholder)
+		}, "does not work in that header"},
 		{"http://api.example.com", "", header(secret), stray},
 		{"https://other.example.com", "", header(secret), stray},
 		{"http://example.com", "", basic, stray},
@@ -231,4 +241,16 @@ func TestServerThatSpeaksFirst(t *testing.T) {
 			fmt.Fprint(client, "me\n")
 		}
 	}
+}
+
+func TestClientThatClosesItsSendingHalf(t *testing.T) {
+	client, err := net.Dial("tcp", newWorld(t, Policy{Mode: ModeOpen}).address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	fmt.Fprint(client, "GET http://example.com/quote HTTP/1.0\r\n\r\n")
+	_ = closeWrite(client)
+	answer, _ := io.ReadAll(client)
+	expect(t, "the answer", string(answer), "400 Bad Request")
 }

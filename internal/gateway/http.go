@@ -44,7 +44,7 @@ func (g *Gateway) roots() *x509.CertPool {
 				return g.dial(ctx, r)
 			},
 			TLSClientConfig: &tls.Config{RootCAs: g.pool}, TLSHandshakeTimeout: dialTimeout, DisableCompression: true,
-			MaxIdleConns: 64, MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second,
+			ExpectContinueTimeout: time.Second, MaxIdleConns: 64, MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second,
 		}
 	})
 	return g.pool
@@ -53,9 +53,12 @@ func (g *Gateway) roots() *x509.CertPool {
 // serveHTTP serves requests for any host or, within a tunnel, for the one that it leads to.
 func (g *Gateway) serveHTTP(ctx context.Context, client net.Conn, fixed *Destination, scheme string) {
 	server := &http.Server{
-		Handler:        http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.forward(w, r, fixed, scheme) }),
+		// Not with the request's own context, which a client ends by closing just its sending half.
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			g.forward(w, r.WithContext(context.WithValue(ctx, http.ServerContextKey, r.Context().Value(http.ServerContextKey))), fixed, scheme)
+		}),
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
-		BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: log.New(io.Discard, "", 0),
+		ErrorLog: log.New(io.Discard, "", 0),
 	}
 	_ = server.Serve(&single{Conn: client, ended: make(chan struct{})})
 }
@@ -84,8 +87,8 @@ func (g *Gateway) forward(w http.ResponseWriter, request *http.Request, fixed *D
 	fail := func(w http.ResponseWriter, _ *http.Request, err error) {
 		if stray, refused := errors.AsType[strayPlaceholder](err); refused {
 			r.decision = decision{reason: stray.Error()}
-		} else if !errors.Is(err, context.Canceled) {
-			r.err = err
+		} else if err != nil {
+			r.err = errors.New(withoutValues(g.Secrets, err.Error()))
 		}
 		if status, text := r.explain(); status != http.StatusOK {
 			w.Header().Set(reasonHeader, text)
@@ -94,7 +97,7 @@ func (g *Gateway) forward(w http.ResponseWriter, request *http.Request, fixed *D
 	}
 	var err error
 	if r.allowed {
-		err = cmp.Or(swapSecrets(g.Secrets, request, r.Destination, scheme), r.err)
+		err = cmp.Or(checkPlaceholders(g.Secrets, request, r.Destination, scheme), r.err)
 	}
 	if !r.allowed || err != nil {
 		fail(w, request, err)
@@ -110,9 +113,7 @@ func (g *Gateway) forward(w http.ResponseWriter, request *http.Request, fixed *D
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = scheme, r.String(), p.In.URL.RawQuery
 		},
 		ModifyResponse: func(response *http.Response) error {
-			if response.StatusCode != http.StatusSwitchingProtocols {
-				response.Body = countedBody{response.Body, &entry.tally}
-			}
+			response.Body = countedBody{response.Body, &entry.tally}
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, request *http.Request, err error) {
@@ -121,7 +122,7 @@ func (g *Gateway) forward(w http.ResponseWriter, request *http.Request, fixed *D
 			}
 			fail(w, request, err)
 		},
-		Transport: g.transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Transport: swapping{g.transport, g.Secrets}, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 	}
 	forwarder.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), routeKey{}, r)))
 }
@@ -135,4 +136,14 @@ func (b countedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.received.Add(int64(n))
 	return n, err
+}
+
+// Write is for the body that a switch of protocols leaves, which goes both ways.
+func (b countedBody) Write(p []byte) (int, error) {
+	writer, switched := b.ReadCloser.(io.Writer)
+	if !switched {
+		return 0, errors.ErrUnsupported
+	}
+	b.sent.Add(int64(len(p)))
+	return writer.Write(p)
 }

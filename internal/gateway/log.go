@@ -68,7 +68,7 @@ type entry struct {
 
 func (l *Log) begin() *entry { return &entry{log: l, id: disk.RandomName(), began: time.Now()} }
 
-// open sees to it that a contact that lasts is in the log soon, and that a kill cannot hide it.
+// open sees to it that a contact that lasts is in the log within half a second.
 func (e *entry) open(r route) {
 	l := e.log
 	l.mu.Lock()

@@ -15,6 +15,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -83,7 +84,7 @@ func (g *Gateway) route(ctx context.Context, d Destination, scheme string) route
 		return r
 	}
 	r.addresses, r.err = g.resolve(ctx, d.Host, r.proxy != nil)
-	if r.err != nil && r.proxy != nil { // behind a proxy, the host may have no DNS
+	if errors.Is(r.err, errUnresolved) && r.proxy != nil { // behind a proxy, the host may have no DNS
 		if r.err = nil; !r.local && isLocalName(d.Host) {
 			return refuse("a local name")
 		}
@@ -97,6 +98,8 @@ func (g *Gateway) route(ctx context.Context, d Destination, scheme string) route
 	return r
 }
 
+var errUnresolved = errors.New("the name does not resolve")
+
 type answer struct {
 	addresses []netip.Addr
 	err       error
@@ -107,6 +110,8 @@ type answer struct {
 type answers struct {
 	sync.Mutex
 	byHost map[string]answer
+	// working is true once any name has resolved.
+	working atomic.Bool
 }
 
 func (g *Gateway) resolve(ctx context.Context, host string, optional bool) ([]netip.Addr, error) {
@@ -118,13 +123,20 @@ func (g *Gateway) resolve(ctx context.Context, host string, optional bool) ([]ne
 		return known.addresses, known.err
 	}
 	timeout := dialTimeout
-	if optional {
+	hasDNS := !optional || g.answers.working.Load()
+	if !hasDNS {
 		timeout = 2 * time.Second
 	}
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if known.addresses, known.err = g.Outside.Resolve(bounded, host); known.err != nil || len(known.addresses) == 0 {
-		known.err = errors.New("the name does not resolve")
+	known.addresses, known.err = g.Outside.Resolve(bounded, host)
+	switch lookup, _ := errors.AsType[*net.DNSError](known.err); {
+	case known.err == nil && len(known.addresses) > 0:
+		g.answers.working.Store(true)
+	case hasDNS && (bounded.Err() != nil || lookup != nil && lookup.IsTimeout): // a slow name must not get past the check
+		return nil, errors.New("looking the name up took too long")
+	default:
+		known.err = errUnresolved
 	}
 	if known.expires = time.Now().Add(10 * time.Second); ctx.Err() == nil && (known.err == nil || optional) {
 		g.answers.Lock()

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -18,6 +19,8 @@ type Secret struct {
 	Name        string `json:"name"`
 	Placeholder string `json:"placeholder"`
 	Value       string `json:"-"`
+	// Check is enough of a hash to tell the value from another, and too little to recover it.
+	Check string `json:"check,omitempty"`
 	// Hosts are exact. A port of 0 is any port.
 	Hosts []Destination `json:"hosts"`
 	// Plain is a destination that the user has configured to get the value without TLS.
@@ -61,29 +64,92 @@ func (s Secret) stray() strayPlaceholder {
 	return strayPlaceholder("it carries the placeholder of " + s.Name + ", which works only in a header, over https to " + strings.Join(hosts, " or "))
 }
 
-// swapSecrets puts the real values in a request's headers.
-func swapSecrets(secrets []Secret, request *http.Request, d Destination, scheme string) error {
+// isForLogins reports whether a header is one that servers take a key from, and so do not send back.
+func isForLogins(header string) bool {
+	return slices.ContainsFunc([]string{"auth", "key", "token", "secret", "cookie"}, func(word string) bool { return strings.Contains(strings.ToLower(header), word) })
+}
+
+// checkPlaceholders refuses a request that has one anywhere but where it will be swapped.
+func checkPlaceholders(secrets []Secret, request *http.Request, d Destination, scheme string) error {
 	target, _ := url.QueryUnescape(request.RequestURI)
 	for _, secret := range secrets {
 		if strings.Contains(request.RequestURI+" "+target, secret.Placeholder) {
 			return secret.stray()
 		}
-		for _, values := range request.Header {
-			for i, value := range values {
-				swapped, found := secret.swap(value)
-				switch {
-				case !found:
-				case !secret.isFor(d, scheme) || request.Method == http.MethodTrace: // which would send it back
-					return secret.stray()
-				case secret.Value == "":
-					return strayPlaceholder("the gateway was restarted without the value of " + secret.Name)
-				default:
-					values[i] = swapped
-				}
+		for name, values := range request.Header {
+			switch {
+			case !slices.ContainsFunc(values, func(value string) bool { _, found := secret.swap(value); return found }):
+			case !secret.isFor(d, scheme) || request.Method == http.MethodTrace: // which would send it back
+				return secret.stray()
+			case name == "Upgrade" || name == "Connection" || secret.Model && !isForLogins(name):
+				return strayPlaceholder("the placeholder of " + secret.Name + " does not work in that header")
+			case secret.Value == "":
+				return strayPlaceholder("the gateway was started again without the value of " + secret.Name)
 			}
 		}
 	}
 	return nil
+}
+
+// swapping puts the values in a request that has passed checkPlaceholders, as late as can be, and
+// takes them out of the places where a server is likely to quote them.
+type swapping struct {
+	http.RoundTripper
+	secrets []Secret
+}
+
+func (s swapping) RoundTrip(request *http.Request) (*http.Response, error) {
+	const maxError = 256 << 10
+	swapped, used := request.Clone(request.Context()), []Secret(nil)
+	for _, secret := range s.secrets {
+		for name, values := range swapped.Header {
+			for i, value := range values {
+				var found bool
+				if values[i], found = secret.swap(value); found {
+					used = append(used, secret)
+				}
+				if found && !isForLogins(name) {
+					swapped.Header.Set("Accept-Encoding", "identity")
+				}
+			}
+		}
+	}
+	response, err := s.RoundTripper.RoundTrip(swapped)
+	if err != nil || len(used) == 0 {
+		return response, err
+	}
+	for _, values := range response.Header {
+		for i, value := range values {
+			values[i] = withoutValues(used, value)
+		}
+	}
+	if response.StatusCode >= http.StatusBadRequest && request.Method != http.MethodHead && response.Header.Get("Content-Encoding") == "" {
+		defer response.Body.Close()
+		text, err := io.ReadAll(io.LimitReader(response.Body, maxError))
+		if err != nil {
+			return nil, err
+		}
+		cleaned := withoutValues(used, string(text))
+		response.Body, response.ContentLength = io.NopCloser(strings.NewReader(cleaned)), int64(len(cleaned))
+		response.Header.Set("Content-Length", strconv.Itoa(len(cleaned)))
+	}
+	return response, nil
+}
+
+func withoutValues(secrets []Secret, text string) string {
+	for _, secret := range secrets {
+		text = secret.Hide(text)
+	}
+	return text
+}
+
+// Hide puts the placeholder in the place of the value.
+func (s Secret) Hide(text string) string {
+	const minLength = 8 // anything shorter turns up by chance
+	if len(s.Value) < minLength {
+		return text
+	}
+	return strings.ReplaceAll(text, s.Value, s.Placeholder)
 }
 
 func (s Secret) swap(header string) (swapped string, found bool) {

@@ -2,27 +2,19 @@ package gateway
 
 import (
 	"context"
-	"time"
 
-	"github.com/hashicorp/yamux"
+	"github.com/libp2p/go-yamux/v5"
 
 	"agentbox/internal/link"
 )
-
-// maxStreams bounds what a guest can make the host hold, with link's limit for each stream.
-const maxStreams = 1024
 
 // Serve serves a guest until its session ends. Listening is told of the ports that the guest reports.
 func (g *Gateway) Serve(ctx context.Context, session *yamux.Session, listening func(port int)) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// A stream that we have closed holds its buffer until the guest closes it too, and one that the
-	// guest has reset may still have a lookup or a server's connection. So both are counted.
-	serving := make(chan struct{}, maxStreams)
+	// Counted here too, since a stream that the guest has reset may still have a lookup or a server's connection.
+	serving := make(chan struct{}, link.MaxStreams)
 	for {
-		for session.NumStreams() > maxStreams+link.Backlog && !session.IsClosed() {
-			time.Sleep(10 * time.Millisecond)
-		}
 		select {
 		case serving <- struct{}{}:
 		case <-session.CloseChan():

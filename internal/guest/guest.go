@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hashicorp/yamux"
+	"github.com/libp2p/go-yamux/v5"
 
 	"agentbox/internal/link"
 )
@@ -91,7 +91,7 @@ func attach(ports []int, watch bool) error {
 	if err != nil {
 		return err
 	}
-	session, err := link.New(os.Stdin, os.Stdout, false)
+	session, err := link.New(polled(0), polled(1), false)
 	if err != nil {
 		return err
 	}
@@ -113,6 +113,12 @@ func attach(ports []int, watch bool) error {
 		}
 		go deliver(link.Stream{Stream: stream})
 	}
+}
+
+// polled returns a standard stream that waits without holding a thread.
+func polled(fd int) *os.File {
+	_ = syscall.SetNonblock(fd, true)
+	return os.NewFile(uintptr(fd), "stream")
 }
 
 func carry(listener *net.TCPListener, session *yamux.Session) {

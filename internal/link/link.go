@@ -2,14 +2,16 @@
 package link
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
 	"net"
-	"sync"
+	"os"
+	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/yamux"
+	"github.com/libp2p/go-yamux/v5"
 )
 
 // ProxyPort is where the gateway answers on a box's loopback, to HTTP, CONNECT and SOCKS5.
@@ -27,37 +29,80 @@ const (
 	Listening Kind = 'n'
 )
 
-// Backlog is how many streams may wait to be accepted. Each stream holds at most 256 KiB.
-const Backlog = 128
+// MaxStreams is how many streams the host serves at once. A few more may wait, and each usually holds at most 256 KiB.
+const MaxStreams = 1024
 
+// pipes makes a connection of two files, which may not take deadlines.
 type pipes struct {
-	io.ReadCloser
-	io.WriteCloser
+	net.Conn
+	in, out *os.File
 }
 
-func (p pipes) Close() error { return errors.Join(p.WriteCloser.Close(), p.ReadCloser.Close()) }
+func (p pipes) Read(b []byte) (int, error)  { return p.in.Read(b) }
+func (p pipes) Write(b []byte) (int, error) { return p.out.Write(b) }
+func (p pipes) Close() error                { return errors.Join(p.out.Close(), p.in.Close()) }
+func (p pipes) LocalAddr() net.Addr         { return &net.UnixAddr{Net: "pipe"} }
+func (p pipes) RemoteAddr() net.Addr        { return p.LocalAddr() }
 
-// New starts a session on a pair of pipes.
-func New(in io.ReadCloser, out io.WriteCloser, host bool) (*yamux.Session, error) {
+func (p pipes) SetWriteDeadline(t time.Time) error {
+	_ = p.out.SetWriteDeadline(t)
+	return nil
+}
+
+// New starts a session on a pair of pipes. This is libp2p's yamux: the original cannot abort a
+// stream, and answers any number of pings at once.
+func New(in, out *os.File, host bool) (*yamux.Session, error) {
+	widen(in)
+	widen(out)
 	config := yamux.DefaultConfig()
-	config.AcceptBacklog, config.LogOutput = Backlog, io.Discard
+	config.AcceptBacklog, config.MaxStreamWindowSize, config.LogOutput = 128, 4<<20, io.Discard
+	config.MaxIncomingStreams = MaxStreams + 2*uint32(config.AcceptBacklog)
 	// A pipe needs no probing, and a laptop's sleep would fail it.
-	config.EnableKeepAlive, config.StreamOpenTimeout, config.ConnectionWriteTimeout = false, 0, time.Minute
-	if host {
-		return yamux.Server(pipes{in, out}, config)
+	config.EnableKeepAlive, config.ConnectionWriteTimeout, config.WriteCoalesceDelay = false, time.Minute, 0
+	if !host {
+		// The box's memory is its own to fill, and a download needs this much under way.
+		config.InitialStreamWindowSize = config.MaxStreamWindowSize
+		return yamux.Client(pipes{in: in, out: out}, config, nil)
 	}
-	return yamux.Client(pipes{in, out}, config)
+	// A window grows if it is used up within a few round trips. The first includes the guest's start,
+	// and is closer to one under load than a later one of an idle pipe would be.
+	config.MeasureRTTInterval = 24 * time.Hour
+	var grown atomic.Int64
+	return yamux.Server(pipes{in: in, out: out}, config, func() (yamux.MemoryManager, error) { return &window{grown: &grown}, nil })
 }
 
-// Stream is a connection whose Close ends only the writing, as yamux has it.
+// window lets a fast stream hold more than the usual, while all of them together have grown by less than 16 MiB.
+type window struct {
+	grown *atomic.Int64
+	share atomic.Int64
+}
+
+func (w *window) ReserveMemory(size int, priority uint8) error {
+	const usual, maxGrowth = 255, 16 << 20
+	if priority == usual {
+		return nil
+	}
+	if w.grown.Add(int64(size)) > maxGrowth {
+		w.grown.Add(-int64(size))
+		return errors.New("no room")
+	}
+	w.share.Add(int64(size))
+	return nil
+}
+
+func (w *window) ReleaseMemory(int) {}
+
+func (w *window) Done() { w.grown.Add(-w.share.Swap(0)) }
+
+// Stream is one connection within a session.
 type Stream struct{ *yamux.Stream }
 
-// CloseWrite says so in the words that TCP uses.
-func (s Stream) CloseWrite() error { return s.Close() }
+// Close is that of TCP: the other side can read all that was written, and its own writes fail.
+func (s Stream) Close() error { return errors.Join(s.CloseWrite(), s.Reset()) }
 
 // Open starts a stream.
 func Open(session *yamux.Session, kind Kind, port int) (Stream, error) {
-	stream, err := session.OpenStream()
+	stream, err := session.OpenStream(context.Background())
 	if err == nil {
 		_, err = stream.Write(binary.BigEndian.AppendUint16([]byte{byte(kind)}, uint16(port)))
 	}
@@ -71,44 +116,4 @@ func (s Stream) Header() (kind Kind, port int, err error) {
 	_, err = io.ReadFull(s, header[:])
 	_ = s.SetReadDeadline(time.Time{})
 	return Kind(header[0]), int(binary.BigEndian.Uint16(header[1:])), err
-}
-
-// Join copies both ways until both have ended or one has failed, and closes the connections.
-func Join(a, b net.Conn) {
-	var back sync.WaitGroup
-	back.Go(func() { pour(a, b) })
-	pour(b, a)
-	back.Wait()
-	_, _ = a.Close(), b.Close()
-}
-
-var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
-
-// pour waits with a small buffer, so that an idle connection costs little.
-func pour(to, from net.Conn) {
-	small := make([]byte, 2<<10)
-	buffer := small
-	var large *[64 << 10]byte
-	for {
-		n, err := from.Read(buffer)
-		if n > 0 {
-			if _, writeErr := to.Write(buffer[:n]); writeErr != nil {
-				err = writeErr
-			}
-		}
-		if large == nil && n == len(small) && err == nil {
-			large = buffers.Get().(*[64 << 10]byte)
-			buffer = large[:]
-		} else if large != nil && (n < len(small) || err != nil) {
-			buffers.Put(large)
-			large, buffer = nil, small
-		}
-		if half, can := to.(interface{ CloseWrite() error }); can && errors.Is(err, io.EOF) {
-			_ = half.CloseWrite()
-			return
-		} else if err != nil {
-			_, _ = to.SetDeadline(time.Now()), from.SetDeadline(time.Now())
-			return
-		}
-	}
 }

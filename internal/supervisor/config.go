@@ -3,6 +3,8 @@
 package supervisor
 
 import (
+	"time"
+
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
 	"agentbox/internal/state"
@@ -33,9 +35,10 @@ type Config struct {
 	Loopback []int    `json:"loopback,omitempty"`
 	// Env is NAME=VALUE for every command in the box.
 	Env []string `json:"env,omitempty"`
-	// Learn is true if the session's hosts are to be offered for the list. LogOffset is where they start in the log.
-	Learn     bool  `json:"learn,omitempty"`
-	LogOffset int64 `json:"log_offset"`
+	// Learn is true if the session's hosts are to be offered for the list. Began and LogOffset say where they start in the log.
+	Learn     bool      `json:"learn,omitempty"`
+	Began     time.Time `json:"began,omitzero"`
+	LogOffset int64     `json:"log_offset"`
 }
 
 // Port is a port of the box, and the one on the host's loopback to try first for it.

@@ -1,0 +1,5 @@
+package link
+
+import "os"
+
+func widen(*os.File) {}
