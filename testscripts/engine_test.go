@@ -97,9 +97,12 @@ func (e *engine) setUp(env *testscript.Env) error {
 }
 
 func (e *engine) removeContainers(label string) {
-	out, _ := exec.Command(e.path, "ps", "-aq", "--filter", "label="+label).Output()
-	for id := range strings.FieldsSeq(string(out)) { // the newest first, which may use an older one's network
-		_ = exec.Command(e.path, "rm", "-f", "-v", id).Run()
+	for range 3 { // podman keeps a container whose network another uses
+		out, _ := exec.Command(e.path, "ps", "-aq", "--filter", "label="+label).Output()
+		if len(out) == 0 {
+			return
+		}
+		_ = exec.Command(e.path, append([]string{"rm", "-f", "-v"}, strings.Fields(string(out))...)...).Run()
 	}
 }
 
