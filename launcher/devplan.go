@@ -15,6 +15,12 @@ import (
 	"agentbox/runtime"
 )
 
+const rootCapabilities = "+chown,+dac_override,+fowner,+setuid,+setgid,+setpcap,+kill"
+
+// rootRights let the caller stand in for root: all files of the container are theirs to write, and what
+// they make is their own. Without the secure bit, access(2) would not count that.
+var rootRights = []string{"--inh-caps=" + rootCapabilities, "--ambient-caps=" + rootCapabilities, "--securebits=+no_setuid_fixup"}
+
 // devFacts guesses while the image has not been built.
 func (p *planner) devFacts() image.DevFacts {
 	if facts := p.image.Facts.Dev; facts != nil && p.dev != nil {
@@ -63,6 +69,11 @@ func (p *planner) planDevcontainer() (late []devcontainer.Variable) {
 		if flag == "--IPC" { // /dev/shm may be the host's
 			p.mount(runtime.Mount{Type: devcontainer.MountTmpfs, Target: boxMemory, Options: []string{"tmpfs-mode=1777"}})
 		}
+	}
+	// Where root has nothing to do first, the entry script need not start twice.
+	if spec.AsRoot && facts.Root && len(d.Entrypoints)+len(p.ownCommand())+len(d.RunArgs) == 0 && p.OCIRuntime == "" && !p.DockerSocket {
+		become := []string{config.BoxLayer + "/become", fmt.Sprint("--reuid=", p.user.UID), fmt.Sprint("--regid=", p.user.GID), "--clear-groups"}
+		spec.Entry = slices.Concat(become, rootRights, spec.Entry)
 	}
 	if p.Safe && len(d.Lifecycle)+len(d.Entrypoints) > 0 {
 		p.note("under --safe, the devcontainer's commands run without root, and can write only the project, the home folder and /tmp")

@@ -93,6 +93,7 @@ func (p *planner) planScript(lateEnv []devcontainer.Variable) {
 	s.line("agentbox_uid=%d agentbox_gid=%d agentbox_rooted=%s agentbox_kept=%s agentbox_odd_runtime=%s agentbox_init=%s",
 		p.user.UID, p.user.GID, onOff(facts.Root), onOff(p.plan.Keep), onOff(p.OCIRuntime != ""), onOff(d.Init))
 	s.line("agentbox_starter_uid=%d agentbox_starter_gid=%d agentbox_starter_home=%s", facts.Starter.UID, facts.Starter.GID, ui.Quote(facts.StarterHome))
+	s.line("agentbox_rights=(%s)", ui.Quote(rootRights...))
 	s.line("agentbox_folder=%s agentbox_shell=%s agentbox_probe=%s", ui.Quote(d.WorkspaceFolder), ui.Quote(facts.Shell), d.ProbeFlags)
 	s.line("agentbox_writable=(%s) agentbox_in_group_0=%s", ui.Quote(append(writable, facts.Home)...), onOff(slices.Contains(p.plan.Groups, 0)))
 	s.line("agentbox_container_env() { agentbox_list=(%s); }", s.assignments(lateEnv))

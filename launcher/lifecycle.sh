@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC1090,SC2154
 # A devcontainer's side of the entry script. The host writes its settings to devcontainer.sh:
 #   agentbox_rooted       set if the remote user is root
+#   agentbox_rights       what the caller then keeps of root's, as flags of setpriv
 #   agentbox_starter_*    the container's user, who runs the entry points
 #   agentbox_writable     the host folders in which root's files must become the caller's
 #   agentbox_plain        a file to make if the user's shell sets nothing, which spares the next launch the probe
@@ -64,12 +65,10 @@ agentbox_enter() {
 	fi
 	[[ $EUID == 0 && $agentbox_uid != 0 ]] || return 0
 
-	# Root becomes the caller with root's rights over the container's files, so that what it makes is the caller's.
-	# Without the secure bit, access(2) would not count those rights.
-	local caps=+chown,+dac_override,+fowner,+setuid,+setgid,+setpcap,+kill fd streams=() groups=$agentbox_gid
+	local fd streams=() groups=$agentbox_gid
 	for fd in "${GROUPS[@]}"; do [[ $fd == 0 && -z $agentbox_in_group_0 ]] || groups+=,$fd; done
 	local as=("$agentbox_become" --reuid="$agentbox_uid" --regid="$agentbox_gid" --groups="$groups")
-	local rights=(--inh-caps="$caps" --ambient-caps="$caps" --securebits=+no_setuid_fixup)
+	local rights=("${agentbox_rights[@]}")
 	if [[ -z $agentbox_rooted ]] || { [[ -n $agentbox_odd_runtime ]] && ! "${as[@]}" "${rights[@]}" "$BASH" -c : 2>/dev/null; }; then
 		rights=(--inh-caps=-all)
 		for fd in 0 1 2; do [[ ! -t $fd && ! -p /proc/$$/fd/$fd ]] || streams+=("/proc/$$/fd/$fd"); done
@@ -163,6 +162,10 @@ agentbox_step() {
 	[[ $when != create ]] || mark=$agentbox_out/done.$key
 	[[ ! -e $mark || $when == attach || ($when == start && -n $agentbox_first) ]] || return 0
 	[[ -n $awaited ]] || if [[ -e $agentbox_out/lingers.$key ]]; then patience=2; else patience=30; fi
+	local agentbox_as_root=''
+	if [[ -n $agentbox_rooted && $EUID != 0 ]]; then
+		while read -r line; do [[ $line != CapAmb:*[1-9a-f]* ]] || agentbox_as_root=1; done </proc/self/status
+	fi
 	[[ -z $agentbox_as_root ]] || as=("$agentbox_become" --reuid=0 --regid=0 --keep-groups --inh-caps=-all --securebits=-no_setuid_fixup)
 
 	agentbox_stage lifecycle
@@ -206,10 +209,7 @@ agentbox_offer_shell() {
 
 # Sets the environment, and runs the lifecycle commands that are due.
 agentbox_lifecycle() {
-	local agentbox_wanted='' agentbox_as_root='' line
-	if [[ -n $agentbox_rooted && $EUID != 0 ]]; then
-		while read -r line; do [[ $line != CapAmb:*[1-9a-f]* ]] || agentbox_as_root=1; done </proc/self/status
-	fi
+	local agentbox_wanted=''
 	[[ -z $agentbox_logged ]] || exec {agentbox_stderr}>&2 2>>"$agentbox_out/$agentbox_run.log"
 	if [[ -n $agentbox_no_lifecycle ]]; then
 		:

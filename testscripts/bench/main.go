@@ -25,7 +25,7 @@ func main() {
 	flag.StringVar(&b.binary, "binary", "agentbox", "the program to measure")
 	flag.IntVar(&b.pairs, "pairs", 40, "interleaved runs per figure")
 	flag.IntVar(&b.files, "files", 50000, "files in the large repository; 0 leaves it out")
-	flag.StringVar(&b.only, "only", "", "one group of cases: warm, devcontainer or gateway")
+	flag.StringVar(&b.only, "only", "", "one group of cases: warm, devcontainer, gateway or large")
 	engines := flag.String("engines", "podman,docker", "the engines to measure on")
 	flag.Parse()
 	err := b.run(strings.Split(*engines, ","))
@@ -58,7 +58,9 @@ func (b *bench) run(engines []string) (err error) {
 			}
 		}
 	}
-	if b.only != "" {
+	if b.only == "large" {
+		return b.largeRepository(engines)
+	} else if b.only != "" {
 		return nil
 	}
 	if err := b.smallCommands(engines[0]); err != nil || b.files == 0 {
