@@ -59,7 +59,7 @@ func (l *Launcher) Doctor(ctx context.Context, request Request) []Check {
 		l.checkPlan(ctx, &found, engine, in)
 		l.checkImage(ctx, &found, engine, in)
 	}
-	l.checkAgent(&found, in.agent)
+	l.checkAgent(&found, in)
 	return found
 }
 
@@ -157,7 +157,8 @@ func (l *Launcher) checkImage(ctx context.Context, found *checks, engine *runtim
 	}
 }
 
-func (l *Launcher) checkAgent(found *checks, wanted agent.Agent) {
+func (l *Launcher) checkAgent(found *checks, in *inputs) {
+	wanted := in.agent
 	if wanted.Name == agent.None {
 		found.ok("agent", "none: just a shell")
 		return
@@ -167,7 +168,14 @@ func (l *Launcher) checkAgent(found *checks, wanted agent.Agent) {
 	} else {
 		found.warn("agent", wanted.Name+" is not installed yet", "the first launch installs it, which needs the network")
 	}
-	if login := wanted.Login(l.Dirs.Home); login != "" {
+	login := wanted.Login(l.Dirs.Home)
+	if in.Safe {
+		login = l.ownLogin(wanted)
+	}
+	if in.hasKey() && login == "" {
+		login = "a key"
+	}
+	if login != "" {
 		found.ok("login", "found %s (not tried)", login)
 	} else {
 		found.warn("login", "no key or saved login for "+wanted.Name, "log in inside the first session, or set "+wanted.Keys[0])

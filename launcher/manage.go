@@ -9,6 +9,7 @@ import (
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
+	"agentbox/internal/gateway"
 	"agentbox/internal/state"
 	"agentbox/internal/tty"
 	"agentbox/internal/ui"
@@ -38,11 +39,17 @@ func (l *Launcher) openExisting(ctx context.Context, record *state.Record) (*box
 	return b, nil
 }
 
-// launchCommand is the command line that starts the box again.
+// launchCommand is the command line that starts the box again, no less protected.
 func (b *box) launchCommand() string {
 	words := []string{"agentbox", "start", b.record.Name, "--agent", b.record.Agent}
 	if b.record.Kind == state.InPlace {
 		words = append(words, "--no-git-worktree")
+	}
+	if b.record.Safe {
+		words = append(words, "--safe")
+	}
+	if mode := b.record.Net; mode != "" && mode != gateway.ModeHost {
+		words = append(words, "--net", mode)
 	}
 	return ui.Quote(words...)
 }

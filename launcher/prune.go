@@ -10,6 +10,7 @@ import (
 
 	"agentbox/internal/agent"
 	"agentbox/internal/disk"
+	"agentbox/internal/guest"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/runtime"
@@ -131,6 +132,11 @@ func (p *pruner) pruneLeftovers() {
 		// A deleted record leaves commits and conversations that the next launch takes up again.
 		return slices.ContainsFunc([]string{"box.json", "git", "history"}, func(name string) bool { return disk.Exists(filepath.Join(dir, name)) })
 	})
+	// A container may mount the guest of any version that has made one.
+	if !slices.ContainsFunc(p.records, func(r *state.Record) bool { return r.Container != nil && r.Container.Gateway }) {
+		current, _ := guest.Find(p.Dirs.Cache)
+		builds = append(builds, filter(disk.List(filepath.Join(p.Dirs.Cache, "guests")), func(dir string) bool { return dir != current.Dir })...)
+	}
 	for _, path := range append(builds, boxes...) {
 		if info, err := os.Lstat(path); err == nil && time.Since(info.ModTime()) > oldEnough {
 			p.removePath("leftover", path)

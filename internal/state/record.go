@@ -38,6 +38,9 @@ type Record struct {
 	Image   string    `json:"image"`
 	Created time.Time `json:"created"`
 	Started time.Time `json:"started"`
+	// Net and Safe are the last session's. Net is empty in a record from before there were modes.
+	Net  string `json:"net,omitempty"`
+	Safe bool   `json:"safe,omitempty"`
 	// Container is nil when the box is known to have none.
 	Container *Container `json:"container,omitempty"`
 	// Session is nil once the last session's end has been dealt with.
