@@ -4,8 +4,9 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"io"
+	"math"
 	"slices"
 	"strings"
 
@@ -51,21 +52,34 @@ func (s Streams) Choose(ctx context.Context, question string, answers ...string)
 
 // AskHidden reads a line without showing it.
 func (s Streams) AskHidden(ctx context.Context, question string) (string, error) {
-	before, err := term.GetState(int(s.In.Fd()))
+	// Raw before the question, so that nothing pasted in answer to it is echoed.
+	before, err := term.MakeRaw(int(s.In.Fd()))
 	if err != nil {
 		return "", err
 	}
-	defer fmt.Fprintln(s.Err)
-	fmt.Fprint(s.Err, s.paint("2", "agentbox:"), " ", question, " ")
-	lines := make(chan []byte, 1)
+	defer func() { _ = term.Restore(int(s.In.Fd()), before) }()
+	type answer struct {
+		line string
+		err  error
+	}
+	answers := make(chan answer, 1)
 	go func() {
-		line, _ := term.ReadPassword(int(s.In.Fd()))
-		lines <- line
+		screen := term.NewTerminal(struct {
+			io.Reader
+			io.Writer
+		}{s.In, s.Err}, "")
+		_ = screen.SetSize(math.MaxInt16, 1) // it would otherwise break the question at 80 columns
+		line, err := screen.ReadPassword("agentbox: " + question + " ")
+		answers <- answer{line, err}
 	}()
 	select {
 	case <-ctx.Done():
-		return "", errors.Join(context.Cause(ctx), term.Restore(int(s.In.Fd()), before))
-	case line := <-lines:
-		return strings.TrimSpace(string(line)), nil
+		return "", context.Cause(ctx)
+	case got := <-answers:
+		if got.err != nil { // Ctrl-C or Ctrl-D
+			fmt.Fprint(s.Err, "\r\n")
+			return "", Fail("no answer")
+		}
+		return strings.TrimSpace(got.line), nil
 	}
 }
