@@ -45,8 +45,7 @@ func (l *Launcher) AuthStatus(name string) (AuthStatus, error) {
 	if at := slices.IndexFunc(of.Keys, func(key string) bool { return os.Getenv(key) != "" }); at >= 0 {
 		status.Environment = of.Keys[at]
 	}
-	of.Keys = nil
-	status.HostLogin = of.Login(l.Dirs.Home) != ""
+	status.HostLogin = of.LoginFile(func(folder agent.Folder) string { return folder.OnHost(l.Dirs.Home) }) != ""
 	saved, err := l.keys().Find(name)
 	if saved != nil {
 		if status.Saved, status.SavedIn = saved.Variable, l.keys().Path(name); saved.Keychain {

@@ -149,32 +149,31 @@ func (p *planner) viewOfProject(part devcontainer.Mount, withGit bool) (view []r
 }
 
 func (p *planner) planService(service *devcontainer.Service) Service {
-	planned := Service{Name: service.Name, Container: service.Container, Ports: service.Ports, Mounts: []runtime.Mount{}}
+	var mounts []runtime.Mount
 	for _, mount := range service.Mounts {
 		switch mount.Kind {
 		case devcontainer.MountProject:
-			planned.Mounts = append(planned.Mounts, p.viewOfProject(mount, false)...)
+			mounts = append(mounts, p.viewOfProject(mount, false)...)
 		case devcontainer.MountHost:
 			if p.hasSource(mount) {
-				planned.Mounts = append(planned.Mounts, runtime.Mount{Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly})
+				mounts = append(mounts, runtime.Mount{Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly})
 				p.warnIfRepository(mount.Source, fmt.Sprint("service ", service.Name))
 			}
 		default:
-			planned.Mounts = append(planned.Mounts, runtime.Mount{Type: mount.Kind, Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly})
+			mounts = append(mounts, runtime.Mount{Type: mount.Kind, Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly})
 		}
 	}
 	if p.plan.holder != "" {
-		planned.Mounts = append(planned.Mounts, p.hostsMount())
+		mounts = append(mounts, p.hostsMount())
 	}
-	var mounts []runtime.Mount
-	for _, mount := range planned.Mounts {
+	planned := Service{Name: service.Name, Container: service.Container, Ports: service.Ports, Mounts: []runtime.Mount{}}
+	for _, mount := range mounts {
 		if mount.Type == "" && p.host.SELinux && p.mayRelabel(mount.Source) {
 			mount.Label = "z"
 		}
-		if !slices.ContainsFunc(mounts, func(other runtime.Mount) bool { return other.Target == mount.Target }) {
-			mounts = append(mounts, mount)
+		if !slices.ContainsFunc(planned.Mounts, func(other runtime.Mount) bool { return other.Target == mount.Target }) {
+			planned.Mounts = append(planned.Mounts, mount)
 		}
 	}
-	planned.Mounts = append(planned.Mounts[:0], mounts...)
 	return planned
 }

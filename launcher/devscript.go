@@ -83,9 +83,10 @@ func (s *script) assignments(variables []devcontainer.Variable) string {
 // planScript writes the devcontainer's settings for lifecycle.sh, which explains them.
 func (p *planner) planScript(lateEnv []devcontainer.Variable) {
 	d, facts, s := p.dev, p.devFacts(), &script{}
+	hostMounts := p.hostMounts()
 	var writable []string
 	for _, mount := range p.plan.Mounts {
-		usersOwn := slices.ContainsFunc(p.hostMounts(), func(m config.Mount) bool { return m.Source == mount.Source })
+		usersOwn := slices.ContainsFunc(hostMounts, func(m config.Mount) bool { return m.Source == mount.Source })
 		if mount.Type == "" && !mount.ReadOnly && !usersOwn && mount.Target != boxOutbox && mount.Target != boxSocket {
 			writable = append(writable, mount.Target)
 		}
@@ -129,15 +130,15 @@ func (p *planner) planScript(lateEnv []devcontainer.Variable) {
 		s.line("\t\"$1\" %s-%d %s %s%s || return", id, seen[id], when, ui.Quote(onOff(step.Awaited), ui.EscapeLine(name)), commands)
 	}
 	s.line("}")
-	if !p.plan.Keep && len(p.hostMounts())+len(d.Mounts)+len(d.Lifecycle)+len(d.Entrypoints) == 0 { // else the shell's files can change
+	if !p.plan.Keep && len(hostMounts)+len(d.Mounts)+len(d.Lifecycle)+len(d.Entrypoints) == 0 { // else the shell's files can change
 		s.line("agentbox_plain=%s", boxOutbox+"/"+plainPrefix+disk.HashName(append([]string{p.image.Tag, p.image.Facts.SourceID, s.text.String()}, p.plan.Spec.Env...)...))
 	}
-	p.plan.devScript, p.plan.devSecrets = s.text.String(), s.secrets
-	for i, value := range s.secrets {
-		if p.net != nil {
+	if p.net != nil {
+		for i, value := range s.secrets {
 			s.secrets[i] = p.net.hide(value)
 		}
 	}
+	p.plan.devScript, p.plan.devSecrets = s.text.String(), s.secrets
 }
 
 // ownCommand is what the container would run if agentbox did not start it.

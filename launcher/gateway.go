@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -56,10 +55,15 @@ func (s *launch) reviewList(ctx context.Context) error {
 	return n.list.Approve(ctx, approved)
 }
 
+// ruleTexts has a repeated rule once, at its last place.
 func ruleTexts(rules []gateway.Rule) (texts []string) {
-	for _, rule := range rules {
-		texts = union(texts, rule.String())
+	seen := map[string]bool{}
+	for _, rule := range slices.Backward(rules) {
+		if text := rule.String(); !seen[text] {
+			seen[text], texts = true, append(texts, text)
+		}
 	}
+	slices.Reverse(texts)
 	return texts
 }
 
@@ -131,11 +135,7 @@ func holdCommand(settings *supervisor.Config) []string {
 	if settings == nil || len(settings.Guest) == 0 {
 		return nil
 	}
-	command := append(slices.Clone(settings.Guest), "hold")
-	for _, port := range settings.Loopback {
-		command = append(command, strconv.Itoa(port))
-	}
-	return command
+	return settings.GuestCommand("hold")
 }
 
 // sumUpNetwork tells of the contacts of the session that has just ended.

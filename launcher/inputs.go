@@ -253,19 +253,24 @@ func (l *Launcher) readPreStart() (string, error) {
 	return textfile.Read(file)
 }
 
-// checkout is the folder whose devcontainer.json counts. It is never a box's worktree, which an
-// agent may have edited.
-func (l *Launcher) checkout(in *inputs) string {
+// usersCheckout is never a box's worktree, which an agent may have edited. Here is true if it is the one that the command runs in.
+func (l *Launcher) usersCheckout(in *inputs) (dir string, here bool) {
 	if in.repo == nil {
-		return l.Dir
+		return l.Dir, true
 	}
 	if _, boxed := disk.Within(worktree.Path(in.repo, ""), l.Dir); boxed || in.repo.Checkout == "" {
-		return in.repo.Root
+		return in.repo.Root, false
 	}
-	if in.InPlace && len(devcontainer.Find(l.Dir)) > 0 {
+	return in.repo.Checkout, true
+}
+
+// checkout is the folder whose devcontainer.json counts.
+func (l *Launcher) checkout(in *inputs) string {
+	dir, here := l.usersCheckout(in)
+	if here && dir != l.Dir && in.InPlace && len(devcontainer.Find(l.Dir)) > 0 {
 		return l.Dir
 	}
-	return in.repo.Checkout
+	return dir
 }
 
 // chooseSource gives a devcontainer's image as it is without consent, until setUpDevcontainer knows better.
@@ -276,9 +281,8 @@ func (l *Launcher) chooseSource(ctx context.Context, in *inputs) (source image.S
 	if in.dev, err = l.openDevcontainer(ctx, in); in.dev == nil || err != nil {
 		return in.builtIn, err
 	}
-	source, _, err = in.dev.source(in.builtIn)
-	if in.dev.Compose != nil {
-		source, err = in.builtIn, nil
+	if source = in.builtIn; in.dev.Compose == nil {
+		source, _, err = in.dev.source(in.builtIn)
 	}
 	// With consent, initializeCommand may yet make a missing file, and a variable complete a name.
 	if err = cmp.Or(err, in.dev.check()); len(in.dev.Asks) > 0 && err != nil {

@@ -14,7 +14,6 @@ import (
 	"agentbox/internal/supervisor"
 	"agentbox/internal/trust"
 	"agentbox/internal/ui"
-	"agentbox/internal/worktree"
 )
 
 // userList is the allowlist in the settings folder.
@@ -97,14 +96,8 @@ func (l *Launcher) readNetwork(in *inputs) error {
 	return nil
 }
 
-// projectList is in the user's checkout, never in a box's worktree.
 func (l *Launcher) projectList(in *inputs, forAgent bool) string {
-	dir := l.Dir
-	if in.repo != nil {
-		if dir = cmp.Or(in.repo.Checkout, in.repo.Root); strings.HasPrefix(l.Dir+"/", worktree.Path(in.repo, "")+"/") {
-			dir = in.repo.Root
-		}
-	}
+	dir, _ := l.usersCheckout(in)
 	if forAgent {
 		return dir + "/" + trust.AgentList
 	}

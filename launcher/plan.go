@@ -235,7 +235,6 @@ func (p *planner) planLimits() {
 const boxSocket = "/var/run/docker.sock"
 
 func (p *planner) planSocket() error {
-	const target = boxSocket
 	if !p.DockerSocket {
 		return nil
 	}
@@ -254,10 +253,10 @@ func (p *planner) planSocket() error {
 	default:
 		return ui.Fail("--mount-docker-socket: docker has no unix socket at %q", socket).Hint("set DOCKER_HOST=unix://PATH")
 	}
-	p.plan.Mounts = append(p.plan.Mounts, runtime.Mount{Source: socket, Target: target})
+	p.plan.Mounts = append(p.plan.Mounts, runtime.Mount{Source: socket, Target: boxSocket})
 	p.plan.Unconfined = p.engine.Info.Podman || p.host.SELinux
 	// The host's own DOCKER_HOST may have been forwarded, and names a path that the box lacks.
 	p.plan.Env = slices.DeleteFunc(p.plan.Env, func(v config.Variable) bool { return v.Name == "DOCKER_HOST" })
-	p.plan.Spec.Env = append(p.plan.Spec.Env, "DOCKER_HOST=unix://"+target)
+	p.plan.Spec.Env = append(p.plan.Spec.Env, "DOCKER_HOST=unix://"+boxSocket)
 	return nil
 }

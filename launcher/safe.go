@@ -38,14 +38,7 @@ func folderName(folder agent.Folder) string { return strings.ReplaceAll(folder.P
 
 // ownLogin returns a file that `auth login` has made for an agent, or "".
 func (l *Launcher) ownLogin(of agent.Agent) string {
-	for _, folder := range of.Folders {
-		for _, name := range folder.Logins {
-			if path := filepath.Join(l.loginsDir(of.Name), folderName(folder), name); disk.Exists(path) {
-				return path
-			}
-		}
-	}
-	return ""
+	return of.LoginFile(func(folder agent.Folder) string { return filepath.Join(l.loginsDir(of.Name), folderName(folder)) })
 }
 
 // readSafe refuses what --safe cannot go with.

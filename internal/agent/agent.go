@@ -119,9 +119,14 @@ func (a Agent) Login(hostHome string) string {
 			return key
 		}
 	}
+	return a.LoginFile(func(folder Folder) string { return folder.OnHost(hostHome) })
+}
+
+// LoginFile returns a file with a login, or "". Place says where each of the agent's folders is.
+func (a Agent) LoginFile(place func(Folder) string) string {
 	for _, folder := range a.Folders {
 		for _, login := range folder.Logins {
-			if path := filepath.Join(folder.OnHost(hostHome), login); disk.Exists(path) {
+			if path := filepath.Join(place(folder), login); disk.Exists(path) {
 				return path
 			}
 		}

@@ -139,7 +139,7 @@ func (b *Box) Reload() (err error) {
 	switch b.State, err = disk.ReadJSON[State](path); {
 	case errors.Is(err, fs.ErrNotExist):
 	case b.Version > stateVersion:
-		return ui.Fail("%s was written by a newer agentbox (format %d)", path, b.Version).Hint("upgrade agentbox")
+		return ui.NewerFormat(path, b.Version)
 	case err != nil || len(b.Repos) == 0 || slices.Contains(b.Repos, nil) || !strings.HasPrefix(b.Prefix, refsFolder):
 		return ui.Fail("%s is damaged", path).
 			Hint("delete that file and launch the box again; its private git dir is then moved aside, not deleted")

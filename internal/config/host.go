@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"cmp"
+	"crypto/x509"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -51,6 +52,16 @@ func PublicCAs() []byte {
 	return nil
 }
 
+// TrustedCAs returns the system's authorities, and the extra ones in PEM.
+func TrustedCAs(extra []byte) *x509.CertPool {
+	pool, err := x509.SystemCertPool()
+	if err != nil {
+		pool = x509.NewCertPool()
+	}
+	pool.AppendCertsFromPEM(extra)
+	return pool
+}
+
 func extraCAs(npmFile string) []byte {
 	files := []string{os.Getenv("NODE_EXTRA_CA_CERTS"), os.Getenv("SSL_CERT_FILE"), npmFile}
 	for _, pattern := range []string{
@@ -81,23 +92,26 @@ func extraCAs(npmFile string) []byte {
 	return bytes.Join(certificates, nil)
 }
 
+func npmVariable(key string) string {
+	return cmp.Or(os.Getenv("npm_config_"+key), os.Getenv("NPM_CONFIG_"+strings.ToUpper(key)))
+}
+
+// UserNPMRC returns the path of the user's own .npmrc.
+func UserNPMRC(home string) string {
+	return cmp.Or(npmVariable("userconfig"), filepath.Join(home, ".npmrc"))
+}
+
 // npmSetting follows npm's own order without starting npm, which takes longer than a launch.
 func npmSetting(home, key string) string {
-	fromEnv := func(key string) string {
-		return cmp.Or(os.Getenv("npm_config_"+key), os.Getenv("NPM_CONFIG_"+strings.ToUpper(key)))
-	}
-	value := fromEnv(key)
-	for _, file := range []string{
-		cmp.Or(fromEnv("userconfig"), filepath.Join(home, ".npmrc")),
-		fromEnv("globalconfig"), "/usr/local/etc/npmrc", "/usr/etc/npmrc", "/etc/npmrc",
-	} {
+	value := npmVariable(key)
+	for _, file := range []string{UserNPMRC(home), npmVariable("globalconfig"), "/usr/local/etc/npmrc", "/usr/etc/npmrc", "/etc/npmrc"} {
 		if value != "" {
 			break
 		}
-		lines, _ := textfile.Lines(file)
-		for _, line := range lines {
-			if name, text, ok := strings.Cut(line.Text, "="); ok && strings.TrimSpace(name) == key {
-				value = os.ExpandEnv(strings.Trim(text, " \t\"'"))
+		settings, _ := textfile.Settings(file)
+		for _, setting := range settings {
+			if setting.Key == key {
+				value = os.ExpandEnv(setting.Value)
 			}
 		}
 	}

@@ -27,13 +27,13 @@ func Mirrors(home string, host config.Host) (mirrors []gateway.Destination) {
 	}
 	settings, cargo := config.EnvDir("XDG_CONFIG_HOME", home, ".config"), config.EnvDir("CARGO_HOME", home, ".cargo")
 	for _, path := range []string{
-		npmrcPath(home), cmp.Or(os.Getenv("PIP_CONFIG_FILE"), filepath.Join(settings, "pip", "pip.conf")), filepath.Join(home, ".pip", "pip.conf"), "/etc/pip.conf",
+		config.UserNPMRC(home), cmp.Or(os.Getenv("PIP_CONFIG_FILE"), filepath.Join(settings, "pip", "pip.conf")), filepath.Join(home, ".pip", "pip.conf"), "/etc/pip.conf",
 		cmp.Or(os.Getenv("GOENV"), filepath.Join(settings, "go", "env")), filepath.Join(cargo, "config.toml"),
 	} {
-		found, _ := readSettings(path)
+		found, _ := textfile.Settings(path)
 		for _, s := range found {
-			if slices.ContainsFunc([]string{"registry", "index-url", "index", "GOPROXY"}, func(key string) bool { return strings.HasSuffix(s.key, key) }) {
-				add(expandBraced(s.value))
+			if slices.ContainsFunc([]string{"registry", "index-url", "index", "GOPROXY"}, func(key string) bool { return strings.HasSuffix(s.Key, key) }) {
+				add(expandBraced(s.Value))
 			}
 		}
 	}

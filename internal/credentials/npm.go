@@ -1,12 +1,11 @@
 package credentials
 
 import (
-	"cmp"
 	"encoding/base64"
 	"os"
-	"path/filepath"
 	"strings"
 
+	"agentbox/internal/config"
 	"agentbox/internal/gateway"
 	"agentbox/internal/textfile"
 	"agentbox/internal/ui"
@@ -25,23 +24,6 @@ func (l *Logins) hide(name, value string, hosts ...gateway.Destination) string {
 	return secret.Placeholder
 }
 
-type setting struct{ key, value, place string }
-
-func npmrcPath(home string) string {
-	return cmp.Or(os.Getenv("npm_config_userconfig"), os.Getenv("NPM_CONFIG_USERCONFIG"), filepath.Join(home, ".npmrc"))
-}
-
-// readSettings reads the KEY = VALUE lines of an ini or TOML file, whatever their section.
-func readSettings(path string) (settings []setting, err error) {
-	lines, err := textfile.Lines(path)
-	for _, line := range lines {
-		if key, value, found := strings.Cut(line.Text, "="); found && line.Text[0] != ';' {
-			settings = append(settings, setting{strings.TrimSpace(key), strings.Trim(value, " \t\"'"), line.Place})
-		}
-	}
-	return settings, err
-}
-
 // expandBraced replaces ${NAME} as npm does. A bare $ may be part of a password.
 func expandBraced(text string) string {
 	before, rest, _ := strings.Cut(text, "${")
@@ -54,25 +36,25 @@ func expandBraced(text string) string {
 
 // NPM reads the registries and logins in the user's .npmrc.
 func NPM(home string) (logins Logins, err error) {
-	settings, err := readSettings(npmrcPath(home))
+	settings, err := textfile.Settings(config.UserNPMRC(home))
 	if err != nil {
 		return logins, err
 	}
 	for _, s := range settings {
-		value, at := expandBraced(s.value), strings.LastIndex(s.key, ":")
-		if strings.HasPrefix(s.key, "@") && strings.HasSuffix(s.key, ":registry") && !strings.Contains(value, "@") {
-			logins.Text += s.key + "=" + value + "\n"
+		value, at := expandBraced(s.Value), strings.LastIndex(s.Key, ":")
+		if strings.HasPrefix(s.Key, "@") && strings.HasSuffix(s.Key, ":registry") && !strings.Contains(value, "@") {
+			logins.Text += s.Key + "=" + value + "\n"
 		}
-		if !strings.HasPrefix(s.key, "//") || at < 0 || value == "" {
+		if !strings.HasPrefix(s.Key, "//") || at < 0 || value == "" {
 			continue
 		}
-		host, err := gateway.DestinationOf("https:" + s.key[:at])
+		host, err := gateway.DestinationOf("https:" + s.Key[:at])
 		if err != nil {
-			return logins, ui.Fail("%s: the registry of this login cannot be read: %w", s.place, err).Hint("write //HOST/:_authToken=TOKEN")
+			return logins, ui.Fail("%s: the registry of this login cannot be read: %w", s.Place, err).Hint("write //HOST/:_authToken=TOKEN")
 		}
-		name := "npm's " + s.key
+		name := "npm's " + s.Key
 		decoded, _ := base64.StdEncoding.DecodeString(value)
-		switch user, password, _ := strings.Cut(string(decoded), ":"); s.key[at+1:] {
+		switch user, password, _ := strings.Cut(string(decoded), ":"); s.Key[at+1:] {
 		case "_authToken":
 			value = logins.hide(name, value, host)
 		case "_password":
@@ -83,10 +65,10 @@ func NPM(home string) (logins Logins, err error) {
 		default:
 			continue
 		}
-		logins.Text += s.key + "=" + value + "\n"
+		logins.Text += s.Key + "=" + value + "\n"
 	}
 	if len(logins.Secrets) == 0 {
-		return logins, ui.Fail("--npm-auth: %s has no login", npmrcPath(home)).Hint("run `npm login`, or leave the flag out")
+		return logins, ui.Fail("--npm-auth: %s has no login", config.UserNPMRC(home)).Hint("run `npm login`, or leave the flag out")
 	}
 	return logins, nil
 }

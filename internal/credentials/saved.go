@@ -51,7 +51,7 @@ func (k Keys) Find(agent string) (*Saved, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
 	case saved.Version > savedVersion:
-		return nil, ui.Fail("%s was written by a newer agentbox (format %d)", k.Path(agent), saved.Version).Hint("upgrade agentbox")
+		return nil, ui.NewerFormat(k.Path(agent), saved.Version)
 	case err != nil:
 		return nil, ui.Fail("%s is damaged", k.Path(agent)).Hint("run `agentbox auth login --agent %s` again", agent)
 	}

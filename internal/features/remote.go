@@ -3,7 +3,6 @@ package features
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +16,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"agentbox/internal/config"
 )
 
 const layerType = "application/vnd.devcontainers.layer.v1+tar"
@@ -32,14 +33,9 @@ func (e encrypted) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func (c Cache) transport() http.RoundTripper {
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	roots.AppendCertsFromPEM(c.ExtraCAs)
 	const patience = 30 * time.Second
 	return encrypted{&http.Transport{
-		Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}, DisableCompression: true, DisableKeepAlives: true,
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: config.TrustedCAs(c.ExtraCAs)}, DisableCompression: true, DisableKeepAlives: true,
 		DialContext: (&net.Dialer{Timeout: patience}).DialContext, TLSHandshakeTimeout: patience, ResponseHeaderTimeout: patience,
 	}}
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -34,7 +33,6 @@ type Gateway struct {
 
 	answers   answers
 	setUp     sync.Once
-	pool      *x509.CertPool
 	transport *http.Transport
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"io"
 	"log"
@@ -13,6 +12,8 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"time"
+
+	"agentbox/internal/config"
 )
 
 const (
@@ -22,12 +23,9 @@ const (
 
 type routeKey struct{}
 
-func (g *Gateway) roots() *x509.CertPool {
+// upstream is made at its first use, as reading the system's authorities takes time.
+func (g *Gateway) upstream() *http.Transport {
 	g.setUp.Do(func() {
-		if g.pool, _ = x509.SystemCertPool(); g.pool == nil {
-			g.pool = x509.NewCertPool()
-		}
-		g.pool.AppendCertsFromPEM(g.ExtraCAs)
 		g.transport = &http.Transport{
 			// A proxy may refuse CONNECT to port 80, so it gets plain requests as they are.
 			Proxy: func(request *http.Request) (*url.URL, error) {
@@ -43,11 +41,11 @@ func (g *Gateway) roots() *x509.CertPool {
 				}
 				return g.dial(ctx, r)
 			},
-			TLSClientConfig: &tls.Config{RootCAs: g.pool}, TLSHandshakeTimeout: dialTimeout, DisableCompression: true,
+			TLSClientConfig: &tls.Config{RootCAs: config.TrustedCAs(g.ExtraCAs)}, TLSHandshakeTimeout: dialTimeout, DisableCompression: true,
 			ExpectContinueTimeout: time.Second, MaxIdleConns: 64, MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second,
 		}
 	})
-	return g.pool
+	return g.transport
 }
 
 // serveHTTP serves requests for any host or, within a tunnel, for the one that it leads to.
@@ -84,7 +82,7 @@ func (g *Gateway) forward(w http.ResponseWriter, request *http.Request, fixed *D
 	}
 	entry, r := g.Log.begin(), g.routeRequest(request, fixed, scheme)
 	defer func() { entry.end(r) }()
-	fail := func(w http.ResponseWriter, _ *http.Request, err error) {
+	fail := func(err error) {
 		if stray, refused := errors.AsType[strayPlaceholder](err); refused {
 			r.decision = decision{reason: stray.Error()}
 		} else if err != nil {
@@ -100,11 +98,10 @@ func (g *Gateway) forward(w http.ResponseWriter, request *http.Request, fixed *D
 		err = cmp.Or(checkPlaceholders(g.Secrets, request, r.Destination, scheme), r.err)
 	}
 	if !r.allowed || err != nil {
-		fail(w, request, err)
+		fail(err)
 		return
 	}
 	entry.open(r)
-	g.roots()
 	body := &watchedBody{ReadCloser: request.Body, tally: &entry.tally, secrets: foreignSecrets(g.Secrets, r.Destination, scheme)}
 	request.Body = body
 	_ = http.NewResponseController(w).EnableFullDuplex()
@@ -116,13 +113,13 @@ func (g *Gateway) forward(w http.ResponseWriter, request *http.Request, fixed *D
 			response.Body = countedBody{response.Body, &entry.tally}
 			return nil
 		},
-		ErrorHandler: func(w http.ResponseWriter, request *http.Request, err error) {
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
 			if stray := body.stray.Load(); stray != nil {
 				err = *stray
 			}
-			fail(w, request, err)
+			fail(err)
 		},
-		Transport: swapping{g.transport, g.Secrets}, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Transport: swapping{g.upstream(), g.Secrets}, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 	}
 	forwarder.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), routeKey{}, r)))
 }

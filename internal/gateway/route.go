@@ -89,9 +89,12 @@ func (g *Gateway) route(ctx context.Context, d Destination, scheme string) route
 			return refuse("a local name")
 		}
 	}
+	if r.local {
+		return r
+	}
 	own := g.Outside.Own()
 	for _, address := range r.addresses {
-		if kind := classify(address, own); kind != "" && !r.local {
+		if kind := classify(address, own); kind != "" {
 			return refuse("it resolves to " + kind)
 		}
 	}
@@ -219,7 +222,7 @@ func (g *Gateway) dialThrough(ctx context.Context, through *url.URL, d Destinati
 		return nil, fmt.Errorf("the host's proxy: %w", err)
 	}
 	if through.Scheme == "https" {
-		connection = tls.Client(connection, &tls.Config{ServerName: through.Hostname(), RootCAs: g.roots()})
+		connection = tls.Client(connection, &tls.Config{ServerName: through.Hostname(), RootCAs: g.upstream().TLSClientConfig.RootCAs})
 	}
 	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: d.String()}, Host: d.String(), Header: http.Header{}}
 	if password, _ := through.User.Password(); through.User != nil {

@@ -70,7 +70,7 @@ func (b Box) Load() (*Record, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
 	case record.Version > recordVersion:
-		return nil, ui.Fail("%s was written by a newer agentbox (format %d)", path, record.Version).Hint("upgrade agentbox")
+		return nil, ui.NewerFormat(path, record.Version)
 	case err != nil || record.ID != b.ID:
 		return nil, ui.Fail("the box record %s is damaged", path).
 			Hint("delete that file and launch the box again; its worktree and branch are not affected")

@@ -3,6 +3,8 @@
 package supervisor
 
 import (
+	"slices"
+	"strconv"
 	"time"
 
 	"agentbox/internal/disk"
@@ -41,6 +43,15 @@ type Config struct {
 	LogOffset int64     `json:"log_offset"`
 }
 
+// GuestCommand starts the guest with these words, on the ports that it stands in for.
+func (c Config) GuestCommand(words ...string) []string {
+	command := slices.Concat(c.Guest, words)
+	for _, port := range c.Loopback {
+		command = append(command, strconv.Itoa(port))
+	}
+	return command
+}
+
 // Port is a port of the box, and the one on the host's loopback to try first for it.
 type Port struct {
 	Host int `json:"host"`
@@ -64,7 +75,7 @@ func (f Files) Load() (Config, error) {
 	path := f.Path("gateway.json")
 	config, err := disk.ReadJSON[Config](path)
 	if config.Version > configVersion {
-		return Config{}, ui.Fail("%s was written by a newer agentbox (format %d)", path, config.Version).Hint("upgrade agentbox")
+		return Config{}, ui.NewerFormat(path, config.Version)
 	} else if err != nil {
 		return Config{}, ui.Fail("cannot read the box's network settings: %w", err).Hint("stop the box, and launch it again")
 	}

@@ -140,12 +140,9 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 }
 
 func (s *supervisor) attach(ctx context.Context) error {
-	command := append(append([]string{}, s.Guest...), "attach")
+	command := s.GuestCommand("attach")
 	if s.Relay {
-		command = append(command, "watch")
-	}
-	for _, port := range s.Loopback {
-		command = append(command, strconv.Itoa(port))
+		command = s.GuestCommand("attach", "watch")
 	}
 	in, guestOut, inErr := os.Pipe()
 	guestIn, out, outErr := os.Pipe()

@@ -80,6 +80,20 @@ func Lines(path string) ([]Line, error) {
 	return lines, nil
 }
 
+// Setting is a KEY = VALUE line, without the value's quotes.
+type Setting struct{ Key, Value, Place string }
+
+// Settings reads an ini or TOML file that may be absent, whatever section a line is in.
+func Settings(path string) (settings []Setting, err error) {
+	lines, err := Lines(path)
+	for _, line := range lines {
+		if key, value, found := strings.Cut(line.Text, "="); found && line.Text[0] != ';' {
+			settings = append(settings, Setting{strings.TrimSpace(key), strings.Trim(value, " \t\"'"), line.Place})
+		}
+	}
+	return settings, err
+}
+
 func withoutComment(line string) string {
 	for i := 0; i < len(line); i++ {
 		switch line[i] {

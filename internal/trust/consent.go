@@ -31,17 +31,13 @@ func LoadConsent(stateDir, file string) (*Consent, error) {
 	path := filepath.Join(stateDir, "consent", disk.HashName(file)+".json")
 	stored, err := disk.ReadJSON[Consent](path)
 	if stored.Version > formatVersion {
-		return nil, newer(path, stored.Version)
+		return nil, ui.NewerFormat(path, stored.Version)
 	}
 	if err != nil || stored.File != file {
 		stored = Consent{}
 	}
 	stored.Version, stored.File, stored.path = formatVersion, file, path
 	return &stored, nil
-}
-
-func newer(path string, version int) error {
-	return ui.Fail("%s was written by a newer agentbox (format %d)", path, version).Hint("upgrade agentbox")
 }
 
 // Answer is known only if one answer covers all of ids.

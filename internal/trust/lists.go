@@ -85,7 +85,7 @@ func OpenProjectList(stateDir, path string) (*ProjectList, error) {
 	store := listStore(stateDir, path)
 	stored, err := disk.ReadJSON[ProjectList](store)
 	if stored.Version > formatVersion {
-		return nil, newer(store, stored.Version)
+		return nil, ui.NewerFormat(store, stored.Version)
 	}
 	if err != nil || stored.Path != path {
 		stored = ProjectList{}

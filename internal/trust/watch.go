@@ -12,6 +12,7 @@ import (
 
 	"agentbox/devcontainer"
 	"agentbox/internal/disk"
+	"agentbox/internal/ui"
 )
 
 // Watch keeps a copy of a folder's devcontainer files while boxes work in that folder. What
@@ -41,7 +42,7 @@ func (w *Watch) copies() string { return filepath.Join(disk.Real(w.dir), "before
 func (w *Watch) load() error {
 	stored, err := disk.ReadJSON[Watch](w.path())
 	if stored.Version > formatVersion {
-		return newer(w.path(), stored.Version)
+		return ui.NewerFormat(w.path(), stored.Version)
 	}
 	if err != nil {
 		stored = Watch{Edited: !errors.Is(err, fs.ErrNotExist)}
@@ -135,14 +136,15 @@ func (w *Watch) copy(chosen string) error {
 	}
 	w.Roots, w.Edited = slices.Compact(slices.Sorted(slices.Values(w.relative(roots)))), false
 	contents := w.read(w.Roots)
-	if maps.Equal(digests(contents), w.Files) {
+	files := digests(contents)
+	if maps.Equal(files, w.Files) {
 		return nil
 	}
 	errs := []error{disk.RemoveAll(w.copies())}
 	for name, content := range contents {
 		errs = append(errs, disk.Write(filepath.Join(w.copies(), name), content, 0o600))
 	}
-	w.Files = digests(contents)
+	w.Files = files
 	return errors.Join(errs...)
 }
 

@@ -26,6 +26,11 @@ func Usage(format string, args ...any) *Problem {
 	return &Problem{Cause: fmt.Errorf(format, args...), Status: StatusUsage}
 }
 
+// NewerFormat refuses a stored file whose version this agentbox does not know.
+func NewerFormat(path string, version int) *Problem {
+	return Fail("%s was written by a newer agentbox (format %d)", path, version).Hint("upgrade agentbox")
+}
+
 // Hint adds the fix.
 func (p *Problem) Hint(format string, args ...any) *Problem {
 	p.Fix = fmt.Sprintf(format, args...)
