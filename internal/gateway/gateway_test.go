@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -48,6 +49,7 @@ func newWorld(t *testing.T, policy Policy, secrets ...Secret) *world {
 		user, password, _ := r.BasicAuth()
 		if r.URL.Path == "/quote" {
 			out.WriteHeader(http.StatusBadRequest)
+			fmt.Fprint(out, r.Header.Get("Authorization"))
 		}
 		fmt.Fprintf(out, "%s key=%s login=%s:%s body=%s\n", r.Host, r.Header.Get("X-Key"), user, password, body)
 		if r.URL.Path == "/stream" {
@@ -200,6 +202,7 @@ func TestSecrets(t *testing.T) {
 		{"https://api.example.com/?k=" + secret.Placeholder, "", nil, stray},
 		{"https://api.example.com", "", func(r *http.Request) { r.Host = "other.test"; basic(r) }, "for another host"},
 		{"https://api.example.com/quote", "", header(secret), "key=" + secret.Placeholder},
+		{"https://api.example.com/quote", "", basic, "Basic " + base64.RawStdEncoding.EncodeToString([]byte("me:"+secret.Placeholder))},
 		{"https://api.example.com", "", func(r *http.Request) {
 			r.Header.Set("Connection", "Upgrade")
 			r.Header.Set("Upgrade", "é"+secret.Placeholder)

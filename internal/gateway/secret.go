@@ -107,6 +107,9 @@ func (s swapping) RoundTrip(request *http.Request) (*http.Response, error) {
 				var found bool
 				if values[i], found = secret.swap(value); found {
 					used = append(used, secret)
+					if login := basicLogin(value); login != "" {
+						used = append(used, Secret{Value: basicLogin(values[i]), Placeholder: login})
+					}
 				}
 				if found && !isForLogins(name) {
 					swapped.Header.Set("Accept-Encoding", "identity")
@@ -134,6 +137,14 @@ func (s swapping) RoundTrip(request *http.Request) (*http.Response, error) {
 		response.Header.Set("Content-Length", strconv.Itoa(len(cleaned)))
 	}
 	return response, nil
+}
+
+// basicLogin returns the base64 of a Basic header without its padding, which a server may escape.
+func basicLogin(header string) string {
+	if scheme, encoded, _ := strings.Cut(header, " "); strings.EqualFold(scheme, "basic") {
+		return strings.Trim(encoded, " =")
+	}
+	return ""
 }
 
 func withoutValues(secrets []Secret, text string) string {
