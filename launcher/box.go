@@ -30,6 +30,8 @@ type box struct {
 	summing bool
 	// networked is true if a session behind the gateway has just ended.
 	networked bool
+	// launched is true if this process has started the session.
+	launched bool
 }
 
 // open locks a box and reads its record.
@@ -100,6 +102,19 @@ func (b *box) look(ctx context.Context) (err error) {
 		b.container = nil
 	}
 	return b.settle(ctx, b.container != nil)
+}
+
+// needEngine chooses one for a helper, in a box that has no container.
+func (b *box) needEngine(ctx context.Context) (err error) {
+	if b.engine != nil {
+		return nil
+	}
+	name := b.record.Engine
+	if !proc.Installed(name) {
+		name = ""
+	}
+	b.engine, err = b.chooseEngine(ctx, name)
+	return err
 }
 
 func (b *box) owns(container *runtime.Container) bool {

@@ -56,7 +56,9 @@ func (p *planner) hideRepository() {
 		p.cover(path.Join(p.plan.Workdir, place.Path, ".git"), disk.IsDir(filepath.Join(p.identity.Workspace, place.Path, ".git")))
 	}
 	for _, sub := range p.foreign {
-		p.note("submodule %s has no git in the box; to change that, run `git submodule absorbgitdirs`", sub)
+		if p.Staging == nil {
+			p.note("submodule %s has no git in the box; to change that, run `git submodule absorbgitdirs`", sub)
+		}
 		if disk.IsDir(filepath.Join(p.identity.Workspace, sub, ".git")) {
 			sub = path.Join(sub, ".git")
 		}
@@ -110,7 +112,7 @@ func (b *box) openGit() (*boxgit.Box, error) {
 
 // prepareGit readies the box's private git dirs for the session.
 func (s *launch) prepareGit(ctx context.Context, plan Plan) error {
-	if len(s.in.places) == 0 {
+	if len(s.in.places) == 0 || s.in.Staging != nil {
 		return nil
 	}
 	s.git = nil // the workspace may have moved

@@ -40,6 +40,10 @@ agentbox_environment() {
 		return
 	fi
 	export LANG=${LANG:-C.UTF-8} SHELL=${SHELL:-/bin/bash}
+	if [[ -d /.agentbox/tools ]]; then
+		PATH=$PATH:/.agentbox/tools/bin
+		mkdir -p "$TMPDIR"
+	fi
 	eval "$agentbox_handover"
 	umask 077
 	printf '%s\n' "$agentbox_pre_start" >$agentbox_memory.pre_start.sh
@@ -64,6 +68,7 @@ agentbox_start() {
 	[[ -z $agentbox_folder ]] || cd -- "$agentbox_folder" 2>/dev/null || echo "warning: the box has no workspaceFolder $agentbox_folder" >&2
 	agentbox_environment
 	[[ -t 0 ]] && agentbox_terminal
+	eval "$agentbox_set_up"
 	[[ -x $agentbox_interpreter ]] && agentbox_command=("$agentbox_interpreter" "${agentbox_command[@]}")
 	if ! type -P -- "${agentbox_command[0]}" >/dev/null && [[ ! -e ${agentbox_command[0]} ]]; then
 		agentbox_stage missing
@@ -116,6 +121,7 @@ agentbox_main() {
 	agentbox_traps
 	echo $$ >"$files.pid" || exit 125
 	. $agentbox_in/git.sh
+	((${#agentbox_writes[@]} == 0)) || agentbox_writes+=("${EPOCHREALTIME:-$(date +%s)}")
 	if ((${#agentbox_command[@]})); then
 		[[ -z $agentbox_session ]] || agentbox_git_begin "$2"
 		(agentbox_start) <&0 &
@@ -134,6 +140,7 @@ agentbox_main() {
 	trap '' INT QUIT USR1 USR2 TERM HUP
 	# The container is about to end. Nothing in it may commit after the report.
 	[[ $1 != main || $$ != 1 && ($PPID != 1 || -z $agentbox_init) ]] || kill -s KILL -1
+	((${#agentbox_writes[@]} == 0)) || "${agentbox_writes[@]}"
 	agentbox_git_report
 	echo $status >"$files.status"
 	exit $status

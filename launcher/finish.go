@@ -121,6 +121,10 @@ func (b *box) leaveKept(ctx context.Context, c client) {
 			b.Streams.Warn("cannot start the kept container again: %v", err)
 		}
 	}
+	if name := ui.Quote(b.record.Name); b.record.Stage != nil {
+		b.Streams.Say("container kept; enter it with `agentbox shell %[1]s`, and remove it with `agentbox rm %[1]s`", name)
+		return
+	}
 	b.Streams.Say("container kept; launch the box again to go on in it, or")
 	if b.hasGateway() { // which the engine's own exec would not start
 		b.Streams.Detail("open a shell:  agentbox shell %s", ui.Quote(b.record.Name))

@@ -12,6 +12,7 @@ import (
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
+	"agentbox/internal/state"
 	"agentbox/internal/supervisor"
 	"agentbox/internal/trust"
 	"agentbox/internal/ui"
@@ -179,7 +180,7 @@ func (b *box) sumUpNetwork() (unlisted []gateway.Rule) {
 
 // offerHosts ends a session that was launched with --learn.
 func (b *box) offerHosts(ctx context.Context, unlisted []gateway.Rule) {
-	if len(unlisted) == 0 {
+	if len(unlisted) == 0 || b.record.Stage != nil && b.record.Stage.Purpose == state.Serve {
 		return
 	}
 	b.Streams.Say("the box reached %s that the allowlist lacks:", ui.Count(len(unlisted), "host"))
@@ -220,7 +221,9 @@ func (l *Launcher) addToProjectList(ctx context.Context, path string, rules []ga
 }
 
 func (l *Launcher) sayAdded(err error, path string, rules []gateway.Rule) {
-	if hosts := strings.Join(ruleTexts(rules), ", "); err == nil && l.DryRun {
+	if hosts := strings.Join(ruleTexts(rules), ", "); hosts == "" {
+		return
+	} else if err == nil && l.DryRun {
 		l.Streams.Say("would allow %s in %s", hosts, path)
 	} else if err == nil {
 		l.Streams.Say("allowed %s in %s", hosts, path)

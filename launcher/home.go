@@ -12,7 +12,6 @@ import (
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/hazard"
-	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/runtime"
@@ -103,14 +102,8 @@ func (b *box) askForReport(ctx context.Context, r run) (err error) {
 	if b.container != nil && b.container.Running && b.engine.Call(ctx, b.engine.ExecArgs(b.container.Name, false, r.entry()...)) == nil {
 		return nil
 	}
-	if b.engine == nil {
-		name := b.record.Engine
-		if !proc.Installed(name) {
-			name = ""
-		}
-		if b.engine, err = b.chooseEngine(ctx, name); err != nil {
-			return err
-		}
+	if err := b.needEngine(ctx); err != nil {
+		return err
 	}
 	builder, err := b.plainBuilder(b.engine)
 	if err != nil {
@@ -145,7 +138,7 @@ func (b *box) askForReport(ctx context.Context, r run) (err error) {
 func (b *box) nameHazards(ctx context.Context, began, ended time.Time) {
 	const maxNamed = 15
 	g, err := b.openGit()
-	if err != nil || !disk.IsDir(b.record.Workspace) {
+	if err != nil || !disk.IsDir(b.record.Workspace) || b.record.Stage != nil {
 		return
 	}
 	scan := hazard.Scan{Dir: b.record.Workspace, Since: began, HooksDir: g.HooksDir(ctx)}
@@ -174,7 +167,11 @@ func (b *box) nameHazards(ctx context.Context, began, ended time.Time) {
 // summarize says what the box has to show, where it is, and what to do next.
 func (b *box) summarize(ctx context.Context) {
 	const maxListed = 5
-	if b.networked {
+	stage := b.record.Stage
+	if stage != nil {
+		defer b.sayPending()
+	}
+	if b.networked && (stage == nil || stage.Purpose != state.Try) { // its review has the hosts
 		defer b.offerHosts(ctx, b.sumUpNetwork())
 	}
 	g, err := b.openGit()

@@ -17,6 +17,7 @@ import (
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
 	"agentbox/internal/image"
+	"agentbox/internal/preset"
 	"agentbox/internal/state"
 	"agentbox/internal/textfile"
 	"agentbox/internal/ui"
@@ -49,6 +50,11 @@ type inputs struct {
 	// dev is nil without a devcontainer. Edited are its files whose changes by a box do not count.
 	dev    *dev
 	edited []string
+	// toolchain is empty without a preset. Installs are the shell commands that come before a dev server.
+	toolchain preset.Choice
+	installs  []string
+	// subfolder is the current folder within a staged workspace.
+	subfolder string
 }
 
 // devcontainer is the path of the configuration in use, if any.
@@ -90,6 +96,7 @@ func (in *inputs) note(format string, args ...any) {
 // readInputs does all but resolveWorkspace, which needs the box's lock.
 func (l *Launcher) readInputs(ctx context.Context, request Request) (in *inputs, err error) {
 	in = &inputs{Request: request}
+	in.InPlace = in.InPlace || in.Staging != nil
 	// While git answers.
 	var reading sync.WaitGroup
 	defer reading.Wait()
@@ -108,12 +115,15 @@ func (l *Launcher) readInputs(ctx context.Context, request Request) (in *inputs,
 		return nil, err
 	}
 	reading.Wait()
-	for _, read := range []func(*inputs) error{l.readSavedKey, l.readSafe, l.readNetwork, l.checkSafeLogin} {
+	for _, read := range []func(*inputs) error{l.readStaging, l.readSavedKey, l.readSafe, l.readNetwork, l.checkSafeLogin} {
 		if err := read(in); err != nil {
 			return nil, err
 		}
 	}
-	if in.preStart, err = l.readPreStart(); err != nil {
+	if in.takesSettings() {
+		in.preStart, err = l.readPreStart()
+	}
+	if err = cmp.Or(err, l.readToolchain(ctx, in)); err != nil {
 		return nil, err
 	}
 	if in.builtIn, err = image.BuiltIn(l.Containerfile, l.Dirs); err != nil {
@@ -142,7 +152,11 @@ func (l *Launcher) identify(ctx context.Context, in *inputs) error {
 		in.identity.Project, in.identity.Repository = repo.Root, repo.CommonDir
 	}
 	id := &in.identity
-	if in.InPlace {
+	if in.Staging != nil {
+		if err := l.identifyStaged(in); err != nil {
+			return err
+		}
+	} else if in.InPlace {
 		id.Kind, id.Name, id.Workspace = state.InPlace, cmp.Or(in.Name, state.InPlace), l.Dir
 		id.ID = disk.HashName(id.Kind, l.Dir, id.Name)
 		if _, inside := disk.Within(id.Repository, l.Dir); inside && repo != nil && repo.Checkout == "" {
@@ -173,8 +187,11 @@ func (in *inputs) resolveWorkspace(ctx context.Context) error {
 	return in.findRepositories(ctx)
 }
 
-func (l *Launcher) readMounts(in *inputs) error {
-	defaults, err := l.Dirs.DefaultMounts(l.Dir)
+func (l *Launcher) readMounts(in *inputs) (err error) {
+	var defaults []config.Mount
+	if in.takesSettings() {
+		defaults, err = l.Dirs.DefaultMounts(l.Dir)
+	}
 	if err != nil || in.loggingIn {
 		return err
 	}
@@ -187,7 +204,7 @@ func (l *Launcher) readMounts(in *inputs) error {
 		}
 	}
 	texts := in.Mounts
-	if in.SSH && !in.Safe { // readSafe refuses it
+	if in.SSH && !in.Safe && in.Staging == nil { // else it is refused
 		texts = append([]string{sshMount}, texts...)
 	}
 	for _, text := range texts {
@@ -223,12 +240,14 @@ func (l *Launcher) readEnv(in *inputs) error {
 		config.Forward("the host", config.ProxyVariables...),
 		config.Forward("the host", "COLORTERM", "NO_COLOR", "TERM_PROGRAM"),
 		config.Forward(in.agent.Name, slices.Concat(in.agent.Keys, in.agent.Forward)...))
-	names, err := l.Dirs.ForwardedNames()
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		in.env = append(in.env, config.Forward(name.Place, name.Text)...)
+	if in.takesSettings() {
+		names, err := l.Dirs.ForwardedNames()
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			in.env = append(in.env, config.Forward(name.Place, name.Text)...)
+		}
 	}
 	for _, text := range in.Env {
 		variable, set, err := config.ParseVariable(text, literalOrigin)
@@ -277,6 +296,9 @@ func (l *Launcher) checkout(in *inputs) string {
 func (l *Launcher) chooseSource(ctx context.Context, in *inputs) (source image.Source, err error) {
 	if in.Image != "" {
 		return image.FromFlag(l.Dirs.Expand(in.Image, l.Dirs.Home), l.Dir)
+	}
+	if in.Preset != "" || in.Staging != nil {
+		return l.toolchainSource(in)
 	}
 	if in.dev, err = l.openDevcontainer(ctx, in); in.dev == nil || err != nil {
 		return in.builtIn, err

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -31,6 +32,8 @@ type launch struct {
 	// assumed is true while a resting container is taken on trust. Replacing is true if the user has
 	// agreed to a new one, and outdated if the old one goes on although its devcontainer has changed.
 	assumed, replacing, outdated bool
+	// continuing is true if a staged session goes on with its pending layer. OverlayFailed rules out an overlay for a new one.
+	continuing, overlayFailed bool
 	// undo takes back, in reverse order, what a start that failed has done.
 	undo []func() error
 	// begun is true from the moment when the box may hold new work, which rules out undo.
@@ -52,6 +55,11 @@ func (l *Launcher) Launch(ctx context.Context, request Request) (int, error) {
 		if err = s.lookAgain(ctx); err != nil {
 			return 0, err
 		}
+		status, err = s.attempt(ctx)
+	}
+	if _, refused := errors.AsType[startFailure](err); refused && s.mayOverlay() && !s.continuing {
+		s.Streams.Say("the box did not start with an overlay mount, so trying a copy of the project")
+		s.overlayFailed = true
 		status, err = s.attempt(ctx)
 	}
 	if err != nil && !s.begun && ctx.Err() == nil {
@@ -104,7 +112,7 @@ func (l *Launcher) newLaunch(ctx context.Context, request Request) (s *launch, e
 		err = b.look(ctx)
 	}
 	if err == nil {
-		err = s.checkWorkspace()
+		err = cmp.Or(s.checkWorkspace(), s.reviewStage())
 	}
 	if err == nil {
 		err = s.offerReplacement(ctx, s.checkSettings())
@@ -256,3 +264,8 @@ func (s *launch) recheckEngine(ctx context.Context, failure error) (switched boo
 type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }
+
+// startFailure marks the engine's failure to start the container.
+type startFailure struct{ error }
+
+func (f startFailure) Unwrap() error { return f.error }

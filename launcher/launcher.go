@@ -47,6 +47,8 @@ type Request struct {
 
 	Image, Devcontainer     string
 	NoDevcontainer, Rebuild bool
+	// Preset is a toolchain's NAME[:VERSION].
+	Preset string
 	// TrustDevcontainer answers yes to all that the devcontainer asks. NoLifecycle skips its commands.
 	TrustDevcontainer, NoLifecycle bool
 
@@ -68,9 +70,15 @@ type Request struct {
 
 	Keep, Detach bool
 
+	// Staging puts the current project under a throwaway layer. It is for agentbox's own commands.
+	Staging *state.Staging
+
 	// loggingIn is true for the box of `auth login`.
 	loggingIn bool
 }
+
+// takesSettings is false where the user's mounts, variables and scripts could land beside untrusted code.
+func (r Request) takesSettings() bool { return r.Staging == nil }
 
 func (l *Launcher) store() state.Store { return state.Store{Dir: l.Dirs.State} }
 

@@ -22,7 +22,7 @@ type Status struct {
 	// Branch is empty for a box that has no worktree.
 	Branch string `json:"branch"`
 	Agent  string `json:"agent"`
-	// State is running, detached, kept, ended, or unknown if its engine does not answer.
+	// State is running, detached, kept, pending (a staged change), ended, or unknown if its engine does not answer.
 	State string `json:"state"`
 	// Ahead counts its commits that the branch which it started from lacks.
 	Ahead int `json:"ahead"`
@@ -69,7 +69,10 @@ func (l *Launcher) List(ctx context.Context, all bool) ([]Status, error) {
 		if g, err := boxgit.Open(l.Runner, l.store().Box(record.ID), record.Workspace); err != nil {
 			l.Streams.Warn("%v", err)
 		} else {
-			status.Ahead, status.Dirty = g.Ahead(ctx), g.Dirty
+			status.Ahead, status.Dirty = g.Ahead(ctx), g.Dirty || record.Pending()
+		}
+		if status.State == "ended" && record.Pending() {
+			status.State = "pending"
 		}
 		statuses = append(statuses, status)
 	}
@@ -201,6 +204,9 @@ func (l *Launcher) find(ctx context.Context, name string) (*state.Record, error)
 		return inside && r.Kind == state.Worktree
 	}); len(here) == 1 {
 		candidates = here
+	}
+	if here := l.stagedHere(candidates); len(here) > 0 && !slices.ContainsFunc(candidates, func(r *state.Record) bool { return r.Stage == nil }) {
+		candidates = here // each checkout has its own
 	}
 	switch {
 	case len(candidates) == 1:

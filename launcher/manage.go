@@ -41,6 +41,13 @@ func (l *Launcher) openExisting(ctx context.Context, record *state.Record) (*box
 
 // launchCommand is the command line that starts the box again, no less protected.
 func (b *box) launchCommand() string {
+	switch stage := b.record.Stage; {
+	case stage == nil:
+	case stage.Purpose == state.StagedSession:
+		return ui.Quote("agentbox", "start", b.record.Name, "--agent", b.record.Agent, "--staged")
+	default:
+		return ui.Quote(append([]string{"agentbox", stage.Purpose, "--keep-container"}, stage.Command...)...)
+	}
 	words := []string{"agentbox", "start", b.record.Name, "--agent", b.record.Agent}
 	if b.record.Kind == state.InPlace {
 		words = append(words, "--no-git-worktree")
@@ -59,7 +66,11 @@ func (b *box) notRunning() error {
 	if b.record.ExitStatus != nil {
 		ended = fmt.Sprintf("; its last session ended with status %d", *b.record.ExitStatus)
 	}
-	return ui.Fail("box %s is not running%s", b.record.Name, ended).Hint("start it with `%s`; add --no-autostart for a shell", b.launchCommand())
+	problem := ui.Fail("box %s is not running%s", b.record.Name, ended).Hint("start it with `%s`", b.launchCommand())
+	if stage := b.record.Stage; stage == nil || stage.Purpose == state.StagedSession {
+		problem.Fix += "; add --no-autostart for a shell"
+	}
+	return problem
 }
 
 func (b *box) checkWorkspaceExists() error {
@@ -145,8 +156,10 @@ func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int
 	if err != nil {
 		return 0, err
 	}
-	preStart, err := l.readPreStart()
-	if err != nil {
+	var preStart string
+	if b.record.Stage != nil {
+		b.layer().Forget()
+	} else if preStart, err = l.readPreStart(); err != nil {
 		return 0, err
 	}
 	c := client{run: run{folder: b.folder, id: disk.RandomName(), program: command[0]}, container: b.container.Name, terminal: l.Streams.Interactive(), onBegin: b.unlock}

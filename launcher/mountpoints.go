@@ -30,7 +30,7 @@ func (b *box) furnish(plan Plan, host config.Host) error {
 		errs = append(errs, disk.WriteIfChanged(filepath.Join(inbox, zoneFile), zone))
 	}
 	for _, mount := range plan.Mounts {
-		if _, own := disk.Within(b.folder.Dir, mount.Source); own && !disk.Exists(mount.Source) {
+		if _, own := disk.Within(b.Dirs.State, mount.Source); own && !disk.Exists(mount.Source) {
 			errs = append(errs, os.MkdirAll(mount.Source, 0o700))
 		}
 	}

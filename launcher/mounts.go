@@ -62,7 +62,9 @@ func (p *planner) planMounts() error {
 	}
 	p.mountDevcontainer()
 	p.mountAgent()
-	p.mountSkills()
+	if p.takesSettings() {
+		p.mountSkills()
+	}
 	for _, mount := range p.mounts {
 		mount.Target = p.place(mount.Target)
 		p.mountFromHost(mount)
@@ -79,8 +81,12 @@ func (p *planner) planMounts() error {
 			return err
 		}
 	}
-	p.mountGit()
-	p.mountProjectParts()
+	if p.Staging != nil {
+		p.mountLayer()
+	} else {
+		p.mountGit()
+		p.mountProjectParts()
+	}
 	slices.SortStableFunc(p.plan.Mounts, func(a, b runtime.Mount) int { return strings.Count(a.Target, "/") - strings.Count(b.Target, "/") })
 	return nil
 }
@@ -108,6 +114,9 @@ func (p *planner) mountAgent() {
 		}
 	}
 	history := p.folder.Path("history", p.agent.Name)
+	if p.Staging != nil { // its box goes when the work is applied
+		history = p.safe.agent + "-" + p.identity.ID
+	}
 	if slices.ContainsFunc(p.agent.Env, func(entry string) bool { return strings.Contains(entry, agent.History) }) {
 		p.mount(runtime.Mount{Source: filepath.Join(history, "state"), Target: agent.History})
 	}
@@ -171,6 +180,10 @@ func (p *planner) isCover(mount runtime.Mount) bool {
 
 // cover puts an empty, read-only file or folder over target.
 func (p *planner) cover(target string, folder bool) {
+	if name, inProject := disk.Within(p.plan.Workdir, target); inProject && p.Staging != nil {
+		p.plan.Masked = union(p.plan.Masked, name)
+		return
+	}
 	source := emptyFile
 	if folder {
 		source = emptyFolder
@@ -236,7 +249,7 @@ func (p *planner) block(text string) error {
 		if name, inProject := disk.Within(p.plan.Workdir, path.Join(parent.Target, relative)); inProject {
 			p.plan.hidden = append(p.plan.hidden, name)
 		}
-		if !disk.IsDir(onHost) && (p.InPlace || parent.Source != p.identity.Workspace) {
+		if !disk.IsDir(onHost) && (p.InPlace && p.Staging == nil || parent.Source != p.identity.Workspace) {
 			p.warn("--block-folder %s: saving that file on the host during the session can uncover it; a blocked folder is safer", text)
 		}
 	}

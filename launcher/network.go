@@ -49,7 +49,7 @@ func (r Request) mode() (string, error) {
 		return gateway.ModeOpen, nil
 	case r.Net != "":
 		return r.Net, nil
-	case r.Safe || r.Strict || len(r.Allow) > 0:
+	case r.Safe || r.Staging != nil || r.Strict || len(r.Allow) > 0:
 		return gateway.ModeAllowlist, nil
 	case len(needing) > 0 || len(r.AllowLocal) > 0:
 		return gateway.ModeOpen, nil
@@ -69,6 +69,11 @@ func chosenFlags(flags map[string]bool) (names []string) {
 
 // readNetwork leaves in.net nil on the host's network.
 func (l *Launcher) readNetwork(in *inputs) error {
+	list := l.projectList(in, in.agent.Name != agent.None)
+	if in.Staging != nil && in.Staging.Observe && !in.Strict && in.Net == "" && !trust.Decided(l.Dirs.State, list) {
+		in.Learn = true
+		in.note("this project has no %s yet, so the network is open and recorded; --strict closes it", trust.CommandList)
+	}
 	mode, err := in.mode()
 	if err != nil {
 		return err
@@ -81,7 +86,7 @@ func (l *Launcher) readNetwork(in *inputs) error {
 	}
 	n := &network{Config: supervisor.Config{
 		Policy: gateway.Policy{Mode: mode, Strict: in.Strict}, Learn: in.Learn, Relay: in.loggingIn,
-		UserList: l.Dirs.Setting(userList), ProjectList: l.projectList(in, in.agent.Name != agent.None),
+		UserList: l.Dirs.Setting(userList), ProjectList: list,
 	}}
 	in.net = n
 	if n.guest, err = guest.Find(l.Dirs.Cache); err != nil {
@@ -153,9 +158,9 @@ func (l *Launcher) readPolicy(in *inputs) error {
 		}
 	}
 	for _, mirror := range credentials.Mirrors(l.Dirs.Home, in.host) {
-		open(mirror, "your package registry")
+		open(mirror, gateway.ReasonMirror)
 	}
-	policy.Groups = []gateway.Group{{Reason: "a package registry", Rules: registries}, {Reason: "the agent's own", Rules: agents}, {Reason: "--allow", Rules: allowed}}
+	policy.Groups = []gateway.Group{{Reason: gateway.ReasonRegistry, Rules: registries}, {Reason: "the agent's own", Rules: agents}, {Reason: "--allow", Rules: allowed}}
 	return nil
 }
 

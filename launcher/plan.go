@@ -38,6 +38,8 @@ type Plan struct {
 	Gateway *supervisor.Config `json:"gateway,omitempty"`
 	// Services run beside the box.
 	Services []Service `json:"services,omitempty"`
+	// Masked are the paths in a staged project at which the box finds nothing.
+	Masked []string `json:"masked,omitempty"`
 	// Steps say in words what has to be done.
 	Steps []string `json:"steps"`
 	// Notes and Warnings are told to the user before the start.
@@ -47,6 +49,8 @@ type Plan struct {
 	EngineCommand []string `json:"engine_command"`
 
 	interpreter string
+	// setUp is a script that runs before the command. Downloads is a staged box's cache.
+	setUp, downloads string
 	// hidden are the blocked paths within the project.
 	hidden []string
 	// volumes are those that belong to the box.
@@ -97,6 +101,7 @@ type planner struct {
 	image      image.Image
 	install    agent.Install
 	terminal   bool
+	overlay    bool
 	// tree is the folder to look in for the workspace's files: the workspace, once that exists.
 	tree string
 
@@ -125,7 +130,9 @@ func makePlan(p planner) (Plan, error) {
 	}
 	p.plan.Spec.Env = p.containerEnv()
 	p.planCommand()
-	if p.Safe {
+	if p.Staging != nil {
+		p.planStaged()
+	} else if p.Safe {
 		p.planSafe()
 	}
 	p.planLimits()
@@ -155,7 +162,7 @@ func makePlan(p planner) (Plan, error) {
 func containerName(id state.Identity) string {
 	const maxLength = 100
 	project := id.Project
-	if id.Kind == state.InPlace {
+	if id.Kind == state.InPlace || id.Kind == state.Staged {
 		project = id.Workspace
 	}
 	name := strings.Map(func(r rune) rune {

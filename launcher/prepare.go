@@ -46,6 +46,9 @@ func (s *launch) chooseImage(ctx context.Context) error {
 	if err := s.lookUp(); err != nil {
 		return err
 	}
+	if err := s.getToolchain(ctx); err != nil {
+		return err
+	}
 	if !s.in.Rebuild {
 		if err := s.takeLabel(ctx); err != nil {
 			return err
@@ -65,7 +68,7 @@ func (l *Launcher) newBuilder(engine *runtime.Engine, in *inputs) *image.Builder
 	}
 	return &image.Builder{
 		Engine: engine, Dirs: l.Dirs, Host: in.host, Streams: l.Streams, Verbose: l.Verbose, BuiltIn: in.builtIn, HomeFolders: in.homeFolders(),
-		LFS:  in.repo != nil && boxgit.UsesLFS(in.repo.CommonDir),
+		LFS: in.repo != nil && in.Staging == nil && boxgit.UsesLFS(in.repo.CommonDir), OpenSystem: in.Staging != nil,
 		User: engine.UserOn(network, runtime.User{UID: in.host.UID, GID: in.host.GID}),
 	}
 }
@@ -83,7 +86,7 @@ func (s *launch) plan() (Plan, error) {
 	}
 	plan, err := makePlan(planner{
 		inputs: s.in, dirs: s.Dirs, folder: s.folder, stateLabel: s.stateLabel(), boxID: s.boxID(s.in), engine: s.engine, user: s.builder.User,
-		image: s.image, install: s.install, terminal: s.wantsTerminal(), tree: tree,
+		image: s.image, install: s.install, terminal: s.wantsTerminal(), tree: tree, overlay: s.mayOverlay(),
 	})
 	if err != nil {
 		return plan, refusal{err}
@@ -119,6 +122,8 @@ func (s *launch) steps(plan Plan) []string {
 		add(!tree.Exists, "make the worktree")
 		add(s.in.UseStash, "move this checkout's uncommitted changes into the worktree")
 	}
+	add(s.record.Pending() && !s.continuing, "drop the pending change")
+	add(s.in.Staging != nil && !s.continuing && !s.mayOverlay(), "copy the project")
 	add(s.container != nil && !s.reusing(), "remove the kept container")
 	add(s.reusing(), "start the session in the kept container")
 	add(!s.reusing(), "start the container")
@@ -161,6 +166,14 @@ func (s *launch) prepare(ctx context.Context) (err error) {
 	if err := s.prepareWorkspace(ctx); err != nil {
 		return refusal{err}
 	}
+	if s.in.Staging != nil {
+		if err := cmp.Or(s.probeOverlay(ctx), context.Cause(ctx)); err != nil {
+			return err
+		}
+		if err := s.clearStage(ctx); err != nil {
+			return refusal{err}
+		}
+	}
 	if s.in.Safe {
 		return s.prepareSafeFolders()
 	}
@@ -169,7 +182,7 @@ func (s *launch) prepare(ctx context.Context) (err error) {
 
 func (s *launch) prepareWorkspace(ctx context.Context) (err error) {
 	repo, plan := s.in.repo, s.in.worktree
-	if repo == nil {
+	if repo == nil || s.in.Staging != nil {
 		return nil
 	}
 	if _, holdsWorktrees := disk.Within(s.in.identity.Workspace, repo.Root); plan != nil || holdsWorktrees {

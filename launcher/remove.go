@@ -86,6 +86,10 @@ func (b *box) unsaved(ctx context.Context) (reasons []string, err error) {
 	if b.stranded {
 		reasons = append(reasons, "some of its commits have not come home")
 	}
+	if b.record.Stage != nil {
+		pending, err := b.unapplied(ctx)
+		return append(reasons, pending...), err
+	}
 	main, branch := b.git.Main(), ""
 	if b.ownsWorktree() && disk.IsDir(b.record.Workspace) && (main == nil || !disk.IsDir(main.GitDir)) {
 		return append(reasons, "git no longer knows its folder, so all files in it count as unsaved"), nil
@@ -110,11 +114,13 @@ func (b *box) unsaved(ctx context.Context) (reasons []string, err error) {
 	return append(ui.Shorten(reasons, 20), ui.Shorten(unmerged, 20)...), err
 }
 
-// remove takes each step so that it can be repeated, and the record last.
 func (b *box) remove(ctx context.Context, force bool) error {
 	name := ui.Quote(b.record.Name)
 	if reasons, err := b.unsaved(ctx); err != nil && !force {
 		return ui.Fail("cannot tell whether box %s has unsaved work: %w", b.record.Name, err).Hint("look at %s, and add --force", b.record.Workspace)
+	} else if len(reasons) > 0 && !force && b.record.Stage != nil {
+		return refusal{ui.Fail("box %s is not done with:\n%s", b.record.Name, strings.Join(reasons, "\n")).
+			Hint("see `agentbox review %[1]s`, or drop it all with `agentbox rm --force %[1]s`", name)}
 	} else if len(reasons) > 0 && !force {
 		return refusal{ui.Fail("box %s has work that is saved nowhere else:\n%s", b.record.Name, strings.Join(reasons, "\n")).
 			Hint("take the branch with `agentbox merge %s`, or a reference with `git merge`; or add --force, which deletes uncommitted files and keeps every commit", name)}
@@ -123,7 +129,18 @@ func (b *box) remove(ctx context.Context, force bool) error {
 		b.Streams.Say("would remove box %s", b.record.Name)
 		return nil
 	}
-	ctx = context.WithoutCancel(ctx)
+	if err := b.erase(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
+	b.Streams.Say("removed box %s", b.record.Name)
+	return nil
+}
+
+// erase takes each step so that it can be repeated, and the record last.
+func (b *box) erase(ctx context.Context) error {
+	if err := b.closeStage(state.Discarded); err != nil {
+		return err
+	}
 	if b.container != nil {
 		if b.live() { // let the agent finish its commit
 			if err := b.engine.Stop(ctx, b.container.Name, stopGrace); err != nil {
@@ -140,17 +157,15 @@ func (b *box) remove(ctx context.Context, force bool) error {
 	}
 	b.gatewayFiles().Stop()
 	err := b.removeOwned(ctx)
-	if err == nil {
+	if err == nil && b.record.Stage != nil {
+		err = b.removeTree(ctx, b.layer().Dir, b.record.Image)
+	} else if err == nil {
 		err = b.removeGit(ctx)
 	}
 	if err != nil {
-		return ui.Fail("cannot remove box %s: %w", b.record.Name, err).Hint("remove what is in the way, and run `agentbox rm --force %s`", name)
+		return ui.Fail("cannot remove box %s: %w", b.record.Name, err).Hint("remove what is in the way, and run `agentbox rm --force %s`", ui.Quote(b.record.Name))
 	}
-	if err := b.folder.Remove(); err != nil {
-		return err
-	}
-	b.Streams.Say("removed box %s", b.record.Name)
-	return nil
+	return b.folder.Remove()
 }
 
 func (b *box) removeGit(ctx context.Context) error {

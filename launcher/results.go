@@ -48,6 +48,9 @@ func (l *Launcher) openNamedWork(ctx context.Context, name string) (*box, error)
 	if err != nil {
 		return nil, err
 	}
+	if record.Stage != nil {
+		return nil, ui.Fail("box %s is staged, so it has no branch or folder of its own", record.Name).Hint("use `agentbox review`, `apply` or `discard`")
+	}
 	return l.openWork(ctx, record)
 }
 

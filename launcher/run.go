@@ -54,6 +54,9 @@ type order struct {
 	preStart      string
 	// guest is started before the command, in a box behind the gateway.
 	guest []string
+	// setUp is a script to run before the command, and writes a command to run after it, given the time of the start.
+	setUp  string
+	writes []string
 	// secrets are the values that a devcontainer's script refers to.
 	secrets []string
 	// Lifecycle commands can be skipped, write to a log in the outbox, or offer a shell when they fail.
@@ -82,7 +85,7 @@ func (r run) post(o order) error {
 		"agentbox_interpreter=%s\nagentbox_command=(%s)\n",
 		r.id, session, ui.Quote(o.term), o.rows, o.columns, ui.Quote(o.interpreter), ui.Quote(o.command...))
 	text += fmt.Sprintf("agentbox_no_lifecycle=%s agentbox_logged=%s agentbox_may_ask=%s\n", onOff(o.noLifecycle), onOff(o.logged), onOff(o.mayAsk))
-	text += "agentbox_guest=(" + ui.Quote(o.guest...) + ")\n"
+	text += "agentbox_guest=(" + ui.Quote(o.guest...) + ") agentbox_writes=(" + ui.Quote(o.writes...) + ") agentbox_set_up=" + ui.Quote(o.setUp) + "\n"
 	// The id is new, so the box cannot have put a link in the way of the variables.
 	return errors.Join(
 		disk.WriteIfChanged(filepath.Join(r.folder.Inbox(), "entry.sh"), entryScript),

@@ -57,7 +57,7 @@ func (s *launch) start(ctx context.Context) (int, error) {
 		if repaired, err := s.repair(ctx, &plan); err != nil {
 			return 0, err
 		} else if !repaired || try == maxTries {
-			return 0, s.explainFailedStart(plan, result)
+			return 0, startFailure{s.explainFailedStart(plan, result)}
 		}
 	}
 }
@@ -133,6 +133,9 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	if err := s.watchEdits(ctx, "", s.in.devcontainer()); err != nil {
 		return refusal{err}
 	}
+	if err := s.makeLayer(ctx, plan); err != nil {
+		return refusal{err}
+	}
 	if err := s.prepareGit(ctx, plan); err != nil {
 		return refusal{err}
 	}
@@ -191,6 +194,9 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 	}
 	s.record.Container.Rests = s.record.Container.Rests && !s.in.Keep
 	s.record.Session = &state.Session{Began: time.Now(), Run: c.run.id, Main: c.run.main, Settings: s.in.sessionSettings()}
+	if s.record.Stage != nil {
+		s.record.Stage.Run = c.run.id
+	}
 	if err := s.folder.Save(s.record); err != nil {
 		return c, err
 	}
@@ -198,7 +204,7 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 		return c, refusal{err}
 	}
 	return c, c.run.post(s.order(order{
-		guest:   holdCommand(plan.Gateway),
+		guest: holdCommand(plan.Gateway), writes: writesCommand(plan, c.run), setUp: plan.setUp,
 		command: plan.Command, interpreter: plan.interpreter, session: true, env: plan.Env, preStart: s.in.preStart,
 		secrets: plan.devSecrets, noLifecycle: s.in.NoLifecycle, logged: s.in.Detach, mayAsk: !s.in.Detach && c.terminal,
 	}))
@@ -262,7 +268,7 @@ func (s *launch) enterKept(ctx context.Context, c *client) error {
 
 // onBegin is the point of no return.
 func (s *launch) onBegin(ctx context.Context) {
-	s.begun = true
+	s.begun, s.launched = true, true
 	if s.carried != nil {
 		if err := s.carried.Finish(ctx); err != nil {
 			s.Streams.Warn("a copy of the moved changes is still in `git stash list`: %v", err)

@@ -9,7 +9,8 @@ import (
 
 // Mount puts a host path, a volume or a tmpfs in a container.
 type Mount struct {
-	// Type is empty for a host path, and otherwise "volume" or "tmpfs".
+	// Type is empty for a host path, and otherwise "volume", "tmpfs" or "overlay". An overlay's
+	// Options are its upperdir and workdir, and its paths hold no comma or colon.
 	Type     string `json:"type,omitempty"`
 	Source   string `json:"source"`
 	Target   string `json:"target"`
@@ -47,6 +48,8 @@ type Spec struct {
 	// Hardened takes away all capabilities, new privileges and the writing of the root file system.
 	Hardened  bool `json:"hardened,omitempty"`
 	Processes int  `json:"pids_limit,omitempty"`
+	// WritableRoot leaves the root file system out of that.
+	WritableRoot bool `json:"writable_root,omitempty"`
 	// SharesUsers is true if the container whose network this one joins was made for the same User.
 	SharesUsers bool `json:"-"`
 	// Extra are further arguments. Any other field wins over them.
@@ -109,10 +112,13 @@ func hardeningArgs(spec Spec) []string {
 	if !spec.Hardened {
 		return args
 	}
+	if args = append(args, "--cap-drop=ALL", "--security-opt=no-new-privileges"); spec.WritableRoot {
+		return args
+	}
 	for _, dir := range []string{"/tmp", "/var/tmp"} { // installers run what they unpack there
 		args = appendIf(args, !slices.ContainsFunc(spec.Mounts, func(m Mount) bool { return m.Target == dir }), "--tmpfs="+dir+":rw,exec,nosuid,nodev,mode=1777")
 	}
-	return append(args, "--cap-drop=ALL", "--security-opt=no-new-privileges", "--read-only")
+	return append(args, "--read-only")
 }
 
 // ServiceArgs returns the arguments that start an image as it is, in the background. Entry is its command.
@@ -128,6 +134,14 @@ func (e *Engine) ServiceArgs(spec Spec) []string {
 // mountArg prefers --mount, which can quote any path and never creates a missing source. Only
 // --volume takes the user's other options, and docker's SELinux label.
 func (e *Engine) mountArg(mount Mount) string {
+	if options := strings.Join(mount.Options, ","); mount.Type == "overlay" && e.Info.Podman {
+		return "--volume=" + mount.Source + ":" + mount.Target + ":O," + options
+	} else if mount.Type == "overlay" { // with userxattr, the overlay's marks are not root's alone to read
+		return mountFlag([]string{
+			"type=volume", "target=" + mount.Target, "volume-nocopy", "volume-driver=local", "volume-opt=type=overlay",
+			"volume-opt=device=overlay", "volume-opt=o=lowerdir=" + mount.Source + "," + options + ",userxattr",
+		})
+	}
 	if mount.Type != "" {
 		fields := appendIf([]string{"type=" + mount.Type, "target=" + mount.Target}, mount.Source != "", "source="+mount.Source)
 		return mountFlag(append(appendIf(fields, mount.ReadOnly, "readonly"), mount.Options...))

@@ -40,6 +40,11 @@ type Agent struct {
 	// SkipFlags turn its prompts off; AskFlags are passed otherwise. Neither is passed if the
 	// user gives one of Replaces.
 	SkipFlags, AskFlags, Replaces []string
+	// AutoFlags take the place of AskFlags where edits are reviewed afterwards.
+	AutoFlags []string
+	// PromptArgs make it answer a prompt and end. The prompt follows --, unless PromptFlag takes it.
+	PromptArgs []string
+	PromptFlag string
 	// FlagsAfter are subcommands that must come before those flags.
 	FlagsAfter []string
 	// Skills is where it looks for skills outside the folders that it shares with the host.
@@ -110,6 +115,24 @@ func (a Agent) Arguments(skipPrompts bool, userArgs []string) []string {
 		at = 1
 	}
 	return slices.Concat(userArgs[:at], flags, userArgs[at:])
+}
+
+// Automatic returns the agent as it is in its auto-permission mode, if it has one and the user has chosen no other.
+func (a Agent) Automatic(userArgs []string) Agent {
+	if len(a.AutoFlags) > 0 && !slices.ContainsFunc(userArgs, func(arg string) bool {
+		return strings.HasPrefix(arg, a.AutoFlags[0]) || slices.Contains(a.SkipFlags, arg)
+	}) {
+		a.AskFlags = a.AutoFlags
+	}
+	return a
+}
+
+// Prompted adds a prompt to the user's arguments, in a way that no prompt is taken for a flag.
+func (a Agent) Prompted(userArgs []string, prompt string) []string {
+	if a.PromptFlag != "" {
+		return slices.Concat(userArgs, []string{a.PromptFlag + "=" + prompt})
+	}
+	return slices.Concat(a.PromptArgs, userArgs, []string{"--", prompt})
 }
 
 // Login says how the agent would authenticate, or returns "" if nothing is to be seen.

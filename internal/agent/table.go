@@ -28,7 +28,8 @@ var table = []Agent{
 		// Claude refuses its skip flag to root unless told that it is in a sandbox.
 		RootEnv:   []string{"IS_SANDBOX=1"},
 		SkipFlags: []string{"--dangerously-skip-permissions"},
-		Skills:    "/etc/claude-code/.claude/skills",
+		AutoFlags: []string{"--permission-mode", "auto"}, PromptArgs: []string{"--print"},
+		Skills: "/etc/claude-code/.claude/skills",
 	},
 	{
 		Name: "codex", Binary: "codex", Package: "@openai/codex", NeedsNode: true,
@@ -49,9 +50,10 @@ var table = []Agent{
 		Env:       []string{"CODEX_SQLITE_HOME=" + History},
 		SkipFlags: []string{"--dangerously-bypass-approvals-and-sandbox"},
 		// Codex's own sandbox needs namespaces that a container does not grant.
-		AskFlags: []string{"--sandbox", "danger-full-access"},
-		Replaces: []string{"--sandbox", "-s", "--yolo", "--dangerously-bypass-approvals-and-sandbox", "--approve-for-me"},
-		Skills:   sharedSkills,
+		AskFlags:   []string{"--sandbox", "danger-full-access"},
+		Replaces:   []string{"--sandbox", "-s", "--yolo", "--dangerously-bypass-approvals-and-sandbox", "--approve-for-me"},
+		PromptArgs: []string{"exec"},
+		Skills:     sharedSkills,
 	},
 	{
 		Name: "qwen-code", Binary: "qwen", Package: "@qwen-code/qwen-code", NeedsNode: true,
@@ -65,8 +67,9 @@ var table = []Agent{
 		Hosts:     []string{"=chat.qwen.ai", "=portal.qwen.ai"},
 		Env:       []string{"QWEN_RUNTIME_DIR=" + History, "QWEN_CODE_SUPPRESS_YOLO_WARNING=1"},
 		SkipFlags: []string{"--yolo"},
-		Replaces:  []string{"--yolo", "-y", "--approval-mode"},
-		Skills:    sharedSkills,
+		AutoFlags: []string{"--approval-mode", "auto-edit"}, PromptFlag: "--prompt",
+		Replaces: []string{"--yolo", "-y", "--approval-mode"},
+		Skills:   sharedSkills,
 	},
 	{
 		Name: "gemini", Binary: "gemini", Package: "@google/gemini-cli", NeedsNode: true,
@@ -83,8 +86,9 @@ var table = []Agent{
 		Forward:   []string{"GOOGLE_GEMINI_BASE_URL", "GEMINI_MODEL", "GOOGLE_CLOUD_PROJECT"},
 		Hosts:     []string{"=oauth2.googleapis.com", "=cloudcode-pa.googleapis.com"},
 		SkipFlags: []string{"--yolo", "--skip-trust"},
-		Replaces:  []string{"--yolo", "-y", "--approval-mode"},
-		Skills:    sharedSkills,
+		AutoFlags: []string{"--approval-mode", "auto_edit"}, PromptFlag: "--prompt",
+		Replaces: []string{"--yolo", "-y", "--approval-mode"},
+		Skills:   sharedSkills,
 	},
 	{
 		Name: "opencode-ai", Binary: "opencode", Package: "opencode-ai",
@@ -104,7 +108,7 @@ var table = []Agent{
 		Forward: []string{"ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"},
 		Hosts:   []string{"=models.opencode.ai"}, LoginArgs: []string{"auth", "login"},
 		Env:       []string{"OPENCODE_DB=" + History + "/opencode.db", "OPENCODE_DISABLE_AUTOUPDATE=1"},
-		SkipFlags: []string{"--auto"}, FlagsAfter: []string{"run"},
+		SkipFlags: []string{"--auto"}, FlagsAfter: []string{"run"}, PromptArgs: []string{"run"},
 		Skills: sharedSkills,
 	},
 	{
@@ -120,8 +124,8 @@ var table = []Agent{
 		Keys:    []string{"CURSOR_API_KEY", "CURSOR_AUTH_TOKEN"},
 		Forward: []string{"CURSOR_API_ENDPOINT"},
 		Hosts:   []string{"cursor.sh", "=cursor.com"}, LoginArgs: []string{"login"},
-		SkipFlags: []string{"--force"},
-		Skills:    sharedSkills,
+		SkipFlags: []string{"--force"}, PromptArgs: []string{"--print", "--trust"},
+		Skills: sharedSkills,
 	},
 	{Name: None},
 }

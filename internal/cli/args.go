@@ -37,7 +37,7 @@ func (s flagSet) scan(words []string, origin string) (result scanned, err error)
 	for i := 0; i < len(words); i++ {
 		found, needsValue := s.read(words[i])
 		if needsValue {
-			if i++; i == len(words) || len(words[i]) > 1 && words[i][0] == '-' {
+			if i++; i == len(words) || len(words[i]) > 1 && words[i][0] == '-' && !isProse(found[len(found)-1].flag, words[i]) {
 				flag := found[len(found)-1].flag
 				return result, ui.Usage("--%s needs a value", flag.Name).Hint("write --%s %s", flag.Name, flag.PlaceHolder)
 			}
@@ -55,6 +55,11 @@ func (s flagSet) scan(words []string, origin string) (result scanned, err error)
 		}
 	}
 	return result, nil
+}
+
+// isProse tells a prompt that starts with a dash, as a list does, from a flag.
+func isProse(flag *kong.Flag, word string) bool {
+	return flag.Name == "prompt" && strings.ContainsAny(word, " \n")
 }
 
 // read returns the flags in one word, or nil if it is not made of known flags.
@@ -104,6 +109,15 @@ func effective(assignments []assignment) []assignment {
 		}), later)
 	}
 	return kept
+}
+
+// cutCommand splits off all from the first word that is none of these flags or their values.
+func (s flagSet) cutCommand(args []string) (own, command []string) {
+	own, command = cutTail(args)
+	if found, _ := s.scan(own, commandLine); found.firstWord >= 0 {
+		return args[:found.firstWord], args[found.firstWord:]
+	}
+	return own, command
 }
 
 // cutTail splits off the words after the first --, which agentbox does not read.

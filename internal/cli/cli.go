@@ -32,6 +32,8 @@ type app struct {
 	assignments []assignment
 	// status is the exit status if the command returns no error.
 	status int
+	// ownStatuses is true for a command whose statuses above 1 have other meanings than the usual.
+	ownStatuses bool
 }
 
 // Main runs one command line and returns the exit status.
@@ -46,20 +48,28 @@ func Main(args []string, streams ui.Streams, containerfile string) int {
 		a.Say("interrupted")
 		return interrupted.Status()
 	}
-	return a.Report(err)
+	if status := a.Report(err); !a.ownStatuses {
+		return status
+	}
+	return ui.StatusFailure
 }
 
 func (a *app) run(ctx context.Context, args []string) (err error) {
 	parser := newParser(&a.grammar)
 	a.model = parser.Model.Node
+	whole := args
 	args, a.tail = cutTail(args)
-	wantsHelp := slices.Contains(args, "--help") || slices.Contains(args, "-h")
 	if slices.Equal(args, []string{"--version"}) {
 		args = []string{"version"}
 	}
 
 	// A mistake in the flags is reported below, once it is known which command they are for.
 	first, _ := flagsOf(child(a.model, "start")).scan(args, commandLine)
+	if at := first.firstWord; at >= 0 && takesCommand(args[at]) {
+		args, a.tail = flagsOf(child(a.model, args[at])).cutCommand(whole[at+1:])
+		args, a.ownStatuses = slices.Concat(whole[:at+1], args), whole[at] == "try"
+	}
+	wantsHelp := slices.Contains(args, "--help") || slices.Contains(args, "-h")
 	command := child(a.model, "start")
 	if at := first.firstWord; at >= 0 && isReserved(args[at]) {
 		word := args[at]
@@ -88,7 +98,7 @@ func (a *app) run(ctx context.Context, args []string) (err error) {
 	if err != nil {
 		return ui.Usage("%w", err).Hint("see `%s`", ui.Quote(append([]string{"agentbox", "help"}, commandPath(command)...)...))
 	}
-	if len(a.tail) > 0 && !slices.Contains([]string{"start", "exec", "completion", "login"}, command.Name) {
+	if len(a.tail) > 0 && !takesCommand(command.Name) && !slices.Contains([]string{"start", "exec", "completion", "login"}, command.Name) {
 		return ui.Usage("%s takes no words after --", command.Name).Hint("to run a command in a box: agentbox exec [BOX] -- COMMAND")
 	}
 	parsed.BindTo(ctx, (*context.Context)(nil))
@@ -134,13 +144,25 @@ func (a *app) withDefaults(command *kong.Node, args []string) ([]string, error) 
 		return nil, err
 	}
 	fromEnvironment, err := layered.fromEnvironment()
-	if err == nil && (command.Name == "login" || command.Name == "logout") {
+	if err == nil && (command.Name == "login" || command.Name == "logout" || takesCommand(command.Name)) {
 		fromEnvironment, err = a.sessionDefaults(flags)
 	}
 	if err != nil {
 		return nil, err
 	}
-	a.assignments = effective(slices.Concat(fromFile, fromEnvironment, given.assignments))
+	defaults := slices.Concat(fromFile, fromEnvironment)
+	a.assignments = effective(slices.Concat(defaults, given.assignments))
+	// A default mount or variable must not land beside untrusted code.
+	if takesCommand(command.Name) || command.Name == "start" && slices.ContainsFunc(a.assignments, func(given assignment) bool { return given.token() == "--staged=true" }) {
+		harmless := []string{"podman", "docker", "agent", "staged", "verbose", "dry-run"}
+		if command.Name == "start" { // an agent is no less confined than in the user's other sessions
+			harmless = append(harmless, "block-folder", "strict", "memory", "cpus", "oci-runtime")
+		}
+		defaults = slices.DeleteFunc(effective(defaults), func(given assignment) bool {
+			return !slices.Contains(harmless, given.flag.Name) && given.token() != "--net=none"
+		})
+		a.assignments = effective(slices.Concat(defaults, given.assignments))
+	}
 	var tokens []string
 	for _, assignment := range a.assignments {
 		tokens = append(tokens, assignment.token())

@@ -14,6 +14,7 @@ import (
 	"agentbox/internal/agent"
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
+	"agentbox/internal/preset"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
@@ -147,6 +148,8 @@ func (c completer) values(ctx context.Context, value *kong.Value, current string
 		return subcommands(c.app.model)
 	case "paths":
 		return plain(c.paths(current)...)
+	case "presets":
+		return plain(preset.Names()...)
 	case "settings":
 		return plain(templateNames()...)
 	}

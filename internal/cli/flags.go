@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"agentbox/internal/boxgit"
+	"agentbox/internal/state"
 	"agentbox/launcher"
 	"agentbox/runtime"
 )
@@ -25,6 +27,12 @@ type sessionFlags struct {
 	History       boxgit.History `placeholder:"N|all|none" help:"how many commits the box sees (default 1); none is no git"`
 	NoGitWorktree bool           `negatable:"git-worktree" help:"work in the current folder; BRANCH only names the box"`
 
+	Staged        bool       `negatable:"" help:"work on a throwaway layer, and copy the edits out at the end"`
+	Prompt        string     `placeholder:"TEXT" help:"with --staged: answer this without asking anything, and end"`
+	MinReleaseAge releaseAge `default:"7" placeholder:"DAYS" help:"with --staged: make npm and composer pass over younger releases"`
+	NoOverlay     bool       `negatable:"overlay" help:"with --staged: copy the project instead of mounting an overlay"`
+
+	Preset            string `placeholder:"NAME[:VERSION]" complete:"presets" help:"use a toolchain's image: ${presets}"`
 	Image             string `placeholder:"REF|PATH" complete:"paths" help:"use this image or Dockerfile"`
 	Devcontainer      string `placeholder:"NAME|PATH" complete:"paths" help:"use this devcontainer.json, or \"auto\""`
 	NoDevcontainer    bool   `rival:"no-devcontainer" help:"ignore devcontainer.json"`
@@ -51,24 +59,40 @@ type sessionFlags struct {
 	Port           []string `short:"p" sep:"none" placeholder:"[HOST:]BOX" help:"publish a port on 127.0.0.1"`
 	With           []string `sep:"none" placeholder:"postgres|redis" help:"start that service beside the box"`
 
-	Privileged        bool   `negatable:"" help:"give the box full access to the host's devices"`
-	MountDockerSocket bool   `negatable:"" help:"let the box control the container engine"`
-	Memory            memory `placeholder:"SIZE" help:"limit memory: 4g, 512m, or a number of MiB"`
-	CPUs              cpus   `name:"cpus" placeholder:"N" help:"limit CPU time to N cores"`
-	OCIRuntime        string `placeholder:"NAME" help:"use this OCI runtime, such as runsc"`
-	Podman            bool   `negatable:"" help:"use podman, and never docker"`
-	Docker            bool   `negatable:"" help:"use docker even if podman works"`
+	Privileged        bool       `negatable:"" help:"give the box full access to the host's devices"`
+	MountDockerSocket bool       `negatable:"" help:"let the box control the container engine"`
+	Limits            limitFlags `embed:""`
 
 	KeepContainer bool `negatable:"" help:"keep the container and its files for the next launch"`
 	Detach        bool `negatable:"" help:"start in the background and return"`
+}
+
+// limitFlags choose the engine, and what it gives a box.
+type limitFlags struct {
+	Memory     memory `placeholder:"SIZE" help:"limit memory: 4g, 512m, or a number of MiB"`
+	CPUs       cpus   `name:"cpus" placeholder:"N" help:"limit CPU time to N cores"`
+	OCIRuntime string `placeholder:"NAME" help:"use this OCI runtime, such as runsc"`
+	Podman     bool   `negatable:"" help:"use podman, and never docker"`
+	Docker     bool   `negatable:"" help:"use docker even if podman works"`
+}
+
+func (f limitFlags) engine() string {
+	switch {
+	case f.Docker:
+		return runtime.Docker
+	case f.Podman:
+		return runtime.Podman
+	}
+	return ""
 }
 
 // overrules lists the other flags that a flag cancels when it comes after them.
 var overrules = map[string][]string{
 	"docker":          {"podman"},
 	"podman":          {"docker"},
-	"image":           {"devcontainer"},
-	"devcontainer":    {"image", "no-devcontainer"},
+	"image":           {"devcontainer", "preset"},
+	"preset":          {"devcontainer", "image"},
+	"devcontainer":    {"image", "preset", "no-devcontainer"},
 	"no-devcontainer": {"devcontainer"},
 }
 
@@ -80,7 +104,7 @@ func (f sessionFlags) request() launcher.Request {
 		Agent: f.Agent, SkipPermissions: f.DangerouslySkipPermissions, NoAutostart: f.NoAutostart, RefreshCache: f.RefreshCache,
 		InPlace: f.NoGitWorktree, UseStash: f.UseStash, From: f.From, History: f.History,
 		Image: f.Image, NoDevcontainer: f.NoDevcontainer, Rebuild: f.Rebuild, TrustDevcontainer: f.TrustDevcontainer, NoLifecycle: f.NoLifecycle,
-		OCIRuntime: f.OCIRuntime, Memory: int64(f.Memory), CPUs: float64(f.CPUs),
+		Preset: f.Preset, Engine: f.Limits.engine(), OCIRuntime: f.Limits.OCIRuntime, Memory: int64(f.Limits.Memory), CPUs: float64(f.Limits.CPUs),
 		Privileged: f.Privileged, DockerSocket: f.MountDockerSocket, SSH: f.SSH,
 		Safe: f.Safe, Net: f.Net, Allow: f.Allow, AllowLocal: f.AllowLocal, Strict: f.Strict, Learn: f.Learn, TrustAllowlist: f.TrustAllowlist,
 		Secrets: f.Secret, ComposerAuth: f.ComposerAuth, NPMAuth: f.NPMAuth, RealKeys: f.RealKeys, Ports: f.Port, With: f.With,
@@ -89,10 +113,8 @@ func (f sessionFlags) request() launcher.Request {
 	if f.Devcontainer != autoDevcontainer {
 		request.Devcontainer = f.Devcontainer
 	}
-	if f.Docker {
-		request.Engine = runtime.Docker
-	} else if f.Podman {
-		request.Engine = runtime.Podman
+	if f.Staged {
+		request.Staging = &state.Staging{Purpose: state.StagedSession, Prompt: f.Prompt, Copy: f.NoOverlay, MinReleaseAge: f.MinReleaseAge.duration()}
 	}
 	return request
 }
@@ -128,3 +150,21 @@ func (c *cpus) UnmarshalText(text []byte) error {
 	*c = cpus(number)
 	return nil
 }
+
+// releaseAge is a number of days; 0 is no limit.
+type releaseAge struct{ days float64 }
+
+func (r *releaseAge) UnmarshalText(text []byte) error {
+	number, perDay := strings.TrimSuffix(string(text), "d"), 1.0
+	if hours, ok := strings.CutSuffix(string(text), "h"); ok {
+		number, perDay = hours, 24
+	}
+	count, err := strconv.ParseFloat(number, 64)
+	if inRange := 0 <= count && count/perDay <= 10_000; err != nil || !inRange {
+		return errors.New(strconv.Quote(string(text)) + " is not a number of days up to 10000, such as 7, 0 or 12h")
+	}
+	r.days = count / perDay
+	return nil
+}
+
+func (r releaseAge) duration() time.Duration { return time.Duration(r.days * float64(24*time.Hour)) }

@@ -7,6 +7,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"agentbox/internal/agent"
+	"agentbox/internal/preset"
 )
 
 // grammar is the whole command line. A `complete` tag says what the shell offers for a value.
@@ -23,13 +24,19 @@ type grammar struct {
 	Rm     rmCmd     `cmd:"" help:"remove boxes whose work is saved"`
 
 	Diff   diffCmd   `cmd:"" help:"show all of a box's work"`
+	Review reviewCmd `cmd:"" help:"look through a pending change or a box's work"`
 	Merge  mergeCmd  `cmd:"" help:"merge a box's work into the current branch"`
 	Export exportCmd `cmd:"" help:"write a box's work as a zip, patch or bundle"`
+
+	Try     tryCmd     `cmd:"" help:"run a command on a throwaway layer, see what it did, then decide"`
+	Apply   applyCmd   `cmd:"" help:"bring a pending change into the project"`
+	Discard discardCmd `cmd:"" help:"drop a pending change"`
+	Serve   serveCmd   `cmd:"" help:"run the dev stack in a box that gets your edits"`
 
 	Net          netCmd          `cmd:"" help:"see what a box has contacted, or allow a host"`
 	Auth         authCmd         `cmd:"" help:"keep an agent's key or login"`
 	Config       configCmd       `cmd:"" help:"find, create, show or edit the settings"`
-	Self         selfCmd         `cmd:"" help:"install or uninstall agentbox, or prune its unused files"`
+	Self         selfCmd         `cmd:"" help:"install agentbox or its skills, uninstall it, or prune its files"`
 	Doctor       doctorCmd       `cmd:"" help:"check that a session could start"`
 	Devcontainer devcontainerCmd `cmd:"" help:"explain what a session would make of devcontainer.json"`
 	Completion   completionCmd   `cmd:"" help:"print the completion script for a shell"`
@@ -45,8 +52,11 @@ func isReserved(word string) bool {
 	return slices.Contains(firstWords, word) || strings.HasPrefix(word, "@")
 }
 
+// takesCommand is true for the commands whose last words are another command, with or without a -- before it.
+func takesCommand(name string) bool { return name == "try" || name == "serve" }
+
 func newParser(root *grammar) *kong.Kong {
-	return kong.Must(root, kong.Name("agentbox"), kong.NoDefaultHelp(), kong.Vars{"agents": strings.Join(agent.Names(), ", ")})
+	return kong.Must(root, kong.Name("agentbox"), kong.NoDefaultHelp(), kong.Vars{"agents": strings.Join(agent.Names(), ", "), "presets": strings.Join(preset.Names(), ", ")})
 }
 
 // child returns the subcommand of that name, or nil.
@@ -89,5 +99,7 @@ func (s flagSet) short(letter rune) *kong.Flag {
 
 // layered returns the flags that default-flags and variables may set.
 func (s flagSet) layered() flagSet {
-	return slices.DeleteFunc(slices.Clone(s), func(flag *kong.Flag) bool { return flag.Name == "json" })
+	return slices.DeleteFunc(slices.Clone(s), func(flag *kong.Flag) bool {
+		return slices.Contains([]string{"json", "prompt", "min-release-age", "no-overlay"}, flag.Name)
+	})
 }

@@ -87,7 +87,7 @@ func usage(command *kong.Node) string {
 		}
 		words = append(words, word)
 	}
-	tails := map[string]string{"start": " [-- agent args]", "exec": " -- COMMAND"}
+	tails := map[string]string{"start": " [-- agent args]", "exec": " -- COMMAND", "try": " COMMAND...", "serve": " [COMMAND...]"}
 	return strings.Join(words, " ") + " [flags]" + tails[command.Name]
 }
 

@@ -3,8 +3,11 @@ package cli
 import (
 	"context"
 	"os"
+	"path/filepath"
 
+	"agentbox/internal/config"
 	"agentbox/internal/selfinstall"
+	"agentbox/internal/staged"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
@@ -12,6 +15,7 @@ import (
 type selfCmd struct {
 	Install   selfInstallCmd   `cmd:"" help:"copy agentbox to ~/.local/bin/agentbox/, and add PATH and completion to your shell"`
 	Uninstall selfUninstallCmd `cmd:"" help:"undo install; settings and boxes stay"`
+	Skills    selfSkillsCmd    `cmd:"" help:"install two Claude Code skills that update or fix many repositories through try"`
 	Prune     selfPruneCmd     `cmd:"" help:"remove the images, agent installs and leftovers that no box uses"`
 }
 
@@ -43,6 +47,19 @@ func (c *selfUninstallCmd) Run(a *app) error {
 		return err
 	}
 	return a.apply(changes, "uninstalled; your settings in "+a.dirs.Settings+" and your boxes stay")
+}
+
+type selfSkillsCmd struct{}
+
+func (selfSkillsCmd) Help() string { return "agentbox self skills" }
+
+func (c *selfSkillsCmd) Run(a *app) error {
+	dir := filepath.Join(config.EnvDir("CLAUDE_CONFIG_DIR", a.dirs.Home, ".claude"), "skills")
+	changes, err := selfinstall.Skills(staged.Skills(), dir)
+	if err != nil {
+		return err
+	}
+	return a.apply(changes, `installed; ask Claude Code to "update all repositories in FOLDER", or to fix their vulnerable dependencies`)
 }
 
 type selfPruneCmd struct {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"agentbox/internal/staged"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
@@ -25,18 +26,27 @@ agentbox fix-login --agent none -- npm test`
 func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
 	request := c.Flags.request()
 	request.Name, request.Args = c.Branch, a.tail
-	if !l.DryRun {
-		if c.JSON {
-			return ui.Usage("--json needs --dry-run").Hint("to get JSON from the agent, give it its own flag after --")
-		}
+	switch {
+	case c.Flags.Prompt != "" && request.Staging == nil:
+		return ui.Usage("--prompt needs --staged").Hint("add that, or give the agent its own arguments after --")
+	case l.DryRun:
+		return a.showPlan(ctx, l, request, c.JSON)
+	case c.JSON:
+		return ui.Usage("--json needs --dry-run").Hint("to get JSON from the agent, give it its own flag after --")
+	case request.Staging != nil:
+		a.status, err = staged.Session(ctx, l, request)
+	default:
 		a.status, err = l.Launch(ctx, request)
-		return err
 	}
+	return err
+}
+
+func (a *app) showPlan(ctx context.Context, l *launcher.Launcher, request launcher.Request, asJSON bool) error {
 	plan, err := l.Plan(ctx, request)
 	if err != nil {
 		return err
 	}
-	if c.JSON {
+	if asJSON {
 		return ui.JSON(a.Streams, plan)
 	}
 	return a.printPlan(plan)
@@ -66,6 +76,7 @@ func (a *app) printPlan(plan launcher.Plan) error {
 		add("variables", strings.Join(slices.Compact(slices.Sorted(slices.Values(variables))), " "))
 	}
 	add("mounts", mounts...)
+	add("masked", plan.Masked...)
 	add("services", mapped(plan.Services, func(s launcher.Service) string { return s.Name + " in " + s.Container })...)
 	add("would", plan.Steps...)
 	add("notes", plan.Notes...)

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -84,4 +85,21 @@ func Digest(parts ...string) string {
 func IsLink(path string) bool {
 	info, err := os.Lstat(path)
 	return err == nil && info.Mode().Type() == fs.ModeSymlink
+}
+
+// MountPoints lists them on Linux, and is empty elsewhere.
+func MountPoints() (points []string) {
+	table, _ := os.ReadFile("/proc/self/mounts")
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.Split(line, " "); len(fields) > 1 {
+			points = append(points, unescape.Replace(fields[1]))
+		}
+	}
+	return points
+}
+
+// HasMountsBelow reports whether part of a tree lies on another mount.
+func HasMountsBelow(dir string) bool {
+	return slices.ContainsFunc(MountPoints(), func(point string) bool { return strings.HasPrefix(point, dir+"/") })
 }

@@ -27,3 +27,11 @@ func Owner(info fs.FileInfo) int {
 	}
 	return -1
 }
+
+// Device stands for the file's file system.
+func Device(info fs.FileInfo) string {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return fmt.Sprint(stat.Dev)
+	}
+	return ""
+}

@@ -47,8 +47,14 @@ type Local struct {
 	Reason string `json:"reason"`
 }
 
-// ReasonOpen is the reason for a contact that only ModeOpen allows.
-const ReasonOpen = "the network is open"
+// Reasons that others go by.
+const (
+	// ReasonOpen is for a contact that only ModeOpen allows, and ReasonUnlisted for one that a list could allow.
+	ReasonOpen     = "the network is open"
+	ReasonUnlisted = "not on the allowlist"
+	ReasonRegistry = "a package registry"
+	ReasonMirror   = "your package registry"
+)
 
 // decision is a verdict with its reason. Its zero value refuses.
 type decision struct {
@@ -77,11 +83,14 @@ func (p Policy) decide(d Destination, lists func() []Group) decision {
 	case p.Mode == ModeOpen:
 		return decision{allowed: true, reason: ReasonOpen}
 	case p.Strict:
-		return decision{reason: "not on the allowlist", fix: "launch the box with --allow " + rule}
+		return decision{reason: ReasonUnlisted, fix: "launch the box with --allow " + rule}
 	default:
-		return decision{reason: "not on the allowlist", fix: "run `agentbox net allow " + rule + "`"}
+		return decision{reason: ReasonUnlisted, fix: "run `agentbox net allow " + rule + "`"}
 	}
 }
+
+// Reason says which rule decides about a destination.
+func (p Policy) Reason(d Destination, lists func() []Group) string { return p.decide(d, lists).reason }
 
 // MayAllow reports whether the rules allow a host, at any port that is opened for it if d has none.
 func (p Policy) MayAllow(d Destination, lists func() []Group) bool {

@@ -1,5 +1,5 @@
 // Package guest is the part of agentbox that runs inside a box. It decides nothing: it carries
-// connections between the box's loopback and the host.
+// connections between the box's loopback and the host, and lists what the box has written.
 package guest
 
 import (
@@ -25,6 +25,7 @@ const Name = "agentbox-guest"
 //	hold PORT…              listen, so that connections wait until the host is there
 //	attach [watch] PORT…    serve the host on standard input and output
 //	connect HOST PORT       be a ProxyCommand for ssh
+//	writes FILE TMP SINCE   list what has been written outside the mounts
 func Main(args []string) int {
 	var err error
 	switch {
@@ -34,6 +35,8 @@ func Main(args []string) int {
 		err = attach(ports(args), slices.Contains(args, "watch"))
 	case len(args) == 3 && args[0] == "connect":
 		err = connect(net.JoinHostPort(args[1], args[2]))
+	case len(args) == 4 && args[0] == "writes":
+		err = listWrites(args[1], args[3], args[2])
 	default:
 		err = fmt.Errorf("this program is started by agentbox, and not with %q", args)
 	}

@@ -37,6 +37,8 @@ type Builder struct {
 	HomeFolders []string
 	// LFS is true if the project needs git-lfs.
 	LFS bool
+	// OpenSystem gives the user the usual system folders, so that a program's attempt to write there succeeds and can be seen.
+	OpenSystem bool
 }
 
 // Image is a source under the layer.
@@ -84,6 +86,9 @@ func (b *Builder) Lookup(source Source) (Image, error) {
 	}
 	image := Image{source: source, sourceKey: disk.HashName(key, b.User.String())}
 	image.Tag = layerName + disk.HashName(image.sourceKey, devKey, layerKey(), string(b.Host.ExtraCAs), b.homeFolders(), strconv.FormatBool(b.needsLFS(source)))
+	if b.OpenSystem {
+		image.Tag = layerName + disk.HashName(image.Tag, systemFolders)
+	}
 	if source.Ref != "" {
 		image.stamp = b.Engine.ImageStamp(source.Ref)
 	}
@@ -215,7 +220,7 @@ func (b *Builder) buildSource(ctx context.Context, image Image, rebuild bool) (s
 	tag := sourceTag(image)
 	announcement, hint := "the image from "+image.source.Dockerfile, "fix that file, or choose another image; -v shows the whole build"
 	if image.source.Dockerfile == "" {
-		announcement, hint = "the built-in image", "it needs the image registry and Debian's packages: check the network and HTTPS_PROXY; -v shows the whole build"
+		announcement, hint = "the "+image.source.Origin+" image", "it needs the image registry and Debian's packages: check the network and HTTPS_PROXY; -v shows the whole build"
 	}
 	return tag, b.buildOnce(ctx, job{tag: tag, source: image.source, noCache: rebuild}, announcement, hint)
 }

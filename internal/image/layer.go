@@ -25,6 +25,7 @@ const (
 	layerDir = config.BoxLayer
 	// layerRevision must change with the text that layerDockerfile writes.
 	layerRevision = "3"
+	systemFolders = "/etc /etc/profile.d /opt /srv /usr/bin /usr/local /usr/local/bin /usr/local/etc /usr/local/lib /usr/local/sbin /usr/local/share /var"
 )
 
 var (
@@ -183,6 +184,9 @@ func (b *Builder) layerDockerfile(facts Facts, tools string, found survey) strin
 	line("ARG AGENTBOX_PATH")
 	line("ARG AGENTBOX_HOME")
 	line(`RUN ["/bin/sh", "%s/layer.sh", "%d", "%d"]`, layerDir, b.User.UID, b.User.GID)
+	if b.OpenSystem {
+		line(`RUN ["/bin/sh", "-c", "for dir in %s; do [ ! -d $dir ] || chown %s $dir; done"]`, systemFolders, b.User)
+	}
 	line("ENV HOME=${AGENTBOX_HOME} PATH=${AGENTBOX_PATH}")
 	if facts.Dev == nil { // nvm refuses to work with it
 		line("ENV NPM_CONFIG_PREFIX=%s/.npm-global", config.BoxHome)

@@ -41,6 +41,9 @@ func BuiltIn(embedded string, dirs config.Dirs) (Source, error) {
 	return Source{Origin: "built-in", text: embedded}, nil
 }
 
+// FromText is a source of agentbox's own making.
+func FromText(origin, text string) Source { return Source{Origin: origin, text: text} }
+
 // FromDockerfile reads the Dockerfile that source names.
 func FromDockerfile(source Source) (Source, error) {
 	var err error

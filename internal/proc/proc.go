@@ -131,9 +131,15 @@ func (r Runner) Output(ctx context.Context, c Command) (string, error) {
 }
 
 // Installed reports whether a program of that name is on PATH.
-func Installed(name string) bool {
-	_, err := exec.LookPath(name)
-	return err == nil
+func Installed(name string) bool { return Find(name) != "" }
+
+// Find returns the path of a program on PATH, or "".
+func Find(name string) string {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return ""
+	}
+	return path
 }
 
 // Environ returns this process's environment without the variables that drop selects.

@@ -12,6 +12,7 @@ const recordVersion = 1
 const (
 	Worktree = "worktree"
 	InPlace  = "in-place"
+	Staged   = "staged"
 )
 
 // Identity says which box this is and where its files are.
@@ -53,6 +54,8 @@ type Record struct {
 	Mountpoints []string `json:"mountpoints,omitempty"`
 	// Owned has an entry for each engine on which the box has more than its container.
 	Owned []Owned `json:"owned,omitempty"`
+	// Stage is set for a staged box.
+	Stage *Stage `json:"stage,omitempty"`
 }
 
 // Owned names the services, networks and volumes that go when the box does. Some may not exist.

@@ -9,6 +9,7 @@ import (
 
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
+	"agentbox/internal/mirror"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 )
@@ -35,6 +36,8 @@ type Config struct {
 	// Guest starts the guest in the box. Loopback are the host's ports that it stands in for.
 	Guest    []string `json:"guest"`
 	Loopback []int    `json:"loopback,omitempty"`
+	// Mirror is nil unless the box gets the user's edits as they are made.
+	Mirror *mirror.Mirror `json:"mirror,omitempty"`
 	// Env is NAME=VALUE for every command in the box.
 	Env []string `json:"env,omitempty"`
 	// Learn is true if the session's hosts are to be offered for the list. Began and LogOffset say where they start in the log.

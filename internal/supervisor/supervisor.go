@@ -44,6 +44,9 @@ func Main() int {
 		defer s.gateway.Log.Close()
 		reply.Ports, err = s.publishAll(ctx)
 	}
+	if err == nil && s.Mirror != nil {
+		err = s.Mirror.Follow(ctx, func(err error) { fmt.Fprintln(os.Stderr, err) })
+	}
 	if err != nil {
 		reply.Error = err.Error()
 	}

@@ -93,6 +93,12 @@ func OpenProjectList(stateDir, path string) (*ProjectList, error) {
 	return &ProjectList{Version: formatVersion, Path: path, Approved: stored.Approved, store: store}, nil
 }
 
+// Decided reports whether the project has a list, or the user has settled for an empty one.
+func Decided(stateDir, path string) bool {
+	stored, err := disk.ReadJSON[ProjectList](listStore(stateDir, path))
+	return disk.Exists(path) || err == nil && len(stored.Approved) == 0
+}
+
 func listStore(stateDir, path string) string {
 	return filepath.Join(stateDir, "lists", disk.HashName(path)+".json")
 }

@@ -2,7 +2,6 @@ package ui
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -22,9 +21,12 @@ func (s Streams) Confirm(ctx context.Context, question string) (bool, error) {
 	return answer == "yes", err
 }
 
-// Choose asks until it gets "yes", "no" or another of answers. Enter alone is the first of them.
+// Choose asks until it gets one of answers, or its first letter. Enter alone is the first of them.
 func (s Streams) Choose(ctx context.Context, question string, answers ...string) (string, error) {
 	keys := strings.Join(append([]string{map[string]string{"yes": "Y/n", "no": "y/N"}[answers[0]]}, answers[2:]...), "/")
+	if answers[0] != "yes" && answers[0] != "no" {
+		keys = strings.ToUpper(answers[0]) + strings.TrimPrefix(strings.Join(answers, "/"), answers[0])
+	}
 	in := bufio.NewReader(s.In)
 	for {
 		fmt.Fprint(s.Err, s.paint("2", "agentbox:"), " ", question, " [", keys, "] ")
@@ -43,8 +45,8 @@ func (s Streams) Choose(ctx context.Context, question string, answers ...string)
 				return "", Fail("no answer")
 			}
 			word := strings.ToLower(strings.TrimSpace(line))
-			if word = cmp.Or(map[string]string{"": answers[0], "y": "yes", "n": "no"}[word], word); slices.Contains(answers, word) {
-				return word, nil
+			if at := slices.IndexFunc(answers, func(answer string) bool { return word == "" || word == answer || word == answer[:1] }); at >= 0 {
+				return answers[at], nil
 			}
 		}
 	}

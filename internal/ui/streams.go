@@ -20,6 +20,9 @@ type Streams struct {
 // Interactive reports whether a full-screen program can run on these streams.
 func (s Streams) Interactive() bool { return isTerminal(s.In) && isTerminal(s.Out) }
 
+// ToTerminal reports whether a command's own output is shown on one.
+func (s Streams) ToTerminal() bool { return isTerminal(s.Out) }
+
 // Say prints one message.
 func (s Streams) Say(format string, args ...any) {
 	fmt.Fprintln(s.Err, s.paint("2", "agentbox:"), Escape(fmt.Sprintf(format, args...)))

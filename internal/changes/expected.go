@@ -1,0 +1,176 @@
+package changes
+
+import (
+	"encoding/json"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/hazard"
+)
+
+// Group is what a package manager is expected to write: one file, or a folder with all in it.
+type Group struct {
+	Path    string
+	What    string
+	Changes []Change
+}
+
+// Manifest is the What of a file in which only the list of dependencies has changed.
+const Manifest = "dependencies"
+
+// Finding is a change that no package manager is expected to make. Note may say what is wrong with it.
+type Finding struct {
+	Change
+	Note string
+}
+
+// outputFolders maps a folder's name to the files of which one must lie beside it, if any must.
+var outputFolders = map[string][]string{
+	"node_modules": nil, "__pycache__": nil,
+	"vendor": {"composer.json", "go.mod", "Gemfile"},
+	"target": {"Cargo.toml"},
+	".venv":  {"pyproject.toml", "requirements.txt", "setup.py", "Pipfile"},
+}
+
+var lockFiles = strings.Fields(`package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock composer.lock
+	go.sum go.work.sum Cargo.lock Gemfile.lock uv.lock poetry.lock Pipfile.lock pdm.lock`)
+
+// manifests maps a file's name to the keys that adding or removing a package changes.
+var manifests = map[string][]string{
+	"package.json":  {"dependencies", "devDependencies", "optionalDependencies", "peerDependencies"},
+	"composer.json": {"require", "require-dev"},
+	"go.mod":        nil, // it can run nothing
+}
+
+// Sort divides a list into what is expected and what is not. A new or deleted folder is no finding of its own if it has changes in it.
+func (l Layer) Sort(list []Change) (groups []Group, findings []Finding) {
+	s := sorter{Layer: l, isOutput: map[string]bool{}}
+	at := map[string]int{}
+	for i, change := range list {
+		name, what := s.expect(change)
+		note := s.concern(change, name != "")
+		if name == "" || note != "" {
+			implied := change.Verb() != Modified && i+1 < len(list) && strings.HasPrefix(list[i+1].Path, change.Path+"/")
+			if !implied || note != "" {
+				findings = append(findings, Finding{change, note})
+			}
+			continue
+		}
+		if _, seen := at[name]; !seen {
+			at[name], groups = len(groups), append(groups, Group{Path: name, What: what})
+		}
+		groups[at[name]].Changes = append(groups[at[name]].Changes, change)
+	}
+	return groups, findings
+}
+
+type sorter struct {
+	Layer
+	isOutput map[string]bool
+}
+
+// expect returns the group that a change belongs to, or "".
+func (s sorter) expect(c Change) (group, what string) {
+	for end := range len(c.Path) + 1 {
+		whole := end == len(c.Path) && (c.New == nil || c.New.IsDir()) && (c.Old == nil || c.Old.IsDir())
+		if (whole || end < len(c.Path) && c.Path[end] == '/') && s.holdsOutput(c.Path[:end]) {
+			return c.Path[:end], "packages and build output"
+		}
+	}
+	name := path.Base(c.Path)
+	keys, isManifest := manifests[name]
+	switch {
+	case !c.New.IsFile() || c.Old != nil && c.Old.Mode != c.New.Mode || c.Old == nil && c.New.Mode&0o111 != 0:
+	case slices.Contains(lockFiles, name):
+		return c.Path, "lock file"
+	case isManifest && (keys == nil || s.differsOnlyIn(c, keys)):
+		return c.Path, Manifest
+	}
+	return "", ""
+}
+
+func (s sorter) holdsOutput(dir string) bool {
+	markers, named := outputFolders[path.Base(dir)]
+	if !named || markers == nil {
+		return named
+	}
+	if _, known := s.isOutput[dir]; !known {
+		s.isOutput[dir] = slices.ContainsFunc(markers, func(marker string) bool {
+			return disk.Exists(filepath.Join(s.Project, path.Dir(dir), marker)) || path.Dir(dir) == "." && disk.Exists(filepath.Join(s.Files(), marker))
+		})
+	}
+	return s.isOutput[dir]
+}
+
+// differsOnlyIn tells a new dependency from a new install script.
+func (s sorter) differsOnlyIn(c Change, keys []string) bool {
+	before, after, err := s.Contents(c)
+	if c.Old == nil {
+		before = []byte("{}")
+	}
+	var sides [2]map[string]any // documents of any shape, which are only compared
+	for i, text := range [][]byte{before, after} {
+		if err != nil || json.Unmarshal([]byte(strings.TrimPrefix(string(text), "\ufeff")), &sides[i]) != nil {
+			return false
+		}
+		maps.DeleteFunc(sides[i], func(key string, _ any) bool { return slices.Contains(keys, key) })
+	}
+	return reflect.DeepEqual(sides[0], sides[1])
+}
+
+// concern says what is wrong with a change wherever it is.
+func (s sorter) concern(c Change, expected bool) string {
+	switch {
+	case c.Refused != "":
+		return "never applied: " + c.Refused
+	case c.New == nil:
+		return ""
+	case c.New.Link != "" && s.leadsOut(c.Path, c.New.Link):
+		return "a link that leads out of the project, or into .git"
+	case c.New.IsFile() && c.New.Mode&(fs.ModeSetuid|fs.ModeSetgid) != 0:
+		return "applied without its set-ID bit"
+	case expected:
+		return ""
+	}
+	if what := hazard.Classify(c.Path, ""); what != "" && !c.New.IsDir() {
+		return "can run on your machine: " + what
+	}
+	return ""
+}
+
+// leadsOut follows a link as it would be in the project after the change, through other links too.
+func (s sorter) leadsOut(name, target string) bool {
+	const maxLinks = 40
+	at, rest := filepath.Join(s.Project, path.Dir(name)), strings.Split(target, "/")
+	for links := 0; len(rest) > 0; {
+		if rest[0] == "" && path.IsAbs(target) {
+			at, target = "/", ""
+		}
+		at, rest = filepath.Join(at, rest[0]), rest[1:]
+		inside, ok := disk.Within(s.Project, at)
+		if _, above := disk.Within(at, s.Project); !ok && !above {
+			return true
+		} else if !ok {
+			continue
+		}
+		from := filepath.Join(s.Files(), inside)
+		if !disk.Exists(from) {
+			from = at
+		}
+		if next, err := os.Readlink(from); err == nil {
+			if links++; links > maxLinks {
+				return false // it leads nowhere
+			}
+			at, target, rest = filepath.Dir(at), next, append(strings.Split(next, "/"), rest...)
+		}
+	}
+	inside, ok := disk.Within(s.Project, at)
+	return !ok || gitDirIn(inside) != ""
+}

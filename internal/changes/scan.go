@@ -1,0 +1,286 @@
+package changes
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
+)
+
+const (
+	maxChanges    = 2_000_000
+	maxPathLength = 2048
+)
+
+type scanner struct {
+	Layer
+	masked PathSet
+	// manifest has the stamps of a copy as it was made, and listed the names in each of its folders.
+	manifest map[string]string
+	listed   map[string][]string
+	found    []Change
+}
+
+// place is what is known of the project's side of a folder.
+type place struct {
+	// exists is true if it is a real folder, and moved if it has come there since the box began.
+	exists, moved bool
+	// replaced is true if the layer's folder hides all that the project has in it.
+	replaced bool
+}
+
+// Scan compares the layer with the project. Under an overlay it reads only what the box has written.
+func (l Layer) Scan(ctx context.Context) ([]Change, error) {
+	s := &scanner{Layer: l, masked: NewPathSet(l.Masked), listed: map[string][]string{}}
+	if !l.Overlay {
+		var err error
+		if s.manifest, err = load[map[string]string](l.manifestFile()); err != nil {
+			return nil, fmt.Errorf("cannot tell what the copy of the project held: %v", err) //nolint:errorlint // deleting it would not help
+		}
+		for name := range s.manifest {
+			s.listed[path.Dir(name)] = append(s.listed[path.Dir(name)], path.Base(name))
+		}
+	}
+	_ = os.Chmod(l.Files(), 0o700)
+	if err := s.walk(ctx, ".", place{exists: true}); err != nil {
+		return nil, err
+	}
+	return s.refuseForbidden(), nil
+}
+
+func (s *scanner) walk(ctx context.Context, dir string, host place) error {
+	if len(s.found) > maxChanges {
+		return ui.Fail("the box changed more paths than the limit of %d", maxChanges).Hint("`agentbox discard` drops them")
+	} else if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	names, err := namesIn(filepath.Join(s.Files(), dir))
+	if err != nil {
+		return err
+	}
+	if names = append(names, s.listed[dir]...); host.exists && host.replaced {
+		hidden, _ := namesIn(filepath.Join(s.Project, dir))
+		names = append(names, hidden...)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if err := s.visit(ctx, path.Join(dir, name), host); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func namesIn(dir string) ([]string, error) {
+	file, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return file.Readdirnames(-1)
+}
+
+func (s *scanner) visit(ctx context.Context, name string, parent place) error {
+	inLayer := filepath.Join(s.Files(), name)
+	info, err := os.Lstat(inLayer)
+	if err != nil && !os.IsNotExist(err) {
+		return err
+	}
+	if err != nil || s.Overlay && isWhiteout(info) {
+		s.delete(name, parent)
+		return nil
+	}
+	untouched := !s.Overlay && s.manifest[name] == stampOf(info)
+	if untouched && !info.IsDir() {
+		return nil
+	}
+	change, host := s.fromProject(name, parent)
+	switch change.New = s.readable(name, info); {
+	case len(name) > maxPathLength:
+		change.Refused = fmt.Sprint("its path is longer than the limit of ", maxPathLength)
+	case change.New.Type() == "special":
+		change.Refused = "it is a pipe, socket or device"
+	case info.IsDir():
+		differs := !change.Old.IsDir() || !untouched && change.Old.Mode.Perm()|s.granted(name) != change.New.Mode.Perm()|s.granted(name)
+		if differs {
+			s.found = append(s.found, change)
+		}
+		count := len(s.found)
+		host.replaced = s.Overlay && (parent.replaced || host.exists && isOpaque(inLayer))
+		if err = s.walk(ctx, name, host); differs && untouched && len(s.found) == count {
+			s.found = s.found[:count-1] // the user has removed it
+		}
+		return err
+	case change.Old != nil && s.matches(name, change.Old, change.New):
+		return nil
+	}
+	if s.add(change); change.Old.IsDir() && change.Refused == "" {
+		s.deleteContents(name, host)
+	}
+	return nil
+}
+
+// granted are the rights that a folder has in the layer whatever it has in the project.
+func (s *scanner) granted(dir string) fs.FileMode {
+	if s.Overlay && slices.ContainsFunc(s.Masked, func(name string) bool { return strings.HasPrefix(name, dir+"/") }) {
+		return 0o700
+	}
+	return 0o500
+}
+
+// readable gives the owner the right to read, without which nothing could be reviewed.
+func (s *scanner) readable(name string, info fs.FileInfo) *Entry {
+	entry := describe(filepath.Join(s.Files(), name), info)
+	needed := map[fs.FileMode]fs.FileMode{0: 0o400, fs.ModeDir: 0o500}[info.Mode().Type()]
+	if entry.Mode&needed != needed {
+		if root, err := os.OpenRoot(s.Files()); err == nil {
+			entry.Mode |= needed
+			_, _ = root.Chmod(name, entry.Mode), root.Close()
+		}
+	}
+	return entry
+}
+
+func describe(path string, info fs.FileInfo) *Entry {
+	entry := &Entry{Mode: info.Mode(), Stamp: stampOf(info)}
+	if entry.IsFile() {
+		entry.Size = info.Size()
+	} else if info.Mode().Type() == fs.ModeSymlink {
+		entry.Link, _ = os.Readlink(path)
+	}
+	return entry
+}
+
+// fromProject fills in the project's side of a change.
+func (s *scanner) fromProject(name string, parent place) (change Change, host place) {
+	change.Path = name
+	if !parent.exists || s.masked[name] {
+		return change, host
+	}
+	info, err := os.Lstat(filepath.Join(s.Project, name))
+	if err != nil {
+		return change, host
+	}
+	changed := disk.Changed(info)
+	recent := !changed.Before(s.Began)
+	change.Old, change.Stale = describe(filepath.Join(s.Project, name), info), parent.moved || recent && !info.IsDir()
+	// A new entry sets both of a folder's times, and a rename only one.
+	return change, place{exists: info.IsDir(), moved: parent.moved || recent && changed.After(info.ModTime())}
+}
+
+func (s *scanner) add(change Change) {
+	if change.Old.IsFile() && !strings.Contains(change.Path, "node_modules/") {
+		change.Digest = s.digest(change.Path)
+	}
+	s.found = append(s.found, change)
+}
+
+// digest is "" for a project's file that is large or cannot be read.
+func (l Layer) digest(name string) string {
+	content, err := disk.ReadUntrusted(l.Project, name, maxTextSize)
+	if err != nil {
+		return ""
+	}
+	sum := sha256.Sum256(content)
+	return string(sum[:])
+}
+
+func (s *scanner) delete(name string, parent place) {
+	if change, host := s.fromProject(name, parent); change.Old != nil {
+		s.add(change)
+		s.deleteContents(name, host)
+	}
+}
+
+func (s *scanner) deleteContents(dir string, host place) {
+	if !host.exists {
+		return
+	}
+	names, _ := namesIn(filepath.Join(s.Project, dir))
+	slices.Sort(names)
+	for _, name := range names {
+		s.delete(path.Join(dir, name), host)
+	}
+}
+
+// refuseForbidden turns all changes in one git dir or masked path into one that is refused.
+func (s *scanner) refuseForbidden() []Change {
+	const maxExamples = 3
+	list, inside := s.found[:0], 0
+	for _, change := range s.found {
+		top, reason := s.masked.Covering(change.Path), "it was hidden from the box"
+		if gitDir := gitDirIn(change.Path); gitDir != "" && (top == "" || len(gitDir) <= len(top)) {
+			top, reason = gitDir, "it is git's own"
+		}
+		if top == "" {
+			list = append(list, change)
+			continue
+		}
+		if len(list) == 0 || list[len(list)-1].Path != top {
+			whole := change
+			if whole.Refused, inside = reason, 0; change.Path != top {
+				whole = Change{Path: top, Old: &Entry{Mode: fs.ModeDir}, New: &Entry{Mode: fs.ModeDir}, Refused: reason}
+			}
+			list = append(list, whole)
+		}
+		if change.Path != top && change.New != nil && !change.New.IsDir() && inside < maxExamples {
+			list[len(list)-1].Refused += map[bool]string{true: "; the box wrote ", false: ", "}[inside == 0] + change.Path
+			inside++
+		}
+	}
+	return list
+}
+
+// matches reports whether the project's file or link is the same as the layer's.
+func (l Layer) matches(name string, project, layer *Entry) bool {
+	if project.Mode != layer.Mode || project.Size != layer.Size || project.Link != layer.Link {
+		return false
+	}
+	return project.Size == 0 || sameContent(filepath.Join(l.Project, name), filepath.Join(l.Files(), name), project.Size)
+}
+
+func sameContent(a, b string, size int64) bool {
+	var files [2]*os.File
+	var buffers [2][]byte
+	for i, name := range []string{a, b} {
+		file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			return false
+		}
+		defer file.Close()
+		files[i], buffers[i] = file, make([]byte, min(size+1, 256<<10))
+	}
+	for {
+		n, errA := io.ReadFull(files[0], buffers[0])
+		m, errB := io.ReadFull(files[1], buffers[1])
+		if same := bytes.Equal(buffers[0][:n], buffers[1][:m]); !same || errA != nil || errB != nil {
+			return same && (errA == io.EOF || errA == io.ErrUnexpectedEOF) && errA == errB //nolint:errorlint // as ReadFull returns them
+		}
+	}
+}
+
+func isWhiteout(info fs.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && info.Mode()&fs.ModeCharDevice != 0 && stat.Rdev == 0
+}
+
+func isOpaque(dir string) bool {
+	return slices.ContainsFunc([]string{"user.overlay.opaque", "trusted.overlay.opaque"}, func(attribute string) bool {
+		value := make([]byte, 1)
+		_, err := unix.Lgetxattr(dir, attribute, value)
+		return err == nil && value[0] == 'y'
+	})
+}

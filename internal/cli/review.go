@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+
+	"agentbox/internal/reviewui"
+	"agentbox/internal/staged"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+type reviewCmd struct {
+	Box  string `arg:"" optional:"" complete:"boxes" help:"the box; the pending change, or else the current folder's box, if left out"`
+	JSON bool   `help:"print a pending change's report, or the list, as JSON"`
+	List bool   `xor:"part" help:"list every path of a pending change"`
+	Read string `xor:"part" placeholder:"PATH" help:"print a staged file, named from the project's root"`
+}
+
+func (reviewCmd) Help() string {
+	return "agentbox review\nagentbox review fix-login\nagentbox review --read package-lock.json"
+}
+
+func (c *reviewCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	switch {
+	case c.Read != "":
+		return c.read(ctx, a, l)
+	case c.List:
+		return c.list(ctx, a, l)
+	}
+	box, err := l.Reviewable(ctx, c.Box)
+	switch {
+	case err != nil:
+		return err
+	case c.JSON && box.Kind != state.Staged:
+		return (&diffCmd{boxArg: boxArg{Box: box.ID}}).printJSON(ctx, a, l)
+	case c.JSON:
+		report, err := staged.Describe(ctx, l, box.ID)
+		if err != nil {
+			return err
+		}
+		return ui.JSON(a.Streams, report)
+	case l.DryRun:
+		a.Say("would show the work of box %s", box.Name)
+		return nil
+	case !a.Interactive():
+		return ui.Fail("the review needs a terminal").Hint("add --json, or use `agentbox diff`")
+	case box.Kind != state.Staged:
+		return staged.ReviewSession(ctx, l, box, reviewui.On(a.Streams))
+	}
+	a.status, err = staged.Reopen(ctx, l, box.ID, reviewui.On(a.Streams))
+	return err
+}
+
+func (c *reviewCmd) list(ctx context.Context, a *app, l *launcher.Launcher) error {
+	files, err := staged.List(ctx, l, c.Box)
+	if err != nil {
+		return err
+	} else if c.JSON {
+		return ui.JSON(a.Streams, files)
+	}
+	out := bufio.NewWriter(a.Out)
+	for _, file := range files {
+		if file.After != nil && file.After.Type == "folder" || file.After == nil && file.Before.Type == "folder" {
+			file.Path += "/"
+		}
+		fmt.Fprintf(out, "%-8s  %s\n", file.Change, ui.EscapeLine(file.Path))
+	}
+	return out.Flush()
+}
+
+// read gives a pipe the bytes as they are, and a terminal only text.
+func (c *reviewCmd) read(ctx context.Context, a *app, l *launcher.Launcher) error {
+	const maxShown = 16 << 20
+	file, err := staged.Read(ctx, l, c.Box, c.Read)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if !a.ToTerminal() {
+		_, err = io.Copy(a.Out, file)
+		return err
+	}
+	content, err := io.ReadAll(io.LimitReader(file, maxShown))
+	if fmt.Fprint(a.Out, ui.Escape(string(content))); len(content) == maxShown {
+		a.Warn("a terminal gets only the first 16 MiB")
+	}
+	return err
+}

@@ -1,0 +1,123 @@
+package guest
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"agentbox/internal/disk"
+)
+
+// Write is something that a box has written outside its mounts.
+type Write struct {
+	Path string
+	Mode fs.FileMode
+	Size int64
+}
+
+// MaxWrites is how many are listed.
+const MaxWrites = 20_000
+
+const endOfList = "end\x00"
+
+// ReadWrites reads the list that a guest has left. Whole is false if it is missing or cut short.
+func ReadWrites(dir, name string) (writes []Write, whole bool) {
+	text, _ := disk.ReadUntrusted(dir, name, 32<<20)
+	for record := range strings.SplitSeq(string(text), "\x00") {
+		if fields := strings.SplitN(record, " ", 3); len(fields) == 3 && len(writes) < MaxWrites {
+			mode, _ := strconv.ParseUint(fields[0], 10, 32)
+			size, _ := strconv.ParseInt(fields[1], 10, 64)
+			writes = append(writes, Write{Path: fields[2], Mode: fs.FileMode(mode), Size: size})
+		}
+	}
+	return writes, strings.HasSuffix(string(text), endOfList) && len(writes) < MaxWrites
+}
+
+type survey struct {
+	since   time.Time
+	mounts  map[string]bool
+	walkers sync.WaitGroup
+	spare   chan struct{}
+
+	mu    sync.Mutex
+	out   *bufio.Writer
+	count int
+}
+
+// listWrites goes by the inodes' change times, which the box cannot set back. Scratch is counted as one folder.
+func listWrites(file, since, scratch string) error {
+	seconds, err := strconv.ParseFloat(strings.ReplaceAll(since, ",", "."), 64)
+	if err != nil {
+		return err
+	}
+	_, _ = os.Chmod(path.Dir(file), 0o700), disk.RemoveAll(file)
+	out, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	const clockTick = 10 * time.Millisecond // file times lag by up to that
+	s := &survey{since: time.UnixMicro(int64(seconds * 1e6)).Add(-clockTick), mounts: map[string]bool{}, spare: make(chan struct{}, 4), out: bufio.NewWriter(out)}
+	for _, point := range disk.MountPoints() {
+		s.mounts[point] = true
+	}
+	if s.mounts[scratch] = true; len(disk.List(scratch)) > 0 {
+		s.report(scratch, fs.ModeDir|0o700, disk.Size(scratch))
+	}
+	s.walk("/")
+	s.walkers.Wait()
+	_, _ = s.out.WriteString(endOfList)
+	return errors.Join(s.out.Flush(), out.Close())
+}
+
+func (s *survey) report(name string, mode fs.FileMode, size int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.count++; s.count <= MaxWrites {
+		fmt.Fprintf(s.out, "%d %d %s\x00", uint32(mode), size, name)
+	}
+}
+
+func (s *survey) walk(dir string) {
+	file, err := os.Open(dir)
+	var entries []fs.DirEntry
+	if err == nil {
+		entries, _ = file.ReadDir(-1)
+		_ = file.Close()
+	}
+	// Also one that was closed to hide what is in it.
+	if len(entries) == 0 {
+		s.check(dir)
+	}
+	// Nothing is new in a folder that the user can neither write nor open up, and that spares most files a system call.
+	var stat unix.Stat_t
+	open := unix.Lstat(dir, &stat) == nil && int(stat.Uid) == os.Getuid() || unix.Access(dir, unix.W_OK) == nil
+	for _, entry := range entries {
+		switch name := path.Join(dir, entry.Name()); {
+		case s.mounts[name]:
+		case entry.IsDir():
+			select {
+			case s.spare <- struct{}{}:
+				s.walkers.Go(func() { s.walk(name); <-s.spare })
+			default:
+				s.walk(name)
+			}
+		case open:
+			s.check(name)
+		}
+	}
+}
+
+func (s *survey) check(name string) {
+	if info, err := os.Lstat(name); err == nil && disk.Changed(info).After(s.since) {
+		s.report(name, info.Mode(), info.Size())
+	}
+}

@@ -1,0 +1,70 @@
+package preset
+
+import (
+	"encoding/json"
+	"path/filepath"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/textfile"
+)
+
+// manifest is what is read of package.json and composer.json.
+type manifest struct {
+	Scripts struct{ Dev, Start json.RawMessage }
+}
+
+func readManifest(dir, name string) (m manifest) {
+	text, _ := textfile.Read(filepath.Join(dir, name))
+	_ = json.Unmarshal([]byte(text), &m) // the package manager explains a broken one
+	return m
+}
+
+func (p Project) has(name string) bool { return disk.Exists(filepath.Join(p.Dirs[0], name)) }
+
+// nodeManager also looks above the folder, where a workspace has its lock file.
+func (p Project) nodeManager() string {
+	for _, dir := range p.Dirs {
+		for _, manager := range [][2]string{{"package-lock.json", "npm"}, {"pnpm-lock.yaml", "pnpm"}, {"yarn.lock", "yarn"}} {
+			if disk.Exists(filepath.Join(dir, manager[0])) {
+				return manager[1]
+			}
+		}
+	}
+	return "npm"
+}
+
+// Installs returns the shell commands that install the project's dependencies, for the toolchain that the box has.
+func (p Project) Installs(toolchain string) (commands []string) {
+	const venv = "python3 -m venv .venv && . .venv/bin/activate && "
+	switch {
+	case toolchain == "php" && p.has("composer.json"):
+		commands = []string{"composer install --no-interaction"}
+	case toolchain == "ruby" && p.has("Gemfile"):
+		commands = []string{"bundle config set --local path vendor/bundle && bundle install"}
+	case toolchain == "python" && p.has("requirements.txt"):
+		commands = []string{venv + "pip install -r requirements.txt"}
+	case toolchain == "python" && (p.has("pyproject.toml") || p.has("setup.py")):
+		commands = []string{venv + "pip install -e ."}
+	case toolchain == "go" && p.has("go.mod"):
+		commands = []string{"go mod download"}
+	case toolchain == "rust" && p.has("Cargo.toml"):
+		commands = []string{"cargo fetch"}
+	}
+	if p.has("package.json") { // every box has Node
+		commands = append(commands, p.nodeManager()+" install")
+	}
+	return commands
+}
+
+// DevCommand returns the project's dev script, or nil.
+func (p Project) DevCommand() []string {
+	switch node := readManifest(p.Dirs[0], "package.json").Scripts; {
+	case readManifest(p.Dirs[0], "composer.json").Scripts.Dev != nil:
+		return []string{"composer", "run-script", "--timeout=0", "dev"}
+	case node.Dev != nil:
+		return []string{p.nodeManager(), "run", "dev"}
+	case node.Start != nil:
+		return []string{p.nodeManager(), "run", "start"}
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package preset
+
+import (
+	_ "embed"
+	"errors"
+	"path"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"agentbox/internal/disk"
+)
+
+//go:embed ReleaseAge.php
+var composerPlugin string
+
+// Scratch is TMPDIR, so that well-behaved programs' temporary files can be told from other writes.
+const Scratch = "/tmp/scratch"
+
+// Tools are the places in a box that the package managers are pointed at.
+type Tools struct {
+	// Cache outlasts the box. Own is a folder of the box that Furnish has filled.
+	Cache, Own string
+}
+
+// Env returns NAME=VALUE.
+func (t Tools) Env() []string {
+	env := []string{"TMPDIR=" + Scratch, "XDG_CACHE_HOME=" + t.Cache, "COMPOSER_HOME=" + path.Join(t.Own, "composer"), "COMPOSER_ALLOW_SUPERUSER=1", "NPM_CONFIG_UPDATE_NOTIFIER=false"}
+	for _, cache := range [][2]string{
+		{"NPM_CONFIG_CACHE", "npm"}, {"COMPOSER_CACHE_DIR", "composer"}, {"YARN_GLOBAL_FOLDER", "yarn-global"}, {"GOPATH", "go"},
+		{"CARGO_HOME", "cargo"}, {"BUNDLE_USER_HOME", "bundle"}, {"GEM_SPEC_CACHE", "gem"},
+	} {
+		env = append(env, cache[0]+"="+path.Join(t.Cache, cache[1]))
+	}
+	return env
+}
+
+// AgeEnv makes npm and composer pass over the releases that came after a time. Unlike
+// min-release-age, `before` is known to every version of npm.
+func AgeEnv(latest time.Time) []string {
+	return []string{"NPM_CONFIG_BEFORE=" + latest.UTC().Format(time.RFC3339), "AGENTBOX_RELEASED_BEFORE=" + strconv.FormatInt(latest.Unix(), 10)}
+}
+
+// Furnish fills a new folder, which a box is to have at Tools.Own. Its bin/ is for the end of PATH.
+func Furnish(dir string) error {
+	const name = "agentbox/release-age"
+	var errs []error
+	for file, content := range map[string]string{
+		"composer/composer.json": `{"require": {"` + name + `": "1.0.0"}, "config": {"allow-plugins": {"` + name + `": true}}}`,
+		"composer/vendor/composer/installed.json": `{"packages": [{"name": "` + name + `", "version": "1.0.0", "version_normalized": "1.0.0.0",
+			"type": "composer-plugin", "require": {"composer-plugin-api": "^2.0"}, "autoload": {"psr-4": {"Agentbox\\": ""}},
+			"extra": {"class": "Agentbox\\ReleaseAge"}, "install-path": "../` + name + `"}]}`,
+		"composer/vendor/" + name + "/ReleaseAge.php": composerPlugin,
+		// Without a store of its own, pnpm would make one in the project.
+		"bin/pnpm": "#!/bin/sh\nXDG_DATA_HOME=$XDG_CACHE_HOME exec npx --yes pnpm@latest --config.store-dir=\"$XDG_CACHE_HOME/pnpm-store\" \"$@\"\n",
+		"bin/yarn": "#!/bin/sh\nexec npx --yes yarn@1 \"$@\"\n",
+	} {
+		errs = append(errs, disk.Write(filepath.Join(dir, file), []byte(content), 0o700))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,132 @@
+package reviewui
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"agentbox/internal/changes"
+	"agentbox/internal/staged"
+	"agentbox/internal/ui"
+)
+
+func (m *model) emptyList() string {
+	return [tabCount]string{
+		"No file changed.", cmp.Or(m.NetworkNote, "Nothing was contacted through the gateway."), cmp.Or(m.OutsideNote, "Nothing was written outside the project."),
+	}[m.tab]
+}
+
+func checkbox(on bool) string {
+	if on {
+		return "[x] "
+	}
+	return "[ ] "
+}
+
+// entry is one line of the current list, not yet escaped.
+func (m *model) entry(at int) (mark, left, right string, t tone) {
+	switch m.tab {
+	case filesTab:
+		return m.fileEntry(m.rows[at])
+	case networkTab:
+		host := m.Hosts[at]
+		if mark = "    "; host.Rule != "" {
+			mark = checkbox(m.trusted[host.Rule])
+		}
+		right = ui.Count(host.Contacts, "contact") + ", " + ui.Size(host.Sent+host.Received)
+		return mark, fmt.Sprintf("%-11s%s", host.Class, host), right, map[string]tone{staged.Blocked: bad, staged.Unexpected: doubtful}[host.Class]
+	}
+	write := m.Writes[at]
+	if write.Expected != "" {
+		return "", write.Path, write.Expected, faint
+	}
+	return "", write.Path, write.Type + " " + write.Mode + ", " + ui.Size(write.Bytes), bad
+}
+
+func (m *model) fileEntry(r row) (mark, left, right string, t tone) {
+	out := m.without.Covering(r.path()) != "" || r.item != nil && r.item.Refused
+	if m.Partial {
+		mark = checkbox(!out)
+	}
+	switch {
+	case r.item == nil:
+		group := r.group
+		left = map[bool]string{false: "▸ ", true: "▾ "}[m.opened[group]] + group.Path + "/"
+		right = fmt.Sprintf("expected: +%d ~%d -%d, %s", group.Added, group.Modified, group.Deleted, ui.Size(group.Bytes))
+	case r.nested:
+		left = "  " + letter(r.item.Verb) + strings.TrimPrefix(r.item.Path, r.group.Path+"/")
+	case r.group != nil:
+		left, right = letter(r.item.Verb)+r.item.Path, "expected: "+r.group.What
+	case r.item.Note != "":
+		left, right, t = letter(r.item.Verb)+r.item.Path, r.item.Note, bad
+	case m.Partial:
+		left, right, t = letter(r.item.Verb)+r.item.Path, "unexpected", doubtful
+	default:
+		left = letter(r.item.Verb) + r.item.Path
+	}
+	if out && !(r.item != nil && r.item.Refused) {
+		right, t = "left out", faint
+	}
+	return mark, left, right, t
+}
+
+func letter(verb string) string {
+	return map[string]string{changes.Added: "A ", changes.Modified: "M ", changes.Deleted: "D "}[verb]
+}
+
+// details returns the lower pane's lines for the selected entry.
+func (m *model) details() []line {
+	if m.detail != nil || m.length() == 0 {
+		return m.detail
+	}
+	add := func(t tone, format string, args ...any) {
+		if text := fmt.Sprintf(format, args...); text != "" {
+			m.detail = append(m.detail, m.wrap(visible(text), t)...)
+		}
+	}
+	switch at := m.cursors[m.tab].at; {
+	case m.tab == networkTab:
+		host := m.Hosts[at]
+		add(heading, "%s: %s; sent %s, received %s", host, host.Reason, ui.Size(host.Sent), ui.Size(host.Received))
+		if host.Class == staged.Unexpected && m.Repeatable {
+			add(normal, "Unless you trust it, approving runs the command again without it.")
+		}
+	case m.tab == outsideTab:
+		add(heading, "%s", m.Writes[at].Path)
+		add(normal, "Written in the container, and never copied to your machine. %s", m.OutsideNote)
+	case m.rows[at].item == nil:
+		group := m.rows[at].group
+		add(heading, "%s/: %s", group.Path, group.What)
+		add(normal, "%d added, %d modified, %d deleted. Enter lists them.", group.Added, group.Modified, group.Deleted)
+	default:
+		item := m.rows[at].item
+		summary, hunks := item.Detail()
+		add(heading, "%s", strings.TrimSuffix(item.Verb+" "+item.Path+": "+summary, ": "))
+		add(bad, "%s", item.Note)
+		for text := range strings.Lines(hunks) {
+			add(map[byte]tone{'+': good, '-': bad, '@': faint}[text[0]], "%s", strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\t", "    "))
+		}
+	}
+	return m.detail
+}
+
+// visible also spells out the characters that take no room, in which a payload can hide.
+func visible(text string) string {
+	text = ui.EscapeLine(text)
+	hidden := func(r rune) bool {
+		return r > unicode.MaxASCII && unicode.In(r, unicode.Cf, unicode.Variation_Selector, unicode.Zl, unicode.Zp)
+	}
+	if !strings.ContainsFunc(text, hidden) {
+		return text
+	}
+	var out strings.Builder
+	for _, r := range text {
+		if hidden(r) {
+			fmt.Fprintf(&out, "<%U>", r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}

@@ -1,0 +1,202 @@
+package staged
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"agentbox/internal/changes"
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/proc"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+)
+
+// git runs in the user's own checkout, of which the box has written nothing.
+func (c *change) git() git.Git {
+	return git.In(c.l.Runner, c.Layer.Project).With("--no-optional-locks")
+}
+
+func (c *change) dirtyPaths(ctx context.Context) changes.PathSet {
+	if c.Record.Repository == "" {
+		return nil
+	}
+	paths, _ := c.git().Changed(ctx, false)
+	return changes.NewPathSet(paths)
+}
+
+// uncommitted lists the further clashes of an agent's work: files of which git has no copy as they are.
+func (c *change) uncommitted(ctx context.Context, chosen []changes.Change, known []changes.Clash) (clashes []changes.Clash) {
+	dirty := c.dirtyPaths(ctx)
+	for _, clash := range known {
+		delete(dirty, clash.Path)
+	}
+	for _, change := range chosen {
+		if change.Old != nil && !change.Old.IsDir() && dirty[change.Path] {
+			if count, _ := c.Layer.Check([]changes.Change{change}, changes.Options{}); count > 0 {
+				clashes = append(clashes, changes.Clash{Path: change.Path, Reason: "has uncommitted edits"})
+			}
+		}
+	}
+	return clashes
+}
+
+// toBranch commits HEAD plus the change, and touches neither the user's files nor their index.
+func (c *change) toBranch(ctx context.Context, chosen []changes.Change) (name string, err error) {
+	if c.Record.Repository == "" {
+		return "", ui.Fail("%s is no git repository, so it can have no branch", c.Layer.Project).Hint("leave out --branch")
+	}
+	name = "agentbox/" + c.Record.Name + "-" + time.Now().Format("20060102-150405")
+	if taken, _ := c.git().Commit(ctx, git.Heads+name); taken != "" {
+		name += "-" + disk.RandomName()[:4]
+	}
+	if c.l.DryRun {
+		c.l.Streams.Say("would put the change on branch %s", name)
+		return name, nil
+	}
+	files, others, err := c.committable(ctx, chosen)
+	var commit string
+	if err == nil {
+		commit, err = c.commit(ctx, files)
+	}
+	if err == nil {
+		err = c.git().Run(ctx, "update-ref", "-m", "agentbox: staged work", git.Heads+name, commit, "")
+	}
+	if err != nil {
+		return "", ui.Fail("cannot put the change on a branch: %w", err).Hint("it is still pending: see `agentbox review %s`", c.name())
+	}
+	streams := c.l.Streams
+	streams.Say("the work is on branch %s, and your files are as they were", name)
+	streams.Detail("see it:   git show %s", ui.Quote(name))
+	streams.Detail("take it:  git merge %s", ui.Quote(name))
+	if len(others) == 0 {
+		return name, c.Finish(ctx, state.Applied, true)
+	}
+	streams.Warn("a commit cannot hold %s that git ignores or that lie in a submodule, so the change also stays pending:", ui.Count(len(others), "file"))
+	streams.List(others, 5)
+	streams.Detail("drop it:  agentbox discard %s", c.name())
+	return name, nil
+}
+
+// committable leaves out folders, and sets apart what git would not add.
+func (c *change) committable(ctx context.Context, chosen []changes.Change) (files []changes.Change, others []string, err error) {
+	submodules, _, err := c.git().Gitlinks(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	apart := changes.NewPathSet(submodules)
+	chosen = slices.DeleteFunc(slices.Clone(chosen), func(change changes.Change) bool {
+		return (change.New == nil || change.New.IsDir()) && (change.Old == nil || change.Old.IsDir())
+	})
+	var asked, ignored strings.Builder
+	for _, change := range chosen {
+		if apart.Covering(change.Path) == "" && disk.Real(filepath.Join(c.Layer.Project, filepath.Dir(change.Path))) == filepath.Join(c.Layer.Project, filepath.Dir(change.Path)) {
+			asked.WriteString("./" + change.Path + "\x00") // git refuses a path behind a link
+		}
+	}
+	if err := c.git().Pipe(ctx, strings.NewReader(asked.String()), &ignored, "check-ignore", "-z", "--stdin"); err != nil && !proc.Exited(err, 1) {
+		return nil, nil, err
+	}
+	for name := range strings.SplitSeq(ignored.String(), "\x00") {
+		apart[strings.TrimPrefix(name, "./")] = true
+	}
+	for _, change := range chosen {
+		if apart.Covering(change.Path) == "" {
+			files = append(files, change)
+		} else {
+			others = append(others, change.Path)
+		}
+	}
+	return files, others, nil
+}
+
+func (c *change) commit(ctx context.Context, files []changes.Change) (string, error) {
+	scratch, err := os.MkdirTemp("", "agentbox-branch-")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(scratch)
+	g := c.git().WithEnv("GIT_INDEX_FILE=" + filepath.Join(scratch, "index"))
+	head, err := g.Commit(ctx, "HEAD")
+	if err == nil {
+		err = g.Run(ctx, "read-tree", cmp.Or(head, "--empty"))
+	}
+	var removed, entries []string
+	dirty := c.dirtyPaths(ctx)
+	for _, file := range files {
+		if err != nil {
+			return "", err
+		} else if file.New == nil || file.New.IsDir() {
+			removed = append(removed, file.Path)
+			continue
+		}
+		var entry string
+		entry, err = c.store(ctx, file, dirty[file.Path], scratch)
+		entries = append(entries, entry+"\t"+file.Path)
+	}
+	if err = errors.Join(err, g.Feed(ctx, removed, "update-index", "-z", "--force-remove", "--stdin"), g.Feed(ctx, entries, "update-index", "-z", "--index-info")); err != nil {
+		return "", err
+	}
+	tree, err := g.Output(ctx, "write-tree")
+	if err != nil {
+		return "", err
+	}
+	if g.Run(ctx, "var", "GIT_COMMITTER_IDENT") != nil {
+		g = g.With("-c", "user.name=agentbox", "-c", "user.email=agentbox@localhost")
+	}
+	args := []string{"commit-tree", "--no-gpg-sign", "-m", "Staged work of box " + c.Record.Name, tree}
+	if head != "" {
+		args = append(args, "-p", head)
+	}
+	return g.Output(ctx, args...)
+}
+
+// store writes a file's object as `git add` would, and returns its mode and id.
+func (c *change) store(ctx context.Context, file changes.Change, dirty bool, scratch string) (string, error) {
+	mode, option := "120000", "--no-filters"
+	var content io.Reader = strings.NewReader(file.New.Link)
+	if file.New.IsFile() {
+		opened, err := disk.OpenUntrusted(c.Layer.Files(), file.Path)
+		if err != nil {
+			return "", err
+		}
+		defer opened.Close()
+		if mode, option, content = "100644", "--path="+file.Path, opened; file.New.Mode&0o100 != 0 {
+			mode = "100755"
+		}
+	}
+	if dirty && file.New.IsFile() && file.Old.IsFile() {
+		if alone, ok := c.withoutUsersEdits(ctx, file, scratch); ok {
+			content = alone
+		} else {
+			c.l.Streams.Warn("%s is on the branch as the box left it, with any of your edits that it had", ui.EscapeLine(file.Path))
+		}
+	}
+	var id strings.Builder
+	err := c.git().Pipe(ctx, content, &id, "hash-object", "-w", "--stdin", option)
+	return mode + " " + strings.TrimSpace(id.String()), err
+}
+
+// withoutUsersEdits replays the box's edits on HEAD's version. That needs the version which the box began with.
+func (c *change) withoutUsersEdits(ctx context.Context, file changes.Change, scratch string) (io.Reader, bool) {
+	var committed, merged bytes.Buffer
+	before, after, err := c.Layer.Contents(file)
+	if _, clashes := c.Layer.Check([]changes.Change{file}, changes.Options{}); err != nil || len(clashes) > 0 ||
+		c.git().Pipe(ctx, nil, &committed, "cat-file", "--filters", "HEAD:"+file.Path) != nil {
+		return nil, false
+	}
+	args := []string{"merge-file", "--stdout"}
+	for _, content := range [][]byte{committed.Bytes(), before, after} {
+		args = append(args, filepath.Join(scratch, disk.RandomName()))
+		err = errors.Join(err, os.WriteFile(args[len(args)-1], content, 0o600))
+	}
+	return &merged, err == nil && c.git().Pipe(ctx, nil, &merged, args...) == nil
+}

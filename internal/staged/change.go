@@ -1,0 +1,134 @@
+// Package staged runs commands and agents on a throwaway layer, reports what they did, and applies or drops it.
+package staged
+
+import (
+	"context"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"agentbox/internal/changes"
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/guest"
+	"agentbox/internal/preset"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+// change is a locked box with all that its run did.
+type change struct {
+	*launcher.Staged
+	l     *launcher.Launcher
+	list  []changes.Change
+	hosts []Host
+}
+
+// open refuses a box whose command still runs.
+func open(ctx context.Context, l *launcher.Launcher, name string) (*change, error) {
+	box, err := l.OpenStaged(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	c := &change{Staged: box, l: l}
+	if box.Live {
+		box.Close()
+		return nil, running{ui.Fail("box %s is still running", box.Record.Name).Hint("join it with `agentbox attach %[1]s`, or end it with `agentbox stop %[1]s`", c.name())}
+	}
+	c.hosts = hostsOf(l, box.Record.ID, box.Record.Stage.Observed)
+	return c, nil
+}
+
+// running marks the error for a live box.
+type running struct{ error }
+
+func (r running) Unwrap() error { return r.error }
+
+// openPending also reads the layer.
+func openPending(ctx context.Context, l *launcher.Launcher, name string) (*change, error) {
+	c, err := open(ctx, l, name)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.read(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *change) read(ctx context.Context) (err error) {
+	if !c.Record.Pending() {
+		return ui.Fail("box %s has no pending change: %s", c.Record.Name, c.stage().Closed).Hint("`agentbox rm %s` removes it", c.name())
+	}
+	defer c.l.Streams.SayIfSlow("looking at what changed")()
+	c.list, err = c.Changes(ctx)
+	if c.isSession() { // the git that the agent was given
+		c.list = slices.DeleteFunc(c.list, func(change changes.Change) bool { return change.Path == ".git" })
+	}
+	return err
+}
+
+func (c *change) stage() *state.Stage { return c.Record.Stage }
+func (c *change) name() string        { return ui.Quote(c.Record.Name) }
+func (c *change) isSession() bool     { return c.stage().Purpose == state.StagedSession }
+func (c *change) failed() bool        { return c.Record.ExitStatus == nil || *c.Record.ExitStatus != 0 }
+
+// untrusted lists the hosts that an observed run has reached, and an enforced one would not.
+func (c *change) untrusted() (names []string) {
+	for _, host := range c.hosts {
+		if host.Class == Unexpected && !c.isSession() {
+			names = append(names, host.String())
+		}
+	}
+	return names
+}
+
+// drop also empties the download cache if it may hold something from a host that is not trusted.
+func (c *change) drop(ctx context.Context, why string, keep bool) error {
+	if err := c.Finish(ctx, why, keep); err != nil || len(c.untrusted()) == 0 || c.l.DryRun {
+		return err
+	}
+	return disk.RemoveAll(c.stage().Cache)
+}
+
+// Write is something written outside the project.
+type Write struct {
+	Path  string `json:"path"`
+	Type  string `json:"type"`
+	Mode  string `json:"mode"`
+	Bytes int64  `json:"bytes"`
+	// Expected says why it is no finding, if it is not.
+	Expected string `json:"expected,omitempty"`
+}
+
+// usualWrites are paths, with what lies below them, that the toolchains themselves write.
+var usualWrites = map[string]string{
+	preset.Scratch:                           "temporary files",
+	config.BoxHome + "/.config/go/telemetry": "Go's own counters",
+	config.BoxHome + "/.bash_history":        "the shell's history",
+}
+
+func (c *change) outside() (list []Write, whole bool) {
+	writes, whole := c.Writes()
+	slices.SortFunc(writes, func(a, b guest.Write) int { return strings.Compare(a.Path, b.Path) })
+	list, usual := []Write{}, []Write{}
+	for _, write := range writes {
+		entry := Write{Path: write.Path, Type: (&changes.Entry{Mode: write.Mode}).Type(), Mode: changes.Octal(write.Mode), Bytes: write.Size}
+		for place, why := range usualWrites {
+			if write.Path == place || strings.HasPrefix(write.Path, place+"/") {
+				entry.Expected = why
+			}
+		}
+		if write.Mode.Type() == fs.ModeDir && entry.Expected == "" {
+			entry.Bytes = 0
+		}
+		if entry.Expected == "" {
+			list = append(list, entry)
+		} else {
+			usual = append(usual, entry)
+		}
+	}
+	return append(list, usual...), whole
+}

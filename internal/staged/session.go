@@ -1,0 +1,96 @@
+package staged
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+
+	"agentbox/internal/changes"
+	"agentbox/internal/gateway"
+	"agentbox/internal/hazard"
+	"agentbox/internal/state"
+	"agentbox/launcher"
+)
+
+// ReviewSession shows the work of a box that is not staged. Approving it is a merge.
+func ReviewSession(ctx context.Context, l *launcher.Launcher, box state.Identity, screen Screen) error {
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	go func() { writer.CloseWithError(l.Diff(ctx, box.ID, writer, "--patch", "--no-renames")) }()
+	items, err := readPatch(reader)
+	if err != nil {
+		return err
+	}
+	review := Review{
+		Title: "box " + box.Name, Quitting: "close", Items: items, Hosts: hostsOf(l, box.ID, false),
+		OutsideNote: "Only try and --staged record writes outside the project.",
+	}
+	if l.Contacts(ctx, box.ID, false, func([]gateway.Contact) error { return nil }) != nil {
+		review.NetworkNote = "This box had the host's network, of which nothing is recorded."
+	}
+	if box.Kind == state.Worktree {
+		review.Approval = "merge"
+	}
+	decision, err := screen(ctx, review)
+	if err == nil && len(decision.Trusted) > 0 {
+		err = l.Allow(ctx, decision.Trusted, "")
+	}
+	if err != nil || decision.Action != Approve {
+		return err
+	}
+	return l.Merge(ctx, box.ID, launcher.MergeOptions{})
+}
+
+// patchFile is one file of a patch.
+type patchFile struct {
+	path  string
+	modes []string
+	hunks strings.Builder
+}
+
+func readPatch(patch io.Reader) (items []Item, err error) {
+	const maxHunks, maxTotal = 1 << 20, 256 << 20
+	var file *patchFile
+	total := 0
+	for lines := bufio.NewReader(patch); ; {
+		line, err := lines.ReadString('\n')
+		if errors.Is(err, io.EOF) {
+			return items, nil
+		} else if err != nil {
+			return nil, err
+		}
+		switch names, starts := strings.CutPrefix(line, "diff --git "); {
+		case starts: // both names are the same
+			name := names[len(names)/2 : len(names)-1]
+			if unquoted, err := strconv.Unquote(name); err == nil {
+				name = unquoted
+			}
+			file = &patchFile{path: strings.TrimPrefix(name, "b/")}
+			items = append(items, file.item())
+		case file == nil:
+		case file.hunks.Len() > maxHunks || total > maxTotal:
+			items[len(items)-1].Note = "its diff is cut short"
+		case file.hunks.Len() > 0 || strings.HasPrefix(line, "@@") || strings.HasPrefix(line, "Binary"):
+			total += len(line)
+			file.hunks.WriteString(line)
+		case strings.Contains(line, " mode ") && !strings.HasPrefix(line, "--- ") && !strings.HasPrefix(line, "+++ "):
+			file.modes = append(file.modes, strings.TrimSpace(line))
+			verb := map[string]string{"new file": changes.Added, "deleted file": changes.Deleted}[strings.Split(line, " mode ")[0]]
+			items[len(items)-1].Verb = cmp.Or(verb, changes.Modified)
+		}
+	}
+}
+
+func (f *patchFile) item() Item {
+	item := Item{Path: f.path, Verb: changes.Modified, Detail: func() (string, string) {
+		return strings.ReplaceAll(strings.Join(f.modes, ", "), "120000", "120000 (a link)"), f.hunks.String()
+	}}
+	if what := hazard.Classify(f.path, ""); what != "" {
+		item.Note = "can run on your machine: " + what
+	}
+	return item
+}
