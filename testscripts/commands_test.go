@@ -34,6 +34,8 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"sidebyside": affirmative(cmdSideBySide),
 	"registry":   affirmative(cmdRegistry),
 	"standin":    affirmative(cmdStandIn),
+	"website":    affirmative(cmdWebsite),
+	"edits":      affirmative(cmdEdits),
 }
 
 func affirmative(command func(*testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
