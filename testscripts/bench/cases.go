@@ -9,11 +9,13 @@ import (
 	"strings"
 )
 
+const baseImage = "docker.io/library/node:trixie-slim"
+
 var (
 	plainFiles        = map[string]string{"README": "hello\n"}
 	devcontainerFiles = map[string]string{
 		"README":                          "hello\n",
-		".devcontainer/devcontainer.json": `{"image": "docker.io/library/node:trixie-slim"}`,
+		".devcontainer/devcontainer.json": `{"image": "` + baseImage + `"}`,
 	}
 )
 
@@ -39,7 +41,7 @@ func (b *bench) warmLaunches(engine string) error {
 // fullDevcontainerFiles has two features, one with an entry point, and commands for three stages.
 var fullDevcontainerFiles = map[string]string{
 	"README": "hello\n",
-	".devcontainer/devcontainer.json": `{"image": "docker.io/library/node:trixie-slim", "remoteUser": "node", "features": {"./tool": {}, "./daemon": {}},
+	".devcontainer/devcontainer.json": `{"image": "` + baseImage + `", "remoteUser": "node", "features": {"./tool": {}, "./daemon": {}},
 		"onCreateCommand": "tool >~/made", "postCreateCommand": "test -s ~/made", "postStartCommand": "tool"}`,
 	".devcontainer/tool/devcontainer-feature.json":   `{"id": "tool", "version": "1.0.0", "containerEnv": {"TOOL": "1"}}`,
 	".devcontainer/tool/install.sh":                  "#!/bin/sh\necho 'echo tool' >/usr/local/bin/tool && chmod +x /usr/local/bin/tool\n",
@@ -159,6 +161,9 @@ func (b *bench) largeRepository(engines []string) error {
 			return err
 		}
 		b.report(label+"relaunch", ms(times[0]), "bare "+ms(times[2])+" + 2 x status "+ms(times[1])+" + 150 ms", times[0]/(times[2]+2*times[1]+150), 1, "x")
+		if err := p.tryLarge(); err != nil {
+			return err
+		}
 	}
 	return nil
 }

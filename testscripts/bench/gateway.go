@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -88,13 +87,12 @@ func (b *bench) gateway(engine string) error {
 func (p project) curl(box, figure, urls string) (float64, error) {
 	out, err := p.output(p.binary, "exec", box, "--", "sh", "-c", `curl -sSf -p --noproxy "${AGENTBOX_NETWORK:+none}" -H 'Connection: close' "$@" >/dev/null`,
 		"curl", "-w", "%{stderr}%{"+figure+"}\n", urls)
-	var values []float64
-	for text := range strings.FieldsSeq(string(out)) {
-		value, parseErr := strconv.ParseFloat(text, 64)
-		values, err = append(values, value), cmp.Or(err, parseErr)
+	if err != nil {
+		return 0, err
 	}
-	if slices.Sort(values); err != nil || len(values) == 0 {
-		return 0, fmt.Errorf("curl said %q: %w", out, err)
+	values, err := sortedNumbers(out)
+	if err != nil {
+		return 0, err
 	}
 	return values[len(values)/2], nil
 }

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -24,8 +25,8 @@ func main() {
 	b := &bench{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
 	flag.StringVar(&b.binary, "binary", "agentbox", "the program to measure")
 	flag.IntVar(&b.pairs, "pairs", 40, "interleaved runs per figure")
-	flag.IntVar(&b.files, "files", 50000, "files in the large repository; 0 leaves it out")
-	flag.StringVar(&b.only, "only", "", "one group of cases: warm, devcontainer, gateway or large")
+	flag.IntVar(&b.files, "files", 50000, "files in the large repository")
+	flag.StringVar(&b.only, "only", "", "groups of cases, with commas between; an unknown name lists them")
 	engines := flag.String("engines", "podman,docker", "the engines to measure on")
 	flag.Parse()
 	err := b.run(strings.Split(*engines, ","))
@@ -39,34 +40,64 @@ func main() {
 	}
 }
 
-func (b *bench) run(engines []string) (err error) {
+// group is a set of cases that -only can choose.
+type group struct {
+	name    string
+	measure func(engines []string) error
+}
+
+func onEach(measure func(engine string) error) func([]string) error {
+	return func(engines []string) error {
+		for _, engine := range engines {
+			if err := measure(engine); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// groups end with those that write much, which disturbs whatever follows.
+func (b *bench) groups() ([]group, error) {
+	all := []group{
+		{"small", func(engines []string) error { return b.smallCommands(engines[0]) }},
+		{"warm", onEach(b.warmLaunches)}, {"devcontainer", onEach(b.fullDevcontainer)}, {"gateway", onEach(b.gateway)},
+		{"serve", onEach(b.hotReload)}, {"install", onEach(b.install)}, {"large", b.largeRepository}, {"change", onEach(b.largeChange)},
+	}
+	if b.only == "" {
+		return all, nil
+	}
+	var names []string
+	for _, group := range all {
+		names = append(names, group.name)
+	}
+	var chosen []group
+	for name := range strings.SplitSeq(b.only, ",") {
+		at := slices.Index(names, name)
+		if at < 0 {
+			return nil, fmt.Errorf("-only: %q is none of %s", name, strings.Join(names, ", "))
+		}
+		chosen = append(chosen, all[at])
+	}
+	return chosen, nil
+}
+
+func (b *bench) run(engines []string) error {
+	groups, err := b.groups()
+	if err != nil {
+		return err
+	}
 	if b.scratch, err = os.MkdirTemp("", "agentbox-bench-"); err != nil {
 		return err
 	}
 	defer func() { _ = disk.RemoveAll(b.scratch) }()
 	fmt.Fprintln(b.table, "CASE\tMEASURED\tAGAINST\tRESULT\tTARGET")
-	for _, engine := range engines {
-		for _, group := range []struct {
-			name    string
-			measure func(string) error
-		}{{"warm", b.warmLaunches}, {"devcontainer", b.fullDevcontainer}, {"gateway", b.gateway}} {
-			if b.only != "" && b.only != group.name {
-				continue
-			}
-			if err := group.measure(engine); err != nil {
-				return err
-			}
+	for _, group := range groups {
+		if err := group.measure(engines); err != nil {
+			return err
 		}
 	}
-	if b.only == "large" {
-		return b.largeRepository(engines)
-	} else if b.only != "" {
-		return nil
-	}
-	if err := b.smallCommands(engines[0]); err != nil || b.files == 0 {
-		return err
-	}
-	return b.largeRepository(engines)
+	return nil
 }
 
 func (b *bench) report(name, measured, against string, result, target float64, unit string) {

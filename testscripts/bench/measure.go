@@ -1,12 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"agentbox/internal/disk"
@@ -18,8 +21,8 @@ import (
 type project struct {
 	*bench
 	dir, engine string
-	// beforeRound is a command that is not timed.
-	beforeRound []string
+	// beforeRound and beforeEach are commands that are not timed.
+	beforeRound, beforeEach []string
 }
 
 func (b *bench) newProject(engine string, files map[string]string) (project, error) {
@@ -58,19 +61,24 @@ func (p project) bare(flags ...string) ([]string, error) {
 	if _, err := p.output(p.launch(append(flags, "b", "--", "true")...)...); err != nil {
 		return nil, err
 	}
-	out, err := p.output(p.launch(append(flags, "b", "--dry-run", "--json")...)...)
+	plan, err := p.plan(p.launch(append(flags, "b", "--dry-run", "--json")...))
+	return append(p.bareRun(plan, plan.Network), plan.Image, "true"), err
+}
+
+func (p project) plan(dryRun []string) (plan launcher.Plan, err error) {
+	out, err := p.command(dryRun...).Output()
 	if err != nil {
-		return nil, err
+		return plan, fmt.Errorf("%q: %w", dryRun, err)
 	}
-	var plan launcher.Plan
-	if err := json.Unmarshal(out, &plan); err != nil {
-		return nil, err
-	}
-	args := []string{p.engine, "run", "--rm", "-i", "--network=" + plan.Network, "--user=" + plan.User.String(), "-v", plan.Box.Workspace + ":" + plan.Workdir}
+	return plan, json.Unmarshal(out, &plan)
+}
+
+func (p project) bareRun(plan launcher.Plan, network string) []string {
+	args := []string{p.engine, "run", "--rm", "-i", "--network=" + network, "--user=" + plan.User.String(), "-v", plan.Box.Workspace + ":" + plan.Workdir}
 	if p.engine == runtime.Podman && plan.User.UID != 0 {
 		args = append(args, "--userns=keep-id")
 	}
-	return append(args, plan.Image, "true"), nil
+	return args
 }
 
 func same(args []string) func(int) []string { return func(int) []string { return args } }
@@ -80,13 +88,14 @@ func same(args []string) func(int) []string { return func(int) []string { return
 func (p project) medians(rounds int, commands ...func(round int) []string) ([]float64, error) {
 	times := make([][]float64, len(commands))
 	for round := range rounds {
-		if p.beforeRound != nil {
-			if _, err := p.output(p.beforeRound...); err != nil {
-				return nil, err
-			}
+		if err := p.untimed(p.beforeRound); err != nil {
+			return nil, err
 		}
 		for step := range commands {
 			i := (round + step) % len(commands)
+			if err := p.untimed(p.beforeEach); err != nil {
+				return nil, err
+			}
 			started := time.Now()
 			if _, err := p.output(commands[i](round)...); err != nil {
 				return nil, err
@@ -100,6 +109,24 @@ func (p project) medians(rounds int, commands ...func(round int) []string) ([]fl
 		medians[i] = (times[i][(rounds-1)/2] + times[i][rounds/2]) / 2
 	}
 	return medians, nil
+}
+
+func (p project) untimed(command []string) (err error) {
+	if command != nil {
+		_, err = p.output(command...)
+	}
+	return err
+}
+
+func sortedNumbers(out []byte) (values []float64, err error) {
+	for text := range strings.FieldsSeq(string(out)) {
+		value, parseErr := strconv.ParseFloat(text, 64)
+		values, err = append(values, value), cmp.Or(err, parseErr)
+	}
+	if slices.Sort(values); err != nil || len(values) == 0 {
+		return nil, fmt.Errorf("expected numbers, not %q", out)
+	}
+	return values, nil
 }
 
 func ms(milliseconds float64) string { return fmt.Sprintf("%.0f ms", milliseconds) }
