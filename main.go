@@ -8,6 +8,7 @@ import (
 
 	"agentbox/internal/cli"
 	"agentbox/internal/guest"
+	"agentbox/internal/quarantine"
 	"agentbox/internal/supervisor"
 	"agentbox/internal/ui"
 )
@@ -16,11 +17,14 @@ import (
 var containerfile string
 
 func main() {
+	streams := ui.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}
 	switch filepath.Base(os.Args[0]) {
 	case guest.Name:
 		os.Exit(guest.Main(os.Args[1:]))
 	case supervisor.Name:
 		os.Exit(supervisor.Main())
+	case quarantine.HookName:
+		os.Exit(quarantine.HookMain(os.Args[1:], streams))
 	}
-	os.Exit(cli.Main(os.Args[1:], ui.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, containerfile))
+	os.Exit(cli.Main(os.Args[1:], streams, containerfile))
 }

@@ -32,6 +32,8 @@ type box struct {
 	networked bool
 	// launched is true if this process has started the session.
 	launched bool
+	// syncing is true if the next command has to bring the box's git up to date.
+	syncing bool
 }
 
 // open locks a box and reads its record.

@@ -64,6 +64,9 @@ func (p *planner) hideRepository() {
 		}
 		p.cover(path.Join(p.plan.Workdir, sub), true)
 	}
+	if p.Visit != nil { // it has no worktrees
+		return
+	}
 	p.hideFolders(p.repo.CommonDir, worktree.Path(p.repo, ""))
 	if p.InPlace {
 		p.hideFolders(slices.DeleteFunc(p.repo.LinkedWorktrees(), func(dir string) bool { return !disk.IsDir(dir) })...)
@@ -124,6 +127,9 @@ func (s *launch) prepareGit(ctx context.Context, plan Plan) error {
 		Name: plan.Box.Name, Places: s.in.places, History: s.in.History, Workdir: plan.Workdir,
 		Hidden: plan.hidden, Mounted: plan.mountedInProject(), InPlace: s.in.InPlace,
 	}
+	if s.in.Visit != nil {
+		setup.InPlace, setup.Base = false, s.in.imported.Base
+	}
 	if tree := s.in.worktree; tree != nil {
 		setup.Fresh = !tree.Exists && s.carried == nil
 		if g.Main() == nil || tree.NewBranchAt != "" {
@@ -138,6 +144,11 @@ func (s *launch) prepareGit(ctx context.Context, plan Plan) error {
 	defer s.Streams.SayIfSlow("copying the branch into the box's git")()
 	prepared, err := g.Prepare(ctx, setup)
 	s.gitReplaced = prepared.Replaced
+	if s.in.Visit != nil {
+		if g.TakeStir(); !prepared.Replaced { // once is enough, for a box that starts unasked
+			prepared.Notes = nil
+		}
+	}
 	s.tell(prepared.Notes, prepared.Warnings)
 	return err
 }

@@ -29,7 +29,7 @@ func (p *planner) devFacts() image.DevFacts {
 	facts := image.DevFacts{ProjectPath: config.BoxWorkdir, Home: config.BoxHome, Starter: p.user}
 	if p.dev != nil {
 		facts.ProjectPath = p.dev.ProjectPath
-	} else if p.Staging != nil {
+	} else if p.Staging != nil || p.Visit != nil {
 		facts.ProjectPath = stagedPath(p.identity.Workspace)
 	}
 	return facts

@@ -68,7 +68,7 @@ agentbox_start() {
 	[[ -z $agentbox_folder ]] || cd -- "$agentbox_folder" 2>/dev/null || echo "warning: the box has no workspaceFolder $agentbox_folder" >&2
 	agentbox_environment
 	[[ -t 0 ]] && agentbox_terminal
-	eval "$agentbox_set_up"
+	eval "$agentbox_extra$agentbox_set_up"
 	[[ -x $agentbox_interpreter ]] && agentbox_command=("$agentbox_interpreter" "${agentbox_command[@]}")
 	if ! type -P -- "${agentbox_command[0]}" >/dev/null && [[ ! -e ${agentbox_command[0]} ]]; then
 		agentbox_stage missing
@@ -116,14 +116,14 @@ agentbox_main() {
 		agentbox_enter "$@"
 	fi
 
-	IFS= read -rd '' agentbox_handover <"$files.env"
+	{ IFS= read -rd '' agentbox_handover; IFS= read -rd '' agentbox_extra; } <"$files.env"
 	: >"$files.env"
 	agentbox_traps
 	echo $$ >"$files.pid" || exit 125
 	. $agentbox_in/git.sh
 	((${#agentbox_writes[@]} == 0)) || agentbox_writes+=("${EPOCHREALTIME:-$(date +%s)}")
 	if ((${#agentbox_command[@]})); then
-		[[ -z $agentbox_session ]] || agentbox_git_begin "$2"
+		[[ -z $agentbox_sync ]] || agentbox_git_begin "$2"
 		(agentbox_start) <&0 &
 		agentbox_child=$!
 		exec 2>/dev/null
@@ -141,7 +141,7 @@ agentbox_main() {
 	# The container is about to end. Nothing in it may commit after the report.
 	[[ $1 != main || $$ != 1 && ($PPID != 1 || -z $agentbox_init) ]] || kill -s KILL -1
 	((${#agentbox_writes[@]} == 0)) || "${agentbox_writes[@]}"
-	agentbox_git_report
+	[[ -n $agentbox_unreported ]] || agentbox_git_report
 	echo $status >"$files.status"
 	exit $status
 }

@@ -22,7 +22,9 @@ func (b *box) finish(ctx context.Context, c client, result outcome) (int, error)
 	ctx = context.WithoutCancel(ctx)
 	status, ended := c.run.status()
 	if result.left && !ended {
-		b.sayRunning()
+		if b.record.Session.Purpose != state.Idle {
+			b.sayRunning()
+		}
 		if !result.justBegun {
 			b.catchUp(ctx, "")
 		}

@@ -137,6 +137,12 @@ func (b *box) askForReport(ctx context.Context, r run) (err error) {
 // repositories aside. Ended is zero if it is not known when the run ended.
 func (b *box) nameHazards(ctx context.Context, began, ended time.Time) {
 	const maxNamed = 15
+	if b.record.Import != nil {
+		if err := b.checkWire(ctx); err != nil {
+			b.Streams.Report(err)
+		}
+		return
+	}
 	g, err := b.openGit()
 	if err != nil || !disk.IsDir(b.record.Workspace) || b.record.Stage != nil {
 		return
@@ -198,6 +204,8 @@ func (b *box) summarize(ctx context.Context) {
 		if b.record.Kind == state.Worktree {
 			b.Streams.Detail("take it:    agentbox merge %s", name)
 			b.Streams.Detail("remove it:  agentbox rm %s", name)
+		} else if b.record.Import != nil {
+			b.Streams.Detail("take it:    agentbox export %s --patch", name)
 		}
 	}
 }

@@ -55,6 +55,9 @@ type inputs struct {
 	installs  []string
 	// subfolder is the current folder within a staged workspace.
 	subfolder string
+	// imported is what a visit will record. APIOnly leaves the registries off its allowlist.
+	imported *state.Import
+	apiOnly  bool
 }
 
 // devcontainer is the path of the configuration in use, if any.
@@ -105,7 +108,11 @@ func (l *Launcher) readInputs(ctx context.Context, request Request) (in *inputs,
 	if in.agent, err = agent.Lookup(cmp.Or(request.Agent, agent.Names()[0])); err != nil {
 		return nil, err
 	}
-	if err := l.identify(ctx, in); err != nil {
+	identify := l.identify
+	if in.Visit != nil {
+		identify = l.takeImport
+	}
+	if err := identify(ctx, in); err != nil {
 		return nil, err
 	}
 	if err := l.readMounts(in); err != nil {
@@ -134,6 +141,10 @@ func (l *Launcher) readInputs(ctx context.Context, request Request) (in *inputs,
 }
 
 func (l *Launcher) identify(ctx context.Context, in *inputs) error {
+	if name := l.importAround(); name != "" {
+		return ui.Fail("this folder belongs to the imported box %s, which takes no other box and no allowlist", name).
+			Hint("use `agentbox %[1]s`, or once you trust it `agentbox promote %[1]s --to DIR`", name)
+	}
 	repo, err := git.Discover(ctx, l.Runner, l.Dir)
 	if in.loggingIn { // the state folder may lie in a repository of dotfiles
 		repo, err = nil, nil
@@ -170,6 +181,10 @@ func (l *Launcher) identify(ctx context.Context, in *inputs) error {
 }
 
 func (in *inputs) resolveWorkspace(ctx context.Context) error {
+	if in.Visit != nil { // any other repository in it goes to the quarantine
+		in.places = []boxgit.Place{{Path: ".", GitDir: in.repo.CommonDir, CommonDir: in.repo.CommonDir}}
+		return nil
+	}
 	if in.InPlace {
 		if in.From != "" {
 			in.note("--from has no effect with --no-git-worktree")
@@ -236,10 +251,10 @@ const (
 
 // readEnv gathers the variables that may be secret. A later one wins.
 func (l *Launcher) readEnv(in *inputs) error {
-	in.env = slices.Concat(
-		config.Forward("the host", config.ProxyVariables...),
-		config.Forward("the host", "COLORTERM", "NO_COLOR", "TERM_PROGRAM"),
-		config.Forward(in.agent.Name, slices.Concat(in.agent.Keys, in.agent.Forward)...))
+	if in.Visit == nil {
+		in.env = slices.Concat(config.Forward("the host", config.ProxyVariables...), config.Forward("the host", "COLORTERM", "NO_COLOR", "TERM_PROGRAM"))
+	}
+	in.env = append(in.env, config.Forward(in.agent.Name, slices.Concat(in.agent.Keys, in.agent.Forward)...)...)
 	if in.takesSettings() {
 		names, err := l.Dirs.ForwardedNames()
 		if err != nil {
@@ -294,6 +309,9 @@ func (l *Launcher) checkout(in *inputs) string {
 
 // chooseSource gives a devcontainer's image as it is without consent, until setUpDevcontainer knows better.
 func (l *Launcher) chooseSource(ctx context.Context, in *inputs) (source image.Source, err error) {
+	if in.Visit != nil {
+		return l.visitSource(in)
+	}
 	if in.Image != "" {
 		return image.FromFlag(l.Dirs.Expand(in.Image, l.Dirs.Home), l.Dir)
 	}

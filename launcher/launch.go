@@ -34,6 +34,8 @@ type launch struct {
 	assumed, replacing, outdated bool
 	// continuing is true if a staged session goes on with its pending layer. OverlayFailed rules out an overlay for a new one.
 	continuing, overlayFailed bool
+	// displacing is true if an imported box's idle session is to end for this one.
+	displacing bool
 	// undo takes back, in reverse order, what a start that failed has done.
 	undo []func() error
 	// begun is true from the moment when the box may hold new work, which rules out undo.
@@ -112,7 +114,7 @@ func (l *Launcher) newLaunch(ctx context.Context, request Request) (s *launch, e
 		err = b.look(ctx)
 	}
 	if err == nil {
-		err = cmp.Or(s.checkWorkspace(), s.reviewStage())
+		err = cmp.Or(s.checkWorkspace(), s.reviewStage(), s.reviewVisit())
 	}
 	if err == nil {
 		err = s.offerReplacement(ctx, s.checkSettings())
@@ -168,7 +170,7 @@ func (s *launch) checkKeptMounts(plan Plan) error {
 const rebuildHint = "add --rebuild to replace the container and lose its files outside the project"
 
 func (s *launch) checkSettings() error {
-	if !s.live() && !s.reusing() {
+	if !s.live() && !s.reusing() || s.in.idles() {
 		return nil
 	}
 	has, wanted := s.record.Container.Settings, s.in.containerSettings()
@@ -210,7 +212,9 @@ func (s *launch) join(ctx context.Context) (int, error) {
 		if _, err := s.restoreGateway(ctx); err != nil {
 			return 0, err
 		}
-		s.sayRunning()
+		if !s.in.idles() {
+			s.sayRunning()
+		}
 		return 0, nil
 	}
 	return s.attach(ctx)
@@ -245,7 +249,7 @@ func (s *launch) recheckEngine(ctx context.Context, failure error) (switched boo
 		return false, failure
 	}
 	name := s.in.Engine
-	if s.container != nil {
+	if s.container != nil || s.in.Visit != nil {
 		name = s.engine.Name
 	}
 	s.engine.Forget()

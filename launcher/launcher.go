@@ -72,13 +72,15 @@ type Request struct {
 
 	// Staging puts the current project under a throwaway layer. It is for agentbox's own commands.
 	Staging *state.Staging
+	// Visit launches the imported box of that Name, whose settings replace most of the above. It is for those commands too.
+	Visit *state.Visit
 
 	// loggingIn is true for the box of `auth login`.
 	loggingIn bool
 }
 
 // takesSettings is false where the user's mounts, variables and scripts could land beside untrusted code.
-func (r Request) takesSettings() bool { return r.Staging == nil }
+func (r Request) takesSettings() bool { return r.Staging == nil && r.Visit == nil }
 
 func (l *Launcher) store() state.Store { return state.Store{Dir: l.Dirs.State} }
 

@@ -42,7 +42,7 @@ func (l *Launcher) List(ctx context.Context, all bool) ([]Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	records := scope.near()
+	records := scope.listed()
 	if all {
 		records = scope.all
 	}
@@ -70,6 +70,9 @@ func (l *Launcher) List(ctx context.Context, all bool) ([]Status, error) {
 			l.Streams.Warn("%v", err)
 		} else {
 			status.Ahead, status.Dirty = g.Ahead(ctx), g.Dirty || record.Pending()
+		}
+		if record.Import != nil && !l.DryRun {
+			(&box{Launcher: l, folder: l.store().Box(record.ID)}).sayCaught(l.Streams, record.Identity)
 		}
 		if status.State == "ended" && record.Pending() {
 			status.State = "pending"
@@ -135,7 +138,7 @@ func (l *Launcher) stateOf(record *state.Record, list containerList) (word, cont
 			return "kept", list.containers[i].Name
 		}
 		return "ended", ""
-	case folder.Attached():
+	case folder.Attached() || record.Session.Purpose == state.Idle:
 		return "running", list.containers[i].Name
 	}
 	return "detached", list.containers[i].Name
@@ -145,7 +148,7 @@ func (l *Launcher) stateOf(record *state.Record, list containerList) (word, cont
 func (l *Launcher) Names(ctx context.Context) []string {
 	scope, _ := l.scope(ctx)
 	var names []string
-	for _, record := range scope.near() {
+	for _, record := range scope.listed() {
 		names = append(names, record.Name)
 	}
 	return names
@@ -164,6 +167,11 @@ func (s scope) near() []*state.Record {
 	return s.all
 }
 
+// listed adds the imported boxes, which belong to no project.
+func (s scope) listed() []*state.Record {
+	return union(s.near(), filter(s.all, func(r *state.Record) bool { return r.Import != nil })...)
+}
+
 func (l *Launcher) scope(ctx context.Context) (s scope, err error) {
 	var unreadable []error
 	s.all, unreadable = l.store().Records()
@@ -173,6 +181,10 @@ func (l *Launcher) scope(ctx context.Context) (s scope, err error) {
 	slices.SortFunc(s.all, func(a, b *state.Record) int {
 		return slices.Compare([]string{a.Project, a.Name, a.ID}, []string{b.Project, b.Name, b.ID})
 	})
+	if name := l.importAround(); name != "" { // where git could meet a planted repository
+		s.project, s.inProject = filter(s.all, func(r *state.Record) bool { return r.ID == importID(name) }), true
+		return s, nil
+	}
 	repo, err := git.Discover(ctx, l.Runner, l.Dir)
 	if err != nil && !errors.Is(err, git.ErrNotRepository) {
 		return s, err
@@ -188,6 +200,10 @@ func (l *Launcher) scope(ctx context.Context) (s scope, err error) {
 
 // find resolves a BOX argument, which may be empty.
 func (l *Launcher) find(ctx context.Context, name string) (*state.Record, error) {
+	imported, notImported := l.findImported(name)
+	if notImported == nil && strings.HasPrefix(name, "@") {
+		return imported, nil
+	}
 	scope, err := l.scope(ctx)
 	if err != nil {
 		return nil, err
@@ -213,8 +229,10 @@ func (l *Launcher) find(ctx context.Context, name string) (*state.Record, error)
 		return candidates[0], nil
 	case len(candidates) > 1:
 		return nil, ui.Usage("which box?\n%s", describe(candidates)).Hint("name one, by its name or its id")
-	case name == "" && len(scope.near()) > 0:
-		return nil, ui.Usage("this folder has no box; there are\n%s", describe(scope.near())).Hint("name one")
+	case notImported == nil || strings.HasPrefix(name, "@"):
+		return imported, notImported
+	case name == "" && len(scope.listed()) > 0:
+		return nil, ui.Usage("this folder has no box; there are\n%s", describe(scope.listed())).Hint("name one")
 	case name == "":
 		return nil, ui.Fail("there is no box here").Hint("start one with `agentbox BRANCH`")
 	}

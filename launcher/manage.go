@@ -1,13 +1,9 @@
 package launcher
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"syscall"
-	"time"
 
-	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
 	"agentbox/internal/state"
@@ -42,6 +38,8 @@ func (l *Launcher) openExisting(ctx context.Context, record *state.Record) (*box
 // launchCommand is the command line that starts the box again, no less protected.
 func (b *box) launchCommand() string {
 	switch stage := b.record.Stage; {
+	case b.record.Import != nil:
+		return ui.Quote("agentbox", b.record.Name, "--agent", b.record.Agent)
 	case stage == nil:
 	case stage.Purpose == state.StagedSession:
 		return ui.Quote("agentbox", "start", b.record.Name, "--agent", b.record.Agent, "--staged")
@@ -100,6 +98,9 @@ func (b *box) attach(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	useExec := "run a command in it with `agentbox exec " + ui.Quote(b.record.Name) + " -- COMMAND`"
+	if b.record.Session.Purpose == state.Idle {
+		return 0, ui.Fail("box %s is up, but no agent is running in it", b.record.Name).Hint("open a shell with `agentbox shell %s`", b.record.Name)
+	}
 	if !b.Streams.Interactive() {
 		return 0, ui.Fail("joining box %s needs a terminal", b.record.Name).Hint("%s", useExec)
 	}
@@ -122,78 +123,6 @@ func (b *box) attach(ctx context.Context) (int, error) {
 	}
 	detach()
 	return b.finish(ctx, c, result)
-}
-
-// Exec runs a command in a running or kept box, in its session's environment, and returns its exit status.
-func (l *Launcher) Exec(ctx context.Context, name string, command []string) (int, error) {
-	b, err := l.openNamed(ctx, name)
-	if err != nil {
-		return 0, err
-	}
-	defer b.close()
-	if b.container == nil {
-		return 0, b.notRunning()
-	}
-	if err := b.checkWorkspaceExists(); err != nil {
-		return 0, err
-	}
-	if l.DryRun {
-		l.Streams.Say("would run in %s: %s", b.container.Name, ui.Quote(command...))
-		return 0, nil
-	}
-	if !b.container.Running {
-		if err := cmp.Or(b.checkKeptConsent(b.record, nil), b.checkKeptLinks()); err != nil {
-			return 0, err
-		}
-		if err := b.wakeServices(ctx); err != nil {
-			return 0, err
-		}
-	}
-	if err := b.startIdle(ctx); err != nil {
-		return 0, err
-	}
-	network, err := b.restoreGateway(ctx)
-	if err != nil {
-		return 0, err
-	}
-	var preStart string
-	if b.record.Stage != nil {
-		b.layer().Forget()
-	} else if preStart, err = l.readPreStart(); err != nil {
-		return 0, err
-	}
-	c := client{run: run{folder: b.folder, id: disk.RandomName(), program: command[0]}, container: b.container.Name, terminal: l.Streams.Interactive(), onBegin: b.unlock}
-	c.args = b.engine.ExecArgs(c.container, c.terminal, c.run.entry()...)
-	defer c.run.discard()
-	if err := b.watchEdits(ctx, c.run.id, b.record.Container.Devcontainer); err != nil {
-		return 0, err
-	}
-	defer b.endWatch(context.WithoutCancel(ctx), c.run.id)
-	began, besideSession := time.Now(), b.live()
-	// The variables are used only if the container has been restarted, and so forgotten its session's.
-	env := append(config.Forward("", b.record.Forwarded...), gatewayVariables(network)...)
-	if err := c.run.post(l.order(order{command: command, env: env, preStart: preStart, guest: holdCommand(&network)})); err != nil {
-		return 0, err
-	}
-	result, err := b.follow(ctx, c)
-	if err != nil {
-		return 0, err
-	}
-	if !result.begun {
-		return 0, ui.Fail("cannot run a command in box %s: %s", b.record.Name, result.complaint).Hint("see `agentbox ls`")
-	}
-	ctx = context.WithoutCancel(ctx)
-	status, ended := c.run.status()
-	if !ended {
-		b.sendSignal(ctx, c.container, c.run, syscall.SIGTERM)
-		return max(result.status, ui.StatusFailure), nil
-	}
-	if !besideSession { // else that is done when the session ends
-		b.reclaim(ctx, began)
-		b.nameHazards(ctx, began, time.Now())
-	}
-	b.catchUp(ctx, c.run.id)
-	return b.explainEarlyEnd(c.run, status), nil
 }
 
 // Stop ends the sessions of the named boxes or, with all, of every box that List shows. Worktrees

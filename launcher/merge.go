@@ -62,6 +62,9 @@ func (l *Launcher) Merge(ctx context.Context, name string, options MergeOptions)
 // mergeTarget checks that a merge can go ahead, and returns the checkout and its branch.
 func (b *box) mergeTarget(ctx context.Context, options MergeOptions) (target git.Git, branch string, err error) {
 	name := ui.Quote(b.record.Name)
+	if b.record.Import != nil {
+		return target, "", ui.Fail("box %s is imported, so it has no branch in a repository of yours", name).Hint("use `agentbox export %[1]s` or `agentbox promote %[1]s --to DIR`", name)
+	}
 	if b.record.Kind == state.InPlace {
 		return target, "", ui.Fail("box %s works in place, so its commits are on your branch already", b.record.Name).Hint("`agentbox diff %s` shows them", name)
 	}

@@ -57,7 +57,7 @@ func (p *planner) planMounts() error {
 	p.mount(runtime.Mount{Source: p.identity.Workspace, Target: p.plan.Workdir})
 	p.mount(runtime.Mount{Source: p.folder.Inbox(), Target: boxInbox, ReadOnly: true})
 	p.mount(runtime.Mount{Source: p.folder.Outbox(), Target: boxOutbox})
-	if p.host.ZoneFile != "" && (p.image.Ready && !p.image.Facts.ZoneInfo || !disk.Exists(path.Join("/usr/share/zoneinfo", p.host.TimeZone))) {
+	if p.host.ZoneFile != "" && p.Visit == nil && (p.image.Ready && !p.image.Facts.ZoneInfo || !disk.Exists(path.Join("/usr/share/zoneinfo", p.host.TimeZone))) {
 		p.mount(runtime.Mount{Source: filepath.Join(p.folder.Inbox(), zoneFile), Target: path.Join("/usr/share/zoneinfo", p.host.TimeZone), ReadOnly: true})
 	}
 	p.mountDevcontainer()

@@ -88,7 +88,10 @@ func (l *Launcher) readNetwork(in *inputs) error {
 		Policy: gateway.Policy{Mode: mode, Strict: in.Strict}, Learn: in.Learn, Relay: in.loggingIn,
 		UserList: l.Dirs.Setting(userList), ProjectList: list,
 	}}
-	in.net = n
+	if in.net = n; in.Visit != nil {
+		wire := wireOf(in.identity)
+		n.Tripwire, n.ProjectList = &wire, ""
+	}
 	if n.guest, err = guest.Find(l.Dirs.Cache); err != nil {
 		return err
 	}
@@ -146,8 +149,15 @@ func (l *Launcher) readPolicy(in *inputs) error {
 		return err
 	}
 	registries, agents := gateway.MustParseRules(gateway.Registries...), gateway.MustParseRules(in.agent.Hosts...)
+	mirrors := credentials.Mirrors(l.Dirs.Home, in.host)
+	if in.apiOnly {
+		registries, agents, mirrors = nil, nil, nil
+	}
 	for _, key := range in.agent.Keys {
 		provider := agent.ProviderOf(key)
+		if in.apiOnly && in.valueOf(key) == "" && !slices.ContainsFunc(in.Secrets, func(text string) bool { return strings.HasPrefix(text, key+"@") }) {
+			continue
+		}
 		for _, host := range provider.Hosts {
 			agents = union(agents, gateway.Rule{Host: host, Exact: true})
 		}
@@ -157,7 +167,7 @@ func (l *Launcher) readPolicy(in *inputs) error {
 			open(endpoint, "your model endpoint")
 		}
 	}
-	for _, mirror := range credentials.Mirrors(l.Dirs.Home, in.host) {
+	for _, mirror := range mirrors {
 		open(mirror, gateway.ReasonMirror)
 	}
 	policy.Groups = []gateway.Group{{Reason: gateway.ReasonRegistry, Rules: registries}, {Reason: "the agent's own", Rules: agents}, {Reason: "--allow", Rules: allowed}}

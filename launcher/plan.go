@@ -135,6 +135,9 @@ func makePlan(p planner) (Plan, error) {
 	} else if p.Safe {
 		p.planSafe()
 	}
+	if p.Visit != nil {
+		p.planVisit()
+	}
 	p.planLimits()
 	var lateEnv []devcontainer.Variable
 	if p.dev != nil {
@@ -165,18 +168,25 @@ func containerName(id state.Identity) string {
 	if id.Kind == state.InPlace || id.Kind == state.Staged {
 		project = id.Workspace
 	}
+	base := filepath.Base(project)
+	if id.Kind == state.Imported {
+		base, id.Name = "import", id.Name[1:]
+	}
 	name := strings.Map(func(r rune) rune {
 		if r == '_' || r == '.' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
 			return r
 		}
 		return '-'
-	}, "agentbox-"+filepath.Base(project)+"-"+id.Name)
+	}, "agentbox-"+base+"-"+id.Name)
 	return name[:min(len(name), maxLength)]
 }
 
 // containerEnv is the environment that is no secret, so that the engine's own exec has it too.
 func (p *planner) containerEnv() []string {
-	env := []string{"HOME=" + p.devFacts().Home, "TZ=" + p.host.TimeZone}
+	env := []string{"HOME=" + p.devFacts().Home}
+	if p.Visit == nil {
+		env = append(env, "TZ="+p.host.TimeZone)
+	}
 	for _, entry := range p.agent.Env {
 		name, value, _ := strings.Cut(entry, "=")
 		env = append(env, name+"="+p.place(value))

@@ -68,7 +68,7 @@ func (l *Launcher) newBuilder(engine *runtime.Engine, in *inputs) *image.Builder
 	}
 	return &image.Builder{
 		Engine: engine, Dirs: l.Dirs, Host: in.host, Streams: l.Streams, Verbose: l.Verbose, BuiltIn: in.builtIn, HomeFolders: in.homeFolders(),
-		LFS: in.repo != nil && in.Staging == nil && boxgit.UsesLFS(in.repo.CommonDir), OpenSystem: in.Staging != nil,
+		LFS: in.repo != nil && in.takesSettings() && boxgit.UsesLFS(in.repo.CommonDir), OpenSystem: in.Staging != nil,
 		User: engine.UserOn(network, runtime.User{UID: in.host.UID, GID: in.host.GID}),
 	}
 }
@@ -111,7 +111,9 @@ func (s *launch) steps(plan Plan) []string {
 			steps = append(steps, fmt.Sprintf(format, args...))
 		}
 	}
-	if s.live() {
+	if s.live() && s.in.idles() {
+		return []string{}
+	} else if s.live() {
 		return []string{"attach to the running session"}
 	}
 	add(s.in.Rebuild, "build the image afresh")
@@ -124,7 +126,8 @@ func (s *launch) steps(plan Plan) []string {
 	}
 	add(s.record.Pending() && !s.continuing, "drop the pending change")
 	add(s.in.Staging != nil && !s.continuing && !s.mayOverlay(), "copy the project")
-	add(s.container != nil && !s.reusing(), "remove the kept container")
+	add(s.displacing, "stop the box, and all that runs in it")
+	add(s.container != nil && !s.reusing() && !s.displacing, "remove the kept container")
 	add(s.reusing(), "start the session in the kept container")
 	add(!s.reusing(), "start the container")
 	if s.in.NoLifecycle {
@@ -138,6 +141,11 @@ func (s *launch) steps(plan Plan) []string {
 func (s *launch) prepare(ctx context.Context) (err error) {
 	if err := s.chooseImage(ctx); err != nil {
 		return refusal{err}
+	}
+	if s.in.Visit != nil {
+		if err := s.checkPorts(); err != nil {
+			return refusal{err}
+		}
 	}
 	if cold := !s.image.Ready || s.in.Rebuild || s.needsInstall() || s.in.worktree != nil && !s.in.worktree.Exists; cold {
 		if _, err := s.plan(); err != nil { // refuse bad settings before the wait
@@ -182,7 +190,7 @@ func (s *launch) prepare(ctx context.Context) (err error) {
 
 func (s *launch) prepareWorkspace(ctx context.Context) (err error) {
 	repo, plan := s.in.repo, s.in.worktree
-	if repo == nil || s.in.Staging != nil {
+	if repo == nil || !s.in.takesSettings() {
 		return nil
 	}
 	if _, holdsWorktrees := disk.Within(s.in.identity.Workspace, repo.Root); plan != nil || holdsWorktrees {

@@ -18,7 +18,7 @@ import (
 
 // Pruned is something that Prune removed, or would.
 type Pruned struct {
-	// Kind is "image", "container", "install" or "leftover".
+	// Kind is "image", "container", "install", "downloads" or "leftover".
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	// Bytes counts an image's layers also where others share them.
@@ -49,6 +49,7 @@ func (l *Launcher) Prune(ctx context.Context) ([]Pruned, error) {
 	}
 	p.pruneInstalls(ctx)
 	p.pruneLeftovers()
+	p.pruneDownloads()
 	return p.pruned, context.Cause(ctx)
 }
 
@@ -132,6 +133,8 @@ func (p *pruner) pruneLeftovers() {
 		// A deleted record leaves commits and conversations that the next launch takes up again.
 		return slices.ContainsFunc([]string{"box.json", "git", "history"}, func(name string) bool { return disk.Exists(filepath.Join(dir, name)) })
 	})
+	drafts, _ := filepath.Glob(filepath.Join(p.store().ImportsDir(), state.DraftPrefix+"*"))
+	builds = append(builds, drafts...)
 	// A container may mount the guest of any version that has made one.
 	if !slices.ContainsFunc(p.records, func(r *state.Record) bool { return r.Container != nil && r.Container.Gateway }) {
 		current, _ := guest.Find(p.Dirs.Cache)
@@ -140,6 +143,15 @@ func (p *pruner) pruneLeftovers() {
 	for _, path := range append(builds, boxes...) {
 		if info, err := os.Lstat(path); err == nil && time.Since(info.ModTime()) > oldEnough {
 			p.removePath("leftover", path)
+		}
+	}
+}
+
+// pruneDownloads removes the package caches of projects that have no staged box now.
+func (p *pruner) pruneDownloads() {
+	for _, dir := range disk.List(filepath.Join(p.Dirs.Cache, "downloads")) {
+		if !slices.ContainsFunc(p.records, func(r *state.Record) bool { return r.Stage != nil && r.Stage.Cache == dir }) {
+			p.removePath("downloads", dir)
 		}
 	}
 }

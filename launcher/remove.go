@@ -80,7 +80,7 @@ func (b *box) otherBranches() (names []string) {
 
 // unsaved lists the reasons not to remove the box.
 func (b *box) unsaved(ctx context.Context) (reasons []string, err error) {
-	if b.live() {
+	if b.live() && b.record.Session.Purpose != state.Idle {
 		reasons = append(reasons, "its session is running")
 	}
 	if b.stranded {
@@ -89,6 +89,10 @@ func (b *box) unsaved(ctx context.Context) (reasons []string, err error) {
 	if b.record.Stage != nil {
 		pending, err := b.unapplied(ctx)
 		return append(reasons, pending...), err
+	}
+	if b.record.Import != nil {
+		work, err := b.unexported(ctx)
+		return append(reasons, work...), err
 	}
 	main, branch := b.git.Main(), ""
 	if b.ownsWorktree() && disk.IsDir(b.record.Workspace) && (main == nil || !disk.IsDir(main.GitDir)) {
@@ -122,8 +126,12 @@ func (b *box) remove(ctx context.Context, force bool) error {
 		return refusal{ui.Fail("box %s is not done with:\n%s", b.record.Name, strings.Join(reasons, "\n")).
 			Hint("see `agentbox review %[1]s`, or drop it all with `agentbox rm --force %[1]s`", name)}
 	} else if len(reasons) > 0 && !force {
+		fix := "take the branch with `agentbox merge " + name + "`, or a reference with `git merge`"
+		if b.record.Import != nil {
+			fix = "commit it, and run `agentbox export " + name + " --bundle` or `agentbox promote " + name + " --to DIR`"
+		}
 		return refusal{ui.Fail("box %s has work that is saved nowhere else:\n%s", b.record.Name, strings.Join(reasons, "\n")).
-			Hint("take the branch with `agentbox merge %s`, or a reference with `git merge`; or add --force, which deletes uncommitted files and keeps every commit", name)}
+			Hint("%s; or add --force, which deletes uncommitted files and keeps every commit", fix)}
 	}
 	if b.DryRun {
 		b.Streams.Say("would remove box %s", b.record.Name)
@@ -159,6 +167,8 @@ func (b *box) erase(ctx context.Context) error {
 	err := b.removeOwned(ctx)
 	if err == nil && b.record.Stage != nil {
 		err = b.removeTree(ctx, b.layer().Dir, b.record.Image)
+	} else if err == nil && b.record.Import != nil {
+		err = b.removeImport(ctx)
 	} else if err == nil {
 		err = b.removeGit(ctx)
 	}

@@ -25,6 +25,11 @@ func (l *Launcher) openWork(ctx context.Context, record *state.Record) (*box, er
 	}
 	if _, err = b.openGit(); err == nil && b.git.Main() == nil && b.record.Kind == state.Worktree {
 		b.adoptWorktree(ctx)
+	} else if err == nil && b.git.Main() == nil && b.record.Import != nil && disk.IsDir(b.record.Repository) && !l.DryRun {
+		err = b.adoptImport(ctx)
+	}
+	if err == nil {
+		err = b.checkWire(ctx)
 	}
 	if err != nil {
 		b.close()
@@ -92,8 +97,23 @@ func (l *Launcher) Export(ctx context.Context, name, format, file string) error 
 	if format == "patch" {
 		write = func(ctx context.Context, out io.Writer) error { return b.git.Diff(ctx, out, "--patch", "--binary") }
 	}
+	var exported []git.Ref
+	stem := strings.TrimPrefix(containerName(b.record.Identity), "agentbox-")
+	if b.record.Import != nil {
+		if exported, err = b.git.Tips(ctx); err != nil {
+			return err
+		}
+		if stem = b.record.Name[1:]; format == "bundle" {
+			write = func(ctx context.Context, out io.Writer) error { return b.git.BundleOf(ctx, out, exported) }
+		} else {
+			exported = filter(exported, func(ref git.Ref) bool { return ref.Name == "HEAD" })
+		}
+		if file == "" && l.importAround() != "" {
+			return ui.Usage("an export in this folder would go with the box").Hint("name a file elsewhere with -o")
+		}
+	}
 	if file == "" {
-		if file = strings.TrimPrefix(containerName(b.record.Identity), "agentbox-") + "." + format; disk.Exists(file) {
+		if file = stem + "." + format; disk.Exists(file) {
 			return ui.Fail("%s exists already", file).Hint("name the file with -o, which also overwrites it")
 		}
 	}
@@ -105,16 +125,20 @@ func (l *Launcher) Export(ctx context.Context, name, format, file string) error 
 		l.Streams.Say("would write %s", file)
 		return nil
 	case file == "-":
-		return write(ctx, l.Streams.Out)
-	}
-	if err := disk.Create(file, func(out io.Writer) error { return write(ctx, out) }); err != nil {
-		if _, explained := errors.AsType[*ui.Problem](err); explained {
-			return err
+		err = write(ctx, l.Streams.Out)
+	default:
+		err = disk.Create(file, func(out io.Writer) error { return write(ctx, out) })
+		if _, explained := errors.AsType[*ui.Problem](err); err == nil {
+			l.Streams.Say("wrote %s", file)
+		} else if !explained {
+			err = ui.Fail("cannot write %s: %w", file, err).Hint("choose another place with -o")
 		}
-		return ui.Fail("cannot write %s: %w", file, err).Hint("choose another place with -o")
 	}
-	l.Streams.Say("wrote %s", file)
-	return nil
+	absolute, _ := filepath.Abs(file)
+	if _, goesToo := disk.Within(wireOf(b.record.Identity).Dir, disk.Real(absolute)); err != nil || exported == nil || goesToo && file != "-" {
+		return err
+	}
+	return b.git.MarkExported(exported)
 }
 
 // writeZip packs the files as they are on disk, less what git ignores. Links stay links.
@@ -156,7 +180,32 @@ func (b *box) writeZip(ctx context.Context, out io.Writer) error {
 			return err
 		}
 	}
+	if b.record.Import != nil {
+		if err := b.zipWithheld(ctx, archive); err != nil {
+			return err
+		}
+	}
 	return archive.Close()
+}
+
+// zipWithheld adds the quarantined files as they are committed, since leaving them out would be a change.
+func (b *box) zipWithheld(ctx context.Context, archive *zip.Writer) error {
+	files, err := b.git.Withheld(ctx)
+	for _, file := range files {
+		header := &zip.FileHeader{Name: file.Path, Method: zip.Deflate, Modified: b.record.Created}
+		header.SetMode(file.Mode)
+		entry, err := archive.CreateHeader(header)
+		if err == nil {
+			err = b.git.Content(ctx, entry, file)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(files) > 0 {
+		b.Streams.Warn("the zip has %s from the quarantine, as committed", ui.Count(len(files), "file"))
+	}
+	return err
 }
 
 func addToZip(archive *zip.Writer, root *os.Root, name string, info fs.FileInfo) error {

@@ -52,6 +52,10 @@ type order struct {
 	rows, columns uint16
 	env           []config.Variable
 	preStart      string
+	// extra are variables on top of the session's.
+	extra []config.Variable
+	// sync makes a run that is no session update the box's git. Unreported spares it the report on that.
+	sync, unreported bool
 	// guest is started before the command, in a box behind the gateway.
 	guest []string
 	// setUp is a script to run before the command, and writes a command to run after it, given the time of the start.
@@ -85,22 +89,29 @@ func (r run) post(o order) error {
 		"agentbox_interpreter=%s\nagentbox_command=(%s)\n",
 		r.id, session, ui.Quote(o.term), o.rows, o.columns, ui.Quote(o.interpreter), ui.Quote(o.command...))
 	text += fmt.Sprintf("agentbox_no_lifecycle=%s agentbox_logged=%s agentbox_may_ask=%s\n", onOff(o.noLifecycle), onOff(o.logged), onOff(o.mayAsk))
+	text += fmt.Sprintf("agentbox_sync=%s agentbox_unreported=%s\n", onOff(o.session || o.sync), onOff(o.unreported))
 	text += "agentbox_guest=(" + ui.Quote(o.guest...) + ") agentbox_writes=(" + ui.Quote(o.writes...) + ") agentbox_set_up=" + ui.Quote(o.setUp) + "\n"
+	// The extra variables follow a NUL, which no value has.
+	secret := handover(o.env, o.preStart) + "agentbox_secrets=(" + ui.Quote(o.secrets...) + ")\n\x00" + exports(o.extra)
 	// The id is new, so the box cannot have put a link in the way of the variables.
 	return errors.Join(
 		disk.WriteIfChanged(filepath.Join(r.folder.Inbox(), "entry.sh"), entryScript),
 		disk.WriteIfChanged(filepath.Join(r.folder.Inbox(), "git.sh"), boxgit.Script),
-		disk.Write(filepath.Join(r.folder.Outbox(), r.id+".env"), []byte(handover(o.env, o.preStart)+"agentbox_secrets=("+ui.Quote(o.secrets...)+")\n"), 0o600),
+		disk.Write(filepath.Join(r.folder.Outbox(), r.id+".env"), []byte(secret), 0o600),
 		disk.Write(r.orderFile(), []byte(text), 0o600))
 }
 
 // handover is the script that carries secrets into a container. The entry script empties it at once.
 func handover(env []config.Variable, preStart string) string {
+	return exports(env) + "agentbox_pre_start=" + ui.Quote(preStart) + "\n"
+}
+
+func exports(env []config.Variable) string {
 	var script strings.Builder
 	for _, variable := range env {
 		fmt.Fprintf(&script, "export %s=%s\n", variable.Name, ui.Quote(variable.Value))
 	}
-	return script.String() + "agentbox_pre_start=" + ui.Quote(preStart) + "\n"
+	return script.String()
 }
 
 // withdraw makes a run that has not begun end at once.
@@ -164,5 +175,5 @@ func (r run) clean() {
 // discard removes all files of a run that nobody else follows.
 func (r run) discard() {
 	r.clean()
-	r.remove(".pid", ".stage", ".status")
+	r.remove(".pid", ".stage", ".status", endedInSuffix)
 }

@@ -28,7 +28,7 @@ const (
 // safeDirs are the folders of a project's safe boxes. None lies in another: a box could put a link in its place.
 type safeDirs struct {
 	home string
-	// agent is the project's own, and logins is shared by all safe boxes, none of which mounts it.
+	// agent is the project's own, and logins is shared by all safe boxes, none of which mounts it. An imported box has none.
 	agent, logins string
 }
 
@@ -43,7 +43,7 @@ func (l *Launcher) ownLogin(of agent.Agent) string {
 
 // readSafe refuses what --safe cannot go with.
 func (l *Launcher) readSafe(in *inputs) error {
-	if !in.Safe {
+	if !in.Safe || in.Visit != nil {
 		return nil
 	}
 	if flags := chosenFlags(map[string]bool{"--privileged": in.Privileged, "--ssh": in.SSH, "--mount-docker-socket": in.DockerSocket}); len(flags) > 0 {
@@ -72,7 +72,7 @@ func (l *Launcher) readSafe(in *inputs) error {
 }
 
 func (l *Launcher) checkSafeLogin(in *inputs) error {
-	if in.Safe && in.agent.Name != agent.None && !in.NoAutostart && !in.loggingIn && !in.hasKey() && l.ownLogin(in.agent) == "" {
+	if in.Safe && in.Visit == nil && in.agent.Name != agent.None && !in.NoAutostart && !in.loggingIn && !in.hasKey() && l.ownLogin(in.agent) == "" {
 		return ui.Fail("a safe box does not get your login for %s, and has no key or login of its own", in.agent.Name).
 			Hint("run `agentbox auth login --agent %s`, or set %s", in.agent.Name, in.agent.Keys[0])
 	}
@@ -120,11 +120,14 @@ func (s *launch) prepareSafeFolders() error {
 		if s.in.loggingIn {
 			continue
 		}
-		for _, name := range folder.Logins {
-			errs = append(errs, copyIfNewer(shared, own, name))
-		}
 		if seed := folder.SeedWhenLoggedIn; seed.Path != "" && !disk.Exists(filepath.Join(own, seed.Path)) {
 			errs = append(errs, disk.Write(filepath.Join(own, seed.Path), []byte(seed.Content+"\n"), 0o600))
+		}
+		if dirs.logins == "" {
+			continue
+		}
+		for _, name := range folder.Logins {
+			errs = append(errs, copyIfNewer(shared, own, name))
 		}
 		if name := folder.LoginChoice; name != "" && !disk.Exists(filepath.Join(own, name)) {
 			errs = append(errs, copyIfNewer(shared, own, name))

@@ -11,6 +11,7 @@ import (
 	"agentbox/internal/credentials"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
+	"agentbox/internal/supervisor"
 	"agentbox/internal/ui"
 )
 
@@ -164,6 +165,12 @@ func (b *box) findValues(secrets []gateway.Secret) {
 			b.Streams.Warn("%s does not have the session's value here, so its placeholder is refused until a command that has it joins the box", secret.Name)
 		}
 	}
+}
+
+// standsIn reports whether the gateway gives the box a variable, given as NAME or NAME=VALUE, in its own way.
+func standsIn(settings supervisor.Config, text string) bool {
+	name, _, _ := strings.Cut(text, "=")
+	return slices.ContainsFunc(settings.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 }
 
 func (b *box) checkOf(name, value string) string { return disk.HashName(b.folder.ID, name, value)[:4] }

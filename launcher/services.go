@@ -123,6 +123,9 @@ func (s *launch) startServices(ctx context.Context, plan Plan) error {
 	if len(plan.volumes) > 0 {
 		s.owned().Volumes = union(s.owned().Volumes, plan.volumes...)
 	}
+	if err := s.makeVolumes(ctx, plan); err != nil {
+		return err
+	}
 	if s.reusing() && s.outdated {
 		return s.wakeServices(ctx)
 	}

@@ -117,19 +117,22 @@ func (p *planner) downloads() string {
 }
 
 func (p *planner) planStaged() {
-	p.plan.Hardened, p.plan.WritableRoot, p.plan.downloads = true, true, p.downloads()
-	p.plan.Spec.Env = append(p.plan.Spec.Env, boxTools.Env()...)
+	p.plan.Hardened, p.plan.WritableRoot = true, true
 	if age := p.Staging.MinReleaseAge; age > 0 {
 		p.plan.Spec.Env = append(p.plan.Spec.Env, preset.AgeEnv(time.Now().Add(-age))...)
 	}
-	p.mount(runtime.Mount{Source: p.plan.downloads, Target: boxTools.Cache})
-	p.mount(runtime.Mount{Source: p.folder.Path(toolsFolder), Target: boxTools.Own})
 	if p.Staging.Purpose == state.StagedSession && p.repo != nil && p.History != boxgit.NoGit {
 		p.plan.setUp = "(" + baselineScript + ")\n"
 	}
-	if p.subfolder != "." {
-		p.plan.setUp += "cd " + ui.Quote(path.Join(p.plan.Workdir, p.subfolder)) + " || exit\n"
-	}
+	p.planTools(p.downloads())
+}
+
+// planTools gives the package managers their folders, and has them install before the command.
+func (p *planner) planTools(downloads string) {
+	p.plan.Spec.Env, p.plan.downloads = append(p.plan.Spec.Env, boxTools.Env()...), downloads
+	p.mount(runtime.Mount{Source: downloads, Target: boxTools.Cache})
+	p.mount(runtime.Mount{Source: p.folder.Path(toolsFolder), Target: boxTools.Own})
+	p.plan.setUp += changeDir(p.identity.Workspace, p.subfolder)
 	for _, install := range p.installs {
 		p.plan.setUp += "echo " + ui.Quote("agentbox: "+install) + " >&2; { " + install + "; } >&2 || exit\n"
 	}

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/preset"
 	"agentbox/internal/state"
 	"agentbox/internal/tty"
 	"agentbox/internal/ui"
@@ -113,6 +115,7 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	})
 
 	s.record.Identity, s.record.Agent, s.record.Engine, s.record.Started = plan.Box, plan.Agent, plan.Engine, time.Now()
+	s.record.Import = s.in.imported
 	s.record.Image, s.record.Net, s.record.Safe, s.record.Forwarded = plan.Image, plan.Net, s.in.Safe, nil
 	for _, variable := range plan.Env {
 		if variable.Value == os.Getenv(variable.Name) && variable.Origin != gatewayOrigin {
@@ -136,6 +139,12 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	if err := s.makeLayer(ctx, plan); err != nil {
 		return refusal{err}
 	}
+	if tools := s.folder.Path(toolsFolder); s.in.Visit != nil {
+		// Afresh, as the last session may have left links there.
+		if err := cmp.Or(disk.RemoveAll(tools), preset.Furnish(tools), s.checkWire(ctx)); err != nil {
+			return refusal{err}
+		}
+	}
 	if err := s.prepareGit(ctx, plan); err != nil {
 		return refusal{err}
 	}
@@ -152,9 +161,16 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	return nil
 }
 
-// discardContainer removes the kept container that --rebuild replaces.
+// discardContainer removes the kept container that --rebuild replaces, or the idle one that has to make way.
 func (s *launch) discardContainer(ctx context.Context) error {
-	s.Streams.Say("removing the kept container %s", s.container.Name)
+	if s.displacing {
+		s.Streams.Say("restarting box %s, which ends all that runs in it", s.record.Name)
+		if err := s.formerEngine.Stop(ctx, s.container.Name, stopGrace); err != nil {
+			return err
+		}
+	} else {
+		s.Streams.Say("removing the kept container %s", s.container.Name)
+	}
 	if err := s.formerEngine.Remove(ctx, s.container.Name); err != nil {
 		return err
 	}
@@ -187,7 +203,7 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 			Install: s.install.Dir, Settings: s.in.containerSettings(), Targets: plan.targets(), Covered: plan.mountedInProject(),
 			Gateway: plan.Gateway != nil, Services: plan.serviceContainers(),
 		}
-		if s.in.Safe {
+		if s.in.Safe && s.in.Visit == nil {
 			s.record.Container.SafeAgent = s.in.safe.agent
 		}
 		s.recordDevcontainer(plan)
@@ -196,6 +212,8 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 	s.record.Session = &state.Session{Began: time.Now(), Run: c.run.id, Main: c.run.main, Settings: s.in.sessionSettings()}
 	if s.record.Stage != nil {
 		s.record.Stage.Run = c.run.id
+	} else if s.in.Visit != nil {
+		s.record.Session.Purpose = s.in.Visit.Purpose
 	}
 	if err := s.folder.Save(s.record); err != nil {
 		return c, err

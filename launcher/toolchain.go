@@ -19,15 +19,14 @@ func (l *Launcher) project(in *inputs) preset.Project {
 	if in.repo != nil && in.repo.Checkout != "" {
 		root = in.repo.Checkout
 	}
-	dirs := []string{l.Dir}
-	for dir := l.Dir; dir != root && dir != "/"; dirs = append(dirs, dir) {
-		dir = filepath.Dir(dir)
-	}
-	return preset.Project{Dirs: dirs, Runner: l.Runner}
+	return preset.Project{Dirs: preset.DirsUp(root, l.Dir), Runner: l.Runner}
 }
 
 // readToolchain chooses one if --preset asks for it, or a staged box has no --image.
 func (l *Launcher) readToolchain(ctx context.Context, in *inputs) (err error) {
+	if in.Visit != nil {
+		return l.readVisit(in)
+	}
 	if in.Preset == "" && in.Staging == nil {
 		return nil
 	}
@@ -90,7 +89,7 @@ func (s *launch) getToolchain(ctx context.Context) (err error) {
 	}
 	s.in.warnings = append(s.in.warnings, "cannot get "+ref+" to match "+choice.Origin+", so the box has another version of "+choice.Name+"; --rebuild tries again")
 	s.in.toolchain.Version = ""
-	if s.in.source, err = s.toolchainSource(s.in); err != nil {
+	if s.in.source, err = s.chooseSource(ctx, s.in); err != nil {
 		return err
 	}
 	return s.lookUp()

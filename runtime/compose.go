@@ -126,18 +126,23 @@ func (e *Engine) StopAll(ctx context.Context, names []string, grace time.Duratio
 	_ = e.Call(ctx, append(appendIf([]string{"stop", "-t", strconv.Itoa(int(grace.Seconds()))}, e.Info.Podman, "--ignore"), names...))
 }
 
-// RemoveAll removes the named objects of a kind, "volume" or "network", that exist.
-func (e *Engine) RemoveAll(ctx context.Context, kind string, names []string) error {
+// Existing returns those of the networks or volumes that exist.
+func (e *Engine) Existing(ctx context.Context, kind string, names []string) ([]string, error) {
 	if len(names) == 0 {
-		return nil
+		return nil, nil
 	}
 	listed, err := e.output(ctx, kind, "ls", "--format", "{{.Name}}")
 	if err != nil {
-		return e.notWorking(err)
+		return nil, e.notWorking(err)
 	}
-	existing := slices.DeleteFunc(strings.Fields(listed), func(name string) bool { return !slices.Contains(names, name) })
+	return slices.DeleteFunc(strings.Fields(listed), func(name string) bool { return !slices.Contains(names, name) }), nil
+}
+
+// RemoveAll removes the named objects of a kind, "volume" or "network", that exist.
+func (e *Engine) RemoveAll(ctx context.Context, kind string, names []string) error {
+	existing, err := e.Existing(ctx, kind, names)
 	if len(existing) == 0 {
-		return nil
+		return err
 	}
 	if err := e.Call(ctx, append([]string{kind, "rm"}, existing...)); err != nil {
 		return fmt.Errorf("cannot remove its %s: %w", kind, err)

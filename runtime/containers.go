@@ -81,6 +81,19 @@ func (e *Engine) Stop(ctx context.Context, name string, grace time.Duration) err
 	return err
 }
 
+// Pause freezes all of a container's processes.
+func (e *Engine) Pause(ctx context.Context, name string) error {
+	if e.Info.Rootless && e.Info.CgroupVersion == "1" {
+		return errors.ErrUnsupported
+	}
+	return e.Call(ctx, []string{"pause", name})
+}
+
+// Unpause undoes Pause.
+func (e *Engine) Unpause(ctx context.Context, name string) error {
+	return e.Call(ctx, []string{"unpause", name})
+}
+
 // Remove kills and removes a container if there is one, and returns when its name is free.
 func (e *Engine) Remove(ctx context.Context, name string) error {
 	args := appendIf([]string{"rm", "--force", "--volumes"}, e.Info.Podman, "--time=0")

@@ -42,6 +42,8 @@ type Setup struct {
 	InPlace bool
 	// Adopted is true for a worktree that is older than its box, and Restarted for a branch that was just made.
 	Adopted, Restarted bool
+	// Base is set for an imported repository, all of whose later commits are the work.
+	Base string
 }
 
 // Prepared is what Prepare has to say.
@@ -96,6 +98,7 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 		shared, _ := b.objects(repo).Output(ctx, "merge-base", b.Parent, tip)
 		repo.Base = cmp.Or(shared, tip)
 	}
+	repo.Base = cmp.Or(setup.Base, repo.Base)
 	hidden := relativeTo(repo.Path, setup.Hidden)
 	if reason := staleness(repo, oldRef, tip, setup.History, hidden); reason != "" {
 		result.Notes = append(result.Notes, "the box's git dir is replaced, as "+reason+"; its other branches and stashes stay under "+b.Prefix)
@@ -114,7 +117,7 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 			return err
 		}
 		repo.Private = &Private{History: setup.History, Hidden: hidden, Tip: tip}
-		if err = b.seed(ctx, repo, tip, setup.Fresh); err == nil {
+		if err = b.seed(ctx, repo, tip, setup); err == nil {
 			result.Warnings = append(result.Warnings, b.findFilters(ctx, repo)...)
 		}
 		if err != nil {
@@ -123,6 +126,9 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 		}
 	} else {
 		sync, err = b.update(ctx, repo, tip, setup)
+	}
+	if err == nil && setup.Base != "" {
+		err = b.sharePatterns(repo)
 	}
 	if err != nil {
 		return err

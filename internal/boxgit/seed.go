@@ -11,7 +11,7 @@ import (
 )
 
 // seed writes a new private git dir by hand: it is a few small files, and starting git costs more.
-func (b *Box) seed(ctx context.Context, repo *Repo, tip string, fresh bool) (err error) {
+func (b *Box) seed(ctx context.Context, repo *Repo, tip string, setup Setup) (err error) {
 	var g gift
 	if tip != "" {
 		if g, err = b.generations(ctx, repo, tip, repo.Private.History); err != nil {
@@ -19,7 +19,7 @@ func (b *Box) seed(ctx context.Context, repo *Repo, tip string, fresh bool) (err
 		}
 	}
 	var staged []string
-	if !fresh {
+	if !setup.Fresh {
 		if staged, err = b.stagedObjects(ctx, repo, tip); err != nil {
 			return err
 		}
@@ -63,7 +63,9 @@ func (b *Box) seed(ctx context.Context, repo *Repo, tip string, fresh bool) (err
 			errs = append(errs, disk.Copy(filepath.Join(repo.GitDir, name), filepath.Join(dir, name)))
 		}
 	}
-	if sparse := filepath.Join(repo.GitDir, sparseFile); disk.Exists(sparse) {
+	if sparse := filepath.Join(repo.GitDir, sparseFile); setup.Base != "" {
+		errs = append(errs, os.Symlink(store+"/"+sharedPatterns, filepath.Join(dir, sparseFile)))
+	} else if disk.Exists(sparse) {
 		errs = append(errs, disk.Copy(sparse, filepath.Join(dir, sparseFile)))
 	}
 	return errors.Join(append(errs, disk.WriteIfChanged(PointerFile(b.folder.Inbox(), repo.Place), []byte("gitdir: "+BoxDirs+"/"+repo.Key()+"\n")))...)

@@ -18,7 +18,7 @@ import (
 // carried are the host's settings that decide whether a file counts as changed.
 var carried = []string{
 	"core.autocrlf", "core.eol", "core.filemode", "core.ignorecase", "core.precomposeunicode", "core.symlinks",
-	"core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse",
+	"core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse", "sparse.expectfilesoutsideofpatterns",
 }
 
 // writeSettings writes the config and ignore list that the private git dir includes. They are the
@@ -110,12 +110,13 @@ func excludes(repo *Repo, host git.Config, mounted []string) string {
 			text.WriteString(patterns + "\n")
 		}
 	}
-	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?")
 	for _, path := range mounted {
-		text.WriteString("/" + literal.Replace(path) + "\n")
+		text.WriteString(SparsePattern(path) + "\n")
 	}
 	return text.String()
 }
+
+var literalPattern = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?", "\r", "?")
 
 func expandHome(path, home string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {

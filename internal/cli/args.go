@@ -59,7 +59,7 @@ func (s flagSet) scan(words []string, origin string) (result scanned, err error)
 
 // isProse tells a prompt that starts with a dash, as a list does, from a flag.
 func isProse(flag *kong.Flag, word string) bool {
-	return flag.Name == "prompt" && strings.ContainsAny(word, " \n")
+	return (flag.Name == "prompt" || flag.Name == "sh") && strings.ContainsAny(word, " \n")
 }
 
 // read returns the flags in one word, or nil if it is not made of known flags.

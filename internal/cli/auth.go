@@ -61,7 +61,7 @@ func (c *authLoginCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (e
 	} else if key != "" {
 		return l.SaveKey(c.Chosen.name(), c.As, key)
 	}
-	request := sessionFlags{Agent: c.Chosen.name(), Limits: limitFlags{Podman: c.Podman, Docker: c.Docker}}.request()
+	request := sessionFlags{Agent: c.Chosen.name(), Limits: limitFlags{engineFlags: engineFlags{Podman: c.Podman, Docker: c.Docker}}}.request()
 	request.Args = a.tail
 	a.status, err = l.Login(ctx, request)
 	return err

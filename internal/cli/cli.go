@@ -73,7 +73,7 @@ func (a *app) run(ctx context.Context, args []string) (err error) {
 	command := child(a.model, "start")
 	if at := first.firstWord; at >= 0 && isReserved(args[at]) {
 		word := args[at]
-		if !wantsHelp && word != "start" && !slices.Contains(args, "--complete") {
+		if !wantsHelp && word != "start" && !slices.Contains(args, "--complete") && !slices.ContainsFunc(args[at+1:], isImport) {
 			a.hintAtBranch(ctx, word)
 		}
 		if child(a.model, word) == nil {
@@ -81,6 +81,9 @@ func (a *app) run(ctx context.Context, args []string) (err error) {
 				Hint("for a branch of that name, run `agentbox start %s`", ui.Quote(word))
 		}
 		command, args = descend(a.model, slices.Concat(args[at:at+1], args[:at], args[at+1:]))
+		if command.Name == visitWord {
+			args = append([]string{word}, args...)
+		}
 	} else if wantsHelp {
 		command = a.model
 	}
@@ -95,10 +98,12 @@ func (a *app) run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	parsed, err := parser.Parse(append(commandPath(command), args...))
-	if err != nil {
+	if _, isStray := errors.AsType[*kong.ParseError](err); isStray && command.Name == "exec" && len(a.tail) == 0 && a.given("sh") == "" {
+		return execUsage()
+	} else if err != nil {
 		return ui.Usage("%w", err).Hint("see `%s`", ui.Quote(append([]string{"agentbox", "help"}, commandPath(command)...)...))
 	}
-	if len(a.tail) > 0 && !takesCommand(command.Name) && !slices.Contains([]string{"start", "exec", "completion", "login"}, command.Name) {
+	if len(a.tail) > 0 && !takesCommand(command.Name) && !slices.Contains([]string{"start", "exec", "completion", "login", "deps", visitWord}, command.Name) {
 		return ui.Usage("%s takes no words after --", command.Name).Hint("to run a command in a box: agentbox exec [BOX] -- COMMAND")
 	}
 	parsed.BindTo(ctx, (*context.Context)(nil))
@@ -144,7 +149,9 @@ func (a *app) withDefaults(command *kong.Node, args []string) ([]string, error) 
 		return nil, err
 	}
 	fromEnvironment, err := layered.fromEnvironment()
-	if err == nil && (command.Name == "login" || command.Name == "logout" || takesCommand(command.Name)) {
+	// A default mount or variable must not land beside untrusted code.
+	untrusted := takesCommand(command.Name) || command.Name == "import" || command.Name == visitWord
+	if err == nil && (command.Name == "login" || command.Name == "logout" || untrusted) {
 		fromEnvironment, err = a.sessionDefaults(flags)
 	}
 	if err != nil {
@@ -152,14 +159,13 @@ func (a *app) withDefaults(command *kong.Node, args []string) ([]string, error) 
 	}
 	defaults := slices.Concat(fromFile, fromEnvironment)
 	a.assignments = effective(slices.Concat(defaults, given.assignments))
-	// A default mount or variable must not land beside untrusted code.
-	if takesCommand(command.Name) || command.Name == "start" && slices.ContainsFunc(a.assignments, func(given assignment) bool { return given.token() == "--staged=true" }) {
+	if untrusted || command.Name == "start" && slices.ContainsFunc(a.assignments, func(given assignment) bool { return given.token() == "--staged=true" }) {
 		harmless := []string{"podman", "docker", "agent", "staged", "verbose", "dry-run"}
 		if command.Name == "start" { // an agent is no less confined than in the user's other sessions
 			harmless = append(harmless, "block-folder", "strict", "memory", "cpus", "oci-runtime")
 		}
 		defaults = slices.DeleteFunc(effective(defaults), func(given assignment) bool {
-			return !slices.Contains(harmless, given.flag.Name) && given.token() != "--net=none"
+			return !slices.Contains(harmless, given.flag.Name) && (given.token() != "--net=none" || command.Name == visitWord)
 		})
 		a.assignments = effective(slices.Concat(defaults, given.assignments))
 	}
@@ -182,6 +188,16 @@ func (a *app) sessionDefaults(flags flagSet) ([]assignment, error) {
 		}
 	}
 	return shared, errors.Join(fileErr, err)
+}
+
+// given returns a flag's value if it is on the command line.
+func (a *app) given(name string) (value string) {
+	for _, assignment := range a.assignments {
+		if assignment.flag.Name == name && assignment.origin == commandLine {
+			value = assignment.value
+		}
+	}
+	return value
 }
 
 func (a *app) hintAtBranch(ctx context.Context, word string) {

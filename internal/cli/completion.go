@@ -90,7 +90,8 @@ func (c completer) candidates(ctx context.Context, typed []string, current strin
 	if len(arguments) == 0 {
 		candidates = subcommands(command)
 		if atRoot {
-			candidates = subcommands(root)
+			candidates = slices.DeleteFunc(subcommands(root), func(c candidate) bool { return c.word == visitWord })
+			candidates = append(candidates, plain(c.launcher.ImportNames()...)...)
 		}
 	}
 	for i, argument := range visible(command.Positional) {
@@ -142,6 +143,8 @@ func (c completer) values(ctx context.Context, value *kong.Value, current string
 		return plain(agent.Names()...)
 	case "boxes":
 		return plain(c.launcher.Names(ctx)...)
+	case "imports":
+		return plain(c.launcher.ImportNames()...)
 	case "branches":
 		return plain(c.branches(ctx, value.Flag != nil)...)
 	case "commands":

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"os"
+	"syscall"
 
 	"agentbox/internal/ui"
 	"agentbox/launcher"
@@ -10,15 +12,33 @@ import (
 type execCmd struct {
 	boxArg
 	// Stray catches a command that lacks its --, for a better error than kong's.
-	Stray []string `arg:"" optional:"" hidden:"" passthrough:""`
+	Stray []string `arg:"" optional:"" hidden:""`
+	Cwd   string   `placeholder:"DIR" help:"run in this folder, named from the project's root"`
+	Sh    string   `placeholder:"STRING" help:"have bash run this, instead of a command after --"`
+	Env   []string `short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"set or forward a variable, for this command"`
+	// ReportDir is for the hook's commands: it writes the folder in which --sh has ended to descriptor 3.
+	ReportDir bool `hidden:""`
 }
 
-func (execCmd) Help() string { return "agentbox exec fix-login -- npm test" }
+func (execCmd) Help() string {
+	return "agentbox exec fix-login -- npm test\nagentbox exec @task --cwd server --sh 'npm test | tail'"
+}
 
 func (c *execCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
-	if len(a.tail) == 0 || len(c.Stray) > 0 {
-		return ui.Usage("exec needs its command after --").Hint("write agentbox exec [BOX] -- COMMAND")
+	if len(c.Stray) > 0 || (len(a.tail) == 0) == (c.Sh == "") {
+		return execUsage()
 	}
-	a.status, err = l.Exec(ctx, c.Box, a.tail)
+	execution := launcher.Execution{Command: a.tail, Script: c.Sh, Dir: c.Cwd, Env: c.Env}
+	if c.ReportDir {
+		const descriptor = 3
+		syscall.CloseOnExec(descriptor) // a supervisor would hold it open, and with it the caller's shell
+		execution.EndedIn = new(string)
+		defer func() { _, _ = os.NewFile(descriptor, "report").WriteString(*execution.EndedIn) }()
+	}
+	a.status, err = l.Execute(ctx, c.Box, execution)
 	return err
+}
+
+func execUsage() error {
+	return ui.Usage("exec needs its command after --, or else --sh").Hint("write agentbox exec [BOX] -- COMMAND")
 }

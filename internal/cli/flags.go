@@ -72,11 +72,15 @@ type limitFlags struct {
 	Memory     memory `placeholder:"SIZE" help:"limit memory: 4g, 512m, or a number of MiB"`
 	CPUs       cpus   `name:"cpus" placeholder:"N" help:"limit CPU time to N cores"`
 	OCIRuntime string `placeholder:"NAME" help:"use this OCI runtime, such as runsc"`
-	Podman     bool   `negatable:"" help:"use podman, and never docker"`
-	Docker     bool   `negatable:"" help:"use docker even if podman works"`
+	engineFlags
 }
 
-func (f limitFlags) engine() string {
+type engineFlags struct {
+	Podman bool `negatable:"" help:"use podman, and never docker"`
+	Docker bool `negatable:"" help:"use docker even if podman works"`
+}
+
+func (f engineFlags) engine() string {
 	switch {
 	case f.Docker:
 		return runtime.Docker
@@ -119,23 +123,33 @@ func (f sessionFlags) request() launcher.Request {
 	return request
 }
 
-// memory is a number of bytes; 0 is no limit.
-type memory int64
+// size is a number of bytes.
+type size int64
 
-func (m *memory) UnmarshalText(text []byte) error {
-	const least, most = 6 << 20, 1 << 50 // the engines refuse less
+func (s *size) UnmarshalText(text []byte) error {
+	const most = 1 << 50
 	lower := strings.ToLower(string(text))
 	digits := strings.TrimRight(lower, "kmgtib ")
 	suffix := cmp.Or(strings.TrimSpace(lower[len(digits):]), "m")
 	power := slices.Index([]byte("kmgt"), suffix[0]) + 1
 	known := power > 0 && slices.Contains([]string{"", "b", "ib"}, suffix[1:])
-	unit := math.Pow(1024, float64(power))
 	number, err := strconv.ParseFloat(digits, 64)
-	bytes := number * unit
-	if inRange := bytes == 0 || least <= bytes && bytes <= most; err != nil || !known || !inRange {
+	bytes := number * math.Pow(1024, float64(power))
+	if inRange := 0 <= bytes && bytes <= most; err != nil || !known || !inRange {
+		return errors.New(strconv.Quote(string(text)) + " is not a size, such as 4g or 512m")
+	}
+	*s = size(math.Ceil(bytes))
+	return nil
+}
+
+// memory is a size; 0 is no limit.
+type memory size
+
+func (m *memory) UnmarshalText(text []byte) error {
+	const least = 6 << 20 // the engines refuse less
+	if err := (*size)(m).UnmarshalText(text); err != nil || 0 < *m && *m < least {
 		return errors.New(strconv.Quote(string(text)) + " is not a size of 6m or more, such as 4g or 512")
 	}
-	*m = memory(bytes)
 	return nil
 }
 

@@ -33,6 +33,11 @@ type grammar struct {
 	Discard discardCmd `cmd:"" help:"drop a pending change"`
 	Serve   serveCmd   `cmd:"" help:"run the dev stack in a box that gets your edits"`
 
+	Import  importCmd  `cmd:"" help:"clone and scan a stranger's repository, into a box of its own"`
+	Visit   visitCmd   `cmd:"" name:"@NAME" help:"start or reconfigure an imported box, or run an agent on it"`
+	Deps    depsCmd    `cmd:"" help:"install an imported box's dependencies"`
+	Promote promoteCmd `cmd:"" help:"trust one quarantined file, or the whole repository"`
+
 	Net          netCmd          `cmd:"" help:"see what a box has contacted, or allow a host"`
 	Auth         authCmd         `cmd:"" help:"keep an agent's key or login"`
 	Config       configCmd       `cmd:"" help:"find, create, show or edit the settings"`
@@ -49,8 +54,10 @@ var firstWords = strings.Fields(`start ls attach shell exec stop rm diff review 
 	import deps promote task net gate auth config self doctor devcontainer completion version help`)
 
 func isReserved(word string) bool {
-	return slices.Contains(firstWords, word) || strings.HasPrefix(word, "@")
+	return slices.Contains(firstWords, word) || isImport(word)
 }
+
+func isImport(word string) bool { return strings.HasPrefix(word, "@") }
 
 // takesCommand is true for the commands whose last words are another command, with or without a -- before it.
 func takesCommand(name string) bool { return name == "try" || name == "serve" }
@@ -61,6 +68,9 @@ func newParser(root *grammar) *kong.Kong {
 
 // child returns the subcommand of that name, or nil.
 func child(node *kong.Node, name string) *kong.Node {
+	if isImport(name) {
+		name = visitWord
+	}
 	if i := slices.IndexFunc(node.Children, func(c *kong.Node) bool { return c.Name == name }); i >= 0 {
 		return node.Children[i]
 	}

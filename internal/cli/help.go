@@ -87,7 +87,10 @@ func usage(command *kong.Node) string {
 		}
 		words = append(words, word)
 	}
-	tails := map[string]string{"start": " [-- agent args]", "exec": " -- COMMAND", "try": " COMMAND...", "serve": " [COMMAND...]"}
+	tails := map[string]string{
+		"start": " [-- agent args]", "exec": " -- COMMAND", "try": " COMMAND...", "serve": " [COMMAND...]",
+		"deps": " [-- COMMAND]", visitWord: " [-- COMMAND or agent args]",
+	}
 	return strings.Join(words, " ") + " [flags]" + tails[command.Name]
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"agentbox/internal/proc"
@@ -125,6 +126,29 @@ func (g Git) Feed(ctx context.Context, records []string, args ...string) error {
 		return nil
 	}
 	return g.Pipe(ctx, strings.NewReader(strings.Join(records, "\x00")+"\x00"), nil, args...)
+}
+
+// Blobs returns the contents of small objects, by id. One that is larger than limit is left out.
+func (g Git) Blobs(ctx context.Context, ids []string, limit int) (map[string]string, error) {
+	sizes, err := g.Lines(ctx, ids, "cat-file", "--batch-check=%(objectname) %(objectsize)")
+	var small, out strings.Builder
+	for _, line := range sizes {
+		id, text, _ := strings.Cut(line, " ")
+		if size, err := strconv.Atoi(text); err == nil && size <= limit {
+			small.WriteString(id + "\n")
+		}
+	}
+	if err = errors.Join(err, g.Pipe(ctx, strings.NewReader(small.String()), &out, "cat-file", "--batch=%(objectname) %(objectsize)")); err != nil {
+		return nil, err
+	}
+	contents := map[string]string{}
+	for rest := out.String(); rest != ""; {
+		head, body, _ := strings.Cut(rest, "\n")
+		id, text, _ := strings.Cut(head, " ")
+		size, _ := strconv.Atoi(text)
+		contents[id], rest = body[:size], body[size+1:]
+	}
+	return contents, nil
 }
 
 // IsAncestor reports whether commit is descendant or lies in its history.

@@ -56,6 +56,9 @@ func Classify(name, hooksDir string) string {
 	return ""
 }
 
+// IsHook reports whether a file is, or sets up, a git hook.
+func IsHook(name string) bool { return Classify(name, "") == hook }
+
 // mayMatter is a quick test that spares most files a system call.
 func mayMatter(file, dir, hooksDir string) bool {
 	if file[0] == '.' || dir != "." && (dir[0] == '.' || strings.Contains(dir, "/.")) {

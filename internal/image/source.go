@@ -44,6 +44,18 @@ func BuiltIn(embedded string, dirs config.Dirs) (Source, error) {
 // FromText is a source of agentbox's own making.
 func FromText(origin, text string) Source { return Source{Origin: origin, text: text} }
 
+// Extended adds Dockerfile lines, which run as root.
+func (s Source) Extended(lines string) Source {
+	if lines == "" {
+		return s
+	}
+	if s.Ref != "" {
+		s = Source{Origin: s.Ref, text: "FROM " + s.Ref}
+	}
+	s.text += "\nUSER 0:0\n" + lines
+	return s
+}
+
 // FromDockerfile reads the Dockerfile that source names.
 func FromDockerfile(source Source) (Source, error) {
 	var err error

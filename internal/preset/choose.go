@@ -47,6 +47,17 @@ type Project struct {
 	Dirs []string
 	// Runner asks the host's tools.
 	Runner proc.Runner
+	// Untrusted keeps the host's tools out of it, and installs from rewriting its files.
+	Untrusted bool
+}
+
+// DirsUp lists dir and the folders above it, up to root.
+func DirsUp(root, dir string) []string {
+	dirs := []string{dir}
+	for ; dir != root && dir != "/"; dirs = append(dirs, dir) {
+		dir = filepath.Dir(dir)
+	}
+	return dirs
 }
 
 // Choose takes the toolchain from the flag, the command or the project, in that order.
@@ -96,7 +107,7 @@ func (p Project) Guess(command []string) string {
 // askHost runs the tool in the project where it may, so that version managers answer for that folder.
 func (p Project) askHost(ctx context.Context, row toolchain) string {
 	program, root := proc.Find(row.ask[0]), p.Dirs[len(p.Dirs)-1]
-	if _, projectsOwn := disk.Within(root, program); program == "" || projectsOwn {
+	if _, projectsOwn := disk.Within(root, program); program == "" || projectsOwn || p.Untrusted {
 		return ""
 	}
 	dir := p.Dirs[0]
@@ -120,7 +131,8 @@ func (p Project) readPins(row toolchain) (version, origin string) {
 	for _, pin := range row.pins {
 		for _, dir := range p.Dirs {
 			text, _ := textfile.Read(filepath.Join(dir, pin.file))
-			if match := regexp.MustCompile(pin.pattern).FindStringSubmatch(text); match != nil && len(match[1]) <= 20 {
+			// With no tool to ask first, the lower end of an open range would be chosen far too often.
+			if match := regexp.MustCompile(pin.pattern).FindStringSubmatch(text); match != nil && len(match[1]) <= 20 && (!p.Untrusted || !strings.Contains(match[0], ">=")) {
 				return match[1], pin.file
 			}
 		}

@@ -1,8 +1,13 @@
 package preset
 
 import (
+	"cmp"
 	"encoding/json"
+	"maps"
+	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"agentbox/internal/disk"
 	"agentbox/internal/textfile"
@@ -40,7 +45,7 @@ func (p Project) Installs(toolchain string) (commands []string) {
 	case toolchain == "php" && p.has("composer.json"):
 		commands = []string{"composer install --no-interaction"}
 	case toolchain == "ruby" && p.has("Gemfile"):
-		commands = []string{"bundle config set --local path vendor/bundle && bundle install"}
+		commands = []string{"bundle install"}
 	case toolchain == "python" && p.has("requirements.txt"):
 		commands = []string{venv + "pip install -r requirements.txt"}
 	case toolchain == "python" && (p.has("pyproject.toml") || p.has("setup.py")):
@@ -51,7 +56,11 @@ func (p Project) Installs(toolchain string) (commands []string) {
 		commands = []string{"cargo fetch"}
 	}
 	if p.has("package.json") { // every box has Node
-		commands = append(commands, p.nodeManager()+" install")
+		install := p.nodeManager() + " install"
+		if p.Untrusted && install == "npm install" {
+			install += " --no-save"
+		}
+		commands = append(commands, install)
 	}
 	return commands
 }
@@ -67,4 +76,39 @@ func (p Project) DevCommand() []string {
 		return []string{p.nodeManager(), "run", "start"}
 	}
 	return nil
+}
+
+// dependencyFolders maps a manifest to the folder beside it that an install or build fills.
+var dependencyFolders = map[string]string{
+	"package.json": "node_modules", "composer.json": "vendor", "Gemfile": "vendor/bundle", "Cargo.toml": "target",
+	"requirements.txt": ".venv", "pyproject.toml": ".venv", "setup.py": ".venv",
+}
+
+// Manifests lists the files that DependencyFolders goes by.
+func Manifests() []string { return slices.Sorted(maps.Keys(dependencyFolders)) }
+
+// DependencyFolders returns those of the first manifest and then of the outermost, up to a number that an engine mounts quickly.
+func DependencyFolders(manifests []string) (folders []string) {
+	const maxFolders = 64
+	if len(manifests) > 1 {
+		slices.SortStableFunc(manifests[1:], func(a, b string) int { return cmp.Compare(strings.Count(a, "/"), strings.Count(b, "/")) })
+	}
+	for _, manifest := range manifests {
+		folder := path.Join(path.Dir(manifest), dependencyFolders[path.Base(manifest)])
+		nested := slices.ContainsFunc(folders, func(other string) bool {
+			return strings.HasPrefix(folder+"/", other+"/") || strings.HasPrefix(other, folder+"/")
+		})
+		if len(folders) < maxFolders && !nested {
+			folders = append(folders, folder)
+		}
+	}
+	return folders
+}
+
+// Activation is a script that puts what the toolchain's install has made on PATH.
+func Activation(toolchain string) string {
+	if toolchain == "python" {
+		return `export PATH=$PWD/.venv/bin:$PATH`
+	}
+	return ""
 }

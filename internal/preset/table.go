@@ -1,7 +1,13 @@
 // Package preset knows the toolchains: which one a command or project needs, at which version, and its image.
 package preset
 
-import "strings"
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"agentbox/internal/ui"
+)
 
 // toolchain is one row of the table.
 type toolchain struct {
@@ -80,6 +86,19 @@ var table = []toolchain{
 
 func aptInstall(packages string) string {
 	return "RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends " + packages + " && rm -rf /var/lib/apt/lists/*\n"
+}
+
+// AptLines returns the Dockerfile lines that install the user's choice of Debian packages.
+func AptLines(packages []string) (string, error) {
+	if len(packages) == 0 {
+		return "", nil
+	}
+	for _, name := range packages {
+		if len(name) > 200 || !regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+](=[A-Za-z0-9.+:~-]+)?$`).MatchString(name) {
+			return "", ui.Usage("--apt: %.80q is not a package's name", name).Hint("give one for each --apt, such as libpq-dev")
+		}
+	}
+	return aptInstall(strings.Join(slices.Sorted(slices.Values(packages)), " ")), nil
 }
 
 // Names lists the toolchains.

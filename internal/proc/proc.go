@@ -67,9 +67,7 @@ type Process struct {
 // Start starts c. A context that cannot be cancelled marks work that must finish, such as a
 // rollback, so that program is also put out of reach of Ctrl-C.
 func (r Runner) Start(ctx context.Context, c Command) (*Process, error) {
-	if r.Trace != nil {
-		fmt.Fprintln(r.Trace, "+", ui.EscapeLine(ui.Quote(append([]string{c.Name}, c.Args...)...)))
-	}
+	r.trace(c)
 	cmd := exec.CommandContext(ctx, c.Name, c.Args...)
 	cmd.Args[0] = cmp.Or(c.As, c.Name)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Env, c.Stdin, c.Stdout, c.Stderr
@@ -80,6 +78,21 @@ func (r Runner) Start(ctx context.Context, c Command) (*Process, error) {
 		return nil, err
 	}
 	return &Process{cmd: cmd}, nil
+}
+
+func (r Runner) trace(c Command) {
+	if r.Trace != nil {
+		fmt.Fprintln(r.Trace, "+", ui.EscapeLine(ui.Quote(append([]string{c.Name}, c.Args...)...)))
+	}
+}
+
+// Become replaces this process with c, whose Name is a path. It returns only if that fails.
+func (r Runner) Become(c Command) error {
+	r.trace(c)
+	if err := os.Chdir(cmp.Or(c.Dir, ".")); err != nil {
+		return err
+	}
+	return fmt.Errorf("cannot run %s: %w", c.Name, syscall.Exec(c.Name, append([]string{cmp.Or(c.As, c.Name)}, c.Args...), c.Env))
 }
 
 // Wait returns the exit status, which is 128+N after signal N.
@@ -140,6 +153,16 @@ func Find(name string) string {
 		return ""
 	}
 	return path
+}
+
+// FindIn is Find for a list of folders.
+func FindIn(dirs []string, name string) string {
+	for _, dir := range dirs {
+		if path := Find(dir + "/" + name); path != "" {
+			return path
+		}
+	}
+	return ""
 }
 
 // Environ returns this process's environment without the variables that drop selects.

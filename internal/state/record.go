@@ -13,12 +13,13 @@ const (
 	Worktree = "worktree"
 	InPlace  = "in-place"
 	Staged   = "staged"
+	Imported = "imported"
 )
 
 // Identity says which box this is and where its files are.
 type Identity struct {
 	ID string `json:"id"`
-	// Name is the branch of a worktree box.
+	// Name is the branch of a worktree box, and starts with @ for an imported one.
 	Name string `json:"name"`
 	Kind string `json:"kind"`
 	// Project is the main checkout, or the folder of an in-place box outside git.
@@ -56,6 +57,8 @@ type Record struct {
 	Owned []Owned `json:"owned,omitempty"`
 	// Stage is set for a staged box.
 	Stage *Stage `json:"stage,omitempty"`
+	// Import is set for an imported one.
+	Import *Import `json:"import,omitempty"`
 }
 
 // Owned names the services, networks and volumes that go when the box does. Some may not exist.
@@ -110,6 +113,8 @@ type Session struct {
 	// Main is true if it is the container's main process, which outlives the launcher.
 	Main     bool      `json:"main"`
 	Settings []Setting `json:"settings"`
+	// Purpose is set in an imported box.
+	Purpose string `json:"purpose,omitempty"`
 }
 
 // Setting is a choice that a second launch must share to join the box.

@@ -11,6 +11,7 @@ import (
 	"agentbox/internal/gateway"
 	"agentbox/internal/mirror"
 	"agentbox/internal/state"
+	"agentbox/internal/tripwire"
 	"agentbox/internal/ui"
 )
 
@@ -38,6 +39,8 @@ type Config struct {
 	Loopback []int    `json:"loopback,omitempty"`
 	// Mirror is nil unless the box gets the user's edits as they are made.
 	Mirror *mirror.Mirror `json:"mirror,omitempty"`
+	// Tripwire is nil unless the workspace is imported.
+	Tripwire *tripwire.Wire `json:"tripwire,omitempty"`
 	// Env is NAME=VALUE for every command in the box.
 	Env []string `json:"env,omitempty"`
 	// Learn is true if the session's hosts are to be offered for the list. Began and LogOffset say where they start in the log.

@@ -47,6 +47,15 @@ func Main() int {
 	if err == nil && s.Mirror != nil {
 		err = s.Mirror.Follow(ctx, func(err error) { fmt.Fprintln(os.Stderr, err) })
 	}
+	if err == nil && s.Tripwire != nil {
+		var finish func()
+		if finish, err = s.Tripwire.Watch(ctx, s); err == nil {
+			defer finish()
+		}
+		if disk.Exists(s.files.pausedFile()) {
+			s.resume(ctx, true)
+		}
+	}
 	if err != nil {
 		reply.Error = err.Error()
 	}
@@ -132,8 +141,9 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 			return
 		}
 		switch found, err := s.engine.FindContainer(ctx, s.Container); {
-		case err != nil:
+		case err != nil && s.Tripwire == nil: // a container that may be running must stay watched
 			failures++
+		case err != nil:
 		case found == nil || !found.Running || found.Box != s.BoxID:
 			return
 		default:

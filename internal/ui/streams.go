@@ -15,6 +15,16 @@ import (
 // Streams are the standard streams. Out carries a command's own output; agentbox speaks on Err.
 type Streams struct {
 	In, Out, Err *os.File
+	// Raw is true while the terminal is a box's, and does not return to the margin by itself.
+	Raw bool
+}
+
+func (s Streams) line(mark, text string) {
+	if s.Raw {
+		fmt.Fprint(s.Err, "\r", mark, " ", text, "\r\n")
+	} else {
+		fmt.Fprintln(s.Err, mark, text)
+	}
 }
 
 // Interactive reports whether a full-screen program can run on these streams.
@@ -25,17 +35,17 @@ func (s Streams) ToTerminal() bool { return isTerminal(s.Out) }
 
 // Say prints one message.
 func (s Streams) Say(format string, args ...any) {
-	fmt.Fprintln(s.Err, s.paint("2", "agentbox:"), Escape(fmt.Sprintf(format, args...)))
+	s.line(s.paint("2", "agentbox:"), Escape(fmt.Sprintf(format, args...)))
 }
 
 // Warn prints a message that the user should not miss.
 func (s Streams) Warn(format string, args ...any) {
-	fmt.Fprintln(s.Err, s.paint("33", "warning:"), Escape(fmt.Sprintf(format, args...)))
+	s.line(s.paint("33", "warning:"), Escape(fmt.Sprintf(format, args...)))
 }
 
 // Detail prints an indented line under the last message.
 func (s Streams) Detail(format string, args ...any) {
-	fmt.Fprintln(s.Err, " ", EscapeLine(fmt.Sprintf(format, args...)))
+	s.line(" ", EscapeLine(fmt.Sprintf(format, args...)))
 }
 
 // List prints up to limit details, and how many more there are.

@@ -1,0 +1,172 @@
+package boxgit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+)
+
+// An imported box stays up between commands, and its repository goes when it does.
+
+// HostChanged reports whether the user has moved the branch since the box last heard, or left it.
+func (b *Box) HostChanged(ctx context.Context) (moved, switched bool) {
+	repo := b.Main()
+	head, headErr := b.head(ctx, repo)
+	tip, err := b.tip(ctx, repo)
+	return err == nil && tip != repo.Agreed, headErr == nil && head != repo.Ref
+}
+
+// TakeStir reports whether the box's references may have changed since the last call. A report
+// takes several git calls, so most commands go without one. A box that hides a change only delays it.
+func (b *Box) TakeStir() bool {
+	const maxEntries = 2000
+	if b.Main() == nil {
+		return false
+	}
+	var stamps []string
+	dir := PrivateDir(b.folder, b.Main().Place)
+	for _, name := range []string{"HEAD", "packed-refs", "logs/HEAD", "refs"} {
+		_ = filepath.Walk(filepath.Join(dir, name), func(name string, info fs.FileInfo, err error) error {
+			if err == nil && !info.IsDir() {
+				stamps = append(stamps, name, disk.Stamp(info))
+			}
+			if len(stamps) > maxEntries {
+				stamps = append(stamps, disk.RandomName())
+				return fs.SkipAll
+			}
+			return nil
+		})
+	}
+	file, now := b.folder.Path("git-stamp"), disk.HashName(stamps...)
+	if last, _ := os.ReadFile(file); string(last) == now {
+		return false
+	}
+	_ = disk.Write(file, []byte(now), 0o600)
+	return true
+}
+
+// exportedFile lists, one on a line, the objects whose history exists outside the workspace.
+func (b *Box) exportedFile() string { return filepath.Join(b.workspace, "..", "exported") }
+
+// Tips lists all references but agentbox's own bookkeeping and what the box has thrown away.
+func (b *Box) Tips(ctx context.Context) ([]git.Ref, error) {
+	repo := b.Main()
+	if repo == nil {
+		return nil, errors.New("the box's git state is missing")
+	}
+	refs, err := b.objects(repo).Refs(ctx)
+	refs = slices.DeleteFunc(refs, func(ref git.Ref) bool {
+		name, own := strings.CutPrefix(ref.Name, b.Prefix)
+		return own && (name == "pin" || strings.HasPrefix(name, string(Staged)) || strings.HasPrefix(name, string(Dropped)))
+	})
+	head, headErr := b.objects(repo).Commit(ctx, "HEAD")
+	if head != "" {
+		refs = append(refs, git.Ref{Name: "HEAD", ID: head})
+	}
+	return refs, errors.Join(err, headErr)
+}
+
+// MarkExported notes that these references' commits exist elsewhere.
+func (b *Box) MarkExported(refs []git.Ref) error {
+	text, err := os.ReadFile(b.exportedFile())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	ids := strings.Fields(string(text))
+	for _, ref := range refs {
+		ids = append(ids, ref.ID)
+	}
+	return disk.Write(b.exportedFile(), []byte(strings.Join(union(ids), "\n")+"\n"), 0o600)
+}
+
+// Unexported describes the commits that only the workspace has.
+func (b *Box) Unexported(ctx context.Context) ([]string, error) {
+	refs, err := b.Tips(ctx)
+	if err != nil {
+		return nil, err
+	}
+	text, _ := os.ReadFile(b.exportedFile())
+	revisions := negated(strings.Fields(string(text))...)
+	for _, ref := range refs {
+		revisions = append(revisions, ref.ID)
+	}
+	return b.objects(b.Main()).Lines(ctx, revisions, "rev-list", "--oneline", "--ignore-missing", "--stdin")
+}
+
+// BundleOf writes those references with their whole history.
+func (b *Box) BundleOf(ctx context.Context, out io.Writer, refs []git.Ref) error {
+	var names strings.Builder
+	for _, ref := range refs {
+		fmt.Fprintln(&names, ref.Name)
+	}
+	return b.objects(b.Main()).Pipe(ctx, strings.NewReader(names.String()), out, "bundle", "create", "--quiet", "-", "--stdin")
+}
+
+// Withheld is a committed file that git does not expect on disk.
+type Withheld struct {
+	Path, ID string
+	Mode     fs.FileMode
+}
+
+// Withheld lists those that are indeed missing.
+func (b *Box) Withheld(ctx context.Context) (files []Withheld, err error) {
+	entries, err := b.objects(b.Main()).Fields(ctx, "ls-files", "-z", "-t", "--stage")
+	modes := map[string]fs.FileMode{"100644": 0o644, "100755": 0o755, "120000": fs.ModeSymlink | 0o777}
+	for _, entry := range entries {
+		if head, name, _ := strings.Cut(entry, "\t"); head[0] == 'S' && !disk.Exists(filepath.Join(b.workspace, name)) {
+			if fields := strings.Fields(head); modes[fields[1]] != 0 {
+				files = append(files, Withheld{Path: name, ID: fields[2], Mode: modes[fields[1]]})
+			}
+		}
+	}
+	return files, err
+}
+
+// Content writes a withheld file's.
+func (b *Box) Content(ctx context.Context, out io.Writer, file Withheld) error {
+	return b.objects(b.Main()).Pipe(ctx, nil, out, "cat-file", "blob", file.ID)
+}
+
+// SparsePattern matches exactly one path in a sparse checkout's list.
+func SparsePattern(name string) string { return "/" + literalPattern.Replace(name) }
+
+// Admit has git expect a path on disk again, on the host and in the box.
+func (b *Box) Admit(ctx context.Context, name string) error {
+	repo := b.Main()
+	file := filepath.Join(repo.GitDir, sparseFile)
+	patterns, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) { // the user has turned it off
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if line := "\n" + SparsePattern(name) + "\n"; !strings.Contains(string(patterns), line) {
+		err = disk.Write(file, []byte(strings.TrimSuffix(string(patterns), "\n")+line), 0o644)
+	}
+	checkout, checkoutErr := b.checkout(ctx, repo)
+	tracked, listErr := checkout.Fields(ctx, "ls-files", "-z", "--", ":(literal)"+name)
+	if err = errors.Join(err, checkoutErr, listErr, b.sharePatterns(repo)); err != nil {
+		return err
+	}
+	return checkout.Feed(ctx, tracked, "update-index", "-z", "--no-skip-worktree", "--stdin")
+}
+
+// sharePatterns renews the copy to which the box's own list is a link.
+func (b *Box) sharePatterns(repo *Repo) error {
+	patterns, err := os.ReadFile(filepath.Join(repo.GitDir, sparseFile))
+	if err != nil {
+		patterns = []byte("/*\n")
+	}
+	return disk.WriteIfChanged(b.store(repo, sharedPatterns), patterns)
+}
+
+const sharedPatterns = "sparse-checkout"

@@ -1,0 +1,132 @@
+package quarantine
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"agentbox/internal/boxgit"
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/hazard"
+	"agentbox/internal/tripwire"
+	"agentbox/internal/ui"
+)
+
+// file is one in a commit's tree.
+type file struct {
+	path, mode string
+	size       int64
+}
+
+// Git's modes.
+const (
+	folderMode    = "040000"
+	linkMode      = "120000"
+	submoduleMode = "160000"
+)
+
+// checkOut writes the references and, if they are within the limits, the files.
+func (i *importer) checkOut(ctx context.Context, c cloned) ([]file, error) {
+	files, err := i.listTree(ctx, c.head.ID)
+	if err != nil {
+		return nil, err
+	}
+	var commands []string
+	for _, ref := range c.refs {
+		if ref.Name != c.head.Name {
+			commands = append(commands, "create "+ref.Name, ref.ID)
+		}
+	}
+	guarded, err := guard(ctx, i.git)
+	if err == nil {
+		err = i.git.With("-c", "core.logAllRefUpdates=false").Feed(ctx, commands, "update-ref", "-z", "--stdin")
+	}
+	// The branch stays loose, which lets each command see without git whether it has moved.
+	for _, args := range [][]string{{"pack-refs", "--all"}, {"symbolic-ref", "HEAD", c.head.Name}, {"update-ref", "-m", "agentbox: import", "HEAD", c.head.ID}, checkOutHead} {
+		if err == nil {
+			err = guarded.Run(ctx, args...)
+		}
+	}
+	if err != nil && ctx.Err() == nil {
+		return nil, ui.Fail("cannot check the repository out: %.1000s", err.Error()).Hint("nothing was imported")
+	}
+	return files, err
+}
+
+var checkOutHead = []string{"read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD"}
+
+// guard returns a Git that runs none of the user's filters on a stranger's files.
+func guard(ctx context.Context, g git.Git) (git.Git, error) {
+	config, err := g.Config(ctx)
+	return g.Guarded(config).WithEnv("GIT_LFS_SKIP_SMUDGE=1").With("-c", "core.protectHFS=true", "-c", "checkout.workers=0"), err
+}
+
+// listTree stops at the limit, since a few small trees can name billions of files.
+func (i *importer) listTree(ctx context.Context, commit string) (files []file, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	go func() { writer.CloseWithError(i.git.Pipe(ctx, nil, writer, "ls-tree", "-r", "-t", "-l", "-z", commit)) }()
+	var total int64
+	for count, entries := 1, bufio.NewReaderSize(reader, 8<<10); ; count++ {
+		entry, err := entries.ReadSlice(0)
+		switch {
+		case errors.Is(err, io.EOF):
+			return files, nil
+		case errors.Is(err, bufio.ErrBufferFull):
+			return nil, ui.Fail("the repository has a path that is too long for any file system")
+		case err != nil:
+			return nil, err
+		}
+		head, name, _ := strings.Cut(string(entry[:len(entry)-1]), "\t")
+		fields := strings.Fields(head)
+		size, _ := strconv.ParseInt(fields[3], 10, 64)
+		switch total += size; {
+		case count > i.MaxFiles:
+			return nil, ui.Fail("the repository has more than the limit of %d files and folders", i.MaxFiles).Hint("raise it with --max-files, if you expect that")
+		case total > i.MaxSize:
+			return nil, i.tooLarge("the repository's files are")
+		case fields[0] != folderMode:
+			files = append(files, file{path: name, mode: fields[0], size: size})
+		}
+	}
+}
+
+// withhold makes the workspace a sparse checkout without what is quarantined. So git sees no
+// change, and does not bring those files back with another commit.
+func (i *importer) withhold(ctx context.Context, held []tripwire.Held) error {
+	patterns := "/*\n!" + strings.Join(hazard.ConfigPatterns(), "\n!") + "\n"
+	for _, one := range held {
+		kind := hazard.KindOfPath(one.Path)
+		if kind == "" || kind == hazard.NestedRepository || strings.ContainsFunc(one.Path, func(r rune) bool { return r > unicode.MaxASCII }) {
+			patterns += "!" + boxgit.SparsePattern(one.Path) + "\n"
+		}
+	}
+	gitDir := filepath.Join(i.draft.Workspace(), ".git")
+	guarded, err := guard(ctx, i.git)
+	missing, listErr := guarded.Fields(ctx, "ls-files", "-z", "--deleted")
+	if err = cmp.Or(err, listErr); err == nil {
+		err = guarded.Feed(ctx, missing, "update-index", "-z", "--skip-worktree", "--stdin")
+	}
+	for _, setting := range [][2]string{
+		{"core.sparseCheckout", "true"}, {"core.sparseCheckoutCone", "false"}, {"sparse.expectFilesOutsideOfPatterns", "true"},
+		// The user's own settings may name hooks that lie in the tree, or that read it.
+		{"core.hooksPath", filepath.Join(i.Record.Repository, "hooks")},
+		// This wins over .lfsconfig.
+		{"lfs.url", "file:///dev/null"}, {"lfs.skipDownloadErrors", "true"},
+	} {
+		if err == nil {
+			err = i.git.Run(ctx, "config", setting[0], setting[1])
+		}
+	}
+	return errors.Join(err, os.MkdirAll(filepath.Join(gitDir, "hooks"), 0o777), disk.Write(filepath.Join(gitDir, "info", "sparse-checkout"), []byte(patterns), 0o644))
+}

@@ -1,0 +1,20 @@
+# shellcheck shell=bash disable=SC2154
+# Clones $source, and prints what it has, an empty line, and a pack. Its variables come on standard input.
+set -euo pipefail
+eval "$(cat)"
+export HOME=/tmp GIT_TERMINAL_PROMPT=0 GIT_ALLOW_PROTOCOL=$protocols GIT_HTTP_LOW_SPEED_LIMIT=1 GIT_HTTP_LOW_SPEED_TIME=120
+git config --global safe.directory '*'
+git clone --bare --no-local --template= --progress -- "$source" /mnt/scratch/git >&2
+cd /mnt/scratch/git
+
+if ! git rev-parse --quiet --verify 'HEAD^{commit}' >/dev/null; then
+	first=$(git for-each-ref --count=1 --sort=-committerdate --format='%(refname)' refs/heads)
+	[[ -n $first ]] || { echo; exit; }
+	git symbolic-ref HEAD "$first"
+fi
+echo "format $(git rev-parse --show-object-format)"
+echo "head $(git rev-parse HEAD) $(git symbolic-ref --quiet HEAD || echo refs/heads/imported)"
+[[ ! -e shallow ]] || sed 's/^/shallow /' shallow
+git for-each-ref --format='ref %(objectname) %(refname)' refs/heads refs/tags
+echo
+git pack-objects --quiet --all --revs --delta-base-offset --stdout </dev/null

@@ -1,0 +1,164 @@
+package quarantine
+
+import (
+	"bytes"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+)
+
+var (
+	scriptEndings = strings.Fields(".js .cjs .mjs .jsx .ts .tsx .py .rb .php .sh .pl .ps1 .md")
+	proseEndings  = strings.Fields(".md .mdx .rst .txt .adoc")
+	// dataEndings are of files that are made of long encoded runs, or wide tables.
+	dataEndings = strings.Fields(".svg .map .pem .crt .lock .sum .snap .ipynb .csv .tsv .drawio .excalidraw")
+)
+
+func lazily(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+// clue is a pattern that is tried only on the files that have one of its words.
+type clue struct {
+	kind    string
+	words   []string
+	pattern func() *regexp.Regexp
+	// also must match somewhere in the file.
+	also func() *regexp.Regexp
+	// what is empty if the match speaks for itself.
+	what string
+}
+
+var clues = []clue{
+	{
+		kind: encoded, words: []string{"ase64", "atob", "b64decode", "CharCode", "hex'", `hex"`, "gzinflate"}, what: "decodes text, and runs code or commands",
+		pattern: lazily(`atob\(|['"](base64|hex)['"]\s*\)|b64decode|base64_decode|decode64|fromCharCode|gzinflate`),
+		also:    lazily(`(^|[^.\w])(eval|exec|system|Function)\s*\(|\.constructor\s*\(|runIn\w+Context|execSync\s*\(|os\.system`),
+	},
+	{kind: encoded, words: []string{"base64"}, pattern: lazily(`base64 +(-d|-D|--decode)[^\n]{0,80}\| *(sudo +)?(\w*sh|node|python3?|perl)\b|eval[^\n]{0,2000}base64 +(-d|-D|--decode)`), what: "decodes a script and runs it"},
+	{kind: encoded, words: []string{`\x`}, pattern: lazily(`(\\x[2-7][0-9a-fA-F]){16}`), what: "text that is spelled in escapes"},
+	{kind: encoded, words: []string{"_0x"}, pattern: lazily(`(_0x[0-9a-f]{4,6}[^\n]{0,60}?){10}`), what: "an obfuscator's names"},
+	{kind: download, words: []string{"curl", "wget"}, pattern: lazily(`(curl|wget) [^\n|]{1,300}\| *(sudo +)?(\w*sh|node|python3?|perl|cmd)\b`)},
+	{
+		kind: credential, words: []string{".ssh", ".aws", "Login Data", "solana", ".gnupg", "Keychains", ".git-credentials", ".kube"},
+		pattern: lazily(`[~/'"]\.(ssh|aws|gnupg|git-credentials|kube)['"/][\w./]*|Login Data|solana/id\.json|Library/Keychains`),
+	},
+}
+
+func lineAt(text []byte, at int) int { return 1 + bytes.Count(text[:at], []byte("\n")) }
+
+func (s *inspector) inspectText(name string, text []byte) {
+	if at, what := findInvisible(text); at >= 0 {
+		s.note(invisible, lineAt(text, at), what)
+	}
+	ending := path.Ext(name)
+	if slices.Contains(dataEndings, ending) || slices.Contains(proseEndings, ending) || strings.Contains(name, "-lock.") {
+		return
+	}
+	s.inspectRuns(text)
+	for _, clue := range clues {
+		if !slices.ContainsFunc(clue.words, func(word string) bool { return bytes.Contains(text, []byte(word)) }) {
+			continue
+		}
+		if match := clue.pattern().FindIndex(text); match != nil && (clue.also == nil || clue.also().Match(text)) {
+			if clue.what == "" {
+				clue.what = strings.Trim(string(text[match[0]:match[1]]), `'"`)
+			}
+			s.note(clue.kind, lineAt(text, match[0]), clue.what)
+		}
+	}
+}
+
+// Classes of byte.
+const (
+	other = iota
+	blank
+	base64
+)
+
+var classes = func() (table [256]byte) {
+	table[' '], table['\t'] = blank, blank
+	for _, b := range []byte("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/") {
+		table[b] = base64
+	}
+	return table
+}()
+
+// inspectRuns finds the first long run of base64 or hex, and the first code that blanks push off the screen.
+func (s *inspector) inspectRuns(text []byte) {
+	const long = 150 // a SHA-512 in hex has 128
+	var seen [3]bool
+	// Any run that long covers one of these places.
+	for at := long - 1; at < len(text); at += long {
+		class, start, end := classes[text[at]], at, at
+		if class == other || seen[class] {
+			continue
+		}
+		for start > 0 && classes[text[start-1]] == class {
+			start--
+		}
+		for end < len(text) && classes[text[end]] == class {
+			end++
+		}
+		switch at = end - 1; {
+		case end-start < long:
+		case class == blank && end < len(text) && text[end] != '\n' && text[end] != '\r':
+			seen[class] = true
+			s.note(encoded, lineAt(text, start), fmt.Sprintf("text after %d blanks, off the screen", end-start))
+		case class == base64 && !isPicture(text[max(0, start-40):start]):
+			seen[class] = true
+			s.note(encoded, lineAt(text, start), fmt.Sprintf("%d characters of base64 or hex", end-start))
+		}
+	}
+}
+
+func isPicture(before []byte) bool {
+	return bytes.HasSuffix(before, []byte(";base64,")) && (bytes.Contains(before, []byte("image/")) || bytes.Contains(before, []byte("font")))
+}
+
+// findInvisible returns the place and a description of the first, or -1. It passes over what emoji and scripts need.
+func findInvisible(text []byte) (at int, what string) {
+	const blackFlag = 0x1F3F4
+	var previous rune
+	flagTags, count := 0, 0
+	at = -1
+	for i := 0; i < len(text); i++ {
+		if text[i] < utf8.RuneSelf {
+			previous, flagTags = ' ', 0
+			continue
+		}
+		r, size := utf8.DecodeRune(text[i:])
+		var kind string
+		switch isSelector := unicode.Is(unicode.Variation_Selector, r); {
+		case r == blackFlag:
+			flagTags = 7
+		case 0xE0000 <= r && r <= 0xE007F:
+			if flagTags--; flagTags < 0 {
+				kind = "text in tag characters"
+			}
+		case 0x202A <= r && r <= 0x202E || 0x2066 <= r && r <= 0x2069:
+			kind = "a change of text direction"
+		case isSelector && (unicode.Is(unicode.Variation_Selector, previous) || previous == ' ' && r != 0xFE0F):
+			kind = "data in variation selectors"
+		case r == 0x200B || r == 0xFEFF || 0x2060 <= r && r <= 0x2064 || (r == 0x200C || r == 0x200D) && previous == ' ':
+			kind = "a zero-width character"
+		case r == 0x3164 || r == 0xFFA0 || r == 0x115F || r == 0x1160:
+			kind = "a blank letter, which can be a name"
+		}
+		if kind != "" {
+			if count++; at < 0 {
+				at, what = i, fmt.Sprintf("%s (%U)", kind, r)
+			}
+		}
+		previous, i = r, i+size-1
+	}
+	if count > 1 {
+		what += fmt.Sprintf(", %d in all", count)
+	}
+	return at, what
+}

@@ -1,0 +1,54 @@
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/image"
+)
+
+// pausedFile exists from before a pause until after it, so that the next supervisor ends one that a kill has left.
+func (f Files) pausedFile() string { return f.Path("paused") }
+
+func (f Files) haltFile() string { return f.Path("halted") }
+
+// TakeHaltReason returns, once, why the tripwire has stopped the box.
+func (f Files) TakeHaltReason() string {
+	reason, _ := os.ReadFile(f.haltFile())
+	if len(reason) == 0 || os.Remove(f.haltFile()) != nil {
+		return ""
+	}
+	return string(reason)
+}
+
+// signalAll stands in for the freezer, which a rootless engine lacks on cgroup v1.
+func (s *supervisor) signalAll(ctx context.Context, signal string) {
+	_ = s.engine.Call(ctx, s.engine.ExecArgs(s.Container, false, image.Bash, "-c", "kill -s "+signal+" -1"))
+}
+
+// Pause is for the tripwire.
+func (s *supervisor) Pause(ctx context.Context) (resume func()) {
+	_ = disk.Write(s.files.pausedFile(), nil, 0o600)
+	frozen := s.engine.Pause(ctx, s.Container) == nil
+	if !frozen {
+		s.signalAll(ctx, "STOP")
+	}
+	return func() { s.resume(ctx, frozen) }
+}
+
+func (s *supervisor) resume(ctx context.Context, mayBeFrozen bool) {
+	if !mayBeFrozen || s.engine.Unpause(ctx, s.Container) != nil {
+		s.signalAll(ctx, "CONT")
+	}
+	_ = os.Remove(s.files.pausedFile())
+}
+
+// Halt is for the tripwire. It leaves the box no time to write more.
+func (s *supervisor) Halt(ctx context.Context, reason error) {
+	_ = disk.Write(s.files.haltFile(), []byte(reason.Error()), 0o600)
+	if err := s.engine.Stop(ctx, s.Container, 0); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+}

@@ -1,0 +1,111 @@
+package tripwire
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/hazard"
+	"agentbox/internal/ui"
+)
+
+const (
+	trustedVersion = 1
+	maxTrustedSize = 4 << 20
+)
+
+// trusted holds, by path, the digest of what the user has let back in.
+type trusted struct {
+	Version int               `json:"version"`
+	Files   map[string]string `json:"files"`
+}
+
+func (w Wire) trustedFile() string { return filepath.Join(w.Dir, "trusted.json") }
+
+func (w Wire) readTrusted() (trusted, error) {
+	t, err := disk.ReadJSON[trusted](w.trustedFile())
+	switch {
+	case t.Version > trustedVersion:
+		return trusted{}, ui.NewerFormat(w.trustedFile(), t.Version)
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return trusted{}, ui.Fail("%s is damaged; delete it, and promote its files again", w.trustedFile())
+	case t.Files == nil:
+		t.Files = map[string]string{}
+	}
+	return t, nil
+}
+
+// content is a file's, or a link's target.
+type content struct {
+	data   []byte
+	isLink bool
+}
+
+func readContent(dir, name string) (content, error) {
+	if target, err := os.Readlink(filepath.Join(dir, name)); err == nil {
+		return content{[]byte(target), true}, nil
+	}
+	data, err := disk.ReadUntrusted(dir, name, maxTrustedSize)
+	return content{data: data}, err
+}
+
+func (c content) digest() string {
+	if c.isLink {
+		return disk.Digest("link", string(c.data))
+	}
+	return disk.Digest("file", string(c.data))
+}
+
+func (t trusted) covers(workspace, name string) bool {
+	if t.Files[name] == "" {
+		return false
+	}
+	now, err := readContent(workspace, name)
+	return err == nil && now.digest() == t.Files[name]
+}
+
+// MayRelease says why something cannot go back, if it cannot.
+func (w Wire) MayRelease(held Held) error {
+	target, _ := os.Readlink(held.Stored)
+	switch {
+	case held.Kind == hazard.NestedRepository || held.Kind == tooDeep:
+		return ui.Fail("%s is %s, which the box could change unseen", held.Path, held.What()).Hint("it stays at %s", held.Stored)
+	case target != "" && held.Kind != hazard.LinkOut:
+		return ui.Fail("%s is a link to %s, whose content the box could change unseen", held.Path, target).Hint("put a copy of that in its place, and promote the copy")
+	case disk.Exists(filepath.Join(w.Workspace(), held.Path)):
+		return ui.Fail("the workspace has %s already", held.Path).Hint("move that away first")
+	}
+	return nil
+}
+
+// Release puts a copy back, since the box may hold the original open, and trusts it until it changes.
+func (w Wire) Release(held Held) error {
+	t, err := w.readTrusted()
+	if err != nil {
+		return err
+	}
+	c, err := readContent(filepath.Split(held.Stored))
+	info, statErr := os.Lstat(held.Stored)
+	if err = errors.Join(err, statErr); err != nil {
+		return err
+	}
+	name := "release-" + disk.RandomName()
+	defer os.Remove(filepath.Join(w.Dir, name))
+	if c.isLink {
+		err = os.Symlink(string(c.data), filepath.Join(w.Dir, name))
+	} else {
+		err = os.WriteFile(filepath.Join(w.Dir, name), c.data, info.Mode().Perm()|0o600)
+	}
+	if t.Version, t.Files[held.Path] = trustedVersion, c.digest(); err == nil {
+		err = disk.WriteJSON(w.trustedFile(), t)
+	}
+	if err == nil {
+		err = rename(w.Dir, name, w.Workspace(), held.Path)
+	}
+	if err != nil {
+		return err
+	}
+	return os.Remove(held.Stored)
+}

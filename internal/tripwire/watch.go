@@ -1,0 +1,160 @@
+package tripwire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Box is what a watcher does to the container.
+type Box interface {
+	// Pause returns what undoes it.
+	Pause(ctx context.Context) (resume func())
+	// Halt ends it, and leaves the reason for the user.
+	Halt(ctx context.Context, reason error)
+}
+
+// A box that trips the wire this often is at it on purpose, or in a loop.
+const (
+	maxTrips   = 20
+	tripWindow = 30 * time.Second
+)
+
+// watcher deals with one batch of events, or one check, at a time.
+type watcher struct {
+	Wire
+	box Box
+	mu  sync.Mutex
+	// events is nil where there are none, and every pass reads all folders.
+	events *events
+	trips  []time.Time
+	// trusting is true if there are trusted files, which can change without an event: by a hard link, or a mapping.
+	trusting bool
+	nudge    chan struct{}
+	failure  error
+}
+
+// Watch checks the whole workspace, and returns when it is watching. Finish makes a last check and ends that.
+func (w Wire) Watch(ctx context.Context, box Box) (finish func(), err error) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	watch := &watcher{Wire: w, box: box, nudge: make(chan struct{}, 1)}
+	if watch.events, err = openEvents(ctx, watch.nudge); err != nil {
+		fmt.Fprintln(os.Stderr, "the tripwire polls:", err)
+	}
+	if _, err := watch.pass(ctx, "."); err != nil {
+		cancel()
+		return nil, fmt.Errorf("the tripwire cannot check %s: %w", w.Workspace(), err)
+	}
+	listener, err := w.listen()
+	if err == nil {
+		go watch.answer(ctx, listener)
+	}
+	go watch.follow(ctx)
+	return func() {
+		watch.mu.Lock()
+		defer watch.mu.Unlock()
+		if _, _ = watch.pass(ctx); listener != nil {
+			_ = listener.Close()
+		}
+		cancel()
+	}, nil
+}
+
+func (w *watcher) follow(ctx context.Context) {
+	for {
+		var poll <-chan time.Time
+		if w.mu.Lock(); w.events == nil || w.trusting {
+			poll = time.After(500 * time.Millisecond)
+		}
+		w.mu.Unlock()
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.nudge:
+		case <-poll:
+		}
+		_ = w.check(ctx)
+	}
+}
+
+func (w *watcher) answer(ctx context.Context, listener net.Listener) {
+	for {
+		client, err := listener.Accept()
+		if err != nil {
+			_ = listener.Close() // so that whoever asks does the check themselves
+			return
+		}
+		reply := allClear
+		if err := w.check(ctx); err != nil {
+			reply = err.Error()
+		}
+		_, _ = io.WriteString(client, reply)
+		_ = client.Close()
+	}
+}
+
+// check moves what it finds before it pauses the box: the harm lies in the file's being there, and a pause takes longer.
+func (w *watcher) check(ctx context.Context) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if ctx.Err() != nil || w.failure != nil {
+		return errors.Join(ctx.Err(), w.failure)
+	}
+	caught, err := w.pass(ctx)
+	if caught && err == nil {
+		resume := w.box.Pause(ctx)
+		_, err = w.pass(ctx)
+		resume()
+		w.trips = append(slices.DeleteFunc(w.trips, func(trip time.Time) bool { return time.Since(trip) > tripWindow }), time.Now())
+	}
+	if err != nil {
+		w.failure = err
+		w.box.Halt(ctx, fmt.Errorf("the tripwire could not check the workspace: %w", err))
+	} else if len(w.trips) >= maxTrips {
+		w.trips = nil
+		w.box.Halt(ctx, fmt.Errorf("it tripped the wire %d times in %s", maxTrips, tripWindow))
+	}
+	return err
+}
+
+// pass checks these paths, those of the waiting events, and the trusted files.
+func (w *watcher) pass(ctx context.Context, paths ...string) (caught bool, err error) {
+	ctx, cancel := withBudget(ctx)
+	defer cancel()
+	s, err := w.newSweep()
+	if err != nil {
+		return false, err
+	}
+	if w.events == nil {
+		paths = []string{"."}
+	} else {
+		s.watch, paths = w.events.add, append(paths, w.events.take()...)
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(paths, maps.Keys(s.trusted.Files))))) {
+		s.path(ctx, name)
+	}
+	wasIdle := w.events != nil && !w.trusting
+	if w.trusting = len(s.trusted.Files) > 0; w.events != nil && w.events.err != nil {
+		fmt.Fprintln(os.Stderr, "the tripwire polls:", w.events.err)
+		w.events.close()
+		w.events = nil
+	}
+	if wasIdle && (w.events == nil || w.trusting) {
+		wake(w.nudge)
+	}
+	return len(s.found) > 0, errors.Join(w.impound(s.found, ""), s.err)
+}
+
+func wake(nudge chan<- struct{}) {
+	select {
+	case nudge <- struct{}{}:
+	default:
+	}
+}
