@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,17 +34,57 @@ func (c *change) dirtyPaths(ctx context.Context) changes.PathSet {
 	return changes.NewPathSet(paths)
 }
 
+// unsaved has what git holds no copy of, for each checkout in the project that has been looked at.
+type unsaved struct {
+	seen, dirty, ignored changes.PathSet
+}
+
+// lookAround reads each checkout that holds a path, as git's status leaves out submodules and nested clones.
+func (c *change) lookAround(ctx context.Context, name string, u unsaved) {
+	for dir := path.Dir(name); !u.seen[dir]; dir = path.Dir(dir) {
+		u.seen[dir] = true
+		root := filepath.Join(c.Layer.Project, dir)
+		if !disk.Exists(filepath.Join(root, ".git")) || disk.Real(root) != root {
+			continue
+		}
+		g := git.In(c.l.Runner, root).With("--no-optional-locks")
+		if dir != "." { // whose configuration may not be the user's
+			config, _ := g.Config(ctx)
+			g = g.Guarded(config)
+		}
+		dirty, _ := g.Changed(ctx, false)
+		for _, file := range dirty {
+			u.dirty[path.Join(dir, file)] = true
+		}
+		ignored, _ := g.Fields(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+		for _, file := range ignored {
+			u.ignored[path.Join(dir, file)] = true
+		}
+	}
+}
+
 // uncommitted lists the further clashes of an agent's work: files of which git has no copy as they are.
+// Builds rewrite ignored files all the time, so only the removal of a whole one counts, as by `git clean -x`.
 func (c *change) uncommitted(ctx context.Context, chosen []changes.Change, known []changes.Clash) (clashes []changes.Clash) {
-	dirty := c.dirtyPaths(ctx)
+	u, passed := unsaved{changes.PathSet{}, changes.PathSet{}, changes.PathSet{}}, changes.PathSet{}
 	for _, clash := range known {
-		delete(dirty, clash.Path)
+		passed[clash.Path] = true
 	}
 	for _, change := range chosen {
-		if change.Old != nil && !change.Old.IsDir() && dirty[change.Path] {
-			if count, _ := c.Layer.Check([]changes.Change{change}, changes.Options{}); count > 0 {
-				clashes = append(clashes, changes.Clash{Path: change.Path, Reason: "has uncommitted edits"})
+		if change.Old == nil || passed[change.Path] {
+			continue
+		}
+		reason := "has uncommitted edits"
+		if c.lookAround(ctx, change.Path, u); change.New == nil && u.ignored[change.Path] {
+			if output, _ := c.Layer.Sort([]changes.Change{change}); len(output) > 0 {
+				continue
 			}
+			reason = "would be deleted, and git ignores it"
+		} else if change.Old.IsDir() || !u.dirty[change.Path] {
+			continue
+		}
+		if count, _ := c.Layer.Check([]changes.Change{change}, changes.Options{}); count > 0 {
+			clashes = append(clashes, changes.Clash{Path: change.Path, Reason: reason})
 		}
 	}
 	return clashes
