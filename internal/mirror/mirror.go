@@ -78,7 +78,7 @@ func (m Mirror) Follow(ctx context.Context, complain func(error)) (err error) {
 func (c copier) passOn(ctx context.Context, complain func(error)) {
 	// Long enough for an editor's save to be whole, which may truncate or move the file first.
 	const settle = 15 * time.Millisecond
-	dirty := map[string]bool{}
+	dirty, moved := map[string]bool{}, map[string]bool{}
 	var due <-chan time.Time
 	for {
 		select {
@@ -87,11 +87,19 @@ func (c copier) passOn(ctx context.Context, complain func(error)) {
 			return
 		case event := <-c.watcher.Events:
 			if name, inside := disk.Within(c.From, event.Name); inside && event.Name != "" {
-				dirty[name] = true
+				if dirty[name] = true; event.Has(fsnotify.Rename) && name != "." {
+					moved[name] = true
+				}
 			}
 		case <-c.watcher.Errors: // events were lost
 			dirty["."] = true
 		case <-due:
+			for name := range moved {
+				if err := c.forget(name); err != nil {
+					complain(err)
+				}
+			}
+			clear(moved)
 			for _, name := range slices.Sorted(maps.Keys(dirty)) {
 				if err := c.sync(ctx, name, true); err != nil {
 					complain(err)
@@ -104,6 +112,20 @@ func (c copier) passOn(ctx context.Context, complain func(error)) {
 			due = time.After(settle)
 		}
 	}
+}
+
+// forget drops a folder that has moved. The watches in it would go on giving its old name, and another may have taken its place.
+func (c copier) forget(name string) error {
+	to := path.Join(Files, name)
+	if has, _ := c.to.Lstat(to); has == nil || !has.IsDir() || c.skips(name) {
+		return nil
+	}
+	for _, watched := range c.watcher.WatchList() {
+		if _, inside := disk.Within(filepath.Join(c.From, name), watched); inside {
+			_ = c.watcher.Remove(watched)
+		}
+	}
+	return c.to.RemoveAll(to)
 }
 
 func (c copier) skips(name string) bool {
