@@ -4,6 +4,7 @@ package staged
 import (
 	"context"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 
@@ -103,11 +104,25 @@ type Write struct {
 	Expected string `json:"expected,omitempty"`
 }
 
-// usualWrites are paths, with what lies below them, that the toolchains themselves write.
+// usualWrites are patterns for the paths, with what lies below them, that the toolchains themselves write.
 var usualWrites = map[string]string{
-	preset.Scratch:                           "temporary files",
-	config.BoxHome + "/.config/go/telemetry": "Go's own counters",
-	config.BoxHome + "/.bash_history":        "the shell's history",
+	preset.Scratch:                                        "temporary files",
+	config.BoxHome + "/.config/go/telemetry":              "Go's own counters",
+	config.BoxHome + "/.bash_history":                     "the shell's history",
+	config.BoxHome + "/.local/state/pnpm/pnpm-state.json": "pnpm's update check",
+	"/tmp/pnpm-store-operation-locks-*/*.lock":            "pnpm's locks",
+}
+
+// whyUsual returns "" for any other path.
+func whyUsual(name string) string {
+	for ; len(name) > 1; name = path.Dir(name) {
+		for pattern, why := range usualWrites {
+			if matches, _ := path.Match(pattern, name); matches {
+				return why
+			}
+		}
+	}
+	return ""
 }
 
 func (c *change) outside() (list []Write, whole bool) {
@@ -116,12 +131,7 @@ func (c *change) outside() (list []Write, whole bool) {
 	list, usual := []Write{}, []Write{}
 	for _, write := range writes {
 		entry := Write{Path: write.Path, Type: (&changes.Entry{Mode: write.Mode}).Type(), Mode: changes.Octal(write.Mode), Bytes: write.Size}
-		for place, why := range usualWrites {
-			if write.Path == place || strings.HasPrefix(write.Path, place+"/") {
-				entry.Expected = why
-			}
-		}
-		if write.Mode.Type() == fs.ModeDir && entry.Expected == "" {
+		if entry.Expected = whyUsual(write.Path); write.Mode.Type() == fs.ModeDir && entry.Expected == "" {
 			entry.Bytes = 0
 		}
 		if entry.Expected == "" {
