@@ -233,7 +233,8 @@ func TestWhatIsExpected(t *testing.T) {
 	build(t, l.Files(),
 		`package.json={"scripts": {}, "dependencies": {"a": "1"}}`, `web/package.json={"scripts": {"prepare": "x"}}`, "package-lock.json={}",
 		"node_modules/a/index.js=x", "node_modules/.bin/a->../a/index.js", "node_modules/keys->/etc", "node_modules/sly->up/..", "node_modules/hooks->../.git/hooks",
-		"vendor/a.php=x", "web/vendor/a.js=x", "web/node_modules=x", ".vscode/tasks.json={}", "empty/")
+		"vendor/a.php=x", "web/vendor/a.js=x", "web/node_modules=x", ".vscode/tasks.json={}", "empty/",
+		".venv/pyvenv.cfg=x", ".venv/bin/python->python3", ".venv/bin/python3->/usr/bin/python0", ".venv/bin/python4->/etc")
 	groups, findings := l.Sort(scan(t, l))
 	var got []string
 	for _, group := range groups {
@@ -243,8 +244,8 @@ func TestWhatIsExpected(t *testing.T) {
 	for _, finding := range findings {
 		got = append(got, finding.Path+map[bool]string{true: "!"}[finding.Note != ""])
 	}
-	const want = "node_modules package-lock.json package.json vendor | .vscode/tasks.json! empty node_modules/hooks! node_modules/keys! node_modules/sly! " +
-		"web/node_modules web/package.json web/vendor/a.js"
+	const want = ".venv node_modules package-lock.json package.json vendor | .venv/bin/python3! .venv/bin/python4! .vscode/tasks.json! empty " +
+		"node_modules/hooks! node_modules/keys! node_modules/sly! web/node_modules web/package.json web/vendor/a.js"
 	if strings.Join(got, " ") != want {
 		t.Errorf("got %s", got)
 	}

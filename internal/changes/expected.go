@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -36,7 +37,7 @@ var outputFolders = map[string][]string{
 	"node_modules": nil, "__pycache__": nil,
 	"vendor": {"composer.json", "go.mod", "Gemfile"},
 	"target": {"Cargo.toml"},
-	".venv":  {"pyproject.toml", "requirements.txt", "setup.py", "Pipfile"},
+	".venv":  {"pyproject.toml", "requirements.txt", "setup.py", "Pipfile", ".venv/pyvenv.cfg"},
 }
 
 var lockFiles = strings.Fields(`package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock composer.lock
@@ -132,6 +133,8 @@ func (s sorter) concern(c Change, expected bool) string {
 		return "never applied: " + c.Refused
 	case c.New == nil:
 		return ""
+	case expected && venvPython.MatchString(c.Path) && pythonLink.MatchString(c.New.Link):
+		return s.lacksPython(c)
 	case c.New.Link != "" && s.leadsOut(c.Path, c.New.Link):
 		return "a link that leads out of the project, or into .git"
 	case c.New.IsFile() && c.New.Mode&(fs.ModeSetuid|fs.ModeSetgid) != 0:
@@ -143,6 +146,24 @@ func (s sorter) concern(c Change, expected bool) string {
 		return "can run on your machine: " + what
 	}
 	return ""
+}
+
+// Every virtual environment has links to the system's Python, and to one another.
+var (
+	venvPython = regexp.MustCompile(`(^|/)\.venv/bin/python[0-9.]*$`)
+	pythonLink = regexp.MustCompile(`^(/usr/(local/)?bin/)?python[0-9.]*$`)
+)
+
+// lacksPython is "" if this machine has the box's version of Python in the same place.
+func (s sorter) lacksPython(c Change) string {
+	if !path.IsAbs(c.New.Link) {
+		return ""
+	}
+	program, _ := filepath.EvalSymlinks(c.New.Link)
+	if program != "" && disk.Exists(filepath.Join(s.Files(), path.Dir(c.Path), "../lib", filepath.Base(program))) {
+		return ""
+	}
+	return "works only in a box: this machine lacks that version of Python at " + c.New.Link
 }
 
 // leadsOut follows a link as it would be in the project after the change, through other links too.
