@@ -174,7 +174,9 @@ func (b *box) ready(ctx context.Context, e Execution) (o order, err error) {
 		named = append(filter(imported.Settings.Env, func(text string) bool { return !standsIn(network, text) }), named...)
 		o.env, o.guest, o.unreported, err = nil, nil, true, b.checkWire(ctx)
 	case b.record.Stage != nil:
-		b.layer().Forget()
+		if b.layer().Forget(); !b.record.Pending() {
+			b.Streams.Warn("what you change here cannot be applied: %s", b.record.Stage.Closed)
+		}
 	default:
 		o.preStart, err = b.readPreStart()
 	}

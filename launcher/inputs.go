@@ -53,6 +53,8 @@ type inputs struct {
 	// toolchain is empty without a preset. Installs are the shell commands that come before a dev server.
 	toolchain preset.Choice
 	installs  []string
+	// ageEnv holds young releases back.
+	ageEnv []string
 	// subfolder is the current folder within a staged workspace.
 	subfolder string
 	// imported is what a visit will record. APIOnly leaves the registries off its allowlist.
@@ -163,17 +165,18 @@ func (l *Launcher) identify(ctx context.Context, in *inputs) error {
 		in.identity.Project, in.identity.Repository = repo.Root, repo.CommonDir
 	}
 	id := &in.identity
-	if in.Staging != nil {
+	switch {
+	case in.Staging != nil:
 		if err := l.identifyStaged(in); err != nil {
 			return err
 		}
-	} else if in.InPlace {
+	case in.InPlace:
 		id.Kind, id.Name, id.Workspace = state.InPlace, cmp.Or(in.Name, state.InPlace), l.Dir
 		id.ID = disk.HashName(id.Kind, l.Dir, id.Name)
 		if _, inside := disk.Within(id.Repository, l.Dir); inside && repo != nil && repo.Checkout == "" {
 			return ui.Fail("%s is part of the repository's git dir, which no box may see", l.Dir).Hint("change to a checkout, or leave out --no-git-worktree")
 		}
-	} else {
+	default:
 		id.Kind, id.Name = state.Worktree, cmp.Or(in.Name, "agentbox-"+time.Now().Format(time.DateOnly))
 		id.ID = disk.HashName(id.Kind, repo.CommonDir, id.Name)
 	}

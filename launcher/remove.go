@@ -146,6 +146,11 @@ func (b *box) remove(ctx context.Context, force bool) error {
 
 // erase takes each step so that it can be repeated, and the record last.
 func (b *box) erase(ctx context.Context) error {
+	if b.record.Pending() && b.record.Stage.Observed { // nobody has vouched for the hosts that filled it
+		if err := disk.RemoveAll(b.record.Stage.Cache); err != nil {
+			return err
+		}
+	}
 	if err := b.closeStage(state.Discarded); err != nil {
 		return err
 	}
@@ -165,11 +170,13 @@ func (b *box) erase(ctx context.Context) error {
 	}
 	b.gatewayFiles().Stop()
 	err := b.removeOwned(ctx)
-	if err == nil && b.record.Stage != nil {
+	switch {
+	case err != nil:
+	case b.record.Stage != nil:
 		err = b.removeTree(ctx, b.layer().Dir, b.record.Image)
-	} else if err == nil && b.record.Import != nil {
+	case b.record.Import != nil:
 		err = b.removeImport(ctx)
-	} else if err == nil {
+	default:
 		err = b.removeGit(ctx)
 	}
 	if err != nil {

@@ -2,11 +2,11 @@ package launcher
 
 import (
 	"cmp"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 
 	"agentbox/internal/agent"
@@ -73,7 +73,10 @@ func (l *Launcher) readStaging(in *inputs) error {
 			return ui.Usage("--staged cannot go with a mount in the project").Hint("give %s a container path outside it", mount.Source)
 		}
 	}
-	in.Safe = staging.Purpose == state.StagedSession
+	in.Safe, in.ageEnv = staging.Purpose == state.StagedSession, l.project(in).AgeEnv(staging.MinReleaseAge)
+	if info, err := os.Stat(l.Dir); err == nil && in.host.UID == 0 && disk.Owner(info) != 0 {
+		in.warnings = append(in.warnings, "this folder is another user's, and root has no special rights in the box; run agentbox as its owner")
+	}
 	if staging.Prompt != "" {
 		if in.agent.Name == agent.None || in.NoAutostart {
 			return ui.Usage("--prompt needs an agent to start").Hint("choose one with --agent, and leave out --no-autostart")
@@ -118,9 +121,7 @@ func (p *planner) downloads() string {
 
 func (p *planner) planStaged() {
 	p.plan.Hardened, p.plan.WritableRoot = true, true
-	if age := p.Staging.MinReleaseAge; age > 0 {
-		p.plan.Spec.Env = append(p.plan.Spec.Env, preset.AgeEnv(time.Now().Add(-age))...)
-	}
+	p.plan.Spec.Env = append(p.plan.Spec.Env, p.ageEnv...)
 	if p.Staging.Purpose == state.StagedSession && p.repo != nil && p.History != boxgit.NoGit {
 		p.plan.setUp = "(" + baselineScript + ")\n"
 	}

@@ -35,6 +35,8 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"registry":   affirmative(cmdRegistry),
 	"standin":    affirmative(cmdStandIn),
 	"website":    affirmative(cmdWebsite),
+	"gitserver":  affirmative(cmdGitServer),
+	"results":    affirmative(cmdResults),
 	"edits":      affirmative(cmdEdits),
 }
 

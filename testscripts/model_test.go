@@ -3,6 +3,7 @@ package testscripts
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -20,16 +21,22 @@ var (
 	toolResult = regexp.MustCompile(`"type":\s*"(tool_result|function_call_output)"|"role":\s*"tool"|"functionResponse":`)
 )
 
-func answerModel(w http.ResponseWriter, r *http.Request, body string) {
-	var tool string
-	if offered := shellTool.FindStringSubmatch(body); offered != nil && !toolResult.MatchString(body) {
+// answerModel takes Claude Code through the calls in the file script instead, if that exists: a tool and its JSON input on each line.
+func answerModel(w http.ResponseWriter, r *http.Request, body, script string) {
+	tool, arguments := "", shellArguments
+	offered, results := shellTool.FindStringSubmatch(body), len(toolResult.FindAllString(body, -1))
+	if text, err := os.ReadFile(script); err == nil && offered != nil {
+		if calls := strings.Split(strings.TrimSpace(string(text)), "\n"); results < len(calls) {
+			tool, arguments, _ = strings.Cut(calls[results], " ")
+		}
+	} else if offered != nil && results == 0 {
 		tool = offered[1]
 	}
 	var events []string
 	switch path := r.URL.Path; {
 	case r.Method != http.MethodPost:
 	case strings.HasSuffix(path, "/messages"):
-		events = anthropicEvents(tool)
+		events = anthropicEvents(tool, arguments, strconv.Itoa(results))
 	case strings.HasSuffix(path, "/chat/completions"):
 		events = chatEvents(tool)
 	case strings.HasSuffix(path, "/responses"):
@@ -53,14 +60,14 @@ func answerModel(w http.ResponseWriter, r *http.Request, body string) {
 
 const shellArguments = `{"command":"` + modelCommand + `","description":"write the proof"}`
 
-func anthropicEvents(tool string) []string {
+func anthropicEvents(tool, arguments, id string) []string {
 	block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"`+modelDone+`"}`, "end_turn"
 	if tool != "" {
-		block = `{"type":"tool_use","id":"toolu_1","name":"` + tool + `","input":{}}`
-		delta, stop = `{"type":"input_json_delta","partial_json":`+strconv.Quote(shellArguments)+`}`, "tool_use"
+		block = `{"type":"tool_use","id":"toolu_` + id + `","name":"` + tool + `","input":{}}`
+		delta, stop = `{"type":"input_json_delta","partial_json":`+strconv.Quote(arguments)+`}`, "tool_use"
 	}
 	return []string{
-		`{"type":"message_start","message":{"id":"msg_` + stop + `","type":"message","role":"assistant","model":"standin","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
+		`{"type":"message_start","message":{"id":"msg_` + stop + id + `","type":"message","role":"assistant","model":"standin","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
 		`{"type":"content_block_start","index":0,"content_block":` + block + `}`,
 		`{"type":"content_block_delta","index":0,"delta":` + delta + `}`,
 		`{"type":"content_block_stop","index":0}`,

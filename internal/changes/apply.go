@@ -210,7 +210,7 @@ func (l Layer) take(root *os.Root, scratch string, s step) (clashed bool, err er
 	if s.Action == put && !disk.Exists(filepath.Join(l.Project, ready)) {
 		// It has been put there, unless something like `git clean` has removed the scratch folder.
 		now, err := root.Lstat(s.Path)
-		return err != nil || identity(now) == s.Was, nil
+		return err != nil || identity(now) == s.Was, nil //nolint:nilerr // a missing file is the answer
 	}
 	// A root would follow a link that stays inside it.
 	for dir := path.Dir(s.Path); dir != "."; dir = path.Dir(dir) {

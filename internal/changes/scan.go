@@ -101,7 +101,7 @@ func (s *scanner) visit(ctx context.Context, name string, parent place) error {
 	}
 	if err != nil || s.Overlay && isWhiteout(info) {
 		s.delete(name, parent)
-		return nil
+		return nil //nolint:nilerr // it does not exist
 	}
 	untouched := !s.Overlay && s.manifest[name] == stampOf(info)
 	if untouched && !info.IsDir() {

@@ -147,9 +147,11 @@ type memory size
 
 func (m *memory) UnmarshalText(text []byte) error {
 	const least = 6 << 20 // the engines refuse less
-	if err := (*size)(m).UnmarshalText(text); err != nil || 0 < *m && *m < least {
+	var bytes size
+	if err := bytes.UnmarshalText(text); err != nil || 0 < bytes && bytes < least {
 		return errors.New(strconv.Quote(string(text)) + " is not a size of 6m or more, such as 4g or 512")
 	}
+	*m = memory(bytes)
 	return nil
 }
 

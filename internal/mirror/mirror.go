@@ -91,7 +91,7 @@ func (c copier) passOn(ctx context.Context, complain func(error)) {
 					moved[name] = true
 				}
 			}
-		case <-c.watcher.Errors: // events were lost
+		case <-c.watcher.Errors: //nolint:errcheck // whichever it is, events were lost
 			dirty["."] = true
 		case <-due:
 			for name := range moved {
@@ -199,7 +199,7 @@ func (c copier) copyFile(from, to string, info fs.FileInfo) error {
 	const incoming = "incoming"
 	source, err := os.Open(from)
 	if err != nil {
-		return nil //nolint:nilerr // it has gone, or the box could not read it either
+		return nil // it has gone, or the box could not read it either
 	}
 	defer source.Close()
 	_ = c.to.Remove(incoming)

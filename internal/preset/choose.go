@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -127,10 +128,16 @@ func (p Project) askHost(ctx context.Context, row toolchain) string {
 	return regexp.MustCompile(`\d+(\.\d+)+`).FindString(out)
 }
 
+// nodeCodenames are those of the even releases from 10 on.
+var nodeCodenames = strings.Fields("dubnium erbium fermium gallium hydrogen iron jod krypton")
+
 func (p Project) readPins(row toolchain) (version, origin string) {
 	for _, pin := range row.pins {
 		for _, dir := range p.Dirs {
 			text, _ := textfile.Read(filepath.Join(dir, pin.file))
+			if codename, isLTS := strings.CutPrefix(strings.ToLower(strings.TrimSpace(text)), "lts/"); isLTS && slices.Contains(nodeCodenames, codename) {
+				text = strconv.Itoa(10 + 2*slices.Index(nodeCodenames, codename))
+			}
 			// With no tool to ask first, the lower end of an open range would be chosen far too often.
 			if match := regexp.MustCompile(pin.pattern).FindStringSubmatch(text); match != nil && len(match[1]) <= 20 && (!p.Untrusted || !strings.Contains(match[0], ">=")) {
 				return match[1], pin.file

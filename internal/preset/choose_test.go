@@ -20,6 +20,7 @@ func TestChoose(t *testing.T) {
 		{"", "make", map[string]string{"p/composer.json": `{"require": {"php": "^8.3.1"}}`, "p/package.json": "{}"}, "php:8.3"},
 		{"", "sh -c cd;cargo", map[string]string{"p/rust-toolchain.toml": "[toolchain]\r\nchannel = \"1.80.1\""}, "rust:1.80"},
 		{"", "npm", map[string]string{"p/.nvmrc": "\ufeffv22.3.0\r\n", "p/sub/package.json": `{"engines": {"node": ">=18"}}`}, "node:22"},
+		{"", "npm", map[string]string{"p/.nvmrc": "lts/Iron\r\n"}, "node:20"},
 		{"", "npm", map[string]string{"p/.nvmrc": "lts/*", "p/sub/package.json": `{"engines": {"node": ">=18"}}`}, "node:18"},
 		{"", "npm", map[string]string{"p/.nvmrc": "22", "bin/node": script + `case $PWD in */sub) echo v21.1.0; esac`}, "node:21"},
 		{"", "npm", map[string]string{"p/.nvmrc": "22", "bin/node": script + "echo install v21.1.0 first; exit 1"}, "node:22"},

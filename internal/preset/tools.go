@@ -3,12 +3,15 @@ package preset
 import (
 	_ "embed"
 	"errors"
+	"math"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/textfile"
 )
 
 //go:embed ReleaseAge.php
@@ -35,10 +38,24 @@ func (t Tools) Env() []string {
 	return env
 }
 
-// AgeEnv makes npm and composer pass over the releases that came after a time. Unlike
-// min-release-age, `before` is known to every version of npm.
-func AgeEnv(latest time.Time) []string {
-	return []string{"NPM_CONFIG_BEFORE=" + latest.UTC().Format(time.RFC3339), "AGENTBOX_RELEASED_BEFORE=" + strconv.FormatInt(latest.Unix(), 10)}
+// AgeEnv makes npm and composer pass over younger releases. Unlike min-release-age, `before` is known
+// to every version of npm, but npm refuses to have both.
+func (p Project) AgeEnv(age time.Duration) []string {
+	if age <= 0 {
+		return nil
+	}
+	latest := time.Now().Add(-age)
+	npm := "NPM_CONFIG_BEFORE=" + latest.UTC().Format(time.RFC3339)
+	for _, dir := range slices.Backward(p.Dirs) {
+		settings, _ := textfile.Settings(filepath.Join(dir, ".npmrc"))
+		for _, setting := range settings {
+			if setting.Key == "min-release-age" {
+				own, _ := strconv.Atoi(setting.Value)
+				npm = "NPM_CONFIG_MIN_RELEASE_AGE=" + strconv.Itoa(max(own, int(math.Ceil(age.Hours()/24))))
+			}
+		}
+	}
+	return []string{npm, "AGENTBOX_RELEASED_BEFORE=" + strconv.FormatInt(latest.Unix(), 10)}
 }
 
 // Furnish fills a new folder, which a box is to have at Tools.Own. Its bin/ is for the end of PATH.

@@ -45,8 +45,10 @@ func (i *importer) checkOut(ctx context.Context, c cloned) ([]file, error) {
 			commands = append(commands, "create "+ref.Name, ref.ID)
 		}
 	}
-	guarded, err := guard(ctx, i.git)
-	if err == nil {
+	// This outranks the tree's own attributes, which could have the user's git run a filter or driver on its files.
+	err = disk.Write(filepath.Join(i.draft.Workspace(), ".git", "info", "attributes"), []byte("* !filter !diff !merge\n"), 0o644)
+	guarded, guardErr := guard(ctx, i.git)
+	if err = cmp.Or(err, guardErr); err == nil {
 		err = i.git.With("-c", "core.logAllRefUpdates=false").Feed(ctx, commands, "update-ref", "-z", "--stdin")
 	}
 	// The branch stays loose, which lets each command see without git whether it has moved.
@@ -121,8 +123,6 @@ func (i *importer) withhold(ctx context.Context, held []tripwire.Held) error {
 		{"core.sparseCheckout", "true"}, {"core.sparseCheckoutCone", "false"}, {"sparse.expectFilesOutsideOfPatterns", "true"},
 		// The user's own settings may name hooks that lie in the tree, or that read it.
 		{"core.hooksPath", filepath.Join(i.Record.Repository, "hooks")},
-		// This wins over .lfsconfig.
-		{"lfs.url", "file:///dev/null"}, {"lfs.skipDownloadErrors", "true"},
 	} {
 		if err == nil {
 			err = i.git.Run(ctx, "config", setting[0], setting[1])

@@ -153,27 +153,25 @@ func (w wall) confine(c call) verdict {
 	case strings.Contains(pattern, "..") || leavesFolder().MatchString(pattern):
 		return deny("a pattern has to stay in the workspace and out of .git; make it relative, without ..")
 	// Claude Code trims a path, and expands a ~.
-	case strings.TrimFunc(name, isPadding) != name || strings.HasPrefix(name, "~") || strings.ContainsRune(name, 0) || !filepath.IsAbs(c.Dir):
+	case strings.TrimFunc(name, isPadding) != name || strings.HasPrefix(name, "~") || strings.ContainsRune(name, 0) || !filepath.IsAbs(c.Dir), backtracks().MatchString(name):
 		return deny("%.200q is not a plain path in the workspace %s", name, w.Workspace())
 	}
-	if !filepath.IsAbs(name) {
-		name = c.Dir + "/" + name
-	}
-	// A .. after a link means one thing as text, and another to the system.
-	for _, place := range []string{disk.Real(filepath.Clean(name)), disk.Real(name)} {
-		relative, inside := disk.Within(w.Workspace(), place)
-		switch kind := hazard.KindOfPath(relative); {
-		case !inside && c.Tool == "Read" && c.isOwnOutput(place):
-		case !inside || hasDanglingLink(place):
-			return deny("%.200s is outside the workspace %s, or a link that may lead there", name, w.Workspace())
-		case kind == hazard.NestedRepository:
-			return deny("file tools stay out of .git; run git with Bash, in the box")
-		case kind != "" && writes:
-			return deny("%s would be %s, which the tripwire moves to the quarantine", relative, hazard.Explain(kind))
-		}
+	place := disk.Real(absolute(disk.Real(c.Dir), name))
+	relative, inside := disk.Within(w.Workspace(), place)
+	switch kind := hazard.KindOfPath(relative); {
+	case !inside && c.Tool == "Read" && c.isOwnOutput(place):
+	case !inside || hasDanglingLink(place):
+		return deny("%.200s is outside the workspace %s, or a link that may lead there", name, w.Workspace())
+	case kind == hazard.NestedRepository:
+		return deny("file tools stay out of .git; run git with Bash, in the box")
+	case kind != "" && writes:
+		return deny("%s would be %s, which the tripwire moves to the quarantine", relative, hazard.Explain(kind))
 	}
 	return verdict{}
 }
+
+// backtracks matches a .. after a name. If that is a link, the path means one thing as text and another to the system.
+var backtracks = lazily(`(^|/)([^/]*[^./][^/]*|\.{3,})/(.*/)?\.\.(/|$)`)
 
 var leavesFolder = lazily(`(?i)(^|[{,(|])[\s\\]*[/~]|(^|[/{,])\.git($|[/},])`)
 

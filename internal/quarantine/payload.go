@@ -40,7 +40,7 @@ var clues = []clue{
 		pattern: lazily(`atob\(|['"](base64|hex)['"]\s*\)|b64decode|base64_decode|decode64|fromCharCode|gzinflate`),
 		also:    lazily(`(^|[^.\w])(eval|exec|system|Function)\s*\(|\.constructor\s*\(|runIn\w+Context|execSync\s*\(|os\.system`),
 	},
-	{kind: encoded, words: []string{"base64"}, pattern: lazily(`base64 +(-d|-D|--decode)[^\n]{0,80}\| *(sudo +)?(\w*sh|node|python3?|perl)\b|eval[^\n]{0,2000}base64 +(-d|-D|--decode)`), what: "decodes a script and runs it"},
+	{kind: encoded, words: []string{"base64"}, pattern: lazily(`base64 +(-d|-D|--decode)[^\n]{0,80}\| *(sudo +)?(\w*sh|node|python3?|perl)\b|eval[^\n]*base64 +(-d|-D|--decode)`), what: "decodes a script and runs it"},
 	{kind: encoded, words: []string{`\x`}, pattern: lazily(`(\\x[2-7][0-9a-fA-F]){16}`), what: "text that is spelled in escapes"},
 	{kind: encoded, words: []string{"_0x"}, pattern: lazily(`(_0x[0-9a-f]{4,6}[^\n]{0,60}?){10}`), what: "an obfuscator's names"},
 	{kind: download, words: []string{"curl", "wget"}, pattern: lazily(`(curl|wget) [^\n|]{1,300}\| *(sudo +)?(\w*sh|node|python3?|perl|cmd)\b`)},

@@ -65,7 +65,7 @@ func (m *model) fileEntry(r row) (mark, left, right string, t tone) {
 	default:
 		left = letter(r.item.Verb) + r.item.Path
 	}
-	if out && !(r.item != nil && r.item.Refused) {
+	if out && (r.item == nil || !r.item.Refused) {
 		right, t = "left out", faint
 	}
 	return mark, left, right, t

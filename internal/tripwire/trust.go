@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"agentbox/internal/disk"
 	"agentbox/internal/hazard"
@@ -62,8 +63,15 @@ func (t trusted) covers(workspace, name string) bool {
 	if t.Files[name] == "" {
 		return false
 	}
-	now, err := readContent(workspace, name)
-	return err == nil && now.digest() == t.Files[name]
+	unchanged := func() bool {
+		now, err := readContent(workspace, name)
+		return err == nil && now.digest() == t.Files[name]
+	}
+	if unchanged() {
+		return true
+	}
+	time.Sleep(30 * time.Millisecond) // git may be writing it anew, as it was
+	return unchanged()
 }
 
 // MayRelease says why something cannot go back, if it cannot.
