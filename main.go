@@ -7,9 +7,11 @@ import (
 	"path/filepath"
 
 	"agentbox/internal/cli"
+	"agentbox/internal/daemon"
 	"agentbox/internal/guest"
 	"agentbox/internal/quarantine"
 	"agentbox/internal/supervisor"
+	"agentbox/internal/task"
 	"agentbox/internal/ui"
 )
 
@@ -23,6 +25,10 @@ func main() {
 		os.Exit(guest.Main(os.Args[1:]))
 	case supervisor.Name:
 		os.Exit(supervisor.Main())
+	case daemon.Name:
+		os.Exit(daemon.Main(os.Args[1:], task.Queue))
+	case task.RunnerName:
+		os.Exit(task.RunnerMain(os.Args[1:], streams, containerfile))
 	case quarantine.HookName:
 		os.Exit(quarantine.HookMain(os.Args[1:], streams))
 	}

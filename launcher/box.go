@@ -7,7 +7,6 @@ import (
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
-	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/runtime"
 )
@@ -82,17 +81,8 @@ func (b *box) look(ctx context.Context) (err error) {
 		}
 		return nil
 	}
-	if proc.Installed(b.record.Engine) {
-		if b.engine, err = b.chooseEngine(ctx, b.record.Engine); err != nil {
-			return err
-		}
-		found, err := b.engine.FindContainer(ctx, b.record.Container.Name)
-		if err != nil {
-			return err
-		}
-		if b.owns(found) {
-			b.container = found
-		}
+	if err := b.findContainer(ctx); err != nil {
+		return err
 	}
 	if b.live() || b.DryRun {
 		return nil
@@ -106,13 +96,30 @@ func (b *box) look(ctx context.Context) (err error) {
 	return b.settle(ctx, b.container != nil)
 }
 
+func (b *box) findContainer(ctx context.Context) (err error) {
+	if b.container = nil; !runtime.Installed(b.record.Engine) {
+		return nil
+	}
+	if b.engine, err = b.chooseEngine(ctx, b.record.Engine); err != nil {
+		return err
+	}
+	if err := needLocal(b.engine); err != nil && !b.isRemote() { // which would not find it, and take it for ended
+		return err
+	}
+	found, err := b.engine.FindContainer(ctx, b.record.Container.Name)
+	if b.owns(found) {
+		b.container = found
+	}
+	return err
+}
+
 // needEngine chooses one for a helper, in a box that has no container.
 func (b *box) needEngine(ctx context.Context) (err error) {
 	if b.engine != nil {
 		return nil
 	}
 	name := b.record.Engine
-	if !proc.Installed(name) {
+	if !runtime.Installed(name) {
 		name = ""
 	}
 	b.engine, err = b.chooseEngine(ctx, name)
@@ -152,6 +159,11 @@ func (b *box) settle(ctx context.Context, containerRemains bool) error {
 	var last run
 	if session := b.record.Session; session != nil {
 		last = run{folder: b.folder, id: session.Run, main: session.Main}
+		if b.isRemote() {
+			if err := b.retrieve(ctx, last); err != nil {
+				return err
+			}
+		}
 		b.record.ExitStatus = nil
 		if status, ended := last.status(); ended {
 			b.record.ExitStatus = &status
@@ -174,6 +186,9 @@ func (b *box) settle(ctx context.Context, containerRemains bool) error {
 	b.bringHome(ctx, last.id, final)
 	if final {
 		_ = os.Remove(b.idleMark())
+	}
+	if b.isRemote() && b.git != nil && b.engine != nil {
+		b.comeBack(ctx)
 	}
 	b.record.Session = nil
 	if !containerRemains {

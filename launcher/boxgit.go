@@ -136,6 +136,9 @@ func (s *launch) prepareGit(ctx context.Context, plan Plan) error {
 			g.MadeBranch, setup.Adopted = tree.NewBranchAt != "", tree.Exists
 			setup.Restarted = g.MadeBranch
 			g.Parent, _ = s.in.repo.Output(ctx, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", cmp.Or(s.in.From, "HEAD"))
+			if s.in.Job != nil {
+				g.Parent = cmp.Or(s.in.Job.Parent, g.Parent)
+			}
 			if !strings.HasPrefix(g.Parent, "refs/") || g.Parent == git.Heads+tree.Branch {
 				g.Parent = ""
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -18,6 +19,11 @@ func (s *launch) startDetached(ctx context.Context, c client) (outcome, error) {
 	lasting := context.WithoutCancel(ctx)
 	if err := s.engine.Call(lasting, c.args); err != nil {
 		return outcome{complaint: err.Error()}, nil //nolint:nilerr // the caller looks into it
+	}
+	if s.isRemote() { // its own outbox is out of sight
+		c.run.remove(".env")
+		c.onBegin()
+		return outcome{begun: true, left: true, justBegun: true}, disk.Write(filepath.Join(s.folder.Outbox(), c.run.id+".pid"), []byte("1"), 0o600)
 	}
 	for polls := 1; !c.run.begun(); polls++ {
 		time.Sleep(10 * time.Millisecond)

@@ -80,6 +80,9 @@ func (b *box) explainUnseen(mounts []runtime.Mount, complaint string) *ui.Proble
 	}
 	lines := strings.Split(complaint, "\n")
 	said := lines[max(0, slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, unseen) }))]
+	if b.engine.Info.Elsewhere != "" {
+		return ui.Fail("%s is set to use %s, which cannot see %s", b.engine.Name, b.engine.Info.Elsewhere, unseen).Hint(remoteHint)
+	}
 	return ui.Fail("%s cannot mount %s, which exists on this machine:\n%s", b.engine.Name, unseen, said).
 		Hint("if the engine runs in a VM, share that folder with it (Docker Desktop: Settings > Resources > File sharing; " +
 			"podman: podman machine init --volume; colima: --mount), or move it below your home folder")

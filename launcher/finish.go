@@ -42,7 +42,9 @@ func (b *box) finish(ctx context.Context, c client, result outcome) (int, error)
 			if status == 0 || c.rejoin {
 				status = proc.Interrupted{Signal: syscall.SIGKILL}.Status()
 			}
-			b.Streams.Say("the container was killed, by its memory limit or from outside")
+			if !b.isRemote() { // whose status is yet to be fetched
+				b.Streams.Say("the container was killed, by its memory limit or from outside")
+			}
 		case c.terminal && c.run.main:
 			b.Streams.Say("lost the connection to the box: %s", result.complaint)
 			b.sayRunning()
@@ -153,6 +155,10 @@ func (b *box) startIdle(ctx context.Context) error {
 
 func (b *box) sayRunning() {
 	name := ui.Quote(b.record.Name)
+	if b.launched && b.record.Job != nil && b.record.Job.Run == b.record.Session.Run {
+		b.Streams.Say("the agent is at work; `agentbox attach %s` shows it", name)
+		return
+	}
 	b.Streams.Say("box %s keeps running in container %s", b.record.Name, b.record.Container.Name)
 	b.Streams.Detail("join it:  agentbox attach %s", name)
 	b.Streams.Detail("end it:   agentbox stop %s", name)

@@ -76,6 +76,7 @@ func (s *launch) startGateway(ctx context.Context, plan Plan, r run) error {
 	files, settings := s.gatewayFiles(), *plan.Gateway
 	files.Stop()
 	_ = os.Remove(filepath.Join(s.folder.Inbox(), supervisor.NoticesFile))
+	_ = os.Remove(files.Limit())
 	settings.Secrets, settings.Began = slices.Clone(settings.Secrets), time.Now()
 	for i, secret := range settings.Secrets {
 		settings.Secrets[i].Check = s.checkOf(secret.Name, secret.Value)
@@ -88,7 +89,7 @@ func (s *launch) startGateway(ctx context.Context, plan Plan, r run) error {
 }
 
 func (b *box) supervise(ctx context.Context, settings supervisor.Config, orders supervisor.Orders) error {
-	orders.Dirs, orders.BoxID, orders.Engine, orders.Container = b.Dirs, b.folder.ID, b.engine.Name, b.record.Container.Name
+	orders.Dirs, orders.BoxID, orders.Engine, orders.Container = b.Dirs, b.folder.ID, b.engine.Reference(), b.record.Container.Name
 	orders.Values, settings.Lacking = map[string]string{}, false
 	for _, secret := range settings.Secrets {
 		orders.Values[secret.Name], settings.Lacking = secret.Value, settings.Lacking || secret.Value == ""

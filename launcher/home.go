@@ -31,7 +31,7 @@ func (b *box) bringHome(ctx context.Context, runID string, final bool) {
 	if b.rests() && disk.Exists(b.idleMark()) {
 		g.Unseen = g.Unseen || slices.ContainsFunc(g.Repos, func(repo *boxgit.Repo) bool { return repo.Private != nil })
 	}
-	if !g.Unseen {
+	if !g.Unseen || b.isRemote() && b.live() {
 		return
 	}
 	err = boxgit.ErrNoReport

@@ -124,7 +124,7 @@ func (l *Launcher) readInputs(ctx context.Context, request Request) (in *inputs,
 		return nil, err
 	}
 	reading.Wait()
-	for _, read := range []func(*inputs) error{l.readStaging, l.readSavedKey, l.readSafe, l.readNetwork, l.checkSafeLogin} {
+	for _, read := range []func(*inputs) error{l.readJob, l.readStaging, l.readSavedKey, l.readSafe, l.readNetwork, l.checkSafeLogin} {
 		if err := read(in); err != nil {
 			return nil, err
 		}
@@ -178,7 +178,7 @@ func (l *Launcher) identify(ctx context.Context, in *inputs) error {
 		}
 	default:
 		id.Kind, id.Name = state.Worktree, cmp.Or(in.Name, "agentbox-"+time.Now().Format(time.DateOnly))
-		id.ID = disk.HashName(id.Kind, repo.CommonDir, id.Name)
+		id.ID = state.WorktreeID(repo.CommonDir, id.Name)
 	}
 	return git.CheckBranchName(id.Name)
 }
@@ -195,7 +195,7 @@ func (in *inputs) resolveWorkspace(ctx context.Context) error {
 		return in.findRepositories(ctx)
 	}
 	plan, err := worktree.Resolve(ctx, in.repo, in.identity.Name, in.From)
-	if err == nil && plan.NewBranchAt == "" && in.From != "" {
+	if err == nil && plan.NewBranchAt == "" && in.From != "" && in.Job == nil {
 		in.note("branch %s exists, so --from has no effect", plan.Branch)
 	}
 	in.worktree, in.identity.Workspace = &plan, plan.Path
@@ -222,7 +222,7 @@ func (l *Launcher) readMounts(in *inputs) (err error) {
 		}
 	}
 	texts := in.Mounts
-	if in.SSH && !in.Safe && in.Staging == nil { // else it is refused
+	if in.SSH && !in.Safe && in.takesSettings() { // else it is refused
 		texts = append([]string{sshMount}, texts...)
 	}
 	for _, text := range texts {

@@ -51,45 +51,55 @@ func (l *Launcher) installsInUse() (dirs []string, known bool) {
 	return dirs, len(unreadable) == 0
 }
 
-// runInstaller always uses the built-in image: all projects share the installation.
 func (s *launch) runInstaller(ctx context.Context, cache agent.Cache) (install agent.Install, err error) {
-	builtIn, err := s.builder.EnsureBuiltIn(ctx)
-	if err != nil {
-		return install, err
-	}
 	staged, err := cache.Stage()
 	if err != nil {
 		return install, err
 	}
-	wanted := cache.Agent
-	spec := runtime.Spec{
-		Image: builtIn.Tag, User: s.builder.User, Network: "host", Workdir: config.BoxHome,
-		Entry: []string{image.Bash, "-c", agent.InstallScript, "install", wanted.Binary, wanted.Package, wanted.Script},
-	}
+	var mounts []runtime.Mount
 	for _, part := range agent.Parts {
 		mount := runtime.Mount{Source: filepath.Join(staged, part.Name), Target: part.Target}
 		if s.engine.Info.Podman || s.in.host.SELinux {
 			mount.Label = "z"
 		}
-		spec.Mounts = append(spec.Mounts, mount)
+		mounts = append(mounts, mount)
 	}
-	env := s.in.env
-	if registry := s.in.host.NPMRegistry; registry != "" {
-		env = append([]config.Variable{{Name: "NPM_CONFIG_REGISTRY", Value: registry}}, env...)
-	}
-
-	step := s.Streams.Step(s.Verbose, "installing %s", wanted.Name)
-	err = s.engine.RunHelper(ctx, spec, strings.NewReader(handover(env, s.in.preStart)), step, step)
-	step.Done()
+	said, err := s.runInstallScript(ctx, cache.Agent, mounts)
 	install, whole := cache.At(staged)
 	if err == nil && whole {
-		s.Streams.Say("installed %s %s", wanted.Name, step.Tail(1))
 		return install, cache.Publish(staged)
+	} else if said == "" && err != nil {
+		return install, errors.Join(err, disk.RemoveAll(staged))
 	}
-	problem := s.explainUnseen(spec.Mounts, step.Tail(12))
+	problem := s.explainUnseen(mounts, said)
 	if problem == nil {
-		problem = ui.Fail("cannot install %s:\n%s", wanted.Name, step.Tail(12)).
+		problem = ui.Fail("cannot install %s:\n%s", cache.Agent.Name, said).
 			Hint("check the network, HTTPS_PROXY and npm's registry; any earlier installation is unchanged")
 	}
 	return install, errors.Join(problem, disk.RemoveAll(staged))
+}
+
+// runInstallScript always uses the built-in image: all projects share the installation. It returns the end of the output.
+func (s *launch) runInstallScript(ctx context.Context, wanted agent.Agent, mounts []runtime.Mount) (said string, err error) {
+	builtIn, err := s.builder.EnsureBuiltIn(ctx)
+	if err != nil {
+		return "", err
+	}
+	spec := runtime.Spec{
+		Image: builtIn.Tag, User: s.builder.User, Network: "host", Workdir: config.BoxHome, Mounts: mounts,
+		Entry: []string{image.Bash, "-c", agent.InstallScript, "install", wanted.Binary, wanted.Package, wanted.Script},
+	}
+	env := s.in.env
+	if s.goesRemote() { // no secret goes there, and this machine's proxy is not that one's
+		env = nil
+	}
+	if registry := s.in.host.NPMRegistry; registry != "" {
+		env = append([]config.Variable{{Name: "NPM_CONFIG_REGISTRY", Value: registry}}, env...)
+	}
+	step := s.Streams.Step(s.Verbose, "installing %s", wanted.Name)
+	err = s.engine.RunHelper(ctx, spec, strings.NewReader(handover(env, s.in.preStart)), step, step)
+	if step.Done(); err == nil {
+		s.Streams.Say("installed %s %s", wanted.Name, step.Tail(1))
+	}
+	return step.Tail(12), err
 }

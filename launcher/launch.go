@@ -136,7 +136,9 @@ func (s *launch) reusing() bool {
 
 // checkWorkspace refuses a live box that has lost its folder, and a folder that is another box's.
 func (s *launch) checkWorkspace() error {
-	if s.live() {
+	if s.live() && s.in.Job != nil {
+		return ui.Fail("branch %s has a session that is running", s.record.Name).Hint("end it with `agentbox stop %s`", ui.Quote(s.record.Name))
+	} else if s.live() {
 		return s.checkWorkspaceExists()
 	}
 	if tree := s.in.worktree; tree != nil && tree.Path != worktree.Path(s.in.repo, tree.Branch) {

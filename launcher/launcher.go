@@ -74,13 +74,15 @@ type Request struct {
 	Staging *state.Staging
 	// Visit launches the imported box of that Name, whose settings replace most of the above. It is for those commands too.
 	Visit *state.Visit
+	// Job makes it one attempt at a task. It is for those commands too.
+	Job *state.Job
 
 	// loggingIn is true for the box of `auth login`.
 	loggingIn bool
 }
 
 // takesSettings is false where the user's mounts, variables and scripts could land beside untrusted code.
-func (r Request) takesSettings() bool { return r.Staging == nil && r.Visit == nil }
+func (r Request) takesSettings() bool { return r.Staging == nil && r.Visit == nil && r.Job == nil }
 
 func (l *Launcher) store() state.Store { return state.Store{Dir: l.Dirs.State} }
 

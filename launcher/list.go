@@ -10,7 +10,6 @@ import (
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
-	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/runtime"
@@ -112,10 +111,13 @@ type containerList struct {
 }
 
 func (l *Launcher) listContainers(ctx context.Context, name string) (list containerList) {
-	if !proc.Installed(name) {
+	if !runtime.Installed(name) {
 		return list
 	}
 	engine, err := l.chooseEngine(ctx, name)
+	if err == nil && engine.Reference() != name { // these boxes are on this machine
+		err = needLocal(engine)
+	}
 	if err == nil {
 		list.containers, err = engine.Containers(ctx, runtime.LabelState+"="+l.stateLabel())
 	}

@@ -53,6 +53,8 @@ type Plan struct {
 	setUp, downloads string
 	// hidden are the blocked paths within the project.
 	hidden []string
+	// remote is nil on this machine.
+	remote *state.Remote
 	// volumes are those that belong to the box.
 	volumes []string
 	// holder is the container that holds the network of a box with services behind the gateway, where they have serviceNames.
@@ -119,7 +121,7 @@ func (p *planner) warn(format string, args ...any) {
 // makePlan is the one function that turns settings into a plan. It changes nothing.
 func makePlan(p planner) (Plan, error) {
 	p.plan = Plan{
-		Box: p.identity, Engine: p.engine.Name, Agent: p.agent.Name, ImageSource: p.source, Worktree: p.worktree, History: p.History,
+		Box: p.identity, Engine: p.engine.Reference(), Agent: p.agent.Name, ImageSource: p.source, Worktree: p.worktree, History: p.History,
 		Env: append([]config.Variable{}, p.env...), Notes: append([]string{}, p.notes...), Warnings: append([]string{}, p.warnings...), Net: gateway.ModeHost,
 		Spec: runtime.Spec{
 			Name: containerName(p.identity), Image: p.image.Tag, User: p.user, Network: "host", Workdir: p.devFacts().ProjectPath,
@@ -129,7 +131,9 @@ func makePlan(p planner) (Plan, error) {
 		},
 	}
 	p.plan.Spec.Env = p.containerEnv()
-	p.planCommand()
+	if p.planCommand(); p.Job != nil {
+		p.planJob()
+	}
 	if p.Staging != nil {
 		p.planStaged()
 	} else if p.Safe {
@@ -156,6 +160,11 @@ func makePlan(p planner) (Plan, error) {
 	}
 	if p.dev != nil {
 		p.planScript(lateEnv)
+	}
+	if p.Job != nil && p.engine.Info.Elsewhere != "" {
+		if err := p.planRemote(); err != nil {
+			return Plan{}, err
+		}
 	}
 	p.plan.EngineCommand = append([]string{p.engine.Name}, p.engine.RunArgs(p.plan.Spec, p.Detach)...)
 	return p.plan, nil

@@ -31,12 +31,17 @@ func (s *launch) lookUp() (err error) {
 	s.install, _ = cache.Current()
 	if s.reusing() {
 		s.install, _ = cache.At(s.record.Container.Install)
+	} else if s.goesRemote() {
+		s.install = s.remoteInstall()
 	}
 	return nil
 }
 
 // chooseImage settles the devcontainer, as far as that is possible before its image is built.
 func (s *launch) chooseImage(ctx context.Context) error {
+	if err := s.reviewEngine(); err != nil {
+		return err
+	}
 	if err := s.reviewList(ctx); err != nil {
 		return err
 	}
@@ -68,7 +73,7 @@ func (l *Launcher) newBuilder(engine *runtime.Engine, in *inputs) *image.Builder
 	}
 	return &image.Builder{
 		Engine: engine, Dirs: l.Dirs, Host: in.host, Streams: l.Streams, Verbose: l.Verbose, BuiltIn: in.builtIn, HomeFolders: in.homeFolders(),
-		LFS: in.repo != nil && in.takesSettings() && boxgit.UsesLFS(in.repo.CommonDir), OpenSystem: in.Staging != nil,
+		LFS: in.repo != nil && in.Staging == nil && in.Visit == nil && boxgit.UsesLFS(in.repo.CommonDir), OpenSystem: in.Staging != nil,
 		User: engine.UserOn(network, runtime.User{UID: in.host.UID, GID: in.host.GID}),
 	}
 }
@@ -166,10 +171,13 @@ func (s *launch) prepare(ctx context.Context) (err error) {
 	if err := s.pullSidecars(ctx); err != nil {
 		return err
 	}
-	if s.needsInstall() {
-		if err := s.installAgent(ctx); err != nil {
-			return err
-		}
+	if s.goesRemote() && s.in.agent.Name != agent.None {
+		err = s.installRemotely(ctx)
+	} else if s.needsInstall() {
+		err = s.installAgent(ctx)
+	}
+	if err != nil {
+		return err
 	}
 	if err := s.prepareWorkspace(ctx); err != nil {
 		return refusal{err}
@@ -182,7 +190,9 @@ func (s *launch) prepare(ctx context.Context) (err error) {
 			return refusal{err}
 		}
 	}
-	if s.in.Safe {
+	if s.in.Job != nil { // its folders are in the box's, which a failed start removes
+		return nil
+	} else if s.in.Safe {
 		return s.prepareSafeFolders()
 	}
 	return s.in.agent.PrepareFolders(s.Dirs.Home, s.in.hasKey())
@@ -190,7 +200,7 @@ func (s *launch) prepare(ctx context.Context) (err error) {
 
 func (s *launch) prepareWorkspace(ctx context.Context) (err error) {
 	repo, plan := s.in.repo, s.in.worktree
-	if repo == nil || !s.in.takesSettings() {
+	if repo == nil || s.in.Staging != nil || s.in.Visit != nil {
 		return nil
 	}
 	if _, holdsWorktrees := disk.Within(s.in.identity.Workspace, repo.Root); plan != nil || holdsWorktrees {

@@ -18,7 +18,7 @@ import (
 
 // reclaim gives the caller what root has made in a devcontainer, by sudo or as a service.
 func (b *box) reclaim(ctx context.Context, since time.Time) {
-	if b.record.Container == nil || b.record.Container.Devcontainer == "" || b.engine == nil {
+	if b.record.Container == nil || b.record.Container.Devcontainer == "" || b.engine == nil || b.isRemote() {
 		return
 	}
 	spec := runtime.Spec{Network: "none", AsRoot: true, Unconfined: true}

@@ -22,7 +22,7 @@ import (
 const (
 	boxPrivate = config.BoxPrivate
 	boxInbox   = boxPrivate + "/in"
-	boxOutbox  = boxPrivate + "/out"
+	boxOutbox  = config.BoxOutbox
 	// boxMemory takes the place of /dev/shm where that may be shared.
 	boxMemory = boxPrivate + "/memory"
 )

@@ -67,6 +67,8 @@ func (l *Launcher) readSafe(in *inputs) error {
 	in.mounts, in.safe = mounts, &safeDirs{home: filepath.Join(project, "home"), agent: filepath.Join(project, in.agent.Name), logins: l.loginsDir(in.agent.Name)}
 	if in.loggingIn {
 		in.safe.agent = in.safe.logins
+	} else if in.Job != nil { // the driver writes settings there, and tasks run side by side
+		in.safe.agent = l.store().Box(in.identity.ID).Path("agent-" + in.agent.Name)
 	}
 	return nil
 }

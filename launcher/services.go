@@ -216,7 +216,7 @@ func (b *box) wakeServices(ctx context.Context) error {
 func (b *box) stopServices(ctx context.Context) {
 	const grace = 5 * time.Second
 	for i, owned := range b.record.Owned {
-		if !owned.Running || !proc.Installed(owned.Engine) {
+		if !owned.Running || !runtime.Installed(owned.Engine) {
 			continue
 		}
 		if engine, err := b.chooseEngine(ctx, owned.Engine); err == nil {
@@ -231,7 +231,7 @@ func (b *box) stopServices(ctx context.Context) {
 // removeOwned removes the box's services, networks and volumes.
 func (b *box) removeOwned(ctx context.Context) error {
 	for _, owned := range b.record.Owned {
-		if !proc.Installed(owned.Engine) {
+		if !runtime.Installed(owned.Engine) {
 			continue
 		}
 		engine, err := b.chooseEngine(ctx, owned.Engine)

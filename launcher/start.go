@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -98,7 +99,7 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 		}
 		s.endWatch(lasting, "")
 		s.stopServices(lasting)
-		if before.Owned = s.record.Owned; fresh {
+		if before.Owned = s.record.Owned; fresh || plan.remote != nil {
 			if err := s.removeOwned(lasting); err != nil {
 				return err
 			}
@@ -142,6 +143,15 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	if tools := s.folder.Path(toolsFolder); s.in.Visit != nil {
 		// Afresh, as the last session may have left links there.
 		if err := cmp.Or(disk.RemoveAll(tools), preset.Furnish(tools), s.checkWire(ctx)); err != nil {
+			return refusal{err}
+		}
+	}
+	if job := s.in.Job; job != nil {
+		errs := []error{s.prepareSafeFolders(), disk.Write(filepath.Join(s.folder.Inbox(), jobFile), job.Order, 0o600), s.clearOutbox(func(name string) bool { return strings.HasPrefix(name, "task-") })}
+		if plan.remote != nil {
+			errs = append(errs, s.readyRemote())
+		}
+		if err := errors.Join(errs...); err != nil {
 			return refusal{err}
 		}
 	}
@@ -201,9 +211,9 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 		s.record.Container = &state.Container{
 			Name: plan.Name, Image: plan.Image, Keep: plan.Keep, Terminal: plan.Terminal,
 			Install: s.install.Dir, Settings: s.in.containerSettings(), Targets: plan.targets(), Covered: plan.mountedInProject(),
-			Gateway: plan.Gateway != nil, Services: plan.serviceContainers(),
+			Gateway: plan.Gateway != nil, Services: plan.serviceContainers(), Remote: plan.remote,
 		}
-		if s.in.Safe && s.in.Visit == nil {
+		if s.in.Safe && s.in.safe.logins != "" {
 			s.record.Container.SafeAgent = s.in.safe.agent
 		}
 		s.recordDevcontainer(plan)
@@ -214,6 +224,8 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 		s.record.Stage.Run = c.run.id
 	} else if s.in.Visit != nil {
 		s.record.Session.Purpose = s.in.Visit.Purpose
+	} else if s.in.Job != nil {
+		s.record.Job = &state.Job{ID: s.in.Job.ID, Run: c.run.id, Began: time.Now()}
 	}
 	if err := s.folder.Save(s.record); err != nil {
 		return c, err
@@ -221,11 +233,15 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 	if err := s.startGateway(ctx, plan, c.run); err != nil {
 		return c, refusal{err}
 	}
-	return c, c.run.post(s.order(order{
+	err = c.run.post(s.order(order{
 		guest: holdCommand(plan.Gateway), writes: writesCommand(plan, c.run), setUp: plan.setUp,
 		command: plan.Command, interpreter: plan.interpreter, session: true, env: plan.Env, preStart: s.in.preStart,
 		secrets: plan.devSecrets, noLifecycle: s.in.NoLifecycle, logged: s.in.Detach, mayAsk: !s.in.Detach && c.terminal,
 	}))
+	if err == nil && plan.remote != nil {
+		err = s.ship(ctx, plan)
+	}
+	return c, err
 }
 
 func (s *launch) recordDevcontainer(plan Plan) {
@@ -233,7 +249,7 @@ func (s *launch) recordDevcontainer(plan Plan) {
 	if d == nil {
 		return
 	}
-	made.Devcontainer, made.Rests, made.Fingerprint = d.file.Path, d.createsOnce(), d.fingerprint(s.wanted)
+	made.Devcontainer, made.Rests, made.Fingerprint = d.file.Path, d.createsOnce() && plan.remote == nil, d.fingerprint(s.wanted)
 	made.Granted, made.Direct = d.lastingGrants(), plan.direct
 	made.Facts, _ = json.Marshal(s.image.Facts)
 }

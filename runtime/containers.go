@@ -142,6 +142,6 @@ func (e *Engine) RunHelper(ctx context.Context, spec Spec, stdin io.Reader, stdo
 
 // Client starts the engine with arguments from one of the Args methods, on the streams of client.
 func (e *Engine) Client(ctx context.Context, args []string, client proc.Command) (*proc.Process, error) {
-	client.Name, client.Args, client.OwnSession = e.Name, args, true
+	client.Name, client.Args, client.OwnSession = e.Name, slices.Concat(e.flags, args), true
 	return e.runner.Start(context.WithoutCancel(ctx), client)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"agentbox/internal/disk"
@@ -27,6 +28,8 @@ type Engine struct {
 
 	runner proc.Runner
 	memory string
+	// flags are those of a Reference.
+	flags []string
 }
 
 // Finder picks engines, and remembers what they said so that a warm launch need not ask again.
@@ -65,10 +68,14 @@ func (f Finder) Choose(ctx context.Context, name string) (engine *Engine, passed
 
 // open trusts a remembered answer. Otherwise it asks the engine and, with tryRuntime, has it start a container.
 func (f Finder) open(ctx context.Context, name string, tryRuntime bool) (*Engine, error) {
+	name, flags := splitReference(name)
 	if !proc.Installed(name) {
 		return nil, ui.Fail("%s is not on PATH", name).Hint("install it, or leave out --%s", name)
 	}
-	engine := &Engine{Name: name, runner: f.Runner, memory: filepath.Join(f.CacheDir, "engines", name+"-"+connection())}
+	engine := &Engine{Name: name, runner: f.Runner, flags: flags, memory: filepath.Join(f.CacheDir, "engines", name+"-"+connection())}
+	if len(flags) > 0 {
+		engine.memory = filepath.Join(f.CacheDir, "engines", name+"-"+disk.HashName(flags...))
+	}
 	if info, err := disk.ReadJSON[Info](engine.infoFile()); err == nil && info.Format == infoFormat {
 		engine.Info = info
 		return engine, nil
@@ -150,7 +157,9 @@ func startHint(name string) string {
 	return "run `podman info` to see why (on macOS: podman machine start)"
 }
 
-func (e *Engine) command(args ...string) proc.Command { return proc.Command{Name: e.Name, Args: args} }
+func (e *Engine) command(args ...string) proc.Command {
+	return proc.Command{Name: e.Name, Args: slices.Concat(e.flags, args)}
+}
 
 func (e *Engine) output(ctx context.Context, args ...string) (string, error) {
 	return e.runner.Output(ctx, e.command(args...))

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,7 +14,7 @@ import (
 )
 
 const (
-	infoFormat  = 3
+	infoFormat  = 4
 	infoTimeout = 30 * time.Second
 )
 
@@ -25,7 +26,12 @@ type Info struct {
 	Podman   bool `json:"podman"`
 	Rootless bool `json:"rootless"`
 	// Remote is true for a podman in a VM or on another machine.
-	Remote          bool   `json:"remote"`
+	Remote bool `json:"remote"`
+	// Elsewhere is the address of an engine on another machine, and Reach the flags that lead there.
+	Elsewhere string   `json:"elsewhere,omitempty"`
+	Reach     []string `json:"reach,omitempty"`
+	// Arch is as Go spells it.
+	Arch            string `json:"arch"`
 	CgroupVersion   string `json:"cgroup_version"`
 	LimitsMemory    bool   `json:"limits_memory"`
 	LimitsCPU       bool   `json:"limits_cpu"`
@@ -44,20 +50,20 @@ type Info struct {
 // infoReply holds the fields of both engines' replies; only podman's has Host.
 type infoReply struct {
 	Host *struct {
-		CgroupVersion     string
-		CgroupControllers []string
-		ServiceIsRemote   bool
-		RemoteSocket      struct{ Path string }
-		OCIRuntime        struct{ Version string }
-		Security          struct{ Rootless bool }
-		IDMappings        struct{ UIDMap []json.RawMessage }
+		CgroupVersion, Arch string
+		CgroupControllers   []string
+		ServiceIsRemote     bool
+		RemoteSocket        struct{ Path string }
+		OCIRuntime          struct{ Version string }
+		Security            struct{ Rootless bool }
+		IDMappings          struct{ UIDMap []json.RawMessage }
 	}
 	Store   struct{ GraphDriverName, GraphRoot string }
 	Version struct{ Version string }
 
-	ServerVersion, Driver, CgroupVersion string
-	MemoryLimit, CPUCfsQuota, PidsLimit  bool
-	SecurityOptions, ServerErrors        []string
+	ServerVersion, Driver, CgroupVersion, Architecture string
+	MemoryLimit, CPUCfsQuota, PidsLimit                bool
+	SecurityOptions, ServerErrors                      []string
 }
 
 // Refresh asks the engine about itself, and fails if it does not work.
@@ -75,12 +81,16 @@ func (e *Engine) Refresh(ctx context.Context) error {
 	case decodeErr != nil:
 		return e.notWorking(fmt.Errorf("its info is not JSON: %w", decodeErr))
 	case reply.Host != nil:
-		e.Info = reply.podmanInfo()
+		if e.Info = reply.podmanInfo(); e.Info.Remote {
+			e.locatePodman(ctx)
+		}
 	default:
 		e.Info = reply.dockerInfo()
-		// This already takes DOCKER_HOST into account. Without an answer there is just no socket to offer.
-		endpoint, _ := e.output(ctx, "context", "inspect", "--format", "{{.Endpoints.docker.Host}}")
-		e.Info.Socket = unixSocket(endpoint)
+		e.locateDocker(ctx)
+	}
+	if len(e.flags) > 0 {
+		_, address, _ := strings.Cut(e.flags[0], "=")
+		e.Info.Elsewhere, e.Info.Reach = cmp.Or(e.Info.Elsewhere, address), e.flags
 	}
 	e.Info.Format = infoFormat
 	return nil
@@ -92,7 +102,7 @@ func (r infoReply) podmanInfo() Info {
 		return !host.Security.Rootless || host.CgroupVersion == "v2" && slices.Contains(host.CgroupControllers, controller)
 	}
 	info := Info{
-		Version: r.Version.Version, Podman: true, Rootless: host.Security.Rootless, Remote: host.ServiceIsRemote,
+		Version: r.Version.Version, Podman: true, Arch: host.Arch, Rootless: host.Security.Rootless, Remote: host.ServiceIsRemote,
 		CgroupVersion: strings.TrimPrefix(host.CgroupVersion, "v"), LimitsMemory: limits("memory"), LimitsCPU: limits("cpu"), LimitsProcesses: limits("pids"),
 		Storage: r.Store.GraphDriverName, SubordinateIDs: !host.Security.Rootless || len(host.IDMappings.UIDMap) > 1,
 		Socket:  strings.TrimPrefix(host.RemoteSocket.Path, "unix://"),
@@ -106,7 +116,7 @@ func (r infoReply) podmanInfo() Info {
 
 func (r infoReply) dockerInfo() Info {
 	return Info{
-		Version: r.ServerVersion, Rootless: slices.Contains(r.SecurityOptions, "name=rootless"),
+		Version: r.ServerVersion, Arch: strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(r.Architecture), Rootless: slices.Contains(r.SecurityOptions, "name=rootless"),
 		CgroupVersion: r.CgroupVersion, LimitsMemory: r.MemoryLimit, LimitsCPU: r.CPUCfsQuota, LimitsProcesses: r.PidsLimit,
 		Storage: r.Driver, SubordinateIDs: true,
 	}

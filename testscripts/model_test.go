@@ -7,6 +7,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
+
+	"agentbox/internal/disk"
 )
 
 // The stand-in model has one turn: it runs a shell command if it is offered a shell and has not
@@ -21,11 +24,25 @@ var (
 	toolResult = regexp.MustCompile(`"type":\s*"(tool_result|function_call_output)"|"role":\s*"tool"|"functionResponse":`)
 )
 
-// answerModel takes Claude Code through the calls in the file script instead, if that exists: a tool and its JSON input on each line.
-func answerModel(w http.ResponseWriter, r *http.Request, body, script string) {
+// answerModel also goes by these files in the work folder:
+//
+//	model-calls   Claude Code's calls instead, a tool and its JSON input on each line
+//	model-limit   answer 429, with its text as Retry-After
+//	model-hang    hold each answer back for as long as the file exists
+func answerModel(w http.ResponseWriter, r *http.Request, body, work string) {
+	for disk.Exists(work+"/model-hang") && r.Method == http.MethodPost && r.Context().Err() == nil {
+		time.Sleep(20 * time.Millisecond)
+	}
+	if after, err := os.ReadFile(work + "/model-limit"); err == nil && r.Method == http.MethodPost {
+		w.Header().Set("Retry-After", strings.TrimSpace(string(after)))
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusTooManyRequests)
+		fmt.Fprint(w, `{"type":"error","error":{"type":"rate_limit_error","code":429,"message":"slow down"}}`)
+		return
+	}
 	tool, arguments := "", shellArguments
 	offered, results := shellTool.FindStringSubmatch(body), len(toolResult.FindAllString(body, -1))
-	if text, err := os.ReadFile(script); err == nil && offered != nil {
+	if text, err := os.ReadFile(work + "/model-calls"); err == nil && offered != nil {
 		if calls := strings.Split(strings.TrimSpace(string(text)), "\n"); results < len(calls) {
 			tool, arguments, _ = strings.Cut(calls[results], " ")
 		}
@@ -83,7 +100,7 @@ func chatEvents(tool string) []string {
 			tool+`","arguments":`+strconv.Quote(shellArguments)+`}}]}`, "tool_calls"
 	}
 	const chunk = `{"id":"chat_1","object":"chat.completion.chunk","model":"standin","choices":[{"index":0,`
-	return []string{chunk + `"delta":` + delta + `}]}`, chunk + `"delta":{},"finish_reason":"` + stop + `"}]}`, "[DONE]"}
+	return []string{chunk + `"delta":` + delta + `}]}`, chunk + `"delta":{},"finish_reason":"` + stop + `"}],"usage":{"prompt_tokens":1,"completion_tokens":1,"total_tokens":2}}`, "[DONE]"}
 }
 
 func responsesEvents(tool string) []string {
@@ -94,7 +111,7 @@ func responsesEvents(tool string) []string {
 	return []string{
 		`{"type":"response.created","response":{"id":"resp_1"}}`,
 		`{"type":"response.output_item.done","item":` + item + `}`,
-		`{"type":"response.completed","response":{"id":"resp_1"}}`,
+		`{"type":"response.completed","response":{"id":"resp_1","usage":{"input_tokens":1,"output_tokens":1,"total_tokens":2}}}`,
 	}
 }
 
@@ -103,5 +120,5 @@ func geminiEvents(tool string) []string {
 	if tool != "" {
 		part = `{"functionCall":{"name":"` + tool + `","args":` + shellArguments + `}}`
 	}
-	return []string{`{"candidates":[{"content":{"role":"model","parts":[` + part + `]},"finishReason":"STOP"}]}`}
+	return []string{`{"candidates":[{"content":{"role":"model","parts":[` + part + `]},"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":1,"candidatesTokenCount":1,"totalTokenCount":2}}`}
 }

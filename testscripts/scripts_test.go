@@ -15,6 +15,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/task"
 )
 
 // shared is a folder for the whole run: the program, and the agents that several scripts use.
@@ -57,6 +58,19 @@ func TestEngine(t *testing.T) {
 	}
 }
 
+// TestEngineTasks takes each real agent through the same task script. What differs is the agent, so one engine will do for each.
+func TestEngineTasks(t *testing.T) {
+	for _, words := range []string{
+		"podman claude-code tui", "docker claude-code headless", "docker codex headless", "docker qwen-code headless", "docker gemini headless", "docker opencode-ai headless",
+	} {
+		t.Run(words, func(t *testing.T) {
+			t.Parallel()
+			word := strings.Fields(words)
+			runScripts(t, "engine/task", findEngine(t, word[0]), "AGENTBOX_AGENT="+word[1], "AGENTBOX_MODE="+word[2])
+		})
+	}
+}
+
 func TestRoot(t *testing.T) {
 	if os.Getuid() != 0 {
 		t.Skip("needs root")
@@ -64,15 +78,22 @@ func TestRoot(t *testing.T) {
 	runScripts(t, "root", findEngine(t, "docker"))
 }
 
-func runScripts(t *testing.T, dir string, engine *engine) {
+func runScripts(t *testing.T, dir string, engine *engine, variables ...string) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 dir,
 		RequireExplicitExec: true,
-		Setup:               func(env *testscript.Env) error { return setUp(env, engine) },
-		Cmds:                commands,
+		Setup: func(env *testscript.Env) error {
+			err := setUp(env, engine)
+			env.Vars = append(env.Vars, variables...)
+			return err
+		},
+		Cmds: commands,
 		Condition: func(condition string) (bool, error) {
 			if condition == "podman" || condition == "docker" {
 				return engine != nil && engine.name == condition, nil
+			}
+			if strings.HasPrefix(condition, "AGENTBOX_") {
+				return slices.Contains(variables, condition), nil
 			}
 			// [has:PROGRAM] skips on a developer's machine, and fails where everything is required.
 			program, ok := strings.CutPrefix(condition, "has:")
@@ -124,10 +145,24 @@ func setUp(env *testscript.Env, engine *engine) error {
 	if out, err := inScript(env, "sh", "-c", "git init -q && git add -A && git commit -qm first").CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
 	}
+	defer env.Defer(func() { endTasks(env) }) // which runs before the engine's own clean-up
 	if engine == nil {
 		return nil
 	}
 	return engine.setUp(env)
+}
+
+// endTasks ends the daemon and the runners that a script has started.
+func endTasks(env *testscript.Env) {
+	if !disk.Exists(env.Getenv("STATE") + "/daemon") {
+		return
+	}
+	program := filepath.Join(shared, "bin", "agentbox")
+	_ = inScript(env, program, "task", "daemon", "stop").Run()
+	if journal, err := task.In(env.Getenv("STATE")).Read(); err == nil && len(journal.Unfinished()) > 0 {
+		_ = inScript(env, program, append([]string{"task", "cancel"}, journal.Unfinished()...)...).Run()
+		_ = inScript(env, program, "task", "daemon", "stop").Run()
+	}
 }
 
 func inScript(env *testscript.Env, name string, args ...string) *exec.Cmd {

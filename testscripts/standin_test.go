@@ -41,7 +41,7 @@ func cmdStandIn(ts *testscript.TestScript, _ []string) {
 	}
 	sites := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if body := record(r); r.Host == "api.anthropic.com" {
-			answerModel(w, r, body, filepath.Join(work, "model-calls"))
+			answerModel(w, r, body, work)
 		} else {
 			http.ServeFile(w, r, filepath.Join(work, "sites", r.Host, r.URL.Path))
 		}
@@ -52,7 +52,7 @@ func cmdStandIn(ts *testscript.TestScript, _ []string) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch body := record(r); {
 		case r.Method != http.MethodConnect:
-			answerModel(w, r, body, filepath.Join(work, "model-calls"))
+			answerModel(w, r, body, work)
 		case slices.Contains(vendorHosts, r.URL.Hostname()):
 			tunnel(w, sites.Listener.Addr().String())
 		default:

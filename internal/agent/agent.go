@@ -45,6 +45,14 @@ type Agent struct {
 	// PromptArgs make it answer a prompt and end. The prompt follows --, unless PromptFlag takes it.
 	PromptArgs []string
 	PromptFlag string
+	// StreamArgs make it print its events as JSON, and ResumeArgs go on with its last conversation.
+	StreamArgs, ResumeArgs []string
+	// StdinArg is a last argument that it needs to read its prompt from standard input.
+	StdinArg string
+	// SignalsTurns is true if a hook tells when a turn on its screen is over.
+	SignalsTurns bool
+	// settle answers its first-run questions, and returns the arguments that go with that.
+	settle func(Turn) ([]string, error)
 	// FlagsAfter are subcommands that must come before those flags.
 	FlagsAfter []string
 	// Skills is where it looks for skills outside the folders that it shares with the host.

@@ -211,6 +211,11 @@ func (b *Box) CommitLoose(ctx context.Context, message string) error {
 		if before, _ := g.Output(ctx, "rev-parse", parent+"^{tree}"); before == tree {
 			continue
 		}
+		for _, role := range []string{"author", "committer"} { // as in the box, if git has no identity
+			if who, known := b.identity(ctx, repo, b.configs[repo.Path], role); !known {
+				g = g.WithEnv("GIT_"+strings.ToUpper(role)+"_NAME="+who.name, "GIT_"+strings.ToUpper(role)+"_EMAIL="+who.email)
+			}
+		}
 		commit, err := g.Output(ctx, "commit-tree", "-p", parent, "-m", message, tree)
 		if err != nil {
 			return err

@@ -2,10 +2,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -55,16 +57,16 @@ func Main(args []string, streams ui.Streams, containerfile string) int {
 }
 
 func (a *app) run(ctx context.Context, args []string) (err error) {
-	parser := newParser(&a.grammar)
-	a.model = parser.Model.Node
 	whole := args
 	args, a.tail = cutTail(args)
+	parser := newParser(&a.grammar, args)
+	a.model = parser.Model.Node
 	if slices.Equal(args, []string{"--version"}) {
 		args = []string{"version"}
 	}
 
 	// A mistake in the flags is reported below, once it is known which command they are for.
-	first, _ := flagsOf(child(a.model, "start")).scan(args, commandLine)
+	first, _ := flagsOf(cmp.Or(child(a.model, "start"), a.model)).scan(args, commandLine)
 	if at := first.firstWord; at >= 0 && takesCommand(args[at]) {
 		args, a.tail = flagsOf(child(a.model, args[at])).cutCommand(whole[at+1:])
 		args, a.ownStatuses = slices.Concat(whole[:at+1], args), whole[at] == "try"
@@ -73,7 +75,7 @@ func (a *app) run(ctx context.Context, args []string) (err error) {
 	command := child(a.model, "start")
 	if at := first.firstWord; at >= 0 && isReserved(args[at]) {
 		word := args[at]
-		if !wantsHelp && word != "start" && !slices.Contains(args, "--complete") && !slices.ContainsFunc(args[at+1:], isImport) {
+		if !wantsHelp && word != "start" && (word != "task" && word != "gate" || at == len(args)-1) && !slices.Contains(args, "--complete") && !slices.ContainsFunc(args[at+1:], isImport) {
 			a.hintAtBranch(ctx, word)
 		}
 		if child(a.model, word) == nil {
@@ -103,7 +105,7 @@ func (a *app) run(ctx context.Context, args []string) (err error) {
 	} else if err != nil {
 		return ui.Usage("%w", err).Hint("see `%s`", ui.Quote(append([]string{"agentbox", "help"}, commandPath(command)...)...))
 	}
-	if len(a.tail) > 0 && !takesCommand(command.Name) && !slices.Contains([]string{"start", "exec", "completion", "login", "deps", visitWord}, command.Name) {
+	if len(a.tail) > 0 && !takesCommand(command.Name) && !slices.Contains(takeTails, strings.Join(commandPath(command), " ")) {
 		return ui.Usage("%s takes no words after --", command.Name).Hint("to run a command in a box: agentbox exec [BOX] -- COMMAND")
 	}
 	parsed.BindTo(ctx, (*context.Context)(nil))
@@ -112,6 +114,8 @@ func (a *app) run(ctx context.Context, args []string) (err error) {
 	}
 	return parsed.Run(a)
 }
+
+var takeTails = []string{"start", "exec", "completion", "auth login", "deps", visitWord, "task run", "task submit"}
 
 // descend follows command words as far as they go, and returns the other words.
 func descend(node *kong.Node, words []string) (*kong.Node, []string) {
@@ -141,7 +145,8 @@ func (a *app) withDefaults(command *kong.Node, args []string) ([]string, error) 
 	layered := flagsOf(a.model)
 	var fromFile []assignment
 	given, err := flags.scan(args, commandLine)
-	if session, _ := flags.long("no-git-worktree"); session != nil && err == nil {
+	inTask := commandPath(command)[0] == "task"
+	if session, _ := flags.long("no-git-worktree"); session != nil && err == nil && !inTask {
 		layered = flags.layered()
 		fromFile, err = layered.fromFile(a.dirs.Setting(config.FlagsFile))
 	}
@@ -150,7 +155,7 @@ func (a *app) withDefaults(command *kong.Node, args []string) ([]string, error) 
 	}
 	fromEnvironment, err := layered.fromEnvironment()
 	// A default mount or variable must not land beside untrusted code.
-	untrusted := takesCommand(command.Name) || command.Name == "import" || command.Name == visitWord
+	untrusted := takesCommand(command.Name) || command.Name == "import" || command.Name == visitWord || inTask
 	if err == nil && (command.Name == "login" || command.Name == "logout" || untrusted) {
 		fromEnvironment, err = a.sessionDefaults(flags)
 	}
@@ -161,11 +166,13 @@ func (a *app) withDefaults(command *kong.Node, args []string) ([]string, error) 
 	a.assignments = effective(slices.Concat(defaults, given.assignments))
 	if untrusted || command.Name == "start" && slices.ContainsFunc(a.assignments, func(given assignment) bool { return given.token() == "--staged=true" }) {
 		harmless := []string{"podman", "docker", "agent", "staged", "verbose", "dry-run"}
-		if command.Name == "start" { // an agent is no less confined than in the user's other sessions
+		if inTask {
+			harmless = slices.DeleteFunc(harmless, func(name string) bool { return name == "staged" })
+		} else if command.Name == "start" { // an agent is no less confined than in the user's other sessions
 			harmless = append(harmless, "block-folder", "strict", "memory", "cpus", "oci-runtime")
 		}
 		defaults = slices.DeleteFunc(effective(defaults), func(given assignment) bool {
-			return !slices.Contains(harmless, given.flag.Name) && (given.token() != "--net=none" || command.Name == visitWord)
+			return !slices.Contains(harmless, given.flag.Name) && (given.token() != "--net=none" || command.Name == visitWord || inTask)
 		})
 		a.assignments = effective(slices.Concat(defaults, given.assignments))
 	}

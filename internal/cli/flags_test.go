@@ -9,7 +9,7 @@ import (
 	"agentbox/internal/config"
 )
 
-func startFlags() flagSet { return flagsOf(child(newParser(&grammar{}).Model.Node, "start")) }
+func startFlags() flagSet { return flagsOf(child(newParser(&grammar{}, nil).Model.Node, "start")) }
 
 func TestDefaultFlagsLines(t *testing.T) {
 	flags := startFlags()
@@ -63,7 +63,7 @@ func TestEverySessionFlagIsInTheTemplateAndEverySwitchHasAnOpposite(t *testing.T
 }
 
 func TestEveryCommandIsAReservedWord(t *testing.T) {
-	for _, command := range newParser(&grammar{}).Model.Children {
+	for _, command := range newParser(&grammar{}, nil).Model.Children {
 		if !isReserved(command.Name) {
 			t.Errorf("%s would take a branch name away", command.Name)
 		}

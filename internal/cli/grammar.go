@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -10,11 +12,14 @@ import (
 	"agentbox/internal/preset"
 )
 
-// grammar is the whole command line. A `complete` tag says what the shell offers for a value.
+// grammar is the flags that all commands take.
 type grammar struct {
 	Verbose bool `short:"v" negatable:"" help:"print each engine and git command"`
 	DryRun  bool `negatable:"" help:"say what would be done, and change nothing"`
+}
 
+// commands are the rest of the command line. A `complete` tag says what the shell offers for a value.
+type commands struct {
 	Start  startCmd  `cmd:"" help:"run an agent on a branch (the default command)"`
 	Ls     lsCmd     `cmd:"" help:"list boxes"`
 	Attach attachCmd `cmd:"" help:"join a running session"`
@@ -38,6 +43,7 @@ type grammar struct {
 	Deps    depsCmd    `cmd:"" help:"install an imported box's dependencies"`
 	Promote promoteCmd `cmd:"" help:"trust one quarantined file, or the whole repository"`
 
+	Task         taskCmd         `cmd:"" help:"hand work over, and come back to branches"`
 	Net          netCmd          `cmd:"" help:"see what a box has contacted, or allow a host"`
 	Auth         authCmd         `cmd:"" help:"keep an agent's key or login"`
 	Config       configCmd       `cmd:"" help:"find, create, show or edit the settings"`
@@ -62,8 +68,23 @@ func isImport(word string) bool { return strings.HasPrefix(word, "@") }
 // takesCommand is true for the commands whose last words are another command, with or without a -- before it.
 func takesCommand(name string) bool { return name == "try" || name == "serve" }
 
-func newParser(root *grammar) *kong.Kong {
-	return kong.Must(root, kong.Name("agentbox"), kong.NoDefaultHelp(), kong.Vars{"agents": strings.Join(agent.Names(), ", "), "presets": strings.Join(preset.Names(), ", ")})
+// newParser leaves out the commands that the words cannot need: reading them all would take half of a short command's time.
+func newParser(root *grammar, words []string) *kong.Kong {
+	options := []kong.Option{
+		kong.Name("agentbox"), kong.NoDefaultHelp(), kong.Vars{"agents": strings.Join(agent.Names(), ", "), "presets": strings.Join(preset.Names(), ", ")},
+	}
+	all := len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
+		return slices.Contains([]string{"help", "completion", "--help", "-h", "--version"}, word)
+	})
+	for field, value := range reflect.ValueOf(&commands{}).Elem().Fields() {
+		name := cmp.Or(field.Tag.Get("name"), strings.ToLower(field.Name))
+		// Others take their defaults by start's flags.
+		needed := name == "start" && len(words) > 0 && words[0] != "exec" && words[0] != "gate" || name == visitWord && slices.ContainsFunc(words, isImport)
+		if all || needed || slices.Contains(words, name) {
+			options = append(options, kong.DynamicCommand(name, field.Tag.Get("help"), "", value.Addr().Interface()))
+		}
+	}
+	return kong.Must(root, options...)
 }
 
 // child returns the subcommand of that name, or nil.

@@ -61,7 +61,7 @@ func (a *app) printHelp(command *kong.Node) error {
 	section("Arguments", arguments)
 	section("Commands", commands)
 	section("Flags", flags)
-	if shown.Name == "start" {
+	if shown == child(a.model, "start") {
 		fmt.Fprintf(out, "\nEvery switch has an opposite (--no-ssh, --autostart). Set defaults with\n"+
 			"`agentbox config edit`. In a session, %s leaves the agent running.\n", tty.DetachKeys)
 	}
@@ -89,9 +89,9 @@ func usage(command *kong.Node) string {
 	}
 	tails := map[string]string{
 		"start": " [-- agent args]", "exec": " -- COMMAND", "try": " COMMAND...", "serve": " [COMMAND...]",
-		"deps": " [-- COMMAND]", visitWord: " [-- COMMAND or agent args]",
+		"task run": " [-- agent args]", "task submit": " [-- agent args]", "deps": " [-- COMMAND]", visitWord: " [-- COMMAND or agent args]",
 	}
-	return strings.Join(words, " ") + " [flags]" + tails[command.Name]
+	return strings.Join(words, " ") + " [flags]" + tails[strings.Join(commandPath(command), " ")]
 }
 
 func spelling(flag *kong.Flag) string {

@@ -46,13 +46,13 @@ func (a *app) showPlan(ctx context.Context, l *launcher.Launcher, request launch
 	if err != nil {
 		return err
 	}
+	return a.presentPlan(plan, asJSON)
+}
+
+func (a *app) presentPlan(plan launcher.Plan, asJSON bool) error {
 	if asJSON {
 		return ui.JSON(a.Streams, plan)
 	}
-	return a.printPlan(plan)
-}
-
-func (a *app) printPlan(plan launcher.Plan) error {
 	var rows labelled
 	add := rows.add
 	var mounts, variables []string

@@ -15,6 +15,7 @@ const (
 	BoxWorkdir = BoxHome + "/app"
 	// BoxPrivate holds agentbox's own mounts, and BoxLayer what it adds to an image.
 	BoxPrivate = "/.agentbox"
+	BoxOutbox  = BoxPrivate + "/out"
 	BoxLayer   = "/opt/agentbox"
 )
 
@@ -57,6 +58,16 @@ func FindDirs() (Dirs, error) {
 		dirs.Settings = dirs.Install()
 	}
 	return dirs, nil
+}
+
+// Args hands the folders to another process of agentbox's, which reads them with DirsFromArgs.
+func (d Dirs) Args() []string { return []string{d.Home, d.Settings, d.Cache, d.State} }
+
+// DirsFromArgs takes the first four.
+func DirsFromArgs(args []string) Dirs {
+	var four [4]string
+	copy(four[:], args)
+	return Dirs{Home: four[0], Settings: four[1], Cache: four[2], State: four[3]}
 }
 
 // Install is where `self install` puts the program, and where the bash tool keeps its settings.

@@ -33,6 +33,27 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	return err
 }
 
+// WriteDurably is Write for a private file that has to survive a loss of power.
+func WriteDurably(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".tmp-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(file.Name(), path), dir.Sync(), dir.Close())
+}
+
 // Unfinished is in the name of a file that Create is still writing.
 const Unfinished = ".agentbox-unfinished-"
 

@@ -30,6 +30,8 @@ type Gateway struct {
 	ExtraCAs []byte
 	Outside  Outside
 	Log      *Log
+	// Limits may be nil.
+	Limits *LimitNote
 
 	answers   answers
 	setUp     sync.Once

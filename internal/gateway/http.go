@@ -119,7 +119,7 @@ func (g *Gateway) forward(w http.ResponseWriter, request *http.Request, fixed *D
 			}
 			fail(err)
 		},
-		Transport: swapping{g.upstream(), g.Secrets}, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Transport: swapping{g.upstream(), g.Secrets, g.Limits}, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 	}
 	forwarder.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), routeKey{}, r)))
 }

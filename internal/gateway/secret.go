@@ -96,6 +96,7 @@ func checkPlaceholders(secrets []Secret, request *http.Request, d Destination, s
 type swapping struct {
 	http.RoundTripper
 	secrets []Secret
+	limits  *LimitNote
 }
 
 func (s swapping) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -120,6 +121,9 @@ func (s swapping) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := s.RoundTripper.RoundTrip(swapped)
 	if err != nil || len(used) == 0 {
 		return response, err
+	}
+	if used[0].Model && request.Method == http.MethodPost {
+		s.limits.observe(response)
 	}
 	for _, values := range response.Header {
 		for i, value := range values {

@@ -1,5 +1,5 @@
 // Package guest is the part of agentbox that runs inside a box. It decides nothing: it carries
-// connections between the box's loopback and the host, and lists what the box has written.
+// connections between the box's loopback and the host, lists what the box has written, and drives a task's agent.
 package guest
 
 import (
@@ -14,6 +14,7 @@ import (
 
 	"github.com/libp2p/go-yamux/v5"
 
+	"agentbox/internal/driver"
 	"agentbox/internal/link"
 )
 
@@ -26,6 +27,7 @@ const Name = "agentbox-guest"
 //	attach [watch] PORT…    serve the host on standard input and output
 //	connect HOST PORT       be a ProxyCommand for ssh
 //	writes FILE TMP SINCE   list what has been written outside the mounts
+//	task ORDER OUTBOX INTERPRETER AGENT…   drive an agent
 func Main(args []string) int {
 	var err error
 	switch {
@@ -37,6 +39,8 @@ func Main(args []string) int {
 		err = connect(net.JoinHostPort(args[1], args[2]))
 	case len(args) == 4 && args[0] == "writes":
 		err = listWrites(args[1], args[3], args[2])
+	case len(args) > 4 && args[0] == "task":
+		err = driver.Run(args[1:])
 	default:
 		err = fmt.Errorf("this program is started by agentbox, and not with %q", args)
 	}

@@ -21,23 +21,27 @@ type Files struct {
 }
 
 // Find names the guest of this agentbox, in a cache folder.
-func Find(cacheDir string) (Files, error) {
+func Find(cacheDir string) (Files, error) { return FindFor(cacheDir, runtime.GOARCH) }
+
+// FindFor is Find for a machine of that architecture.
+func FindFor(cacheDir, arch string) (Files, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return Files{}, err
 	}
 	sources := []string{"/proc/self/exe"} // which stays ours if the file is replaced
-	if runtime.GOOS != "linux" {
-		sources[0] = filepath.Join(filepath.Dir(disk.Real(program)), "agentbox-linux-"+runtime.GOARCH)
+	own := runtime.GOOS == "linux" && arch == runtime.GOARCH
+	if !own {
+		sources[0] = filepath.Join(filepath.Dir(disk.Real(program)), "agentbox-linux-"+arch)
 	}
 	info, err := os.Stat(sources[0])
 	if err != nil {
 		return Files{}, ui.Fail("the gateway needs agentbox's Linux build at %s", sources[0]).
-			Hint("make it in the source folder: CGO_ENABLED=0 GOOS=linux go build -o %s .", ui.Quote(sources[0]))
+			Hint("make it in the source folder: CGO_ENABLED=0 GOOS=linux GOARCH=%s go build -o %s .", arch, ui.Quote(sources[0]))
 	}
 	mapped, _ := os.ReadFile("/proc/self/maps")
 	for line := range strings.Lines(string(mapped)) {
-		if at := strings.Index(line, " /"); at >= 0 && strings.Contains(filepath.Base(line), ".so") && strings.TrimSpace(line[at:]) != program {
+		if at := strings.Index(line, " /"); own && at >= 0 && strings.Contains(filepath.Base(line), ".so") && strings.TrimSpace(line[at:]) != program {
 			sources = append(sources, strings.TrimSpace(line[at:]))
 		}
 	}

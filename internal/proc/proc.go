@@ -37,6 +37,8 @@ type Command struct {
 	OwnSession bool
 	// OwnTerminal makes Stdin the controlling terminal of that session.
 	OwnTerminal bool
+	// WithGroup makes a cancelled context end that session's other processes too.
+	WithGroup bool
 }
 
 // ExitError is a program's failure.
@@ -73,6 +75,9 @@ func (r Runner) Start(ctx context.Context, c Command) (*Process, error) {
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Env, c.Stdin, c.Stdout, c.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: c.OwnSession || c.OwnTerminal || ctx.Done() == nil, Setctty: c.OwnTerminal}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	if c.WithGroup {
+		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	}
 	cmd.WaitDelay = 5 * time.Second
 	if err := cmd.Start(); err != nil {
 		return nil, err

@@ -57,6 +57,8 @@ type Record struct {
 	Owned []Owned `json:"owned,omitempty"`
 	// Stage is set for a staged box.
 	Stage *Stage `json:"stage,omitempty"`
+	// Job is the last attempt at a task that ran in it.
+	Job *Job `json:"job,omitempty"`
 	// Import is set for an imported one.
 	Import *Import `json:"import,omitempty"`
 }
@@ -90,6 +92,8 @@ type Container struct {
 	Gateway bool `json:"gateway,omitempty"`
 	// SafeAgent holds the agent's folders of a safe box.
 	SafeAgent string `json:"safe_agent,omitempty"`
+	// Remote is set if it is on another machine.
+	Remote *Remote `json:"remote,omitempty"`
 	// Services are the containers to start before it, in that order.
 	Services []string `json:"services,omitempty"`
 

@@ -70,6 +70,9 @@ type Files struct{ state.Box }
 // Log holds the contacts.
 func (f Files) Log() string { return f.Path("contacts.jsonl") }
 
+// Limit exists while the model API answers 429.
+func (f Files) Limit() string { return f.Path("limit.json") }
+
 // Authority holds the CA's key, so it lies outside all that is mounted.
 func (f Files) Authority() string { return f.Path("gateway-ca.pem") }
 

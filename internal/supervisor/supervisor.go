@@ -85,8 +85,9 @@ func (s *supervisor) setUp(ctx context.Context) (release func(), err error) {
 	}
 	s.gateway = &gateway.Gateway{
 		Policy: s.Policy, Secrets: s.Secrets, ExtraCAs: s.ExtraCAs, Outside: gateway.RealOutside(),
-		Lists: trust.WatchLists(s.Dirs.State, s.UserList, s.ProjectList),
-		Log:   &gateway.Log{Path: s.files.Log(), Notices: filepath.Join(s.files.Inbox(), NoticesFile)},
+		Lists:  trust.WatchLists(s.Dirs.State, s.UserList, s.ProjectList),
+		Limits: &gateway.LimitNote{Path: s.files.Limit()},
+		Log:    &gateway.Log{Path: s.files.Log(), Notices: filepath.Join(s.files.Inbox(), NoticesFile)},
 	}
 	if len(s.Secrets) > 0 {
 		if s.gateway.Authority, err = gateway.OpenAuthority(s.files.Authority()); err != nil {

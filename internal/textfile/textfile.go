@@ -34,7 +34,14 @@ func Read(path string) (string, error) {
 	} else if info.IsDir() {
 		return "", ui.Fail("%s is a folder, not a text file", path)
 	}
-	raw := bytes.NewBuffer(make([]byte, 0, min(info.Size(), MaxSize)+bytes.MinRead))
+	return read(file, path, info.Size())
+}
+
+// ReadFrom is Read for a stream.
+func ReadFrom(stream io.Reader, name string) (string, error) { return read(stream, name, 0) }
+
+func read(file io.Reader, path string, size int64) (string, error) {
+	raw := bytes.NewBuffer(make([]byte, 0, min(size, MaxSize)+bytes.MinRead))
 	if _, err := raw.ReadFrom(io.LimitReader(file, MaxSize+1)); err != nil {
 		return "", err
 	}

@@ -3,12 +3,11 @@ package tripwire
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
-	"os"
 	"path/filepath"
-	"runtime"
+
+	"agentbox/internal/link"
 )
 
 const (
@@ -18,35 +17,11 @@ const (
 
 var errNoWatcher = errors.New("no watcher")
 
-// atSocket gives the socket a short name, as its own may not fit in an address.
-func (w Wire) atSocket(use func(address string) error) error {
-	if runtime.GOOS != "linux" {
-		return use(filepath.Join(w.Dir, socketName))
-	}
-	dir, err := os.Open(w.Dir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return use(fmt.Sprint("/proc/self/fd/", dir.Fd(), "/", socketName))
-}
-
-func (w Wire) listen() (listener net.Listener, err error) {
-	_ = os.Remove(filepath.Join(w.Dir, socketName))
-	err = w.atSocket(func(address string) error {
-		unix, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
-		if err == nil {
-			unix.SetUnlinkOnClose(false) // that name does not last
-			listener = unix
-		}
-		return err
-	})
-	return listener, err
-}
+func (w Wire) listen() (net.Listener, error) { return link.ListenAt(filepath.Join(w.Dir, socketName)) }
 
 func (w Wire) ask(ctx context.Context) error {
-	var watcher net.Conn
-	if w.atSocket(func(address string) (err error) { watcher, err = net.Dial("unix", address); return err }) != nil {
+	watcher, err := link.DialAt(filepath.Join(w.Dir, socketName))
+	if err != nil {
 		return errNoWatcher
 	}
 	defer watcher.Close()

@@ -30,6 +30,8 @@ type Options struct {
 	Detachable bool
 	// Resume is what Close returned when the user last left this program.
 	Resume []byte
+	// OnOutput and OnKeys, if set, see what passes.
+	OnOutput, OnKeys func([]byte)
 }
 
 // Bridge is one connection. Give the program Program(), then call Begin, and Close when it has ended.
@@ -157,6 +159,9 @@ func (b *Bridge) copyOutput() {
 		if n > 0 {
 			b.TakeOver()
 			b.modes.observe(buffer[:n])
+			if b.options.OnOutput != nil {
+				b.options.OnOutput(buffer[:n])
+			}
 			b.written.Add(int64(n))
 			if _, err := b.out.Write(buffer[:n]); err != nil {
 				b.leave(HungUp)
@@ -191,6 +196,9 @@ func (b *Bridge) copyInput() {
 		typed, detach := buffer[:n], false
 		if b.options.Detachable {
 			typed, detach = keys.filter(typed)
+		}
+		if b.options.OnKeys != nil {
+			b.options.OnKeys(typed)
 		}
 		_, _ = b.master.Write(typed)
 		if detach {

@@ -30,6 +30,9 @@ func (s Streams) line(mark, text string) {
 // Interactive reports whether a full-screen program can run on these streams.
 func (s Streams) Interactive() bool { return isTerminal(s.In) && isTerminal(s.Out) }
 
+// FromTerminal reports whether standard input is one.
+func (s Streams) FromTerminal() bool { return isTerminal(s.In) }
+
 // ToTerminal reports whether a command's own output is shown on one.
 func (s Streams) ToTerminal() bool { return isTerminal(s.Out) }
 

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"agentbox/internal/daemon"
+	"agentbox/internal/task"
+	"agentbox/internal/ui"
+)
+
+type daemonCmd struct {
+	Start  daemonStartCmd  `cmd:"" help:"start it, or resize its pool"`
+	Stop   daemonStopCmd   `cmd:"" help:"stop it; running tasks go on, and queued ones wait"`
+	Status daemonStatusCmd `cmd:"" help:"say whether it runs; the status is 1 if not"`
+}
+
+func (daemonCmd) Help() string { return "agentbox task daemon start --parallel 4" }
+
+type daemonStartCmd struct {
+	Parallel *int `placeholder:"N" help:"run this many tasks at once, from now on (at first 2)"`
+}
+
+func (daemonStartCmd) Help() string { return "agentbox task daemon start --parallel 4" }
+
+func (c *daemonStartCmd) Run(ctx context.Context, a *app) error {
+	store := task.In(a.dirs.State)
+	switch {
+	case c.Parallel != nil && (*c.Parallel < 1 || *c.Parallel > task.MaxParallel):
+		return ui.Usage("--parallel: %d is not from 1 to %d", *c.Parallel, task.MaxParallel).Hint("`agentbox task daemon stop` holds the queue")
+	case a.grammar.DryRun:
+		a.Say("would start the daemon")
+		return nil
+	case c.Parallel != nil:
+		if err := store.SetParallel(*c.Parallel); err != nil {
+			return err
+		}
+	}
+	status, err := daemon.Client{Dirs: a.dirs}.Start(ctx)
+	if err == nil {
+		a.Say("the daemon is running as process %d, with %s at once", status.PID, ui.Count(store.Parallel(), "task"))
+	}
+	return err
+}
+
+type daemonStopCmd struct{}
+
+func (daemonStopCmd) Help() string { return "agentbox task daemon stop" }
+
+func (c *daemonStopCmd) Run(ctx context.Context, a *app) error {
+	if a.grammar.DryRun {
+		a.Say("would stop the daemon")
+		return nil
+	}
+	switch err := (daemon.Client{Dirs: a.dirs}).Stop(ctx); {
+	case errors.Is(err, daemon.ErrDown):
+		a.Say("%v", err)
+	case err != nil:
+		return err
+	default:
+		a.Say("stopped the daemon; tasks that run go on, and the next submit starts it again")
+	}
+	return nil
+}
+
+type daemonStatusCmd struct {
+	JSON bool `help:"print JSON"`
+}
+
+func (daemonStatusCmd) Help() string { return "agentbox task daemon status --json" }
+
+func (c *daemonStatusCmd) Run(a *app) error {
+	status, err := daemon.Client{Dirs: a.dirs}.Status()
+	if err != nil && !errors.Is(err, daemon.ErrDown) {
+		return err
+	}
+	shown := struct {
+		Running bool `json:"running"`
+		daemon.Status
+		Parallel int `json:"parallel"`
+	}{err == nil, status, task.In(a.dirs.State).Parallel()}
+	if !shown.Running {
+		a.status = ui.StatusFailure
+	}
+	switch {
+	case c.JSON:
+		return ui.JSON(a.Streams, shown)
+	case shown.Running:
+		_, err = fmt.Fprintf(a.Out, "running as process %d, with %s at once\n", status.PID, ui.Count(shown.Parallel, "task"))
+	default:
+		_, err = fmt.Fprintln(a.Out, "not running")
+	}
+	return err
+}

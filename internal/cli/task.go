@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/proc"
+	"agentbox/internal/task"
+	"agentbox/internal/textfile"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+type taskCmd struct {
+	Run    taskRunCmd    `cmd:"" help:"do a task, and wait for its verdict"`
+	Submit taskSubmitCmd `cmd:"" help:"queue a task, and print its id"`
+	Ls     taskLsCmd     `cmd:"" help:"list tasks"`
+	Status taskLsCmd     `cmd:"" help:"the same as ls"`
+	Logs   taskLogsCmd   `cmd:"" help:"print a task's transcript"`
+	Wait   taskWaitCmd   `cmd:"" help:"wait for tasks, and exit as the first that is not done"`
+	Cancel taskCancelCmd `cmd:"" help:"end tasks; their work stays"`
+	Retry  taskRetryCmd  `cmd:"" help:"queue a task again, to go on where it ended"`
+	Mode   taskModeCmd   `cmd:"" help:"show or set how agents are driven"`
+	Daemon daemonCmd     `cmd:"" help:"start, stop or look at the process that runs the queue"`
+}
+
+func (taskCmd) Help() string {
+	return "agentbox task submit --verify 'npm test' 'Fix the flaky login test'"
+}
+
+// taskFlags take only the engine and the agent from default-flags and the variables.
+type taskFlags struct {
+	Text        []string `arg:"" name:"prompt" optional:"" help:"what to do; - or nothing reads standard input"`
+	File        string   `short:"f" placeholder:"FILE" complete:"paths" help:"read the prompt from a file"`
+	Branch      string   `placeholder:"NAME" complete:"branches" help:"work on this branch, instead of a new agentbox/…"`
+	Repo        string   `placeholder:"PATH|URL" complete:"paths" help:"work on this repository, instead of the current one"`
+	Workdir     string   `placeholder:"DIR" help:"start the agent in this folder, named from the repository's root"`
+	Model       string   `placeholder:"NAME" help:"the agent's model"`
+	Mode        string   `placeholder:"tui|headless" help:"drive its screen, or its structured output"`
+	Verify      string   `placeholder:"COMMAND" help:"run this afterwards; it decides the verdict"`
+	VerifyTurns uint8    `default:"2" placeholder:"N" help:"how many failures of that go back to the agent (default 2)"`
+	Timeout     duration `default:"30m" placeholder:"TIME" help:"stop after this much work: 30m (the default), or seconds"`
+	MaxWait     duration `placeholder:"TIME" help:"give up if a rate limit lasts past this (run: the timeout; submit: 24h)"`
+
+	Session sessionFlags `embed:""`
+	JSON    bool         `help:"print the task as JSON"`
+}
+
+// duration is a number of seconds, or has units.
+type duration struct{ time.Duration }
+
+func (d *duration) UnmarshalText(text []byte) (err error) {
+	const most = 366 * 24 * time.Hour
+	if _, notNumber := strconv.ParseFloat(string(text), 64); notNumber == nil {
+		d.Duration, err = time.ParseDuration(string(text) + "s")
+	} else {
+		d.Duration, err = time.ParseDuration(string(text))
+	}
+	if err != nil || d.Duration <= 0 || d.Duration > most {
+		return errors.New(strconv.Quote(string(text)) + " is not a time of up to a year, such as 90, 30m or 2h")
+	}
+	return nil
+}
+
+func (f taskFlags) prompt(a *app) (text string, err error) {
+	switch text = cmp.Or(strings.Join(f.Text, " "), f.Session.Prompt); {
+	case f.File != "" && text != "":
+		return "", ui.Usage("there is a prompt, and also --file").Hint("give one of them")
+	case f.File != "" && f.File != "-":
+		if text, err = textfile.Read(f.File); errors.Is(err, os.ErrNotExist) {
+			return "", noPrompt("there is no file " + f.File)
+		}
+	case text == "-" || f.File == "-" || len(f.Text) == 0 && text == "" && !a.FromTerminal():
+		text, err = textfile.ReadFrom(a.In, "standard input")
+	}
+	if text = strings.TrimSpace(text); text == "" && err == nil {
+		return "", noPrompt("the prompt is empty")
+	}
+	return text, err
+}
+
+func noPrompt(cause string) error {
+	problem := ui.Fail("%s", cause).Hint("give a prompt as an argument, with --file, or on standard input")
+	problem.Status = task.StatusNoPrompt
+	return problem
+}
+
+// submit returns no task after a dry run.
+func (f taskFlags) submit(ctx context.Context, a *app, l *launcher.Launcher, maxWait time.Duration) (t task.Task, err error) {
+	spec := task.Spec{
+		Launch: f.Session.request(), Workdir: f.Workdir, Model: f.Model, Verify: f.Verify, Retries: int(f.VerifyTurns),
+		Timeout: f.Timeout.Duration, MaxWait: cmp.Or(f.MaxWait.Duration, maxWait),
+	}
+	spec.Launch.Name, spec.Launch.Args, spec.Launch.Agent = f.Branch, a.tail, cmp.Or(spec.Launch.Agent, agent.Names()[0])
+	if spec.Prompt, err = f.prompt(a); err != nil {
+		return t, err
+	} else if f.Session.Staged || a.given("safe") == "false" {
+		return t, ui.Usage("a task is always a safe box on a branch").Hint("leave out --staged and --no-safe")
+	}
+	mode, err := task.ChooseMode(a.dirs, f.Mode, spec.Launch.Agent)
+	if spec.Mode = mode.Mode; err != nil {
+		return t, err
+	}
+	prepared, err := task.Prepare(ctx, l, spec, f.Repo)
+	if problem, ok := errors.AsType[*ui.Problem](err); ok && problem.Status == ui.StatusNotRepository { // which means a limit here
+		problem.Status, problem.Fix = ui.StatusFailure, "run it in a repository, or name one with --repo"
+	}
+	if err != nil {
+		return t, err
+	} else if !l.DryRun {
+		return prepared.Submit(l)
+	}
+	plan, err := prepared.Plan(ctx, l)
+	if err != nil {
+		return t, err
+	}
+	return t, a.presentPlan(plan, f.JSON)
+}
+
+type taskSubmitCmd struct{ taskFlags }
+
+func (taskSubmitCmd) Help() string {
+	return "agentbox task submit 'Add a --quiet flag'\nagentbox task submit --agent codex --file plan.md"
+}
+
+func (c *taskSubmitCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	t, err := c.submit(ctx, a, l, task.DefaultMaxWait)
+	if err != nil || t.ID == "" {
+		return err
+	} else if c.JSON {
+		return ui.JSON(a.Streams, t)
+	}
+	_, err = fmt.Fprintln(a.Out, t.ID)
+	return err
+}
+
+type taskRunCmd struct{ taskFlags }
+
+func (taskRunCmd) Help() string {
+	return "agentbox task run --verify 'go test ./...' 'Fix the parser test'"
+}
+
+func (c *taskRunCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	t, err := c.submit(ctx, a, l, c.Timeout.Duration)
+	if err != nil || t.ID == "" {
+		return err
+	}
+	a.Say("task %s, on branch %s; follow it with `agentbox task logs -f %[1]s`", t.ID, t.Branch)
+	err = a.await(ctx, &t, a.Err)
+	// Closing the terminal leaves it running.
+	if interrupted, ok := errors.AsType[proc.Interrupted](err); ok && interrupted.Signal != syscall.SIGHUP {
+		if _, err := task.Cancel(l, t.ID); err == nil {
+			a.Say("cancelling task %s; its work stays on %s", t.ID, t.Branch)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if a.status = *t.ExitStatus; c.JSON {
+		return ui.JSON(a.Streams, t)
+	}
+	_, err = fmt.Fprintln(a.Out, t.Verdict())
+	return err
+}
+
+// await passes agentbox's own messages about a task on, until that has finished.
+func (a *app) await(ctx context.Context, t *task.Task, messages io.Writer) error {
+	journal, err := task.In(a.dirs.State).Read()
+	if err != nil {
+		return err
+	}
+	log := task.Tail{Path: journal.Log(t.ID), Out: messages}
+	return journal.Await(ctx, a.dirs, func(changed bool) bool {
+		before := t.State
+		if now, found := journal.Get(t.ID); changed && found {
+			*t = now
+		}
+		if log.Print(t.Finished()); t.State == task.Waiting && before != task.Waiting {
+			a.Say("task %s waits for %s", t.ID, t.Detail)
+		}
+		return t.Finished()
+	})
+}

@@ -1,0 +1,214 @@
+// Package driver takes an agent through a task, inside the box. The host keeps the time, and decides about limits.
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/disk"
+	"agentbox/internal/proc"
+	"agentbox/internal/ui"
+)
+
+// Files in the outbox, which lies outside the project.
+const (
+	TranscriptFile = "task-transcript"
+	DecisionsFile  = "task-decisions.md"
+	ResultFile     = "task-result.json"
+)
+
+// Order is one attempt at a task.
+type Order struct {
+	Agent, Model, Prompt string
+	Screen, Resume       bool
+	// Verify is a shell command. Retries is how many of its failures go back to the agent.
+	Verify  string
+	Retries int
+}
+
+// Usage is what the agent has reported. Cost is nil if it gave none.
+type Usage struct {
+	InputTokens  int64    `json:"input_tokens"`
+	CachedTokens int64    `json:"cached_tokens"`
+	OutputTokens int64    `json:"output_tokens"`
+	Cost         *float64 `json:"cost_usd,omitempty"`
+}
+
+// Plus adds two up.
+func (u Usage) Plus(more Usage) Usage {
+	u.InputTokens, u.CachedTokens, u.OutputTokens = u.InputTokens+more.InputTokens, u.CachedTokens+more.CachedTokens, u.OutputTokens+more.OutputTokens
+	if u.Cost == nil {
+		u.Cost = more.Cost
+	} else if more.Cost != nil {
+		u.Cost = new(*u.Cost + *more.Cost)
+	}
+	return u
+}
+
+// Outcomes of an attempt.
+const (
+	Done        = "done"
+	AgentFailed = "agent"
+	Unverified  = "unverified"
+	Stopped     = "stopped"
+)
+
+// Result is how an attempt went. It is written after each turn, and has an Outcome at the end.
+type Result struct {
+	Outcome, Detail string
+	// Reset is when the agent has said that a limit ends.
+	Reset                     time.Time
+	Usage                     Usage
+	Turns, FailedVerification int
+}
+
+// conversation is an agent in one of the two modes.
+type conversation interface {
+	// turn returns an error if the agent has failed.
+	turn(ctx context.Context, prompt string) error
+	close()
+}
+
+type driver struct {
+	Order
+	Result
+	agent agent.Agent
+	// program starts the agent, and args are the user's.
+	program, args []string
+	outbox        string
+	transcript    io.Writer
+	lastWords     string
+}
+
+// Run takes the order's file, the outbox, an interpreter that may be missing, and the agent with its arguments.
+func Run(args []string) error {
+	ctx, _ := proc.WatchSignals()
+	d := &driver{outbox: args[1], program: args[3:4], args: args[4:]}
+	if disk.Exists(args[2]) {
+		d.program = args[2:4]
+	}
+	order, orderErr := disk.ReadJSON[Order](args[0])
+	transcript, fileErr := os.Create(filepath.Join(d.outbox, TranscriptFile))
+	chosen, err := agent.Lookup(order.Agent)
+	if err = errors.Join(orderErr, fileErr, err); err != nil {
+		return err
+	}
+	d.Order, d.agent, d.transcript = order, chosen, transcript
+	var c conversation = &screen{driver: d}
+	if !d.Screen {
+		c, d.transcript = headless{d}, io.MultiWriter(transcript, os.Stdout)
+	}
+	d.Outcome, d.Detail = d.work(ctx, c)
+	if c.close(); ctx.Err() != nil {
+		d.Outcome, d.Detail = Stopped, ""
+	}
+	if err := errors.Join(d.sumUp(), d.save()); err != nil || d.Outcome == Done {
+		return err
+	}
+	return errors.New("the task is not done")
+}
+
+func (d *driver) save() error { return disk.WriteJSON(filepath.Join(d.outbox, ResultFile), d.Result) }
+
+// note adds a passage to the transcript.
+func (d *driver) note(speaker, text string) {
+	const maxPassage = 32 << 10
+	if text = strings.TrimSpace(text); len(text) > maxPassage {
+		text = text[:maxPassage/2] + "\n[…]\n" + text[len(text)-maxPassage/2:]
+	}
+	if text != "" {
+		fmt.Fprintf(d.transcript, "%s %s: %s\n", time.Now().Format(time.TimeOnly), speaker, strings.ReplaceAll(ui.Escape(text), "\n", "\n    "))
+	}
+}
+
+func (d *driver) work(ctx context.Context, c conversation) (outcome, detail string) {
+	for prompt := d.Prompt; ; {
+		d.note("prompt", prompt)
+		d.Turns++
+		if err := c.turn(ctx, prompt); err != nil {
+			d.note("failed", err.Error())
+			return AgentFailed, err.Error()
+		}
+		if _ = d.save(); d.Verify == "" {
+			return Done, ""
+		}
+		output, failure := d.verify(ctx)
+		if failure == nil || ctx.Err() != nil {
+			return Done, ""
+		}
+		if d.FailedVerification++; d.FailedVerification > d.Retries {
+			return Unverified, "--verify failed: " + failure.Error()
+		}
+		prompt = fmt.Sprintf("The check for this task has failed: %v. Fix the cause, not the check.\n\nIts command:\n%s\n\nThe end of its output:\n%s", failure, d.Verify, output)
+	}
+}
+
+func (d *driver) verify(ctx context.Context) (output string, failure error) {
+	d.note("verify", d.Verify)
+	var end tail
+	failure = proc.Runner{}.Run(ctx, proc.Command{Name: "bash", Args: []string{"-c", d.Verify}, Stdout: &end, Stderr: &end, OwnSession: true, WithGroup: true})
+	if exit, ok := errors.AsType[*proc.ExitError](failure); ok {
+		failure = fmt.Errorf("exit status %d", exit.Status)
+	}
+	if d.note("output", end.String()); failure == nil {
+		d.note("verify", "passed")
+	} else {
+		d.note("verify", failure.Error())
+	}
+	return end.String(), failure
+}
+
+// sumUp lets the agent's last words stand in for a summary that it has not written.
+func (d *driver) sumUp() error {
+	file := filepath.Join(d.outbox, DecisionsFile)
+	text, _ := os.ReadFile(file)
+	if d.lastWords == "" || strings.Contains(string(text), "## Summary") || d.Outcome != Done && d.Outcome != Unverified {
+		return nil
+	}
+	return disk.Write(file, fmt.Appendf(text, "\n## Summary\n\n%s\n", d.lastWords), 0o600)
+}
+
+// tail keeps the end of what is written to it.
+type tail struct{ text []byte }
+
+func (t *tail) Write(p []byte) (int, error) {
+	const kept = 8 << 10
+	t.text = append(t.text, p...)
+	t.text = t.text[max(0, len(t.text)-kept):]
+	return len(p), nil
+}
+
+// String is the text without escape sequences. One that moves the cursor parts two words.
+func (t *tail) String() string {
+	text := regexp.MustCompile(`\x1b\[[\d;]*[CGH]`).ReplaceAllString(strings.ToValidUTF8(string(t.text), ""), " ")
+	return strings.TrimSpace(ansi.Strip(text))
+}
+
+// lines calls each for every whole line that is written to it. It drops one that is too long to be worth keeping.
+type lines struct {
+	each    func(line []byte)
+	partial []byte
+}
+
+func (l *lines) Write(p []byte) (int, error) {
+	const maxLine = 16 << 20
+	for _, b := range p {
+		if b == '\n' {
+			l.each(l.partial)
+			l.partial = l.partial[:0]
+		} else if len(l.partial) < maxLine {
+			l.partial = append(l.partial, b)
+		}
+	}
+	return len(p), nil
+}

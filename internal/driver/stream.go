@@ -1,0 +1,160 @@
+package driver
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"agentbox/internal/agent"
+)
+
+// event has the fields of every agent's structured output. One of another type than expected stays empty.
+type event struct {
+	Type, Status string
+	Error        problem
+
+	// Claude Code, Qwen Code and Cursor
+	Message   message
+	Result    string
+	Failed    bool     `json:"is_error"`
+	Cost      *float64 `json:"total_cost_usd"`
+	RateLimit struct {
+		Status   string
+		ResetsAt int64
+	} `json:"rate_limit_info"`
+	// Those and Codex
+	Usage tokens
+	Item  struct {
+		Type, Text, Command, Message string
+		Output                       string `json:"aggregated_output"`
+	}
+	// Gemini CLI
+	Role, Content, Output string
+	Tool                  string `json:"tool_name"`
+	Parameters            json.RawMessage
+	Stats                 tokens
+	// OpenCode
+	Part struct {
+		Text, Tool string
+		State      struct {
+			Input         json.RawMessage
+			Output, Error string
+		}
+		Cost   *float64
+		Tokens struct {
+			Input, Output int64
+			Cache         struct{ Read, Write int64 }
+		}
+	}
+}
+
+type problem struct {
+	Message, Name string
+	Data          struct{ Message string }
+}
+
+func (p problem) String() string { return cmp.Or(p.Message, p.Data.Message, p.Name) }
+
+type message struct {
+	Content []struct {
+		Type, Text, Name string
+		Input, Content   json.RawMessage
+	}
+}
+
+type tokens struct {
+	Input  int64 `json:"input_tokens"`
+	Output int64 `json:"output_tokens"`
+	// Anthropic counts these apart from Input, and the others count Cached as part of it.
+	CacheRead  int64 `json:"cache_read_input_tokens"`
+	CacheWrite int64 `json:"cache_creation_input_tokens"`
+	Cached     int64 `json:"cached_input_tokens"`
+}
+
+func (t tokens) usage() Usage {
+	return Usage{InputTokens: t.Input + t.CacheWrite - t.Cached, CachedTokens: t.CacheRead + t.Cached, OutputTokens: t.Output}
+}
+
+// stream turns one run's events into the transcript.
+type stream struct {
+	*driver
+	// began is true once there is a conversation.
+	began   bool
+	failure string
+	// speech is an answer that comes in pieces.
+	speech strings.Builder
+}
+
+func (s *stream) say(text string) {
+	if text = strings.TrimSpace(text); text != "" {
+		s.lastWords = text
+		s.note("agent", text)
+	}
+}
+
+func (s *stream) flush() {
+	s.say(s.speech.String())
+	s.speech.Reset()
+}
+
+func (s *stream) take(line []byte) {
+	var e event
+	if _ = json.Unmarshal(line, &e); e.Type == "" || s.agent.Name == agent.None {
+		s.say(string(line))
+		return
+	}
+	if e.Type == "message" && e.Role == "assistant" {
+		s.speech.WriteString(e.Content)
+		return
+	}
+	s.flush()
+	s.began = s.began || e.Type != "result" && e.Type != "error"
+	switch e.Type {
+	case "assistant", "user":
+		s.takeMessage(e)
+	case "rate_limit_event":
+		if e.RateLimit.Status == "rejected" && e.RateLimit.ResetsAt > 0 {
+			s.Reset = time.Unix(e.RateLimit.ResetsAt, 0)
+		}
+	case "result", "turn.completed":
+		s.failure, s.Usage = "", s.Usage.Plus(e.Usage.usage()).Plus(e.Stats.usage()).Plus(Usage{Cost: e.Cost})
+		// Qwen Code calls that a success.
+		if e.Failed || e.Status == "error" || strings.HasPrefix(e.Result, "[API Error") {
+			s.failure = cmp.Or(e.Error.String(), e.Result, "the agent has reported an error")
+		}
+	case "turn.failed", "error":
+		s.failure = cmp.Or(e.Error.String(), s.failure)
+	case "item.completed":
+		if e.Item.Type == "agent_message" {
+			s.say(e.Item.Text)
+		}
+		s.note("tool", e.Item.Command)
+		s.note("output", e.Item.Output+e.Item.Message)
+	case "tool_use", "tool_result":
+		s.note("tool", e.Tool+e.Part.Tool+" "+string(e.Parameters)+string(e.Part.State.Input))
+		s.note("output", e.Output+e.Part.State.Output+e.Part.State.Error)
+	case "text":
+		s.say(e.Part.Text)
+	case "step_finish":
+		used := e.Part.Tokens
+		s.failure, s.Usage = "", s.Usage.Plus(Usage{used.Input + used.Cache.Write, used.Cache.Read, used.Output, e.Part.Cost})
+	}
+}
+
+func (s *stream) takeMessage(e event) {
+	for _, block := range e.Message.Content {
+		switch block.Type {
+		case "text":
+			if e.Type == "assistant" {
+				s.say(block.Text)
+			}
+		case "tool_use":
+			s.note("tool", block.Name+" "+string(block.Input))
+		case "tool_result":
+			text := string(block.Content)
+			_ = json.Unmarshal(block.Content, &text)
+			s.note("output", text)
+		}
+	}
+}

@@ -1,0 +1,50 @@
+package task
+
+import (
+	"regexp"
+	"strconv"
+	"time"
+
+	"agentbox/internal/gateway"
+)
+
+// isLasting tells a limit for which the box should give up its place from one that the agent's own retries will outlast.
+func isLasting(limit gateway.Limit) bool {
+	return limit.Count > 1 && time.Since(limit.Since) > 5*time.Second || limit.Count > 0 && time.Until(limit.Reset) > time.Minute
+}
+
+// speaksOfLimit is for an agent with a login, whose traffic the gateway cannot read.
+func speaksOfLimit(failure string) bool {
+	return regexp.MustCompile(`(?i)\b429\b|rate.?limit|usage.?limit|hit your \w* ?limit|too many requests|resource.?exhausted|quota`).MatchString(failure)
+}
+
+// resetIn reads "limit reached|EPOCH" and "try again in 20s", or returns zero.
+func resetIn(failure string) time.Time {
+	if match := regexp.MustCompile(`\|(\d{10})\b`).FindStringSubmatch(failure); match != nil {
+		epoch, _ := strconv.ParseInt(match[1], 10, 64)
+		return time.Unix(epoch, 0)
+	}
+	if match := regexp.MustCompile(`(?i)(?:again|retry|resets?) (?:in|after) ([\d.]{1,9}) ?(ms|s|m|h)`).FindStringSubmatch(failure); match != nil {
+		if pause, err := time.ParseDuration(match[1] + match[2]); err == nil {
+			return time.Now().Add(pause)
+		}
+	}
+	return time.Time{}
+}
+
+// limited makes the task wait for the reset, or back off without one. A reset that keeps failing to help counts for less and less.
+func (t Task) limited(reset time.Time) Task {
+	const longest = 15 * time.Minute
+	backOff := min(time.Second<<min(t.Spent.Limits, 20), longest)
+	if reset.IsZero() {
+		backOff = min(10*backOff, longest)
+	}
+	if t.Spent.Limits++; time.Until(reset) < backOff {
+		reset = time.Now().Add(backOff)
+	}
+	if reset.After(t.GiveUpAt) {
+		return t.ended(Limited, "a rate or usage limit, until at least "+reset.Local().Format(time.DateTime))
+	}
+	t.State, t.ResumeAt, t.Detail = Waiting, reset, "a rate or usage limit, until "+reset.Local().Format(time.DateTime)
+	return t
+}

@@ -1,0 +1,80 @@
+package task
+
+import (
+	"cmp"
+	"os"
+	"path"
+	"slices"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/driver"
+	"agentbox/internal/textfile"
+	"agentbox/internal/ui"
+)
+
+// briefed puts the contract before the prompt. A resumed agent gets both again, as it may have kept nothing.
+func (s Spec) briefed(resume bool) string {
+	if s.Launch.Agent == agent.None {
+		return s.Prompt
+	}
+	text := "You are working unattended. Nobody will answer, so never ask a question or wait for approval: make the best choice and go on.\n" +
+		"Stay on the current git branch, and commit your work there.\n" +
+		"Append each decision that matters, with its reason, to " + path.Join(config.BoxOutbox, driver.DecisionsFile) + ", using the shell. " +
+		"End that file with a \"## Summary\" of what you did and what is left. It is outside the repository; do not copy it in.\n"
+	if s.Verify != "" {
+		text += "Afterwards this command decides whether the task is done: " + s.Verify + "\n"
+	}
+	if resume {
+		text += "You have begun this task and were interrupted. Look at what is done, and go on from there.\n"
+	}
+	return text + "\nThe task:\n\n" + s.Prompt
+}
+
+// The modes.
+const (
+	Screen   = "tui"
+	Headless = "headless"
+)
+
+const modeVariable = "AGENTBOX_MODE"
+
+// Mode is the one in force for an agent, and where that comes from.
+type Mode struct {
+	Mode   string `json:"mode"`
+	Source string `json:"source"`
+	Agent  string `json:"agent"`
+}
+
+func modeFile(dirs config.Dirs) string { return dirs.Setting("task-mode") }
+
+// ChooseMode goes by the flag, which may be empty, the variable, the settings file and the agent, in that order.
+func ChooseMode(dirs config.Dirs, flag, of string) (Mode, error) {
+	of = cmp.Or(of, agent.Names()[0])
+	lines, err := textfile.Lines(modeFile(dirs))
+	choices := []Mode{{flag, "--mode", of}, {os.Getenv(modeVariable), modeVariable, of}}
+	for _, line := range lines {
+		choices = append(choices, Mode{line.Text, line.Place, of})
+	}
+	if of == agent.Names()[0] {
+		choices = append(choices, Mode{Screen, "the default for " + of, of})
+	}
+	choices = append(choices, Mode{Headless, "the default for " + of, of})
+	chosen := choices[slices.IndexFunc(choices, func(m Mode) bool { return m.Mode != "" })]
+	switch {
+	case chosen.Mode != Screen && chosen.Mode != Headless:
+		return chosen, ui.Usage("%s: %.80q is not a mode", chosen.Source, chosen.Mode).Hint("choose %s or %s", Screen, Headless)
+	case of == agent.None:
+		return Mode{Headless, "a command has no screen", of}, err
+	}
+	return chosen, err
+}
+
+// SetMode writes the settings file, or removes it for "default".
+func SetMode(dirs config.Dirs, mode string) error {
+	if mode == "default" {
+		return os.RemoveAll(modeFile(dirs))
+	}
+	return disk.Write(modeFile(dirs), []byte(mode+"\n"), 0o644)
+}

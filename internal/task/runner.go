@@ -1,0 +1,259 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"time"
+
+	"agentbox/internal/config"
+	"agentbox/internal/daemon"
+	"agentbox/internal/disk"
+	"agentbox/internal/driver"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+// RunnerName is the program name under which agentbox sees one attempt at a task through.
+const RunnerName = "agentbox-task"
+
+// stopFile holds the state that a running task is being stopped for.
+const stopFile = "stop"
+
+type runner struct {
+	Store
+	task Task
+	spec Spec
+	l    *launcher.Launcher
+	box  *launcher.Job
+	// copied counts the bytes of this attempt's transcript.
+	copied int64
+}
+
+// RunnerMain takes agentbox's folders and a task's id. If it is killed, the next runner finds the box and goes on.
+func RunnerMain(args []string, streams ui.Streams, containerfile string) int {
+	dirs := config.DirsFromArgs(args)
+	r := &runner{Store: In(dirs.State), l: &launcher.Launcher{Streams: streams, Dirs: dirs, Containerfile: containerfile}}
+	id := args[len(args)-1]
+	// With patience, as a look at the lock takes it for a moment.
+	patient, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	lock := r.runnerLock(id)
+	if _, err := lock.TryLockContext(patient, time.Millisecond); err != nil {
+		return 0 // it has a runner
+	}
+	claimed, err := r.claim(id)
+	if claimed {
+		err = r.locked(r.settle(r.attempt(context.Background())))
+	}
+	if _ = lock.Unlock(); claimed && err == nil {
+		err = daemon.Client{Dirs: dirs}.Nudge() // it may have been killed
+	}
+	if err != nil {
+		return streams.Report(err)
+	}
+	return 0
+}
+
+// claim is the one step from queued to running. A task that runs already has lost its runner.
+func (r *runner) claim(id string) (claimed bool, err error) {
+	err = r.change(id, func(t Task) error {
+		if r.task = t; t.Finished() || t.ResumeAt.After(time.Now()) {
+			return nil
+		} else if claimed = true; t.State == Running {
+			return nil
+		}
+		r.task.State, r.task.Detail, r.task.ResumeAt, r.task.Attempts = Running, "", time.Time{}, t.Attempts+1
+		r.task.Started = cmp.Or(t.Started, time.Now())
+		return r.record(r.task)
+	})
+	return claimed && err == nil, err
+}
+
+// settle returns the change that records an attempt's end. A cancel that has come since still counts.
+func (r *runner) settle(t Task) func() error {
+	return func() error {
+		if !t.Finished() && r.stopReason() == Cancelled {
+			t = t.ended(Cancelled, "")
+		}
+		defer os.Remove(r.path(t.ID, stopFile))
+		return r.finish(t)
+	}
+}
+
+func (r *runner) stopReason() string {
+	reason, _ := os.ReadFile(r.path(r.task.ID, stopFile))
+	return string(reason)
+}
+
+func (r *runner) failed(err error) Task {
+	r.l.Streams.Report(err)
+	if r.stopReason() == Cancelled {
+		return r.task.ended(Cancelled, "")
+	}
+	return r.task.ended(Failed, err.Error())
+}
+
+func (r *runner) attempt(ctx context.Context) Task {
+	var err error
+	if r.spec, err = r.Store.spec(r.task.ID); err != nil {
+		return r.failed(err)
+	}
+	r.l = r.spec.launcher(r.l)
+	attempt := r.task.ID + "-" + strconv.Itoa(r.task.Attempts)
+	if r.box, err = r.l.FollowJob(ctx, r.task.Box, attempt); err == nil && r.box == nil {
+		if err = r.launch(ctx, attempt); err == nil {
+			r.box, err = r.l.FollowJob(ctx, r.task.Box, attempt)
+		}
+	}
+	if err != nil || r.box == nil {
+		return r.failed(cmp.Or(err, errors.New("its box has been removed")))
+	}
+	defer r.box.Close()
+	if err := r.watch(ctx); err != nil {
+		return r.failed(err)
+	}
+	unsaved := r.box.Finish(ctx, "Commit the loose work of: "+r.task.Title, r.lastsLonger)
+	r.collectLogs()
+	t := r.judge()
+	if unsaved != nil {
+		r.l.Streams.Report(unsaved)
+		if t.State == Done {
+			t.State = Failed
+		}
+		return t.ended(cmp.Or(map[bool]string{true: t.State}[t.Finished()], Failed), unsaved.Error())
+	}
+	return t
+}
+
+// lastsLonger is true if the agent will go on, and so may want its files as it has left them.
+func (r *runner) lastsLonger() bool { return !r.judge().Finished() }
+
+// launch can be cancelled, as it may have to build an image.
+func (r *runner) launch(ctx context.Context, attempt string) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+			if r.stopReason() == Cancelled {
+				cancel(errors.New("the task was cancelled"))
+			}
+		}
+	}()
+	resume := r.task.Turns > 0
+	request := r.spec.request(attempt)
+	request.Rebuild, request.RefreshCache = request.Rebuild && !resume, request.RefreshCache && !resume
+	request.Job.Order, _ = json.Marshal(driver.Order{
+		Agent: r.task.Agent, Model: r.spec.Model, Prompt: r.spec.briefed(resume), Screen: r.spec.Mode == Screen, Resume: resume,
+		Verify: r.spec.Verify, Retries: r.spec.Retries - r.task.Spent.FailedVerifications,
+	})
+	_, err := r.l.Launch(ctx, request)
+	return err
+}
+
+// watch returns when the box's session is over.
+func (r *runner) watch(ctx context.Context) error {
+	deadline := r.box.Began.Add(r.spec.Timeout - time.Duration(r.task.Spent.Seconds*float64(time.Second)))
+	for ; ; time.Sleep(20 * time.Millisecond) {
+		r.copyTranscript()
+		if over, err := r.box.Over(ctx); over || err != nil {
+			return err
+		}
+		reason := r.stopReason()
+		switch {
+		case reason != "":
+			return r.box.Stop(ctx)
+		case time.Now().After(deadline):
+			reason = TimedOut
+		case isLasting(r.box.Limit()):
+			reason = Limited
+		default:
+			continue
+		}
+		err := r.locked(func() error {
+			return disk.Write(r.path(r.task.ID, stopFile), []byte(cmp.Or(r.stopReason(), reason)), 0o600)
+		})
+		if err != nil { // a full disk must not keep it running
+			return errors.Join(err, r.box.Stop(ctx))
+		}
+	}
+}
+
+// The bounds of what one attempt can add to the logs.
+const (
+	maxTranscript = 64 << 20
+	maxDecisions  = 1 << 20
+)
+
+// copyOut writes at a fixed place, so that a runner which takes over repeats nothing.
+func (r *runner) copyOut(name string, from, limit int64, log string, base int64) (count int64) {
+	source, err := r.box.Open(name)
+	if err != nil {
+		return 0
+	}
+	defer source.Close()
+	if info, err := source.Stat(); err != nil || min(info.Size(), limit) <= from {
+		return 0
+	}
+	if target, err := os.OpenFile(log, os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
+		count, _ = io.Copy(io.NewOffsetWriter(target, base+from), io.NewSectionReader(source, from, limit-from))
+		_ = target.Close()
+	}
+	return count
+}
+
+func (r *runner) copyTranscript() {
+	r.copied += r.copyOut(driver.TranscriptFile, r.copied, maxTranscript, r.task.Transcript, r.task.TranscriptBytes)
+}
+
+func (r *runner) collectLogs() {
+	r.copyTranscript()
+	r.task.TranscriptBytes += r.copied
+	r.task.DecisionBytes += r.copyOut(driver.DecisionsFile, 0, maxDecisions, r.task.Decisions, r.task.DecisionBytes)
+}
+
+// judge returns the task as this attempt leaves it.
+func (r *runner) judge() Task {
+	const maxInterruptions = 2
+	var result driver.Result
+	if file, err := r.box.Open(driver.ResultFile); err == nil {
+		_ = json.NewDecoder(io.LimitReader(file, 1<<20)).Decode(&result)
+		_ = file.Close()
+	}
+	t, reason, limit := r.task, r.stopReason(), r.box.Limit()
+	lasted := r.box.Lasted().Round(time.Millisecond)
+	t.Spent.Seconds, t.GiveUpAt = t.Spent.Seconds+lasted.Seconds(), t.GiveUpAt.Add(lasted)
+	if t.Spent.FailedVerifications += max(0, result.FailedVerification); result.Usage != (driver.Usage{}) {
+		t.Usage = new(cmp.Or(t.Usage, &driver.Usage{}).Plus(result.Usage))
+	}
+	if t.Turns += max(0, result.Turns); r.copied > 0 {
+		t.Turns = max(t.Turns, 1)
+	}
+	switch {
+	case result.Outcome == driver.Done && limit.Count == 0, result.Outcome == driver.Done && r.spec.Mode != Screen:
+		return t.ended(Done, "")
+	case reason == Cancelled:
+		return t.ended(Cancelled, "")
+	case reason == TimedOut:
+		return t.ended(TimedOut, "after "+r.spec.Timeout.String())
+	case result.Outcome == driver.Unverified && limit.Count == 0:
+		return t.ended(Failed, result.Detail)
+	case reason == Limited, limit.Count > 0 && result.Outcome != driver.Stopped, result.Outcome == driver.AgentFailed && speaksOfLimit(result.Detail):
+		return t.limited(cmp.Or(limit.Reset, result.Reset, resetIn(result.Detail)))
+	case result.Outcome == driver.Stopped:
+		return t.ended(Cancelled, "its box was stopped")
+	case result.Outcome != "":
+		return t.ended(Failed, result.Detail)
+	case r.box.ExitStatus != nil && *r.box.ExitStatus < 128 && r.copied == 0:
+		return t.ended(Failed, fmt.Sprintf("the box ended with status %d before the agent started; see %s", *r.box.ExitStatus, r.Log(t.ID)))
+	case t.Spent.Interruptions >= maxInterruptions:
+		return t.ended(Failed, "its container was killed each time, by its memory limit or from outside")
+	}
+	t.State, t.Detail, t.Spent.Interruptions = Queued, "its container was killed", t.Spent.Interruptions+1
+	return t
+}

@@ -1,0 +1,293 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/daemon"
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/proc"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+// Prepared is a task that has been checked.
+type Prepared struct {
+	Spec
+	task Task
+	// claim is a file that holds a made-up branch name for the task, or "".
+	claim string
+}
+
+// Prepare checks all that can be checked without an engine. Repo may be empty. It changes nothing but the clone of a URL.
+func Prepare(ctx context.Context, l *launcher.Launcher, spec Spec, repo string) (p Prepared, err error) {
+	store, id := In(l.Dirs.State), disk.RandomName()[:10]
+	if spec.Dir, spec.Launch.From, err = locate(ctx, l, repo, spec.Launch.From); err != nil {
+		return p, err
+	}
+	named := spec.Launch.Name != ""
+	spec.Launch.Name = cmp.Or(spec.Launch.Name, "agentbox/"+slug(spec.Prompt))
+	// All at once, as each takes a few milliseconds.
+	var asking sync.WaitGroup
+	var start []string
+	var taken []git.Ref
+	g, from := git.In(l.Runner, spec.Dir), cmp.Or(spec.Launch.From, "HEAD")
+	if !strings.HasPrefix(from, "-") {
+		asking.Go(func() {
+			start, _ = g.Lines(ctx, nil, "rev-parse", from+"^{commit}", "--symbolic-full-name", from, "--")
+		})
+	}
+	asking.Go(func() { taken, _ = g.Refs(ctx, git.Heads+spec.Launch.Name) })
+	box, err := spec.launcher(l).CheckJob(ctx, spec.request(""))
+	switch asking.Wait(); {
+	case err != nil:
+		return p, err
+	case len(start) < 2 || start[len(start)-1] != "--":
+		return p, ui.Fail("%s is not a commit in %s", from, box.Project).Hint("a task starts from one: commit something, or check --from")
+	}
+	if !named {
+		p.claim = filepath.Join(store.Dir, "branches", box.ID)
+		if len(taken) > 0 || disk.Exists(p.claim) {
+			p.claim, spec.Launch.Name = "", spec.Launch.Name+"-"+id
+		}
+	}
+	// The commit as of now, unless the branch may be one that exists, here or on a remote.
+	if !named || spec.Launch.From != "" {
+		if spec.Launch.From = start[0]; strings.HasPrefix(start[1], "refs/") {
+			spec.Parent = start[1]
+		}
+	}
+	if spec.Workdir, err = checkWorkdir(ctx, l, spec, box, start[0], named); err != nil {
+		return p, err
+	}
+	p.Spec, p.task = spec, Task{
+		ID: id, State: Queued, Title: title(spec.Prompt), Agent: spec.Launch.Agent, Mode: spec.Mode, Project: box.Project, Box: box.Repository,
+		Transcript: store.path(id, "transcript.log"), Decisions: store.path(id, "decisions.md"),
+	}
+	return p, nil
+}
+
+func checkWorkdir(ctx context.Context, l *launcher.Launcher, spec Spec, box state.Identity, commit string, otherBranch bool) (string, error) {
+	dir := path.Clean(spec.Workdir)
+	if filepath.IsAbs(dir) {
+		dir, _ = disk.Within(box.Project, disk.Real(dir))
+	}
+	if dir == "." {
+		return "", nil
+	}
+	if kind, _ := git.In(l.Runner, spec.Dir).Output(ctx, "cat-file", "-t", commit+":"+dir); !filepath.IsLocal(dir) || kind != "tree" && !otherBranch {
+		return "", ui.Usage("--workdir: the repository has no committed folder %s", spec.Workdir).Hint("name one from its root")
+	}
+	return dir, nil
+}
+
+// locate returns the folder of --repo, and where a branch starts there. It clones or fetches a URL, as the user.
+func locate(ctx context.Context, l *launcher.Launcher, repo, from string) (dir, start string, err error) {
+	if dir = repo; !filepath.IsAbs(dir) {
+		dir = filepath.Join(l.Dir, dir)
+	}
+	if disk.IsDir(dir) {
+		return disk.Real(dir), from, nil
+	} else if !strings.Contains(repo, ":") || strings.HasPrefix(repo, "-") || strings.Contains(repo, "::") && !strings.Contains(repo, "://") {
+		return "", "", ui.Fail("--repo: there is no folder %.200s", repo).Hint("give a repository's path or URL")
+	}
+	shown := repo[strings.LastIndex(repo, "@")+1:]
+	dir = filepath.Join(disk.Real(l.Dirs.State), "repositories", disk.HashName(repo), slug(strings.TrimSuffix(path.Base(repo), ".git")))
+	if l.DryRun && !disk.IsDir(dir) {
+		return "", "", ui.Fail("%s has to be cloned before a plan can be made", shown).Hint("leave out --dry-run, or name a clone of your own")
+	} else if !l.DryRun {
+		if err := fetch(ctx, l, repo, dir); err != nil {
+			return "", "", ui.Fail("cannot get %s: %s", shown, strings.ReplaceAll(err.Error(), repo, shown)).Hint("check that `git clone` can")
+		}
+	}
+	if id, _ := git.In(l.Runner, dir).Commit(ctx, "refs/remotes/origin/"+cmp.Or(from, "HEAD")); id != "" {
+		from = "origin/" + cmp.Or(from, "HEAD")
+	}
+	return dir, from, nil
+}
+
+func fetch(ctx context.Context, l *launcher.Launcher, url, dir string) error {
+	release, err := disk.Lock(ctx, dir+".lock", func() {})
+	if err != nil {
+		return err
+	}
+	defer release()
+	defer l.Streams.SayIfSlow("fetching the repository into %s", dir)()
+	if disk.IsDir(dir) {
+		return git.In(l.Runner, dir).Run(ctx, "fetch", "--quiet", "origin")
+	}
+	defer func() { _ = disk.RemoveAll(dir + ".new") }()
+	if err := cmp.Or(disk.RemoveAll(dir+".new"), git.In(l.Runner, "/").Run(ctx, "clone", "--quiet", "--", url, dir+".new")); err != nil {
+		return err
+	}
+	return os.Rename(dir+".new", dir)
+}
+
+func (s Spec) launcher(l *launcher.Launcher) *launcher.Launcher {
+	there := *l
+	there.Dir = s.Dir
+	return &there
+}
+
+func (s Spec) request(attempt string) launcher.Request {
+	request := s.Launch
+	request.Job = &state.Job{ID: attempt, Dir: s.Workdir, Parent: s.Parent}
+	return request
+}
+
+// Plan returns what its box would be.
+func (p Prepared) Plan(ctx context.Context, l *launcher.Launcher) (launcher.Plan, error) {
+	return p.launcher(l).Plan(ctx, p.request(""))
+}
+
+// Submit returns once the task is on the disk.
+func (p Prepared) Submit(l *launcher.Launcher) (Task, error) {
+	store, t := In(l.Dirs.State), p.task
+	err := store.locked(func() error {
+		if p.claim != "" && disk.Exists(p.claim) { // another submit has come between
+			p.Launch.Name += "-" + t.ID
+		} else if p.claim != "" {
+			if err := disk.Write(p.claim, nil, 0o600); err != nil {
+				return err
+			}
+		}
+		t.Branch, t.Box, t.Created = p.Launch.Name, state.WorktreeID(t.Box, p.Launch.Name), time.Now()
+		return store.enqueue(&t, p.Spec)
+	})
+	if err != nil {
+		return t, ui.Fail("cannot queue the task: %w", err).Hint("check the room in %s", store.Dir)
+	}
+	wake(l)
+	return t, nil
+}
+
+// wake only warns: the task is safe, and the next command tries again.
+func wake(l *launcher.Launcher) {
+	if err := (daemon.Client{Dirs: l.Dirs}).Wake(); err != nil {
+		l.Streams.Warn("the task is queued, but the daemon is not at work: %v", err)
+	}
+}
+
+func (s Store) enqueue(t *Task, spec Spec) error {
+	spec.Version, t.GiveUpAt = formatVersion, time.Now().Add(spec.MaxWait)
+	text, err := json.Marshal(spec)
+	if err != nil {
+		return err
+	}
+	var writing sync.WaitGroup
+	var specErr error
+	writing.Go(func() { specErr = disk.WriteDurably(s.specFile(t.ID), text) })
+	err = disk.WriteDurably(s.environmentFile(t.ID), []byte(strings.Join(spec.environment(), "\x00")))
+	if writing.Wait(); errors.Join(err, specErr) == nil {
+		err = s.record(*t)
+	}
+	if err = errors.Join(err, specErr); err != nil {
+		_ = os.Remove(s.environmentFile(t.ID))
+	}
+	return err
+}
+
+// environment is this process's, for the launch on the host. It has to wait on disk, so it lacks what looks secret and was not named.
+func (s Spec) environment() []string {
+	of, _ := agent.Lookup(s.Launch.Agent)
+	named := slices.Concat(of.Keys, []string{"SSH_AUTH_SOCK", "CONTAINER_SSHKEY", "DOCKER_TLS_VERIFY", "REGISTRY_AUTH_FILE"})
+	for _, text := range slices.Concat(s.Launch.Env, s.Launch.Secrets) {
+		named = append(named, text[:strings.IndexAny(text+"=", "=@")])
+	}
+	return proc.Environ(func(name string) bool {
+		looksSecret := slices.ContainsFunc(strings.Fields("KEY TOKEN SECRET PASS CREDENTIAL AUTH COOKIE"), func(word string) bool { return strings.Contains(strings.ToUpper(name), word) })
+		// Those two read files that may name any variable.
+		return looksSecret && !slices.Contains(named, name) && !s.Launch.NPMAuth && !s.Launch.ComposerAuth && !strings.HasPrefix(name, "GIT_")
+	})
+}
+
+// Retry queues a finished task again, with this process's environment. Its agent goes on where it was. A timeout of 0 stays as it was.
+func Retry(ctx context.Context, l *launcher.Launcher, name string, timeout time.Duration) (t Task, err error) {
+	store := In(l.Dirs.State)
+	err = store.change(name, func(found Task) error {
+		if t = found; !t.Finished() || t.State == Done {
+			return ui.Fail("task %s is %s", t.ID, t.State).Hint("for more work on its branch: agentbox task submit --branch %s PROMPT", ui.Quote(t.Branch))
+		}
+		spec, err := store.spec(t.ID)
+		if err == nil {
+			_, err = spec.launcher(l).CheckJob(ctx, spec.request(""))
+		}
+		if err != nil || l.DryRun {
+			return err
+		}
+		spec.Timeout, spec.MaxWait = cmp.Or(timeout, spec.Timeout), max(spec.MaxWait, DefaultMaxWait)
+		t.State, t.Detail, t.ExitStatus, t.Ended, t.Spent = Queued, "", nil, time.Time{}, Spent{}
+		_ = os.Remove(store.path(t.ID, stopFile))
+		return store.enqueue(&t, spec)
+	})
+	if err == nil && !l.DryRun {
+		wake(l)
+	}
+	return t, err
+}
+
+// DefaultMaxWait is for a task that nobody waits for.
+const DefaultMaxWait = 24 * time.Hour
+
+// change finds a task, and keeps others from changing any until use returns.
+func (s Store) change(name string, use func(Task) error) error {
+	j, err := s.Read() // most of it, before the lock
+	if err != nil {
+		return err
+	}
+	if _, err := j.Find(name); err != nil {
+		return err
+	}
+	return s.locked(func() error {
+		_, readErr := j.Refresh()
+		t, err := j.Find(name)
+		if err = cmp.Or(readErr, err); err != nil {
+			return err
+		}
+		return use(t)
+	})
+}
+
+// Cancel ends a task that waits, and tells one that runs to end. It returns the task as it was.
+func Cancel(l *launcher.Launcher, name string) (was Task, err error) {
+	store := In(l.Dirs.State)
+	err = store.change(name, func(t Task) error {
+		switch was = t; {
+		case t.Finished() || l.DryRun:
+			return nil
+		case t.State == Running:
+			return disk.Write(store.path(t.ID, stopFile), []byte(Cancelled), 0o600)
+		}
+		return store.finish(t.ended(Cancelled, ""))
+	})
+	if err == nil && !was.Finished() && !l.DryRun {
+		if client := (daemon.Client{Dirs: l.Dirs}); was.State == Running && !store.hasRunner(was.ID) {
+			err = client.Wake()
+		} else {
+			err = client.Nudge()
+		}
+	}
+	return was, err
+}
+
+// finish makes sure of the logs that the verdict names.
+func (s Store) finish(t Task) error {
+	for _, file := range []string{t.Transcript, t.Decisions} {
+		if !disk.Exists(file) {
+			_ = disk.Write(file, nil, 0o600)
+		}
+	}
+	return s.record(t)
+}

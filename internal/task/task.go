@@ -1,0 +1,168 @@
+// Package task queues unattended work, runs each task in a safe box, and keeps what became of it.
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/driver"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+const formatVersion = 1
+
+// The states of a task. The first three are not final.
+const (
+	Queued  = "queued"
+	Running = "running"
+	// Waiting is after a rate limit.
+	Waiting   = "waiting"
+	Done      = "done"
+	Failed    = "failed"
+	Limited   = "limited"
+	TimedOut  = "timeout"
+	Cancelled = "cancelled"
+)
+
+// StatusNoPrompt is the exit status for an empty or missing prompt.
+const StatusNoPrompt = 3
+
+var exitStatuses = map[string]int{Done: 0, Failed: 1, Cancelled: 1, Limited: 2, TimedOut: 124}
+
+// Task is all that changes about one. The journal goes by its first four fields being first.
+type Task struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+	State   string `json:"state"`
+	// ExitStatus is nil until the state is final.
+	ExitStatus *int   `json:"exit_status"`
+	Detail     string `json:"detail,omitempty"`
+	Title      string `json:"title"`
+	Agent      string `json:"agent"`
+	Mode       string `json:"mode"`
+	Project    string `json:"project"`
+	Branch     string `json:"branch"`
+	Box        string `json:"box"`
+	Transcript string `json:"transcript"`
+	Decisions  string `json:"decisions"`
+
+	Created time.Time `json:"created"`
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// ResumeAt is when a waiting task goes on. No limit holds it up past GiveUpAt.
+	ResumeAt time.Time `json:"resume_at,omitzero"`
+	GiveUpAt time.Time `json:"give_up_at,omitzero"`
+
+	Usage *driver.Usage `json:"usage,omitempty"`
+	// Attempts counts its box's sessions, and Turns its prompts.
+	Attempts int `json:"attempts,omitempty"`
+	Turns    int `json:"turns,omitempty"`
+	// Spent starts again with a retry.
+	Spent Spent `json:"spent,omitzero"`
+	// The logs' sizes are as of the end of the last attempt.
+	TranscriptBytes int64 `json:"transcript_bytes,omitempty"`
+	DecisionBytes   int64 `json:"decision_bytes,omitempty"`
+}
+
+// Spent is what counts against a task's bounds.
+type Spent struct {
+	Seconds             float64 `json:"seconds"`
+	FailedVerifications int     `json:"failed_verifications,omitempty"`
+	Limits              int     `json:"limits,omitempty"`
+	Interruptions       int     `json:"interruptions,omitempty"`
+}
+
+func isFinal(state string) bool { _, final := exitStatuses[state]; return final }
+
+// Finished reports whether its state is final.
+func (t Task) Finished() bool { return isFinal(t.State) }
+
+func (t Task) ended(state, detail string) Task {
+	const maxDetail = 500
+	if detail = strings.Join(strings.Fields(detail), " "); len(detail) > maxDetail {
+		detail = strings.ToValidUTF8(detail[:maxDetail], "") + "…"
+	}
+	t.State, t.Detail, t.ExitStatus, t.Ended, t.ResumeAt, t.GiveUpAt = state, detail, new(exitStatuses[state]), time.Now(), time.Time{}, time.Time{}
+	return t
+}
+
+// Verdict is one line.
+func (t Task) Verdict() string {
+	state := t.State
+	if t.Detail != "" {
+		state += " (" + t.Detail + ")"
+	}
+	return ui.EscapeLine(fmt.Sprintf("task %s %s; branch: %s; transcript: %s; decisions: %s", t.ID, state, t.Branch, t.Transcript, t.Decisions))
+}
+
+// Spec is what was asked. It never changes, apart from its time limits.
+type Spec struct {
+	Version int `json:"version"`
+	// Dir is the folder that the launch starts from, and Workdir the agent's, from the repository's root.
+	Dir     string `json:"dir"`
+	Workdir string `json:"workdir,omitempty"`
+	// Parent is the branch that the task's starts from, if it starts from one.
+	Parent string `json:"parent,omitempty"`
+	// Launch is stored under its Go field names, which are released and so do not change.
+	Launch launcher.Request `json:"launch"`
+
+	Prompt  string        `json:"prompt"`
+	Mode    string        `json:"mode"`
+	Model   string        `json:"model,omitempty"`
+	Verify  string        `json:"verify,omitempty"`
+	Retries int           `json:"verify_turns"`
+	Timeout time.Duration `json:"timeout"`
+	MaxWait time.Duration `json:"max_wait"`
+}
+
+// Store is the tasks' folder.
+type Store struct{ Dir string }
+
+// In returns the one in a state folder.
+func In(stateDir string) Store { return Store{Dir: filepath.Join(stateDir, "tasks")} }
+
+func (s Store) specFile(id string) string { return filepath.Join(s.Dir, id+".json") }
+
+// environmentFile holds keys, and exists only until the task has finished.
+func (s Store) environmentFile(id string) string { return filepath.Join(s.Dir, "environments", id) }
+
+func (s Store) path(id, name string) string { return filepath.Join(s.Dir, id, name) }
+
+// Log has agentbox's own messages about a task.
+func (s Store) Log(id string) string { return s.path(id, "agentbox.log") }
+
+func (s Store) spec(id string) (Spec, error) {
+	spec, err := disk.ReadJSON[Spec](s.specFile(id))
+	if spec.Version > formatVersion {
+		return spec, ui.NewerFormat(s.specFile(id), spec.Version)
+	}
+	return spec, err
+}
+
+// title is the start of a prompt.
+func title(prompt string) string {
+	const maxLength = 60
+	line, _, _ := strings.Cut(strings.TrimSpace(prompt), "\n")
+	if letters := []rune(line[:min(len(line), 4*maxLength+4)]); len(letters) > maxLength {
+		return string(letters[:maxLength-1]) + "…"
+	}
+	return line
+}
+
+// slug is a prompt's first words, for a branch.
+func slug(prompt string) string {
+	const maxLength = 40
+	var name string
+	for word := range strings.FieldsFuncSeq(strings.ToLower(title(prompt)), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') }) {
+		if len(name)+len(word) > maxLength {
+			break
+		}
+		name += "-" + word
+	}
+	return cmp.Or(strings.TrimPrefix(name, "-"), "task")
+}
