@@ -149,7 +149,7 @@ set_up_one_engine() {
 }
 
 set_up_both_engines() {
-	need git git-lfs zsh fish docker-registry busybox:busybox-static pgrep:procps catatonit runsc gnome-keyring-daemon:gnome-keyring dbus-run-session:dbus
+	need git git-lfs zsh fish docker-registry busybox:busybox-static pgrep:procps catatonit runsc gnome-keyring-daemon:gnome-keyring dbus-run-session:dbus sshd:openssh-server
 	install_compose
 	install_reference_cli
 	install_podman

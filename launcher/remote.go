@@ -144,10 +144,10 @@ func (s *launch) ship(ctx context.Context, plan Plan) error {
 	spec := remoteHelper(remote, script+ui.Quote("setpriv", "--reuid", uid, "--regid", gid, "--clear-groups", image.Bash, "-c", checkOut))
 	spec.AsRoot = true
 	reader, writer := io.Pipe()
-	defer reader.Close()
-	go func() { writer.CloseWithError(disk.Pack(writer, remote.Folders(false))) }()
+	packed := make(chan error, 1)
+	go func() { packed <- errors.Join(disk.Pack(writer, remote.Folders(false)), writer.Close()) }()
 	s.Streams.Say("sending the branch to %s", s.engine.Info.Elsewhere)
-	if err := s.engine.RunHelper(ctx, spec, reader, nil, nil); err != nil {
+	if err := errors.Join(s.engine.RunHelper(ctx, spec, reader, nil, nil), reader.Close(), <-packed); err != nil {
 		return ui.Fail("cannot send the branch to %s: %w", s.engine.Info.Elsewhere, err)
 	}
 	return nil

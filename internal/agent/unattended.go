@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"agentbox/internal/disk"
 	"agentbox/internal/ui"
@@ -127,8 +128,11 @@ func settleGemini(turn Turn) (args []string, err error) {
 	return nil, cmp.Or(err, setHooks(file, turn, "BeforeAgent", "AfterAgent"))
 }
 
-func settleQwen(turn Turn) ([]string, error) {
-	return nil, setHooks(filepath.Join(os.Getenv("HOME"), ".qwen", "settings.json"), turn, "UserPromptSubmit", "Stop")
+func settleQwen(turn Turn) (args []string, err error) {
+	if os.Getenv("OPENAI_API_KEY") != "" && !slices.ContainsFunc(turn.Args, func(arg string) bool { return strings.HasPrefix(arg, "--auth-type") }) {
+		args = []string{"--auth-type=openai"}
+	}
+	return args, setHooks(filepath.Join(os.Getenv("HOME"), ".qwen", "settings.json"), turn, "UserPromptSubmit", "Stop")
 }
 
 func setHooks(file string, turn Turn, events ...string) (err error) {

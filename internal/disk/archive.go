@@ -14,6 +14,9 @@ import (
 func Pack(out io.Writer, folders map[string]string) error {
 	archive := tar.NewWriter(out)
 	for target, dir := range folders {
+		if !Exists(dir) {
+			continue
+		}
 		err := filepath.Walk(dir, func(file string, info fs.FileInfo, err error) error {
 			if err != nil || !info.IsDir() && !info.Mode().IsRegular() {
 				return err
