@@ -121,7 +121,8 @@ func (w wall) decide(c call) verdict {
 }
 
 // reroute wraps a command for the host's shell, which sees it only as one quoted word. That shell
-// then follows a cd, as Claude Code takes the next call's folder from it.
+// then follows a cd, as Claude Code takes the next call's folder from it. It does so without the
+// user's own cd function or zsh's chpwd, by which autoenv and rvm run a file in the new folder.
 func (w wall) reroute(c call) verdict {
 	command := as[string](c.Input["command"])
 	if command == "" || strings.ContainsRune(command, 0) {
@@ -132,7 +133,8 @@ func (w wall) reroute(c call) verdict {
 		dir = "."
 	}
 	run := ui.Quote(slices.Concat(w.program, []string{"exec", "@" + filepath.Base(w.Dir), "--report-dir", "--cwd=" + dir, "--sh=" + command})...)
-	c.Input["command"], _ = json.Marshal(`{ agentbox_dir=$(` + run + ` 3>&1 1>&4 4>&-); agentbox_status=$?; } 4>&1; cd "${agentbox_dir:-.}"; (exit $agentbox_status)`)
+	c.Input["command"], _ = json.Marshal(`{ agentbox_dir=$(` + run + ` 3>&1 1>&4 4>&-); agentbox_status=$?; } 4>&1; ` +
+		`builtin cd ${ZSH_VERSION:+-q} "${agentbox_dir:-.}"; (exit $agentbox_status)`)
 	return verdict{Decision: "allow", Reason: "agentbox: it runs in the box", Input: c.Input}
 }
 

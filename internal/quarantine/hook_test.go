@@ -83,7 +83,7 @@ func TestHostShellSeesOneWord(t *testing.T) {
 		if _, err := exec.LookPath(shell); err != nil {
 			continue
 		}
-		cmd := exec.Command(shell, "-c", `eval "$0"; echo " $? $PWD"`, as[string](rewritten["command"]))
+		cmd := exec.Command(shell, "-c", `cd() { echo own cd; }; chpwd() { echo chpwd; }; eval "$0"; echo " $? $PWD"`, as[string](rewritten["command"]))
 		cmd.Dir = t.TempDir()
 		if out, err := cmd.CombinedOutput(); string(out) != command+" 7 /\n" || len(disk.List(cmd.Dir)) > 0 || string(rewritten["timeout"]) != "5" {
 			t.Errorf("%s printed %q: %v", shell, out, err)
