@@ -20,7 +20,7 @@ const (
 func Explain(kind string) string {
 	return map[string]string{
 		EditorConfig: editor, AgentConfig: "an agent's instructions or settings", ShellConfig: onEnter, ContainerConfig: "a container's set-up",
-		NestedRepository: "a nested repository", LinkOut: "a link that can lead out of the workspace, or into .git",
+		NestedRepository: "a nested repository", LinkOut: "a link that can lead out of the workspace or into .git, or that stands in for a folder of settings",
 	}[kind]
 }
 
@@ -103,9 +103,23 @@ func KindOfPath(name string) (kind string) {
 	return kind
 }
 
+// configParents are the folders, such as .github, in which only some names count.
+var configParents = func() map[string]bool {
+	parents := map[string]bool{}
+	for name := range configKinds {
+		if parent, _, nested := strings.Cut(name, "/"); nested {
+			parents[parent] = true
+		}
+	}
+	return parents
+}()
+
 // MayLeadOut judges a link by its text alone, so that no later change to another link can make the answer wrong.
 // That is why it refuses a .. after a name: the name could be a link to the root. Root may be empty.
 func MayLeadOut(root, name, target string) bool {
+	if configParents[Fold(path.Base(name))] { // what it leads to is checked under another name
+		return true
+	}
 	room := strings.Count(name, "/")
 	if within, inside := strings.CutPrefix(target+"/", root+"/"); inside && root != "" {
 		target, room = within, 0

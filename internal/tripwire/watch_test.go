@@ -59,6 +59,7 @@ func TestCatches(t *testing.T) {
 		{"mkdir -p a/b/c", "", "mv a z", "", ": >z/b/c/.envrc", "z/b/c/.envrc"},
 		{"mkdir a; : >a/tasks.json", "", "mv a .vscode", ".vscode/tasks.json"},
 		{"mkdir a; ln -s a .claude", ".claude"},
+		{"mkdir -p a/hooks; : >a/hooks/b; ln -s a .github; ln -s ../a src/.Config", ".github src/.Config"},
 		{"ln -s ../src src/a; ln -s src/main.js b; ln -s $PWD/src c; ln -s . d", ""},
 		{"ln -s .. a; ln -s /etc b; ln -s .git/config c; ln -s .. src/up; ln -s src/up/.. d; ln -s $PWD/../outside e", "a b c d e"},
 		{"mkdir -p a/b; ln -s ../../src a/b/link", "", "mv a/b b", "b/link"},
