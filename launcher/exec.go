@@ -250,7 +250,7 @@ func (b *box) execute(ctx context.Context, e Execution) (int, error) {
 	}
 	if !imported {
 		b.catchUp(ctx, r.id)
-	} else if b.git != nil && b.git.TakeStir() {
+	} else if g, err := b.openGit(); err == nil && g.TakeStir() {
 		b.catchUp(ctx, "")
 	}
 	if e.EndedIn != nil {
