@@ -75,6 +75,23 @@ func (b *Box) Tips(ctx context.Context) ([]git.Ref, error) {
 	return refs, errors.Join(err, headErr)
 }
 
+// Stashes lists the workspace's, the newest first and each named by its message. Only that one has a reference.
+func (b *Box) Stashes(ctx context.Context) (stashes []git.Ref, err error) {
+	g := b.objects(b.Main())
+	if refs, err := g.Refs(ctx, StashRef); len(refs) == 0 {
+		return nil, err
+	}
+	entries, err := g.Fields(ctx, "log", "-z", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", StashRef, "--")
+	for _, entry := range entries {
+		id, message, _ := strings.Cut(entry, " ")
+		stashes = append(stashes, git.Ref{Name: message, ID: id})
+	}
+	return stashes, err
+}
+
+// StashRef has the stashes in its log.
+const StashRef = "refs/stash"
+
 // MarkExported notes that these references' commits exist elsewhere.
 func (b *Box) MarkExported(refs []git.Ref) error {
 	text, err := os.ReadFile(b.exportedFile())
@@ -99,7 +116,14 @@ func (b *Box) Unexported(ctx context.Context) ([]string, error) {
 	for _, ref := range refs {
 		revisions = append(revisions, ref.ID)
 	}
-	return b.objects(b.Main()).Lines(ctx, revisions, "rev-list", "--oneline", "--ignore-missing", "--stdin")
+	commits, err := b.objects(b.Main()).Lines(ctx, revisions, "rev-list", "--oneline", "--ignore-missing", "--stdin")
+	stashes, stashErr := b.Stashes(ctx)
+	for n, stash := range stashes {
+		if n > 0 && !strings.Contains(string(text), stash.ID) {
+			commits = append(commits, fmt.Sprintf("%.7s %s (stash@{%d}, which only promote takes)", stash.ID, stash.Name, n))
+		}
+	}
+	return commits, errors.Join(err, stashErr)
 }
 
 // BundleOf writes those references with their whole history.

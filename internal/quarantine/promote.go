@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
 	"agentbox/internal/hazard"
@@ -81,9 +82,10 @@ func Promote(ctx context.Context, l *launcher.Launcher, name, dir string, force 
 	defer box.Close()
 	done = Promotion{To: disk.Real(absolute(l.Dir, dir)), LeftOut: []string{}}
 	loose, looseErr := box.Git.Loose(ctx)
+	stashes, stashErr := box.Git.Stashes(ctx)
 	refs, err := box.Git.Tips(ctx)
 	_, inState := disk.Within(disk.Real(l.Dirs.State), done.To)
-	switch err = cmp.Or(looseErr, err); {
+	switch err = cmp.Or(looseErr, stashErr, err); {
 	case err != nil:
 		return done, err
 	case inState:
@@ -101,12 +103,15 @@ func Promote(ctx context.Context, l *launcher.Launcher, name, dir string, force 
 	}
 	verb := "would make"
 	if !l.DryRun {
-		if err := copyOut(ctx, l, box, refs, done.To); err != nil {
+		if err := copyOut(ctx, l, box, refs, stashes, done.To); err != nil {
 			return done, err
 		}
-		verb, err = "made", box.Git.MarkExported(refs)
+		verb, err = "made", box.Git.MarkExported(slices.Concat(refs, stashes))
 	}
 	l.Streams.Say("%s an ordinary repository in %s; nothing guards it", verb, done.To)
+	if slices.ContainsFunc(refs, func(ref git.Ref) bool { return strings.HasPrefix(ref.Name, box.Git.Prefix) }) {
+		l.Streams.Detail("the branches and stashes that were made in the box:  %s", ui.Quote("git", "-C", done.To, "for-each-ref", box.Git.Prefix))
+	}
 	done.say(l.Streams)
 	return done, err
 }
@@ -161,7 +166,7 @@ func returning(ctx context.Context, l *launcher.Launcher, box *launcher.Imported
 }
 
 // copyOut makes the repository in a scratch folder, and moves it into place when it is whole.
-func copyOut(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, refs []git.Ref, dir string) (err error) {
+func copyOut(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, refs, stashes []git.Ref, dir string) (err error) {
 	existed, scratch := disk.Exists(dir), dir+disk.Unfinished+disk.RandomName()
 	if existed {
 		scratch = filepath.Join(dir, disk.Unfinished+disk.RandomName())
@@ -170,7 +175,7 @@ func copyOut(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, 
 		return ui.Fail("cannot make %s: %w", dir, err).Hint("choose another place with --to")
 	}
 	defer func() { _ = disk.RemoveAll(scratch) }()
-	if err := fill(ctx, l, box, refs, scratch); err != nil {
+	if err := fill(ctx, l, box, refs, stashes, scratch); err != nil {
 		return ui.Fail("cannot make the repository: %w", err).Hint("the box is unchanged")
 	}
 	if !existed {
@@ -188,8 +193,8 @@ func copyOut(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, 
 	return err
 }
 
-func fill(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, refs []git.Ref, dir string) error {
-	from, to := git.In(l.Runner, box.Record.Repository), git.In(l.Runner, dir).With("-c", "protocol.file.allow=always")
+func fill(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, refs, stashes []git.Ref, dir string) error {
+	from, to := git.In(l.Runner, box.Record.Repository), git.In(l.Runner, dir).With("-c", "protocol.file.allow=always", "-c", "protocol.version=2")
 	format, err := from.Output(ctx, "rev-parse", "--show-object-format")
 	if err == nil {
 		err = to.Run(ctx, "init", "--quiet", "--object-format="+format)
@@ -199,9 +204,12 @@ func fill(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, ref
 	for _, ref := range refs {
 		if ref.Name == "HEAD" {
 			refspecs, head = append(refspecs, "HEAD"), ref.ID
-		} else {
+		} else if ref.Name != boxgit.StashRef || len(stashes) == 0 {
 			refspecs = append(refspecs, ref.Name+":"+ref.Name)
 		}
+	}
+	for _, stash := range stashes { // version 2 serves what has no reference
+		refspecs = append(refspecs, stash.ID)
 	}
 	if err == nil {
 		_, err = to.Lines(ctx, refspecs, "fetch", "--quiet", "--update-head-ok", "--update-shallow", "--no-tags", "--no-recurse-submodules", "--stdin", box.Record.Repository)
@@ -209,6 +217,9 @@ func fill(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, ref
 	steps := [][]string{{"update-ref", "--no-deref", "HEAD", head}, checkOutHead}
 	if branch, _ := from.Output(ctx, "symbolic-ref", "--quiet", "HEAD"); branch != "" {
 		steps[0] = []string{"symbolic-ref", "HEAD", branch}
+	}
+	for _, stash := range slices.Backward(stashes) {
+		steps = append(steps, []string{"update-ref", "--create-reflog", "-m", cmp.Or(stash.Name, "stash"), boxgit.StashRef, stash.ID})
 	}
 	if source := box.Record.Import.Source; !path.IsAbs(source) {
 		steps = append(steps, []string{"remote", "add", "origin", source})
