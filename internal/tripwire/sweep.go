@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"agentbox/internal/disk"
@@ -21,6 +22,8 @@ const (
 	// maxPath leaves room for the workspace's own path, within the least that a system call takes anywhere.
 	maxPath = 768
 	tooDeep = "too-deep"
+	// gitPipe is a FIFO with a name such as .gitignore, on which git waits for ever.
+	gitPipe = "pipe"
 )
 
 // sweep finds what has to go. It may be misled by a writer that races it, whose next event then brings another.
@@ -88,7 +91,7 @@ func (s *sweep) entry(ctx context.Context, dir, base string, mode fs.FileMode, o
 		caught = true
 	case mode.IsDir():
 		s.folder(ctx, name, kind)
-	case kind != "":
+	case kind != "" || mode == fs.ModeNamedPipe && strings.HasPrefix(hazard.Fold(base), ".git"):
 		caught = true
 	case mayBeHead && (disk.Exists(s.onDisk(dir+"/objects")) || disk.Exists(s.onDisk(dir+"/commondir"))):
 		caught = true // without it, the folder is no repository

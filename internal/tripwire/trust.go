@@ -78,7 +78,7 @@ func (t trusted) covers(workspace, name string) bool {
 func (w Wire) MayRelease(held Held) error {
 	target, _ := os.Readlink(held.Stored)
 	switch {
-	case held.Kind == hazard.NestedRepository || held.Kind == tooDeep:
+	case held.Kind == hazard.NestedRepository || held.Kind == tooDeep || held.Kind == gitPipe:
 		return ui.Fail("%s is %s, which the box could change unseen", held.Path, held.What()).Hint("it stays at %s", held.Stored)
 	case target != "" && held.Kind != hazard.LinkOut:
 		return ui.Fail("%s is a link to %s, whose content the box could change unseen", held.Path, target).Hint("put a copy of that in its place, and promote the copy")

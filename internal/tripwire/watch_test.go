@@ -64,6 +64,7 @@ func TestCatches(t *testing.T) {
 		{"ln -s .. a; ln -s /etc b; ln -s .git/config c; ln -s .. src/up; ln -s src/up/.. d; ln -s $PWD/../outside e", "a b c d e"},
 		{"mkdir -p a/b; ln -s ../../src a/b/link", "", "mv a/b b", "b/link"},
 		{"mkdir -p a/.git; echo gitdir: x >src/.GIT", "a/.git src/.GIT"},
+		{"mkfifo src/.gitignore .gitattributes queue", ".gitattributes src/.gitignore"},
 		{"mkdir a; : >a/HEAD", "", "mkdir a/objects", "a/HEAD"},
 		{"mkdir -p ../t/a; : >../t/a/.envrc; chmod 100 ../t/a; mv ../t t", "t/a/.envrc"},
 		{"mkdir -p ../t/a; : >../t/a/.envrc; chmod 500 ../t/a; mv ../t t", "t/a/.envrc"},

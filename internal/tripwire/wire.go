@@ -53,8 +53,11 @@ type Held struct {
 
 // What says why it is held.
 func (h Held) What() string {
-	if h.Kind == tooDeep {
+	switch h.Kind {
+	case tooDeep:
 		return "a folder that is nested too deeply to check"
+	case gitPipe:
+		return "a pipe that would hang git"
 	}
 	return hazard.Explain(h.Kind)
 }
@@ -82,6 +85,8 @@ func listBatch(batch string) (held []Held) {
 		case entry.IsDir() && kind != hazard.NestedRepository:
 			return nil
 		case kind != "":
+		case entry.Type() == fs.ModeNamedPipe:
+			kind = gitPipe
 		case hazard.Fold(path.Base(name)) == "head":
 			kind = hazard.NestedRepository
 		default:
