@@ -162,6 +162,8 @@ func (w wall) confine(c call) verdict {
 	relative, inside := disk.Within(w.Workspace(), place)
 	switch kind := hazard.KindOfPath(relative); {
 	case !inside && c.Tool == "Read" && c.isOwnOutput(place):
+	case !inside && !searches && c.isPlan(place) && !hasDanglingLink(place):
+		return verdict{Decision: "ask", Reason: "agentbox: this plan is outside the workspace, among those of your other projects"}
 	case !inside || hasDanglingLink(place):
 		return deny("%.200s is outside the workspace %s, or a link that may lead there", name, w.Workspace())
 	case kind == hazard.NestedRepository:
@@ -187,6 +189,11 @@ func hasDanglingLink(place string) bool {
 		}
 	}
 	return false
+}
+
+// isPlan is true where plan mode keeps its files, which is beside the folder of all projects' transcripts.
+func (c call) isPlan(place string) bool {
+	return filepath.IsAbs(c.Transcript) && filepath.Ext(place) == ".md" && filepath.Dir(place) == disk.Real(filepath.Join(c.Transcript, "../../../plans"))
 }
 
 // isOwnOutput is true where Claude Code keeps this session's long results, which it then reads in parts.

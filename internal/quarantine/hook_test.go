@@ -63,6 +63,9 @@ deny Monitor {"command": "true"}
 deny Bash {"command": 7}
 deny Bash null
 allow Bash {"command": "true"}
+deny Write {"file_path": "/plans/a.sh"}
+deny Write {"file_path": "/plans/b/a.md"}
+ask Write {"file_path": "/plans/a.md"}
 ask WebSearch {}
 ask mcp__files__read {}`) {
 		words := strings.SplitN(strings.NewReplacer("WS", w.Workspace(), "SESSION", session).Replace(line), " ", 3)
