@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"time"
 
 	"agentbox/internal/disk"
 	"agentbox/internal/image"
@@ -28,8 +29,27 @@ func (s *supervisor) signalAll(ctx context.Context, signal string) {
 	_ = s.engine.Call(ctx, s.engine.ExecArgs(s.Container, false, image.Bash, "-c", "kill -s "+signal+" -1"))
 }
 
+// guestAnswers tells that the exec which attaches to the guest is past its start. It waits little, since the tripwire waits for it.
+func (s *supervisor) guestAnswers() bool {
+	session, answered := s.session.Load(), make(chan bool, 1)
+	if session == nil {
+		return false
+	}
+	go func() { _, err := session.Ping(); answered <- err == nil }()
+	select {
+	case ok := <-answered:
+		return ok
+	case <-time.After(300 * time.Millisecond):
+		return false
+	}
+}
+
 // Pause is for the tripwire.
 func (s *supervisor) Pause(ctx context.Context) (resume func()) {
+	// Docker can never thaw a container that it froze while an exec was starting.
+	if !s.guestAnswers() {
+		return func() {}
+	}
 	_ = disk.Write(s.files.pausedFile(), nil, 0o600)
 	frozen := s.engine.Pause(ctx, s.Container) == nil
 	if !frozen {
