@@ -195,6 +195,8 @@ func (b *box) execute(ctx context.Context, e Execution) (int, error) {
 	switch {
 	case b.container == nil && (!imported || !b.DryRun):
 		return 0, b.notRunning()
+	case b.isRemote():
+		return 0, ui.Fail("box %s runs on another machine", b.record.Name).Hint("follow it with `agentbox task logs -f %s`", b.record.Name)
 	case b.live() && b.record.Session.Purpose == state.Deps:
 		return 0, b.busyWithDeps()
 	}
@@ -216,7 +218,9 @@ func (b *box) execute(ctx context.Context, e Execution) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	c := client{run: r, container: b.container.Name, terminal: b.Streams.Interactive() && !e.Background, onBegin: b.unlock}
+	allowPause := b.putOffPause(ctx)
+	defer allowPause()
+	c := client{run: r, container: b.container.Name, terminal: b.Streams.Interactive() && !e.Background, onBegin: func() { allowPause(); b.unlock() }}
 	c.args, o.command = b.engine.ExecArgs(c.container, c.terminal, r.entry()...), e.words(r)
 	defer r.discard()
 	if err := b.watchEdits(ctx, r.id, b.record.Container.Devcontainer); err != nil {
@@ -229,6 +233,7 @@ func (b *box) execute(ctx context.Context, e Execution) (int, error) {
 	}
 	stopTelling := b.tellCatches()
 	result, err := b.follow(ctx, c)
+	allowPause()
 	if stopTelling(); err != nil {
 		return 0, err
 	}
@@ -257,6 +262,20 @@ func (b *box) execute(ctx context.Context, e Execution) (int, error) {
 		*e.EndedIn = b.endedIn(r)
 	}
 	return b.explainEarlyEnd(r, status), nil
+}
+
+// putOffPause is for the start of an exec, since only an imported box is ever paused.
+func (b *box) putOffPause(ctx context.Context) (release func()) {
+	if b.record == nil || b.record.Import == nil {
+		return func() {}
+	}
+	return b.gatewayFiles().PutOffPause(ctx)
+}
+
+// callBeside runs a short command of agentbox's own in a container.
+func (b *box) callBeside(ctx context.Context, container string, command ...string) error {
+	defer b.putOffPause(ctx)()
+	return b.engine.Call(ctx, b.engine.ExecArgs(container, false, command...))
 }
 
 func (b *box) endedIn(r run) string {

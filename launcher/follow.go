@@ -204,7 +204,7 @@ func (b *box) sendSignal(ctx context.Context, container string, r run, signal sy
 		pid, known = 1, true
 	}
 	if known { // It fails only if the run has ended meanwhile.
-		_ = b.engine.Call(ctx, b.engine.ExecArgs(container, false, image.Bash, "-c", "kill -s "+names[signal]+" "+strconv.Itoa(pid)))
+		_ = b.callBeside(ctx, container, image.Bash, "-c", "kill -s "+names[signal]+" "+strconv.Itoa(pid))
 	}
 }
 

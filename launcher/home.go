@@ -99,7 +99,7 @@ func (b *box) askForReport(ctx context.Context, r run) (err error) {
 	if err := r.post(order{}); err != nil {
 		return err
 	}
-	if b.container != nil && b.container.Running && b.engine.Call(ctx, b.engine.ExecArgs(b.container.Name, false, r.entry()...)) == nil {
+	if b.container != nil && b.container.Running && b.callBeside(ctx, b.container.Name, r.entry()...) == nil {
 		return nil
 	}
 	if err := b.needEngine(ctx); err != nil {

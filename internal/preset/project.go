@@ -15,7 +15,8 @@ import (
 
 // manifest is what is read of package.json and composer.json.
 type manifest struct {
-	Scripts struct{ Dev, Start json.RawMessage }
+	Scripts        struct{ Dev, Start json.RawMessage }
+	PackageManager string
 }
 
 func readManifest(dir, name string) (m manifest) {
@@ -29,7 +30,10 @@ func (p Project) has(name string) bool { return disk.Exists(filepath.Join(p.Dirs
 // nodeManager also looks above the folder, where a workspace has its lock file.
 func (p Project) nodeManager() string {
 	for _, dir := range p.Dirs {
-		for _, manager := range [][2]string{{"package-lock.json", "npm"}, {"pnpm-lock.yaml", "pnpm"}, {"yarn.lock", "yarn"}} {
+		if name, _, _ := strings.Cut(readManifest(dir, "package.json").PackageManager, "@"); name == "pnpm" || name == "yarn" {
+			return name
+		}
+		for _, manager := range [][2]string{{"package-lock.json", "npm"}, {"pnpm-lock.yaml", "pnpm"}, {"pnpm-workspace.yaml", "pnpm"}, {"yarn.lock", "yarn"}} {
 			if disk.Exists(filepath.Join(dir, manager[0])) {
 				return manager[1]
 			}

@@ -17,6 +17,9 @@ import (
 //go:embed ReleaseAge.php
 var composerPlugin string
 
+//go:embed node-manager.sh
+var nodeManager string
+
 // Scratch is TMPDIR, so that well-behaved programs' temporary files can be told from other writes.
 const Scratch = "/tmp/scratch"
 
@@ -68,9 +71,8 @@ func Furnish(dir string) error {
 			"type": "composer-plugin", "require": {"composer-plugin-api": "^2.0"}, "autoload": {"psr-4": {"Agentbox\\": ""}},
 			"extra": {"class": "Agentbox\\ReleaseAge"}, "install-path": "../` + name + `"}]}`,
 		"composer/vendor/" + name + "/ReleaseAge.php": composerPlugin,
-		// Without a store of its own, pnpm would make one in the project.
-		"bin/pnpm": "#!/bin/sh\nXDG_DATA_HOME=$XDG_CACHE_HOME exec npx --yes pnpm@latest --config.store-dir=\"$XDG_CACHE_HOME/pnpm-store\" \"$@\"\n",
-		"bin/yarn": "#!/bin/sh\nexec npx --yes yarn@1 \"$@\"\n",
+		"bin/pnpm": nodeManager,
+		"bin/yarn": nodeManager,
 	} {
 		errs = append(errs, disk.Write(filepath.Join(dir, file), []byte(content), 0o700))
 	}

@@ -6,6 +6,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"agentbox/internal/disk"
 	"agentbox/internal/image"
 )
@@ -14,6 +16,17 @@ import (
 func (f Files) pausedFile() string { return f.Path("paused") }
 
 func (f Files) haltFile() string { return f.Path("halted") }
+
+func (f Files) pauseLock() *flock.Flock { return flock.New(f.Path("pause.lock")) }
+
+// PutOffPause waits for a pause to end, and keeps the next one away until release. It is for the start of an exec.
+func (f Files) PutOffPause(ctx context.Context) (release func()) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	lock := f.pauseLock()
+	_, _ = lock.TryRLockContext(ctx, 5*time.Millisecond)
+	return func() { _ = lock.Unlock() }
+}
 
 // TakeHaltReason returns, once, why the tripwire has stopped the box.
 func (f Files) TakeHaltReason() string {
@@ -47,18 +60,26 @@ func (s *supervisor) guestAnswers() bool {
 // Pause is for the tripwire.
 func (s *supervisor) Pause(ctx context.Context) (resume func()) {
 	// Docker can never thaw a container that it froze while an exec was starting.
-	if !s.guestAnswers() {
-		return func() {}
+	lock := s.files.pauseLock()
+	impatient, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
+	defer cancel()
+	if locked, _ := lock.TryLockContext(impatient, 5*time.Millisecond); !locked || !s.guestAnswers() {
+		return func() { _ = lock.Unlock() }
 	}
 	_ = disk.Write(s.files.pausedFile(), nil, 0o600)
 	frozen := s.engine.Pause(ctx, s.Container) == nil
 	if !frozen {
 		s.signalAll(ctx, "STOP")
 	}
-	return func() { s.resume(ctx, frozen) }
+	return func() {
+		s.resume(ctx, frozen)
+		_ = lock.Unlock()
+	}
 }
 
 func (s *supervisor) resume(ctx context.Context, mayBeFrozen bool) {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second) // the tripwire must get back to its watch
+	defer cancel()
 	if !mayBeFrozen || s.engine.Unpause(ctx, s.Container) != nil {
 		s.signalAll(ctx, "CONT")
 	}
