@@ -1,0 +1,249 @@
+package policy
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+func (c call) remove() {
+	a := parse(c.args(), map[string]string{"shred": "-n -s --iterations --size"}[c.name()])
+	if c.deletes(a.operands...); c.name() == "shred" {
+		c.writes(a.operands...)
+	}
+}
+
+func (c call) copy() {
+	valued := "-t --target-directory -S --suffix"
+	if c.name() == "install" {
+		valued += " -m --mode -o --owner -g --group"
+	}
+	a := parse(c.args(), valued)
+	sources, target := a.operands, a.value("-t --target-directory")
+	switch {
+	case c.name() == "install" && a.has("-d --directory"):
+		c.writes(sources...)
+		return
+	case target == "" && len(sources) > 1:
+		sources, target = sources[:len(sources)-1], last(sources)
+	case target == "":
+		target = "."
+	}
+	switch {
+	case c.name() == "mv":
+		c.deletes(sources...)
+		c.reads(slices.DeleteFunc(slices.Clone(sources), func(string) bool { return isSecretName(target) })...)
+	case c.name() != "ln" || !a.has("-s --symbolic"):
+		c.readsTrees(slices.DeleteFunc(slices.Clone(sources), func(source string) bool {
+			return isSecretName(target) && within(c.Workspace, c.folder(source)) && within(c.Workspace, c.folder(target))
+		})...)
+	}
+	c.writesInto(target, sources)
+}
+
+// writesInto is for a target that may be a folder.
+func (c call) writesInto(target string, sources []string) {
+	if !c.isDir(c.folder(target)) {
+		c.writes(target)
+		return
+	}
+	for _, source := range sources {
+		c.writes(target + "/" + strings.NewReplacer("..", ".", "*", someFile).Replace(path.Base(source)))
+	}
+}
+
+func (c call) write() {
+	valued := map[string]string{"truncate": "-s --size -r --reference", "touch": "-d -t -r --date --reference", "mkdir": "-m --mode"}[c.name()]
+	for _, word := range parse(c.args(), valued).operands {
+		if c.name() != "mkdir" || !c.isDir(c.folder(word)) {
+			c.writes(word)
+		}
+	}
+}
+
+func (c call) changeMode() {
+	a := parse(c.args(), "")
+	targets := a.operands
+	// A mode such as -x has been taken for an option.
+	if len(targets) > 1 && !strings.Contains(targets[0], "/") {
+		targets = targets[1:]
+	}
+	if a.has("-R --recursive") {
+		c.affects(altering, targets...)
+	} else {
+		c.writes(targets...)
+	}
+}
+
+func (c call) dd() {
+	for _, word := range c.args() {
+		if name, value, _ := strings.Cut(word, "="); name == "of" {
+			c.writes(value)
+		} else if name == "if" {
+			c.reads(value)
+		}
+	}
+}
+
+func findRoots(args []string) (roots []string) {
+	for _, word := range args {
+		switch {
+		case among(word, "-H -L -P -E -x -s --") && len(roots) == 0:
+		case strings.HasPrefix(word, "-") || word == "(" || word == "!":
+			return roots
+		default:
+			roots = append(roots, word)
+		}
+	}
+	return roots
+}
+
+func (c call) findFiles() {
+	args, roots := c.args(), findRoots(c.args())
+	if len(roots) == 0 {
+		roots = []string{"."}
+	}
+	found := someFile
+	if at := slices.IndexFunc(args, func(word string) bool { return among(word, "-name -iname") }); at >= 0 && at+1 < len(args) && isSecretName(args[at+1]) {
+		found = args[at+1]
+	}
+	narrowed := slices.ContainsFunc(args, func(word string) bool {
+		return containsAny(word, "name -path regex time -newer -size -empty min") != "" && word != "-mindepth"
+	})
+	for i := 0; i < len(args); i++ {
+		switch word := args[i]; {
+		case word == "-delete" && anyAmong(args, "-L -follow"):
+			c.doubt("where the links lead in which find deletes")
+			fallthrough
+		case word == "-delete":
+			c.affects(emptying, roots...)
+			for _, root := range roots {
+				if !narrowed && !within(c.Workspace, c.folder(root)) {
+					c.deletes(root)
+				}
+			}
+		case among(word, "-fprint -fprint0 -fprintf -fls") && i+1 < len(args):
+			c.writes(args[i+1])
+		case among(word, "-exec -execdir -ok -okdir"):
+			end := i + 1
+			for end < len(args) && !among(args[end], `; \; +`) {
+				end++
+			}
+			if !narrowed {
+				found = "*"
+			}
+			c.forFound(roots, found, args[i+1:end])
+			i = end
+		}
+	}
+}
+
+// forFound judges a command in which {} is a file below one of the roots.
+func (c call) forFound(roots []string, found string, command []string) {
+	for _, root := range roots {
+		c.then(replaced(command, "{}", root+"/"+found)...)
+		if len(command) > 0 && among(path.Base(command[0]), "cat grep cp tar head tail") {
+			c.readsTrees(root)
+		}
+	}
+}
+
+func replaced(words []string, old, replacement string) []string {
+	words = slices.Clone(words)
+	for i, word := range words {
+		words[i] = strings.ReplaceAll(word, old, replacement)
+	}
+	return words
+}
+
+func (c call) fd() {
+	if at := slices.IndexFunc(c.words, func(word string) bool { return among(word, "-x -X --exec --exec-batch") }); at >= 0 {
+		roots := parse(c.words[1:at], "-e --extension -t --type -E --exclude -d --max-depth").after(1)
+		c.forFound(append(roots, "."), someFile, append(slices.Clone(c.words[at+1:]), "{}"))
+	}
+}
+
+func (c call) sed() {
+	a := parse(c.args(), "-e --expression -f --file -l")
+	files := slices.DeleteFunc(a.operands, func(word string) bool { return word == "" }) // BSD's -i ''
+	if !a.has("-e --expression -f --file") {
+		files = files[min(1, len(files)):]
+	}
+	if a.has("-i -I --in-place") {
+		c.writes(files...)
+	} else {
+		c.reads(files...)
+	}
+}
+
+func (c call) archive() {
+	args := slices.Clone(c.args())
+	if strings.HasSuffix(c.name(), "tar") && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		args[0] = "-" + strings.Replace(args[0], "f", "", 1) + strings.Repeat("f", strings.Count(args[0], "f"))
+	}
+	switch a := parse(args, "-f --file -C --directory -d --exclude -X -T"); {
+	case c.name() == "unzip" && !a.has("-l -t -p"):
+		c.in(a.values("-d")...).writes(someFile)
+	case c.name() == "zip" || c.name() == "7z":
+		c.readsTrees(parse(args[:slices.Index(append(args, "-x"), "-x")], "").after(1)...)
+		c.writes(a.first(1)...)
+	case a.has("-x --extract --get"):
+		c.in(a.values("-C --directory")...).writes(someFile)
+	case a.has("-c -r -u --create --append"):
+		c.writes(slices.DeleteFunc(a.values("-f --file"), func(name string) bool { return name == "-" })...)
+		if c = c.in(a.values("-C --directory")...); a.has("--remove-files") {
+			c.deletes(a.operands...)
+		}
+		c.readsTrees(a.operands...)
+	}
+}
+
+func (c call) compress() {
+	if a := parse(c.args(), ""); a.has("-c --stdout -l -t") {
+		c.reads(a.operands...)
+	} else {
+		c.writes(a.operands...)
+	}
+}
+
+func (c call) show() {
+	a := parse(c.args(), map[string]string{"sort": "-o --output", "base64": "-o"}[c.name()])
+	if c.reads(a.operands...); a.value("-o --output") != "" {
+		c.writes(a.value("-o --output"))
+	}
+}
+
+const searchOptions = "-e --regexp -f --file -A -B -C -m -g --glob -t --type -T --include --exclude --exclude-dir --max-count --context"
+
+func searched(args []string) []string {
+	a := parse(args, searchOptions)
+	if a.has("-e --regexp -f --file --files") {
+		return a.operands
+	}
+	return a.after(1)
+}
+
+func (c call) search() {
+	files := searched(c.args())
+	switch recursive := !strings.HasSuffix(c.name(), "grep") || parse(c.args(), searchOptions).has("-r -R --recursive"); {
+	case !recursive:
+		c.reads(files...)
+	case len(files) == 0 && c.input != nil && c.input.inherited:
+		c.readsTrees(".")
+	default:
+		c.readsTrees(files...)
+	}
+}
+
+func (c call) query() {
+	a := parse(c.args(), "")
+	if c.mentions(a.after(1)...); a.has("-i --inplace") {
+		c.writes(last(a.operands))
+	}
+}
+
+func (c call) edit() {
+	a := parse(c.args(), "-c -p -i -d")
+	c.reads(a.operands...)
+	c.in(a.values("-d")...).writes(a.operands...)
+}

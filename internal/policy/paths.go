@@ -1,0 +1,311 @@
+package policy
+
+import (
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+)
+
+const (
+	systemFolders = "/etc /boot /bin /sbin /lib /lib32 /lib64 /usr /sys /proc /dev /var/lib /var/db /var/spool /System /Library /private/etc /private/var/db"
+	// ordinaryFolders lie within those, and hold projects and what people install.
+	ordinaryFolders  = "/usr/local /usr/src /usr/home /usr/share/nginx /System/Volumes/Data"
+	temporaryFolders = "/tmp /var/tmp /dev/shm /private/tmp /private/var/tmp"
+	harmlessDevices  = "/dev/null /dev/zero /dev/full /dev/stdin /dev/stdout /dev/stderr /dev/tty /dev/fd /dev/pts /dev/random /dev/urandom /proc/self/fd"
+	// homeSecrets are below the home folder.
+	homeSecrets = `.ssh .aws .config .gnupg .kube .azure .docker/config.json .netrc .npmrc .pypirc .pgpass .my.cnf .git-credentials .vault-token
+		.cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml .composer/auth.json .terraform.d/credentials.tfrc.json
+		.claude/.credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json .qwen/oauth_creds.json .password-store .local/share/keyrings
+		Library/Keychains Library/Cookies .mozilla .bash_history .zsh_history`
+	systemSecrets = "/etc/shadow /etc/gshadow /etc/master.passwd /etc/ssl/private /etc/sudoers /run/secrets /var/run/secrets /private/etc/master.passwd"
+)
+
+func within(dir, name string) bool {
+	rest, found := strings.CutPrefix(name, strings.TrimSuffix(dir, "/"))
+	return dir != "" && found && (rest == "" || rest[0] == '/')
+}
+
+// withinAny returns the folder of the list that holds name, or "".
+func withinAny(list, name string) string {
+	for dir := range strings.FieldsSeq(list) {
+		if within(dir, name) {
+			return dir
+		}
+	}
+	return ""
+}
+
+func inFiles(name string) string { return path.Join(".", name) }
+
+func (j *judge) settlePlaces() {
+	j.Dir, j.Home, j.Own = j.resolve(j.Dir), j.resolve(j.Home), slices.Clone(j.Own)
+	for i, dir := range j.Own {
+		j.Own[i] = j.resolve(dir)
+	}
+	if j.Workspace != "" {
+		j.Workspace = j.resolve(j.Workspace)
+	}
+	if within(j.Workspace, j.Home) || j.isSystem(j.Workspace) || among(j.Workspace, temporaryFolders+" /var /opt /srv /mnt /usr/local") {
+		j.Workspace = ""
+	}
+}
+
+// resolve follows links as the kernel does, also one that leads nowhere.
+func (j *judge) resolve(name string) string {
+	const maxLinks, maxPath = 40, 4096
+	if len(name) > maxPath {
+		return path.Clean(name)
+	}
+	done := "/"
+	for parts, links := strings.Split(name, "/"), 0; len(parts) > 0; {
+		next := path.Join(done, parts[0])
+		parts = parts[1:]
+		target, seen := j.real[next]
+		if !seen && withinAny(harmlessDevices+" /proc/self", next) == "" {
+			target, _ = fs.ReadLink(j.Files, inFiles(next))
+			j.real[next] = target
+		}
+		if target == "" || links == maxLinks {
+			done = next
+			continue
+		}
+		if parts, links = append(strings.Split(target, "/"), parts...), links+1; path.IsAbs(target) {
+			done = "/"
+		}
+	}
+	return done
+}
+
+// absolute takes a ~ or $HOME that no shell has replaced for what it was meant to be.
+func (c call) absolute(word string) string {
+	switch head, rest, _ := strings.Cut(word, "/"); {
+	case among(head, "~ $HOME ${HOME}"):
+		return strings.TrimSuffix(c.Home+"/"+rest, "/")
+	case path.IsAbs(word) || strings.HasPrefix(word, unknown):
+		return word
+	}
+	return c.dir + "/" + word
+}
+
+func (c call) folder(word string) string {
+	if name := c.absolute(word); isKnown(name) {
+		return c.resolve(name)
+	}
+	return unknown
+}
+
+// in is the same call in another folder.
+func (c call) in(dirs ...string) call {
+	for _, dir := range dirs {
+		c.dir = c.folder(dir)
+	}
+	return c
+}
+
+func (j *judge) isDir(name string) bool {
+	info, err := fs.Stat(j.Files, inFiles(name))
+	return err == nil && info.IsDir()
+}
+
+func (j *judge) exists(name string) bool {
+	_, err := fs.Lstat(j.Files, inFiles(name))
+	return err == nil
+}
+
+// spread returns a path and what it matches as a pattern. Nothing else can get past one that has .. in it.
+func (j *judge) spread(name string) []string {
+	const maxMatches, maxStars = 2000, 4
+	if !strings.ContainsAny(name, "*?[") || strings.Count(name, "*") > maxStars {
+		return []string{name}
+	}
+	matches, _ := fs.Glob(j.Files, inFiles(path.Clean(name)))
+	names := []string{name}
+	for _, match := range matches[:min(len(matches), maxMatches)] {
+		// As in a shell, * passes over hidden files.
+		if !strings.HasPrefix(path.Base(match), ".") || strings.HasPrefix(path.Base(name), ".") {
+			names = append(names, "/"+match+name[len(strings.TrimRight(name, "/")):])
+		}
+	}
+	return names
+}
+
+func (c call) text(word string) (text string, known bool) {
+	name := c.folder(word)
+	if info, err := fs.Stat(c.Files, inFiles(name)); err != nil || !info.Mode().IsRegular() || info.Size() > maxText {
+		return "", false
+	}
+	content, err := fs.ReadFile(c.Files, inFiles(name))
+	c.Read = append(c.Read, string(content))
+	return strings.ReplaceAll(strings.TrimPrefix(string(content), "\uFEFF"), "\r\n", "\n"), err == nil
+}
+
+func (j *judge) inHome(name string) bool { return j.Home != "/" && within(j.Home, name) }
+
+func (j *judge) isSystem(name string) bool {
+	return withinAny(systemFolders, name) != "" && withinAny(ordinaryFolders+" /dev/shm", name) == "" && !j.inHome(name)
+}
+
+// temporary returns the entry of a temporary folder in which name lies, unless the home folder or the workspace lies there too.
+func (j *judge) temporary(name string) string {
+	dir := withinAny(temporaryFolders, name)
+	if parts := strings.Split(name, "/"); within("/private/var/folders", name) && len(parts) > 6 {
+		dir = strings.Join(parts[:7], "/")
+	}
+	if dir == "" || dir == name {
+		return ""
+	}
+	first, _, _ := strings.Cut(name[len(dir)+1:], "/")
+	if entry := dir + "/" + first; !within(entry, j.Home) && !within(entry, j.Workspace) {
+		return entry
+	}
+	return ""
+}
+
+// mktempName is what that program makes unless told otherwise.
+const mktempName = "tmp.XXXXXXXXXX"
+
+func (j *judge) isScratch(name string) bool {
+	entry := j.temporary(name)
+	if entry == "" || strings.ContainsAny(entry, "*?[") {
+		return false
+	}
+	return strings.HasPrefix(path.Base(entry), "tmp.") && len(path.Base(entry)) == len(mktempName) || j.Fresh != nil && j.Fresh(entry)
+}
+
+func (j *judge) isOwn(name string) bool {
+	return slices.ContainsFunc(j.Own, func(dir string) bool { return within(dir, name) }) && !within(j.Workspace, name)
+}
+
+func isSecretName(name string) bool {
+	base := strings.ToLower(path.Base(name))
+	switch extension := path.Ext(base); {
+	case containsAny(base, "example sample template .dist defaults .pub") != "" || among(extension, ".js .ts .mjs .md .go .py"):
+		return false
+	case extension == ".pem":
+		return containsAny(base, "key priv") != ""
+	}
+	return strings.HasPrefix(base, ".env.") || strings.HasPrefix(base, ".env*") || among(path.Ext(base), ".env .key .p12 .pfx") ||
+		among(base, "id_rsa id_dsa id_ecdsa id_ed25519 .netrc .pgpass .git-credentials")
+}
+
+// holdsSecrets goes by the place alone. A project may lie in such a folder, as an editor's settings do.
+func (j *judge) holdsSecrets(name string) bool {
+	if within(j.Workspace, name) && !among(path.Base(j.Workspace), ".ssh .aws .gnupg .kube .config") {
+		return false
+	}
+	for secret := range strings.FieldsSeq(homeSecrets) {
+		if within(strings.ToLower(path.Join(j.Home, secret)), strings.ToLower(name)) {
+			return true
+		}
+	}
+	return withinAny(systemSecrets, name) != "" || j.isOwn(name) || containsAny(name+"/", "/.ssh/ /.aws/ /.gnupg/") != "" ||
+		within("/proc", name) && path.Base(name) == "environ" || within("/etc/ssh", name) && strings.HasSuffix(name, "_key")
+}
+
+// reads is for a program that shows or copies what is in files.
+func (c call) reads(words ...string) {
+	for _, word := range words {
+		for _, name := range c.spread(c.absolute(word)) {
+			real := c.resolve(name)
+			if isSecretName(name) && !c.isDir(real) || isSecretName(real) && !c.isDir(real) || c.holdsSecrets(path.Clean(name)) || c.holdsSecrets(real) {
+				c.ask("it reads credentials: %s", path.Clean(name))
+			}
+		}
+	}
+}
+
+// readsTrees is for one that goes down into folders.
+func (c call) readsTrees(words ...string) {
+	c.reads(words...)
+	for _, word := range words {
+		if name := c.folder(word); within(name, c.Home) {
+			c.ask("it reads all of %s, credentials too", name)
+		}
+	}
+}
+
+// mentions is for a program of which it is not known which arguments are files.
+func (c call) mentions(words ...string) {
+	for i, word := range words {
+		flag, value, joined := strings.Cut(word, "=")
+		if strings.Contains(flag, "env-file") || i > 0 && among(words[i-1], "--env-file --exclude --ignore") || among(flag, "--exclude --ignore") {
+			continue
+		} else if joined {
+			word = value
+		}
+		word = strings.TrimPrefix(word, "@")
+		if name := c.absolute(word); !strings.ContainsAny(word, " \n") && (!isSecretName(name) || strings.HasPrefix(path.Base(word), ".env") || c.exists(name)) {
+			c.reads(word)
+		}
+	}
+}
+
+// effect is what a program does to a path.
+type effect int
+
+const (
+	// writing follows a link, and removing does not.
+	writing effect = iota
+	removing
+	// emptying removes some of what is in a folder, and altering changes all of it.
+	emptying
+	altering
+)
+
+func (c call) writes(words ...string) { c.affects(writing, words...) }
+
+func (c call) deletes(words ...string) { c.affects(removing, words...) }
+
+func (c call) affects(how effect, words ...string) {
+	verb := []string{"writes", "deletes", "deletes in", "changes all in"}[how]
+	for _, word := range words {
+		name := c.absolute(word)
+		if known, _, open := strings.Cut(name, unknown); open {
+			if dir := path.Dir(known + "x"); known != "" && c.isSystem(c.resolve(dir)) && !within("/dev", dir) {
+				c.block("it %s system files: %s", verb, name)
+			} else if how != writing || known == "" || !within(c.Workspace, c.resolve(dir)) && withinAny(temporaryFolders, dir) == "" {
+				c.doubt("what it %s: %s", verb, name)
+			}
+			continue
+		}
+		for _, name := range c.spread(name) {
+			real := c.resolve(name)
+			if dir, base := path.Split(name); how == removing && !among(base, ". ..") && base != "" {
+				real = path.Join(c.resolve(dir), base)
+			}
+			if word != "" {
+				c.affect(how, verb, real)
+			}
+		}
+	}
+}
+
+func (c call) affect(how effect, verb, name string) {
+	whole := name
+	for among(path.Base(whole), "* ** .* *.* .[!.]* .??*") {
+		whole = path.Dir(whole)
+	}
+	c.Targets = append(c.Targets, name)
+	switch destroys := how != writing; {
+	case withinAny(harmlessDevices, name) != "" && !destroys:
+	case within("/dev/tcp", name) || within("/dev/udp", name):
+		c.connects(name)
+	case destroys && how != emptying && within(whole, c.Home), destroys && among(whole, "/ /home /Users /root /var /opt /private /Applications"):
+		c.block("it %s %s, which wipes %s", verb, name, map[bool]string{true: "your home folder", false: "the system"}[whole == c.Home])
+	case c.isSystem(name) && within("/dev", name):
+		c.block("it %s the device %s", verb, name)
+	case c.isSystem(name):
+		c.block("it %s system files: %s", verb, name)
+	case c.isOwn(name):
+		c.block("it %s agentbox's own files, which could turn the gate off: %s", verb, name)
+	case c.holdsSecrets(name):
+		c.ask("it %s %s, where credentials are kept", verb, name)
+	case how == removing && name == c.Workspace, destroys && name == c.Workspace+"/.git", destroys && within(c.Workspace+"/.git/objects", name):
+		c.ask("it %s %s, and with that the repository's history", verb, name)
+	case within(c.Workspace, name), c.isScratch(name):
+	case !destroys && (c.temporary(name) != "" || among(name, temporaryFolders) || within(c.Home+"/.cache", name)):
+	default:
+		c.ask("it %s %s, outside the workspace", verb, name)
+	}
+}

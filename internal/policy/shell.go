@@ -1,0 +1,324 @@
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// shell follows a script. Where that branches, it keeps every folder that it may be in, and forgets variables that differ.
+type shell struct {
+	call
+	dirs []string
+	// otherwise are the folders that it is in if a command of this list has failed.
+	otherwise []string
+	params    []string
+	functions map[string]*syntax.Stmt
+}
+
+// script judges shell code. Params start with $0.
+func (c call) script(text string, params []string) {
+	if strings.TrimSpace(text) == unknown || len(text) > maxText {
+		c.doubt("what the shell is given to run")
+		return
+	}
+	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
+	if err != nil {
+		c.doubt("what this shell line does: %v", err)
+		return
+	}
+	s := &shell{call: c, dirs: []string{c.dir}, params: params, functions: map[string]*syntax.Stmt{}}
+	s = s.fork()
+	s.list(file.Stmts)
+	// A function may be called in ways that cannot be followed, as by a trap.
+	for _, name := range slices.Sorted(maps.Keys(s.functions)) {
+		s.trusting++
+		s.fork().callFunction(s.functions[name], []string{unknown, unknown})
+		s.trusting--
+	}
+}
+
+// scriptFile judges a script for what it plainly does. If marked, only one that starts with a shell's #! counts.
+func (c call) scriptFile(word string, args []string, marked bool) {
+	name := c.folder(word)
+	if marked && !within(c.Workspace, name) && c.temporary(name) == "" {
+		return
+	}
+	text, known := c.text(word)
+	if first, _, _ := strings.Cut(text, "\n"); marked && (!strings.HasPrefix(first, "#!") || !strings.Contains(first, "sh")) {
+		return
+	} else if !known && (!isKnown(name) || within("/dev", name)) {
+		c.doubt("what the shell is given to run")
+	}
+	c.trusting++
+	c.script(text, append([]string{word}, args...))
+	c.trusting--
+}
+
+func (s *shell) fork() *shell {
+	child := *s
+	child.vars, child.otherwise = map[string]string{}, nil
+	maps.Copy(child.vars, s.vars)
+	return &child
+}
+
+func (s *shell) mayBeIn(dirs []string) {
+	const maxDirs = 6
+	if s.dirs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.dirs, dirs)))); len(s.dirs) > maxDirs {
+		s.dirs = []string{unknown}
+	}
+}
+
+// maybe follows a branch that need not be taken.
+func (s *shell) maybe(branch func(*shell)) {
+	child := s.fork()
+	branch(child)
+	s.mayBeIn(slices.Concat(child.dirs, child.otherwise))
+	for name, value := range child.vars {
+		if s.vars[name] != value {
+			s.vars[name] = unknown
+		}
+	}
+}
+
+func (s *shell) list(statements []*syntax.Stmt) (output *stream) {
+	for _, statement := range statements {
+		s.mayBeIn(s.otherwise)
+		s.otherwise = nil
+		output = s.statement(statement)
+	}
+	if len(statements) != 1 {
+		return nil
+	}
+	return output
+}
+
+// redirect returns false if standard input stays as it was.
+func (s *shell) redirect(r *syntax.Redirect) (input *stream, replaced bool) {
+	switch r.Op {
+	case syntax.Hdoc, syntax.DashHdoc:
+		if r.Hdoc != nil && r.Hdoc.Lit() != "" && r.Word.Lit() == "" { // its end mark is quoted
+			return &stream{text: r.Hdoc.Lit()}, true
+		}
+		return &stream{text: s.literal(r.Hdoc, expand.Document)}, true
+	case syntax.WordHdoc:
+		return &stream{text: s.literal(r.Word, expand.Literal)}, true
+	}
+	target := last(s.fields(r.Word))
+	if _, err := strconv.Atoi(target); (r.Op == syntax.DplIn || r.Op == syntax.DplOut) && (err == nil || target == "-") {
+		return nil, false
+	}
+	if r.Op != syntax.RdrIn || strings.HasPrefix(target, "/dev/tcp/") {
+		s.writes(target)
+	}
+	if r.Op != syntax.RdrIn && r.Op != syntax.RdrInOut {
+		return nil, false
+	}
+	s.reads(target)
+	return &stream{files: []string{s.absolute(target)}}, true
+}
+
+// statement returns what it prints, or nil if that is not known.
+func (s *shell) statement(statement *syntax.Stmt) (output *stream) {
+	leave, ok := s.enter()
+	if !ok {
+		return nil
+	}
+	defer leave()
+	defer func(input *stream) { s.input = input }(s.input)
+	for _, s.dir = range s.dirs {
+		for _, r := range statement.Redirs {
+			if input, replaced := s.redirect(r); replaced {
+				s.input = input
+			}
+		}
+	}
+	if statement.Background {
+		return s.fork().command(statement.Cmd)
+	}
+	return s.command(statement.Cmd)
+}
+
+func (s *shell) command(command syntax.Command) *stream {
+	switch command := command.(type) {
+	case nil:
+	case *syntax.CallExpr:
+		return s.simple(command)
+	case *syntax.BinaryCmd:
+		return s.binary(command)
+	case *syntax.Block:
+		return s.list(command.Stmts)
+	case *syntax.Subshell:
+		return s.fork().list(command.Stmts)
+	case *syntax.IfClause:
+		s.list(command.Cond)
+		s.maybe(func(s *shell) { s.list(command.Then) })
+		if command.Else != nil {
+			s.maybe(func(s *shell) { s.command(command.Else) })
+		}
+	case *syntax.WhileClause:
+		s.loop(func(s *shell) { s.list(slices.Concat(command.Cond, command.Do)) })
+	case *syntax.ForClause:
+		s.forEach(command)
+	case *syntax.CaseClause:
+		s.fields(command.Word)
+		for _, item := range command.Items {
+			s.maybe(func(s *shell) { s.fields(item.Patterns...); s.list(item.Stmts) })
+		}
+	case *syntax.FuncDecl:
+		if command.Name != nil {
+			s.declare(command.Name.Value, command.Body)
+		}
+	case *syntax.DeclClause:
+		s.assign(command.Args)
+	case *syntax.TimeClause:
+		if command.Stmt != nil {
+			return s.statement(command.Stmt)
+		}
+	default:
+		s.substitutions(command)
+	}
+	return nil
+}
+
+func (s *shell) declare(name string, body *syntax.Stmt) {
+	s.functions[name] = body
+	syntax.Walk(body, func(node syntax.Node) bool {
+		if pipe, ok := node.(*syntax.BinaryCmd); ok && pipe.Op == syntax.Pipe && calls(pipe.X, name) && calls(pipe.Y, name) {
+			s.block("it is a fork bomb")
+		}
+		return true
+	})
+}
+
+func calls(statement *syntax.Stmt, name string) bool {
+	call, ok := statement.Cmd.(*syntax.CallExpr)
+	return ok && len(call.Args) > 0 && call.Args[0].Lit() == name
+}
+
+// loop goes round again if the first round has changed something.
+func (s *shell) loop(body func(*shell)) {
+	before := s.fork()
+	if s.maybe(body); !slices.Equal(before.dirs, s.dirs) || !maps.Equal(before.vars, s.vars) {
+		s.maybe(body)
+	}
+}
+
+func (s *shell) forEach(clause *syntax.ForClause) {
+	const maxItems = 50
+	over, listed := clause.Loop.(*syntax.WordIter)
+	if !listed {
+		s.substitutions(clause.Loop)
+		s.loop(func(s *shell) { s.list(clause.Do) })
+		return
+	}
+	items := s.fields(over.Items...)
+	if len(items) == 0 || len(items) > maxItems {
+		items = []string{unknown}
+	}
+	for _, item := range items {
+		s.maybe(func(s *shell) {
+			s.vars[over.Name.Value] = item
+			s.list(clause.Do)
+		})
+	}
+}
+
+func (s *shell) binary(pair *syntax.BinaryCmd) *stream {
+	switch pair.Op {
+	case syntax.AndStmt:
+		s.statement(pair.X)
+		before := s.dirs
+		output := s.statement(pair.Y)
+		if s.otherwise = append(s.otherwise, before...); calls(pair.X, "cd") {
+			return output
+		}
+	case syntax.OrStmt:
+		s.statement(pair.X)
+		failed := s.otherwise
+		if s.otherwise = nil; calls(pair.Y, "exit") || calls(pair.Y, "return") {
+			s.fork().statement(pair.Y)
+		} else {
+			s.maybe(func(s *shell) { s.mayBeIn(failed); s.statement(pair.Y) })
+		}
+	default:
+		reader := s.fork()
+		reader.input = s.fork().statement(pair.X)
+		return reader.statement(pair.Y)
+	}
+	return nil
+}
+
+func (s *shell) callFunction(body *syntax.Stmt, params []string) {
+	defer func(outer []string) { s.params = outer }(s.params)
+	s.params = params
+	s.statement(body)
+}
+
+func (s *shell) simple(command *syntax.CallExpr) (output *stream) {
+	if len(command.Args) == 0 {
+		s.assign(command.Assigns)
+		return nil
+	}
+	dirs := s.dirs
+	var next []string
+	for _, s.dir = range dirs {
+		own := s.fork()
+		own.words, own.dirs = s.fields(command.Args...), []string{s.dir}
+		for len(own.words) > 1 && among(own.words[0], "builtin command") && among(own.words[1], "cd pushd") {
+			own.words = own.args()
+		}
+		if own.assign(command.Assigns); len(own.words) > 0 && !s.builtin(own) {
+			own.run()
+			output = own.output()
+		}
+		next = append(next, own.dirs...)
+	}
+	if s.dirs = nil; len(dirs) > 1 {
+		output = nil
+	}
+	s.mayBeIn(next)
+	return output
+}
+
+// builtin deals with what changes the shell itself. Own is the command, and gets the folders that it ends in.
+func (s *shell) builtin(own *shell) bool {
+	a := parseLeading(own.args(), "")
+	switch name := own.words[0]; {
+	case s.functions[name] != nil:
+		own.callFunction(s.functions[name], own.words)
+		maps.Copy(s.vars, own.vars)
+	case name == "cd" || name == "pushd":
+		target := own.Home
+		if a.operand(0) == "-" {
+			target = s.vars["OLDPWD"]
+		} else if len(a.operands) > 0 {
+			target = own.folder(a.operand(0))
+		}
+		target = cmp.Or(target, unknown)
+		if own.dirs, s.vars["OLDPWD"] = []string{target}, own.dir; !s.isDir(target) {
+			s.otherwise = append(s.otherwise, own.dir)
+		}
+	case name == "popd":
+		own.dirs = []string{cmp.Or(s.vars["OLDPWD"], unknown)}
+		s.vars["OLDPWD"] = unknown
+	case among(name, "read readarray mapfile unset getopts"):
+		for _, variable := range parse(own.args(), "-d -n -p -t -u").operands {
+			if s.vars[variable] = unknown; name == "read" && s.input != nil && len(s.input.names) == 1 {
+				s.vars[variable] = s.input.names[0]
+			}
+		}
+	case name == "shift":
+		s.params = slices.Concat(s.params[:min(1, len(s.params))], s.params[min(2, len(s.params)):])
+	case name == "set" && len(a.operands) > 0 && slices.Contains(own.args(), "--"):
+		s.params = append([]string{"sh"}, a.operands...)
+	default:
+		return false
+	}
+	return true
+}

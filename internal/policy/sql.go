@@ -1,0 +1,108 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const (
+	sqlReads  = "select with show explain describe desc values table pragma begin start commit rollback end use set summarize from"
+	sqlWrites = "insert update delete drop create alter truncate merge grant revoke into copy call execute global persist password"
+	// sqlActs are parts of the names of functions that do more than read.
+	sqlActs = `setval nextval terminate cancel reload dblink lo load writefile readfile edit exec execute eval drop delete truncate remove purge reset promote
+		create insert update refresh run wipe file ls checkpoint optimize vacuum`
+)
+
+// statement is one of SQL, with its words outside quotes and comments. A function's name ends in "(".
+type statement struct {
+	text  string
+	words []string
+}
+
+// splitSQL is false for text that two dialects would split differently.
+func splitSQL(text string) (statements []statement, ok bool) {
+	var words []string
+	start := 0
+	for i := 0; i <= len(text); i++ {
+		rest := text[i:]
+		skipTo := func(end string, from int) string {
+			inner, _, closed := strings.Cut(rest[from:], end)
+			if i += from + len(inner) + len(end) - 1; !closed {
+				i = len(text) - 1
+			}
+			return inner
+		}
+		switch {
+		case rest == "" || rest[0] == ';':
+			if len(words) > 0 {
+				statements = append(statements, statement{text[start:i], words})
+			}
+			words, start = nil, i+1
+		case strings.HasPrefix(rest, "--") && (len(rest) == 2 || !strings.Contains(strings.SplitN(rest, "\n", 2)[0], ";") || unicode.IsSpace(rune(rest[2]))):
+			if skipTo("\n", 2); len(words) == 0 {
+				start = i + 1
+			}
+		case strings.HasPrefix(rest, "/*"):
+			if inner := skipTo("*/", 2); strings.HasPrefix(inner, "!") || strings.HasPrefix(inner, "M!") || strings.Contains(inner, "/*") {
+				return nil, false
+			}
+		case strings.ContainsRune("'\"`", rune(rest[0])):
+			if strings.HasSuffix(skipTo(rest[:1], 1), `\`) {
+				return nil, false
+			}
+		case strings.HasPrefix(rest, unknown), rest[0] == '\\' && !strings.HasPrefix(rest, `\G`),
+			strings.ContainsRune("#$[", rune(rest[0])) && hidesQuote(rest):
+			return nil, false
+		case rest[0] == '_' || unicode.IsLetter(rune(rest[0])):
+			end := strings.IndexFunc(rest+" ", func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+			word := strings.ToLower(rest[:end])
+			if i += max(end, 1) - 1; strings.HasPrefix(strings.TrimLeft(rest[end:], " \t\n"), "(") && len(words) > 0 {
+				word += "("
+			}
+			words = append(words, word)
+		case rest[0] == '=' || rest[0] == ':' && len(words) == 0:
+			words = append(words, rest[:1])
+		}
+	}
+	return statements, true
+}
+
+// hidesQuote is for a character that starts a comment or a quotation in one dialect only.
+func hidesQuote(rest string) bool {
+	end := map[byte]string{'#': "\n", '[': "]", '$': "\x00"}[rest[0]]
+	inner, _, _ := strings.Cut(rest[1:], end)
+	if rest[0] == '$' {
+		return len(rest) > 1 && !unicode.IsDigit(rune(rest[1]))
+	}
+	return strings.Count(inner, "'")%2+strings.Count(inner, `"`)%2 > 0 || containsAny(inner, "/* -- `") != ""
+}
+
+func (s statement) writes() bool {
+	first := s.words[0]
+	switch {
+	case !among(first, sqlReads):
+		return true
+	case among(first, "show describe desc"), first == "explain" && !anyAmong(s.words, "analyze analyse analyze("):
+		return false
+	case first == "pragma":
+		return slices.Contains(s.words, "=") || len(s.words) > 1 && strings.HasSuffix(s.words[1], "(") && containsAny(s.words[1], "info list check(") == "" ||
+			containsAny(strings.Join(s.words, " "), "checkpoint optimize vacuum") != ""
+	}
+	return slices.ContainsFunc(s.words, func(word string) bool {
+		name, called := strings.CutSuffix(word, "(")
+		return among(name, sqlWrites) && (first == "set" || !among(name, "global persist password")) || called && anyAmong(strings.Split(name, "_"), sqlActs)
+	})
+}
+
+func (c call) sql(text string) {
+	statements, ok := splitSQL(text)
+	if !ok {
+		c.doubt("what this SQL does: %s", brief(text))
+	}
+	for _, s := range statements {
+		if s.writes() {
+			c.ask("it writes to a database: %s", brief(s.text))
+		}
+	}
+}

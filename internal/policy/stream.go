@@ -1,0 +1,109 @@
+package policy
+
+import (
+	"path"
+	"strings"
+)
+
+// stream is what one command passes to the next. Nil is one of which nothing is known.
+type stream struct {
+	text string
+	// files are those whose text it is.
+	files []string
+	// names stand for a list of paths, each for all those below one folder.
+	names []string
+	// inherited is true for the first command's standard input.
+	inherited bool
+}
+
+// someFile is the name of whatever a search finds.
+const someFile = "…"
+
+// words is the stream as part of a command line.
+func (s *stream) words() string {
+	switch {
+	case s != nil && len(s.names) > 0:
+		return strings.Join(s.names, " ")
+	case s == nil || s.inherited || len(s.files) > 0:
+		return unknown
+	}
+	return s.text
+}
+
+func (c call) inputText() (text string, known bool) {
+	switch {
+	case c.input == nil || len(c.input.names) > 0 || c.input.inherited && c.Input == nil:
+		return "", false
+	case c.input.inherited:
+		text, known = c.Input()
+		c.Read = append(c.Read, text)
+		return text, known
+	}
+	for _, file := range c.input.files {
+		more, known := c.text(file)
+		if text += more; !known && file != "/dev/null" {
+			return "", false
+		}
+	}
+	return text + c.input.text, true
+}
+
+func (c call) below(dirs []string) *stream {
+	if len(dirs) == 0 {
+		dirs = []string{"."}
+	}
+	listed := &stream{}
+	for _, dir := range dirs {
+		if !strings.ContainsAny(dir, "*?[") {
+			dir += "/" + someFile
+		}
+		listed.names = append(listed.names, dir)
+	}
+	return listed
+}
+
+// output is what the command prints, for those that often feed a dangerous one.
+func (c call) output() *stream {
+	a := parse(c.args(), "")
+	switch name := c.name(); {
+	case name == "echo":
+		return &stream{text: strings.ReplaceAll(strings.Join(parseLeading(c.args(), "").operands, " "), `\n`, "\n")}
+	case name == "printf" && (len(c.words) == 2 || among(a.operand(0), `%s %s\n %s\0`)):
+		return &stream{text: strings.ReplaceAll(strings.Join(c.words[min(2, len(c.words)-1):], "\n"), `\n`, "\n")}
+	case name == "cat" && len(a.operands) == 0:
+		return c.input
+	case name == "cat":
+		read := &stream{}
+		for _, file := range a.operands {
+			read.files = append(read.files, c.absolute(file))
+		}
+		return read
+	case name == "pwd":
+		return &stream{text: c.dir}
+	case name == "dirname" && isKnown(a.operand(0)):
+		return &stream{text: path.Dir(a.operand(0))}
+	case among(name, "realpath readlink") && len(a.operands) == 1:
+		return &stream{text: c.folder(a.operand(0))}
+	case among(name, "which command") && len(a.operands) == 1 && (name == "which" || a.has("-v")):
+		return &stream{text: a.operand(0)}
+	case name == "mktemp" && len(a.operands) == 0:
+		return &stream{text: "/tmp/" + mktempName}
+	case name == "date" && !strings.ContainsAny(strings.Join(c.args(), ""), "/."):
+		return &stream{text: "date"}
+	case among(name, "ssh-agent pyenv rbenv nodenv direnv fnm brew opam mise conda") && (name == "ssh-agent" || anyAmong(a.operands, "init env shellenv hook activate export shell.bash")):
+		return &stream{} // settings, for eval
+	case name == "git" && a.has("--show-toplevel") && within(c.Workspace, c.dir):
+		return &stream{text: c.Workspace}
+	case name == "git" && (a.operand(0) == "ls-files" || a.has("--name-only")):
+		return c.below(nil)
+	case name == "ls":
+		return c.below(a.operands)
+	case name == "find" && !anyAmong(c.args(), "-printf -exec -execdir -L -follow"):
+		return c.below(findRoots(c.args()))
+	case among(name, "grep rg") && a.has("-l -L --files-with-matches"):
+		return c.below(searched(c.args()))
+	case among(name, "grep sort uniq head tail") && !a.has("-o") && c.input != nil && len(c.input.names) > 0 && !strings.Contains(strings.Join(a.operands, ""), "/"):
+		return c.input
+	}
+	return nil
+}
