@@ -6,8 +6,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"agentbox/internal/approval"
 	"agentbox/internal/cli"
 	"agentbox/internal/daemon"
+	"agentbox/internal/gate"
 	"agentbox/internal/guest"
 	"agentbox/internal/quarantine"
 	"agentbox/internal/supervisor"
@@ -24,13 +26,16 @@ func main() {
 	case guest.Name:
 		os.Exit(guest.Main(os.Args[1:]))
 	case supervisor.Name:
-		os.Exit(supervisor.Main())
+		os.Exit(supervisor.Main(gate.ForBox(streams, containerfile)))
 	case daemon.Name:
-		os.Exit(daemon.Main(os.Args[1:], task.Queue))
+		os.Exit(daemon.Main(os.Args[1:], task.Queue, approval.Desk))
 	case task.RunnerName:
 		os.Exit(task.RunnerMain(os.Args[1:], streams, containerfile))
 	case quarantine.HookName:
 		os.Exit(quarantine.HookMain(os.Args[1:], streams))
+	}
+	if shim, ok := gate.AsShim(os.Args); ok {
+		os.Exit(shim.Main(streams))
 	}
 	os.Exit(cli.Main(os.Args[1:], streams, containerfile))
 }

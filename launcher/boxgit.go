@@ -125,7 +125,7 @@ func (s *launch) prepareGit(ctx context.Context, plan Plan) error {
 	}
 	setup := boxgit.Setup{
 		Name: plan.Box.Name, Places: s.in.places, History: s.in.History, Workdir: plan.Workdir,
-		Hidden: plan.hidden, Mounted: plan.mountedInProject(), InPlace: s.in.InPlace,
+		Hidden: plan.hidden, Mounted: plan.mountedInProject(), InPlace: s.in.InPlace, Pushes: plan.pushes(),
 	}
 	if s.in.Visit != nil {
 		setup.InPlace, setup.Base = false, s.in.imported.Base

@@ -50,6 +50,7 @@ agentbox_environment() {
 	: >$agentbox_memory.env
 	umask 022
 	[[ -z $agentbox_folder ]] || agentbox_lifecycle
+	[[ ! -d $agentbox_in/gate ]] || PATH=$PATH:$agentbox_in/gate
 	if [[ -n ${agentbox_pre_start-} ]]; then
 		agentbox_stage pre_start
 		. $agentbox_memory.pre_start.sh >&2

@@ -67,6 +67,8 @@ type Request struct {
 	Secrets                         []string
 	ComposerAuth, NPMAuth, RealKeys bool
 	Ports, With                     []string
+	// Gate is nil if it goes with Safe.
+	Gate *bool
 
 	Keep, Detach bool
 

@@ -28,9 +28,9 @@ func (l *Launcher) Allow(ctx context.Context, hosts []string, list string) error
 	}
 	if list == ListUser {
 		if !l.DryRun {
-			err = trust.AddToList(l.Dirs.Setting(userList), rules)
+			err = trust.AddToList(l.Dirs.Setting(trust.UserList), rules)
 		}
-		l.sayAdded(err, l.Dirs.Setting(userList), rules)
+		l.sayAdded(err, l.Dirs.Setting(trust.UserList), rules)
 		return err
 	}
 	in := &inputs{Request: Request{InPlace: true}}

@@ -16,9 +16,6 @@ import (
 	"agentbox/internal/ui"
 )
 
-// userList is the allowlist in the settings folder.
-const userList = "allow"
-
 // network is what a launch behind the gateway asks of it.
 type network struct {
 	supervisor.Config
@@ -36,7 +33,7 @@ type network struct {
 func (r Request) mode() (string, error) {
 	needing := chosenFlags(map[string]bool{
 		"--safe": r.Safe, "--strict": r.Strict, "--learn": r.Learn, "--secret": len(r.Secrets) > 0, "--composer-auth": r.ComposerAuth,
-		"--npm-auth": r.NPMAuth, "--port": len(r.Ports) > 0, "--with": len(r.With) > 0,
+		"--npm-auth": r.NPMAuth, "--port": len(r.Ports) > 0, "--with": len(r.With) > 0, "--gate": r.asksForGate(),
 	})
 	switch {
 	case !slices.Contains([]string{"", gateway.ModeHost, gateway.ModeNone, gateway.ModeAllowlist, gateway.ModeOpen}, r.Net):
@@ -49,7 +46,7 @@ func (r Request) mode() (string, error) {
 		return gateway.ModeOpen, nil
 	case r.Net != "":
 		return r.Net, nil
-	case r.Safe || r.Staging != nil || r.Strict || len(r.Allow) > 0:
+	case r.Safe || r.Staging != nil || r.Strict || len(r.Allow) > 0 || r.asksForGate():
 		return gateway.ModeAllowlist, nil
 	case len(needing) > 0 || len(r.AllowLocal) > 0:
 		return gateway.ModeOpen, nil
@@ -86,7 +83,7 @@ func (l *Launcher) readNetwork(in *inputs) error {
 	}
 	n := &network{Config: supervisor.Config{
 		Policy: gateway.Policy{Mode: mode, Strict: in.Strict}, Learn: in.Learn, Relay: in.loggingIn,
-		UserList: l.Dirs.Setting(userList), ProjectList: list,
+		UserList: l.Dirs.Setting(trust.UserList), ProjectList: list,
 	}}
 	if in.net = n; in.Visit != nil {
 		wire := wireOf(in.identity)
@@ -96,7 +93,7 @@ func (l *Launcher) readNetwork(in *inputs) error {
 		return err
 	}
 	n.Guest = n.guest.Command(boxGuest)
-	for _, read := range []func(*inputs) error{l.readPolicy, l.readLists, l.readSecrets, readPorts, readSidecars} {
+	for _, read := range []func(*inputs) error{l.readPolicy, l.readLists, l.readSecrets, readPorts, readSidecars, readGate} {
 		if err := read(in); err != nil {
 			return err
 		}

@@ -63,6 +63,7 @@ func (in *inputs) sessionSettings() []state.Setting {
 		state.Setting{Name: "--port", Value: sorted(in.Ports)},
 		state.Setting{Name: "network flags", Value: strings.Join(chosenFlags(map[string]bool{
 			"--strict": in.Strict, "--learn": in.Learn, "--composer-auth": in.ComposerAuth, "--npm-auth": in.NPMAuth, "--real-keys": in.RealKeys,
+			"--gate": in.asksForGate() && !in.Safe, "--no-gate": in.Gate != nil && !*in.Gate && in.Safe,
 		}), " ")},
 		state.Setting{Name: "arguments", Value: ui.Quote(in.Args...)},
 		state.Setting{Name: "--no-autostart", Value: onOff(in.NoAutostart)},

@@ -158,7 +158,7 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	if err := s.prepareGit(ctx, plan); err != nil {
 		return refusal{err}
 	}
-	errs := []error{s.furnishGateway(plan), s.furnish(plan, s.in.host)}
+	errs := []error{s.furnishGateway(plan), s.furnishGate(plan), s.furnish(plan, s.in.host)}
 	if !s.in.Safe { // else it has none of the host's settings
 		errs = append(errs, s.snapshotSettings(s.in.agent))
 	}

@@ -44,6 +44,8 @@ type Setup struct {
 	Adopted, Restarted bool
 	// Base is set for an imported repository, all of whose later commits are the work.
 	Base string
+	// Pushes is true if the box can ask the host to push.
+	Pushes bool
 }
 
 // Prepared is what Prepare has to say.
@@ -144,7 +146,7 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 		sync += fmt.Sprintf("tree=%s untouchable=(%s)\n", ui.Quote(filepath.Join(setup.Workdir, repo.Path)), ui.Quote(untouchable...))
 	}
 	return errors.Join(
-		b.writeSettings(ctx, repo, relativeTo(repo.Path, slices.Concat(setup.Hidden, setup.Mounted)), result),
+		b.writeSettings(ctx, repo, setup, result),
 		disk.WriteIfChanged(b.store(repo, "sync"), []byte(sync)),
 		b.writeKnown(repo))
 }

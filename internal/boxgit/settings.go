@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"agentbox/internal/config"
@@ -23,7 +24,7 @@ var carried = []string{
 
 // writeSettings writes the config and ignore list that the private git dir includes. They are the
 // host's at this launch; `git config` in the box overrides them.
-func (b *Box) writeSettings(ctx context.Context, repo *Repo, mounted []string, result *Prepared) error {
+func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result *Prepared) error {
 	host, err := b.config(ctx, repo)
 	if err != nil {
 		return err
@@ -68,12 +69,16 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, mounted []string, r
 	for _, filter := range repo.Private.Filters {
 		put("filter."+filter+".required", "true") // with no command: adding such a file fails
 	}
+	if repo.Path == "." && setup.Pushes {
+		putRemotes(host, put)
+	}
 	if repo.Path == "." && !known {
 		result.Notes = append(result.Notes, "git has no user.name and user.email here, so commits in the box are by "+author.name+" <"+author.email+">")
 	}
 	if repo.Path == "." && host.Bool("commit.gpgsign") {
 		result.Notes = append(result.Notes, "commits in the box are not signed: your key stays outside")
 	}
+	mounted := relativeTo(repo.Path, slices.Concat(setup.Hidden, setup.Mounted))
 	return errors.Join(
 		disk.WriteIfChanged(b.store(repo, "config"), []byte(text.String())),
 		disk.WriteIfChanged(b.store(repo, "exclude"), []byte(excludes(repo, host, mounted))))

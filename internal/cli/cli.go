@@ -14,6 +14,7 @@ import (
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
+	"agentbox/internal/gate"
 	"agentbox/internal/git"
 	"agentbox/internal/proc"
 	"agentbox/internal/ui"
@@ -67,6 +68,9 @@ func (a *app) run(ctx context.Context, args []string) (err error) {
 
 	// A mistake in the flags is reported below, once it is known which command they are for.
 	first, _ := flagsOf(cmp.Or(child(a.model, "start"), a.model)).scan(args, commandLine)
+	if at := first.firstWord; at < 0 || args[at] != "gate" {
+		gate.StepAside()
+	}
 	if at := first.firstWord; at >= 0 && takesCommand(args[at]) {
 		args, a.tail = flagsOf(child(a.model, args[at])).cutCommand(whole[at+1:])
 		args, a.ownStatuses = slices.Concat(whole[:at+1], args), whole[at] == "try"
@@ -115,7 +119,7 @@ func (a *app) run(ctx context.Context, args []string) (err error) {
 	return parsed.Run(a)
 }
 
-var takeTails = []string{"start", "exec", "completion", "auth login", "deps", visitWord, "task run", "task submit"}
+var takeTails = []string{"start", "exec", "completion", "auth login", "deps", visitWord, "task run", "task submit", "gate check", "gate run", "gate mcp"}
 
 // descend follows command words as far as they go, and returns the other words.
 func descend(node *kong.Node, words []string) (*kong.Node, []string) {

@@ -46,6 +46,7 @@ type sessionFlags struct {
 	SSH         bool     `negatable:"" help:"mount ~/.ssh read-only, so that the agent can push"`
 
 	Safe           bool     `negatable:"" help:"an allowlist, no privileges, limits, and none of your agent's files"`
+	Gate           *bool    `negatable:"" help:"ask you about unlisted hosts and pushes; part of --safe"`
 	Net            string   `placeholder:"MODE" help:"host (the default), none, allowlist or open"`
 	Allow          []string `sep:"none" placeholder:"HOST" help:"add a host to the allowlist"`
 	AllowLocal     []string `sep:"none" placeholder:"HOST:PORT" help:"open one port of a private or loopback address"`
@@ -110,7 +111,7 @@ func (f sessionFlags) request() launcher.Request {
 		Image: f.Image, NoDevcontainer: f.NoDevcontainer, Rebuild: f.Rebuild, TrustDevcontainer: f.TrustDevcontainer, NoLifecycle: f.NoLifecycle,
 		Preset: f.Preset, Engine: f.Limits.engine(), OCIRuntime: f.Limits.OCIRuntime, Memory: int64(f.Limits.Memory), CPUs: float64(f.Limits.CPUs),
 		Privileged: f.Privileged, DockerSocket: f.MountDockerSocket, SSH: f.SSH,
-		Safe: f.Safe, Net: f.Net, Allow: f.Allow, AllowLocal: f.AllowLocal, Strict: f.Strict, Learn: f.Learn, TrustAllowlist: f.TrustAllowlist,
+		Safe: f.Safe, Gate: f.Gate, Net: f.Net, Allow: f.Allow, AllowLocal: f.AllowLocal, Strict: f.Strict, Learn: f.Learn, TrustAllowlist: f.TrustAllowlist,
 		Secrets: f.Secret, ComposerAuth: f.ComposerAuth, NPMAuth: f.NPMAuth, RealKeys: f.RealKeys, Ports: f.Port, With: f.With,
 		Mounts: f.Mount, Blocked: f.BlockFolder, Env: f.Env, Keep: f.KeepContainer, Detach: f.Detach,
 	}

@@ -45,6 +45,7 @@ type commands struct {
 
 	Task         taskCmd         `cmd:"" help:"hand work over, and come back to branches"`
 	Net          netCmd          `cmd:"" help:"see what a box has contacted, or allow a host"`
+	Gate         gateCmd         `cmd:"" help:"make dangerous actions wait for a tap on your phone"`
 	Auth         authCmd         `cmd:"" help:"keep an agent's key or login"`
 	Config       configCmd       `cmd:"" help:"find, create, show or edit the settings"`
 	Self         selfCmd         `cmd:"" help:"install agentbox or its skills, uninstall it, or prune its files"`

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"agentbox/internal/config"
+	"agentbox/internal/gate"
 	"agentbox/internal/selfinstall"
 	"agentbox/internal/staged"
 	"agentbox/internal/ui"
@@ -42,6 +43,14 @@ type selfUninstallCmd struct{}
 func (selfUninstallCmd) Help() string { return "agentbox self uninstall" }
 
 func (c *selfUninstallCmd) Run(a *app) error {
+	// First, as the other changes are worked out from the same start-up files.
+	if off, err := gate.Off(a.dirs); err != nil {
+		return err
+	} else if len(off) > 0 {
+		if err := a.apply(off, "the gate is off"); err != nil {
+			return err
+		}
+	}
 	changes, err := selfinstall.Uninstall(a.dirs)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-// Package daemon is the one background process of a user: how it is found, started and replaced. It holds nothing that is not also on disk.
+// Package daemon is the one background process of a user: how it is found, started and replaced. It holds nothing that has to outlast it.
 package daemon
 
 import (
@@ -86,9 +86,13 @@ func (c Client) send(ctx context.Context, r request) (answer reply, err error) {
 	return answer, nil
 }
 
+func briefly() (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(context.Background(), 5*time.Second, errors.New("the daemon does not answer"))
+}
+
 // brief is for what the daemon answers at once.
 func (c Client) brief(r request) (reply, error) {
-	ctx, cancel := context.WithTimeoutCause(context.Background(), 5*time.Second, errors.New("the daemon does not answer"))
+	ctx, cancel := briefly()
 	defer cancel()
 	return c.send(ctx, r)
 }
@@ -140,6 +144,21 @@ func (c Client) Start(ctx context.Context) (Status, error) {
 	if err := c.Wake(); err != nil {
 		return Status{}, err
 	}
+	return c.await(ctx)
+}
+
+// Ensure starts one if there is none, and waits for it. If the user has stopped it, that is ErrDown.
+func (c Client) Ensure(ctx context.Context) error {
+	_, err := c.Status()
+	if errors.Is(err, ErrDown) && !c.Held() {
+		if err = c.Nudge(); err == nil {
+			_, err = c.await(ctx)
+		}
+	}
+	return err
+}
+
+func (c Client) await(ctx context.Context) (Status, error) {
 	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
 		if status, err := c.Status(); err == nil {
 			return status, nil

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"agentbox/internal/config"
@@ -14,15 +16,25 @@ import (
 	"agentbox/internal/proc"
 )
 
-// Service is one of the daemon's jobs. It runs until ctx ends, and looks for work at each wake.
-type Service func(ctx context.Context, dirs config.Dirs, wake <-chan struct{})
+// Service sets one of the daemon's jobs up, and returns. The job lasts until ctx ends.
+type Service func(ctx context.Context, s *Server)
 
-type server struct {
-	Status
+// Server is the daemon, as a service sees it.
+type Server struct {
+	Dirs config.Dirs
+
+	status    Status
 	installed time.Time
 	wakes     []chan struct{}
-	listener  net.Listener
+	handlers  map[string]handler
 	leave     func()
+}
+
+// Wakes returns a channel that tells a service when to look for work.
+func (s *Server) Wakes() <-chan struct{} {
+	wake := make(chan struct{}, 1)
+	s.wakes = append(s.wakes, wake)
+	return wake
 }
 
 // Main is the daemon's process, and returns its exit status.
@@ -31,32 +43,32 @@ func Main(args []string, services ...Service) int {
 	ctx, leave := context.WithCancel(ctx)
 	defer leave()
 	c := Client{Dirs: config.DirsFromArgs(args)}
-	s := &server{Status: Status{PID: os.Getpid(), Started: time.Now()}, installed: installed(), leave: leave}
+	s := &Server{Dirs: c.Dirs, status: Status{PID: os.Getpid(), Started: time.Now()}, installed: installed(), handlers: map[string]handler{}, leave: leave}
 	release, rival := c.takeLock(ctx, s.installed)
 	if rival {
 		return 0
 	}
 	defer release()
-	var err error
-	if s.listener, err = link.ListenAt(c.Path("socket")); err != nil {
+	listener, err := link.ListenAt(c.Path("socket"))
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
-	context.AfterFunc(ctx, func() { _ = s.listener.Close() })
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	for _, service := range services {
-		wake := make(chan struct{}, 1)
-		s.wakes = append(s.wakes, wake)
-		go service(ctx, c.Dirs, wake)
+		service(ctx, s)
 	}
+	var answering sync.WaitGroup
+	defer answering.Wait()
 	for {
-		conn, err := s.listener.Accept()
+		conn, err := listener.Accept()
 		if ctx.Err() != nil {
 			return 0
 		} else if err != nil {
 			time.Sleep(50 * time.Millisecond) // out of files, for now
 			continue
 		}
-		go s.answer(conn)
+		answering.Go(func() { s.answer(ctx, conn) })
 	}
 }
 
@@ -75,14 +87,16 @@ func (c Client) takeLock(ctx context.Context, installed time.Time) (release func
 	return nil, true
 }
 
-func (s *server) answer(conn net.Conn) {
+func (s *Server) answer(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	var r request
 	_ = conn.SetReadDeadline(time.Now().Add(10 * time.Second))
+	// Whoever waits is told why, but cannot keep a daemon that is leaving.
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now().Add(time.Second)) })()
 	if json.NewDecoder(conn).Decode(&r) != nil {
 		return
 	}
-	answer := reply{Status: s.Status}
+	answer := reply{Status: s.status}
 	switch {
 	case r.Op == opStop || r.Op == opWake && r.Installed.After(s.installed):
 		answer.Leaving = true
@@ -93,6 +107,18 @@ func (s *server) answer(conn net.Conn) {
 			case wake <- struct{}{}:
 			default:
 			}
+		}
+	case s.handlers[r.Op] != nil:
+		wanted, cancel := context.WithCancel(ctx)
+		defer cancel()
+		_ = conn.SetReadDeadline(time.Time{})
+		go func() {
+			_, _ = io.Copy(io.Discard, conn)
+			cancel()
+		}()
+		var err error
+		if answer.Body, err = s.handlers[r.Op](wanted, r.Body); err != nil {
+			answer.Error = err.Error()
 		}
 	case r.Op != opStatus:
 		answer.Error = "the daemon does not know " + r.Op + "; it may be older than this agentbox"

@@ -30,8 +30,9 @@ type Gateway struct {
 	ExtraCAs []byte
 	Outside  Outside
 	Log      *Log
-	// Limits may be nil.
+	// Limits and Gate may be nil.
 	Limits *LimitNote
+	Gate   Gate
 
 	answers   answers
 	setUp     sync.Once
@@ -46,6 +47,8 @@ func (g *Gateway) ServeProxy(ctx context.Context, stream net.Conn) {
 	start, _ := client.Peek(1)
 	if len(start) == 1 && start[0] == socksVersion {
 		g.serveSOCKS(ctx, client)
+	} else if len(start) == 1 && start[0] == link.PushMark && g.Gate != nil {
+		g.Gate.ServePush(ctx, client)
 	} else if start, _ = client.Peek(len("CONNECT ")); string(start) == "CONNECT " {
 		g.serveConnect(ctx, client)
 	} else {
@@ -150,6 +153,9 @@ func (g *Gateway) tunnel(ctx context.Context, client *conn, d Destination, answe
 		scheme = "http"
 	}
 	entry, r := g.Log.begin(), g.route(ctx, d, scheme)
+	if r.reason == ReasonApproved {
+		ctx = context.WithValue(ctx, approvedKey{}, d)
+	}
 	dialled, err := g.dial(ctx, r)
 	if r.err = err; err != nil {
 		entry.end(r)

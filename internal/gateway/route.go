@@ -74,7 +74,9 @@ func (g *Gateway) route(ctx context.Context, d Destination, scheme string) route
 	case notLiteral == nil && classify(literal, g.Outside.Own()) != "":
 		return refuse(classify(literal, g.Outside.Own()))
 	case !r.allowed:
-		return r
+		if r.decision = g.appeal(ctx, d, r.decision); !r.allowed {
+			return r
+		}
 	}
 	if r.proxy, r.err = g.Outside.Proxy(&url.URL{Scheme: scheme, Host: d.String()}); r.err != nil {
 		r.err = errors.New("the host's proxy setting cannot be read") // its text may hold a password

@@ -28,6 +28,12 @@ func In(runner proc.Runner, dir string) Git {
 
 var noHooks = []string{"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
 
+// At is the same Git in another folder.
+func (g Git) At(dir string) Git {
+	g.dir = dir
+	return g
+}
+
 // With adds options that go before the subcommand.
 func (g Git) With(options ...string) Git {
 	g.options = slices.Concat(g.options, options)
@@ -54,6 +60,15 @@ func (g Git) Pipe(ctx context.Context, stdin io.Reader, stdout io.Writer, args .
 	command := g.command(args)
 	command.Stdin, command.Stdout = stdin, stdout
 	return explain(g.runner.Run(ctx, command))
+}
+
+// Transcript runs a subcommand and returns what it says on both streams. A cancel also ends the programs that it has started.
+func (g Git) Transcript(ctx context.Context, args ...string) (string, error) {
+	var said strings.Builder
+	command := g.command(args)
+	command.Stdout, command.Stderr, command.OwnSession, command.WithGroup = &said, &said, true, true
+	err := explain(g.runner.Run(ctx, command))
+	return said.String(), err
 }
 
 // Fields runs a subcommand whose output is a list ended by NUL bytes.

@@ -26,6 +26,7 @@ const Name = "agentbox-guest"
 //	hold PORT…              listen, so that connections wait until the host is there
 //	attach [watch] PORT…    serve the host on standard input and output
 //	connect HOST PORT       be a ProxyCommand for ssh
+//	push REMOTE             be git's helper for a remote of the host's
 //	writes FILE TMP SINCE   list what has been written outside the mounts
 //	task ORDER OUTBOX INTERPRETER AGENT…   drive an agent
 func Main(args []string) int {
@@ -37,6 +38,8 @@ func Main(args []string) int {
 		err = attach(ports(args), slices.Contains(args, "watch"))
 	case len(args) == 3 && args[0] == "connect":
 		err = connect(net.JoinHostPort(args[1], args[2]))
+	case len(args) == 2 && args[0] == "push":
+		err = remoteHelper(args[1])
 	case len(args) == 4 && args[0] == "writes":
 		err = listWrites(args[1], args[3], args[2])
 	case len(args) > 4 && args[0] == "task":

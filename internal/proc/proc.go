@@ -94,8 +94,10 @@ func (r Runner) trace(c Command) {
 // Become replaces this process with c, whose Name is a path. It returns only if that fails.
 func (r Runner) Become(c Command) error {
 	r.trace(c)
-	if err := os.Chdir(cmp.Or(c.Dir, ".")); err != nil {
-		return err
+	if c.Dir != "" {
+		if err := os.Chdir(c.Dir); err != nil {
+			return err
+		}
 	}
 	return fmt.Errorf("cannot run %s: %w", c.Name, syscall.Exec(c.Name, append([]string{cmp.Or(c.As, c.Name)}, c.Args...), c.Env))
 }
@@ -114,6 +116,9 @@ func (p *Process) Wait() (int, error) {
 	}
 	return p.cmd.ProcessState.ExitCode(), err
 }
+
+// Signal does nothing if the program has ended.
+func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
 
 // Kill ends the program at once. It does nothing if the program has ended.
 func (p *Process) Kill() { _ = p.cmd.Process.Kill() }

@@ -3,6 +3,7 @@ package selfinstall
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,10 +15,18 @@ import (
 	"agentbox/internal/ui"
 )
 
+// section names a block of agentbox's in a start-up file.
+type section string
+
 const (
-	blockStart = "# >>> agentbox >>>"
-	blockEnd   = "# <<< agentbox <<<"
+	installSection section = "agentbox"
+	gateSection    section = "agentbox gate"
 )
+
+func (s section) start() string { return "# >>> " + string(s) + " >>>" }
+func (s section) end() string   { return "# <<< " + string(s) + " <<<" }
+
+var shells = []string{"bash", "zsh", "fish", "sh"}
 
 // rcFile is a shell's start-up file.
 type rcFile struct {
@@ -41,20 +50,20 @@ func rcFileFor(home, shell string) rcFile {
 func (rc rcFile) block(dir string) string {
 	relative, _ := disk.Within(rc.home, dir)
 	dir = "$HOME/" + relative
-	lines := []string{blockStart, `case ":$PATH:" in *":` + dir + `:"*) ;; *) export PATH="` + dir + `:$PATH" ;; esac`}
+	lines := []string{installSection.start(), `case ":$PATH:" in *":` + dir + `:"*) ;; *) export PATH="` + dir + `:$PATH" ;; esac`}
 	switch rc.shell {
 	case "bash":
 		lines = append(lines, `eval "$(agentbox completion bash)"`)
 	case "zsh":
 		lines = append(lines, `(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }`, `eval "$(agentbox completion zsh)"`)
 	case "fish":
-		lines = []string{blockStart, `contains "` + dir + `" $PATH; or set -gx PATH "` + dir + `" $PATH`, "agentbox completion fish | source"}
+		lines = []string{installSection.start(), `contains "` + dir + `" $PATH; or set -gx PATH "` + dir + `" $PATH`, "agentbox completion fish | source"}
 	}
-	return strings.Join(append(lines, blockEnd), "\n") + "\n"
+	return strings.Join(append(lines, installSection.end()), "\n") + "\n"
 }
 
-// rewrite returns the change, if any is needed, that leaves block as agentbox's only text in the file.
-func (rc rcFile) rewrite(verb, block string) ([]Change, error) {
+// rewrite returns the change, if any is needed, that leaves block as the section's only text in the file.
+func (rc rcFile) rewrite(of section, verb, block string) ([]Change, error) {
 	path := disk.Real(rc.path) // it is often a link into a repository of dotfiles
 	content, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -64,19 +73,19 @@ func (rc rcFile) rewrite(verb, block string) ([]Change, error) {
 	inBlock := false
 	for line := range strings.Lines(string(content)) {
 		switch trimmed := strings.TrimSpace(line); {
-		case trimmed == blockStart:
+		case trimmed == of.start():
 			inBlock = true
-		case inBlock && trimmed == blockEnd:
+		case inBlock && trimmed == of.end():
 			text.WriteString(block)
 			inBlock, block = false, ""
 		case inBlock:
-		case isBashToolLine(line, rc.home):
+		case of == installSection && isBashToolLine(line, rc.home):
 		default:
 			text.WriteString(line)
 		}
 	}
 	if inBlock {
-		return nil, ui.Fail("%s has %q without %q", rc.path, blockStart, blockEnd).Hint("remove agentbox's lines from it by hand")
+		return nil, ui.Fail("%s has %q without %q", rc.path, of.start(), of.end()).Hint("remove agentbox's lines from it by hand")
 	}
 	if block != "" && text.Len() > 0 && !strings.HasSuffix(text.String(), "\n") {
 		text.WriteString("\n")
@@ -102,3 +111,28 @@ func isBashToolLine(line, home string) bool {
 		"export PATH=" + dir + ":$PATH", "export PATH=$PATH:" + dir, source, "[ -f " + dir + "/" + completionFile + " ] && " + source,
 	}, plain)
 }
+
+// removeAll takes a section out of every shell's file.
+func removeAll(dirs config.Dirs, of section) (changes []Change, err error) {
+	for _, shell := range shells {
+		change, err := rcFileFor(dirs.Home, shell).rewrite(of, "remove "+string(of)+" from", "")
+		if err != nil {
+			return nil, err
+		}
+		changes = append(changes, change...)
+	}
+	return changes, nil
+}
+
+// GateOn lists what is left to do for the user's shell to get the gate's shims.
+func GateOn(dirs config.Dirs, program, shell string) ([]Change, error) {
+	rc := rcFileFor(dirs.Home, filepath.Base(shell))
+	line := fmt.Sprintf(`[ ! -x %[1]s ] || eval "$(%[1]s gate env)"`, ui.Quote(program))
+	if rc.shell == "fish" {
+		line = fmt.Sprintf("not test -x %[1]s; or %[1]s gate env --fish | source", ui.Quote(program))
+	}
+	return rc.rewrite(gateSection, "put the shims on PATH in", gateSection.start()+"\n"+line+"\n"+gateSection.end()+"\n")
+}
+
+// GateOff lists what is left to do to undo that.
+func GateOff(dirs config.Dirs) ([]Change, error) { return removeAll(dirs, gateSection) }

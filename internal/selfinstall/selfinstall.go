@@ -58,19 +58,15 @@ func Install(dirs config.Dirs, program, shell string) ([]Change, error) {
 		}
 	}
 	rc := rcFileFor(dirs.Home, filepath.Base(shell))
-	change, err := rc.rewrite("set PATH and completion in", rc.block(filepath.Dir(target)))
+	change, err := rc.rewrite(installSection, "set PATH and completion in", rc.block(filepath.Dir(target)))
 	return append(changes, change...), err
 }
 
 // Uninstall lists what is left to do to undo Install.
 func Uninstall(dirs config.Dirs) ([]Change, error) {
-	var changes []Change
-	for _, shell := range []string{"bash", "zsh", "fish", "sh"} {
-		change, err := rcFileFor(dirs.Home, shell).rewrite("remove agentbox from", "")
-		if err != nil {
-			return nil, err
-		}
-		changes = append(changes, change...)
+	changes, err := removeAll(dirs, installSection)
+	if err != nil {
+		return nil, err
 	}
 	for _, path := range []string{programPath(dirs), filepath.Join(dirs.Install(), completionFile)} {
 		if disk.Exists(path) {

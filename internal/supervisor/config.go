@@ -41,12 +41,21 @@ type Config struct {
 	Mirror *mirror.Mirror `json:"mirror,omitempty"`
 	// Tripwire is nil unless the workspace is imported.
 	Tripwire *tripwire.Wire `json:"tripwire,omitempty"`
+	// Gate is nil unless the user can be asked.
+	Gate *Gate `json:"gate,omitempty"`
 	// Env is NAME=VALUE for every command in the box.
 	Env []string `json:"env,omitempty"`
 	// Learn is true if the session's hosts are to be offered for the list. Began and LogOffset say where they start in the log.
 	Learn     bool      `json:"learn,omitempty"`
 	Began     time.Time `json:"began,omitzero"`
 	LogOffset int64     `json:"log_offset"`
+}
+
+// Gate says how a box is named in its requests, and whether it may ask for a push.
+type Gate struct {
+	Box    string `json:"box"`
+	Folder string `json:"folder"`
+	Push   bool   `json:"push"`
 }
 
 // GuestCommand starts the guest with these words, on the ports that it stands in for.

@@ -34,7 +34,7 @@ type supervisor struct {
 }
 
 // Main is the supervisor's process, and returns its exit status.
-func Main() int {
+func Main(newGate func(Orders, Config) gateway.Gate) int {
 	ctx, _ := proc.WatchSignals()
 	s := &supervisor{}
 	release, err := s.setUp(ctx)
@@ -42,6 +42,9 @@ func Main() int {
 	if err == nil {
 		defer release()
 		defer s.gateway.Log.Close()
+		if s.Gate != nil {
+			s.gateway.Gate = newGate(s.Orders, s.Config)
+		}
 		reply.Ports, err = s.publishAll(ctx)
 	}
 	if err == nil && s.Mirror != nil {

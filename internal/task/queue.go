@@ -14,6 +14,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"agentbox/internal/config"
+	"agentbox/internal/daemon"
 	"agentbox/internal/disk"
 	"agentbox/internal/proc"
 )
@@ -60,8 +61,11 @@ type queue struct {
 	before map[string]string
 }
 
-// Queue is the daemon's service. It sleeps until something has happened, or a limit ends.
-func Queue(ctx context.Context, dirs config.Dirs, wake <-chan struct{}) {
+// Queue is the daemon's service.
+func Queue(ctx context.Context, s *daemon.Server) { go runQueue(ctx, s.Dirs, s.Wakes()) }
+
+// runQueue sleeps until something has happened, or a limit ends.
+func runQueue(ctx context.Context, dirs config.Dirs, wake <-chan struct{}) {
 	const tidyAfter = 2 * time.Second
 	q := &queue{Journal: Journal{Store: In(dirs.State), OpenOnly: true}, dirs: dirs, busy: map[string]bool{}, gone: make(chan string), starts: map[string]int{}, before: map[string]string{}}
 	for {
@@ -140,7 +144,9 @@ func (q *queue) end(id, state, detail string) {
 			return err
 		}
 		if t, found := q.Get(id); found && !q.hasRunner(id) {
-			return q.finish(t.ended(state, detail))
+			t = t.ended(state, detail)
+			go announce(q.dirs, t)
+			return q.finish(t)
 		}
 		return nil
 	})

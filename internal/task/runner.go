@@ -11,10 +11,12 @@ import (
 	"strconv"
 	"time"
 
+	"agentbox/internal/approval"
 	"agentbox/internal/config"
 	"agentbox/internal/daemon"
 	"agentbox/internal/disk"
 	"agentbox/internal/driver"
+	"agentbox/internal/policy"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
@@ -53,11 +55,23 @@ func RunnerMain(args []string, streams ui.Streams, containerfile string) int {
 	}
 	if _ = lock.Unlock(); claimed && err == nil {
 		err = daemon.Client{Dirs: dirs}.Nudge() // it may have been killed
+		announce(dirs, r.task)
 	}
 	if err != nil {
 		return streams.Report(err)
 	}
 	return 0
+}
+
+// announce sends a verdict to the user's phone. The detail stays out, as it may quote the agent.
+func announce(dirs config.Dirs, t Task) {
+	if !t.Finished() {
+		return
+	}
+	text := fmt.Sprintf("%s\n\nBranch: %s\nIn: %s\nagentbox task ls %s", ui.EscapeLine(policy.NewMasker(os.Environ()).Text(t.Title)), t.Branch, ui.EscapeLine(t.Project), t.ID)
+	if err := approval.Notify(context.Background(), dirs, "agentbox: task "+t.State, text); err != nil {
+		fmt.Fprintln(os.Stderr, "cannot send the verdict of task", t.ID, "to the phone:", err)
+	}
 }
 
 // claim is the one step from queued to running. A task that runs already has lost its runner.
@@ -81,6 +95,7 @@ func (r *runner) settle(t Task) func() error {
 		if !t.Finished() && r.stopReason() == Cancelled {
 			t = t.ended(Cancelled, "")
 		}
+		r.task = t
 		defer os.Remove(r.path(t.ID, stopFile))
 		return r.finish(t)
 	}

@@ -16,6 +16,9 @@ import (
 	"agentbox/internal/ui"
 )
 
+// UserList is the allowlist in the settings folder.
+const UserList = "allow"
+
 // A project's allowlists, in its checkout.
 const (
 	CommandList = ".agentbox/allow"

@@ -2,12 +2,13 @@
 package ui
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
-	"text/tabwriter"
+	"unicode/utf8"
 
 	"golang.org/x/term"
 )
@@ -105,13 +106,25 @@ func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
 // Table prints rows in aligned columns.
 func (s Streams) Table(rows [][]string) error {
-	table := tabwriter.NewWriter(s.Out, 0, 0, 2, ' ', 0)
+	const gap = 2
+	var widths []int
 	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = EscapeLine(cell)
+		for i, cell := range row[:max(len(row)-1, 0)] {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], utf8.RuneCountInString(EscapeLine(cell)))
 		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	return table.Flush()
+	out := bufio.NewWriterSize(s.Out, 64<<10)
+	for _, row := range rows {
+		for i, cell := range row {
+			cell = EscapeLine(cell)
+			if _, _ = out.WriteString(cell); i < len(row)-1 {
+				_, _ = out.WriteString(strings.Repeat(" ", widths[i]+gap-utf8.RuneCountInString(cell)))
+			}
+		}
+		_ = out.WriteByte('\n')
+	}
+	return out.Flush()
 }

@@ -28,6 +28,9 @@ func Escape(text string) string {
 
 // EscapeLine is Escape for text that must stay within one line or table cell.
 func EscapeLine(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	return strings.ReplaceAll(strings.ReplaceAll(Escape(text), "\n", `\n`), "\t", `\t`)
 }
 

@@ -1,0 +1,151 @@
+package boxgit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/git"
+	"agentbox/internal/link"
+)
+
+// remotes lists those with a plain name.
+func remotes(host git.Config) (names []string) {
+	for _, key := range slices.Sorted(maps.Keys(host)) {
+		rest, isRemote := strings.CutPrefix(key, "remote.")
+		name, isURL := strings.CutSuffix(rest, ".url")
+		if isRemote && isURL && name != "" && name[0] != '-' && strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789-_") == "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// putRemotes gives the box the names of the host's remotes. Their addresses, which may hold a password, stay outside.
+func putRemotes(host git.Config, put func(key, value string)) {
+	names := remotes(host)
+	for _, name := range names {
+		put("remote."+name+".url", link.PushScheme+"::"+name)
+		put("remote."+name+".fetch", "+refs/heads/*:refs/remotes/"+name+"/*")
+	}
+	if usual := host["remote.pushdefault"]; slices.Contains(names, usual) {
+		put("remote.pushdefault", usual)
+	} else if len(names) == 1 {
+		put("remote.pushdefault", names[0])
+	}
+	put("push.default", "current")
+}
+
+// Forbidden is a push that the user is not even asked about.
+type Forbidden string
+
+func (f Forbidden) Error() string { return string(f) }
+
+// Push is one that is ready. It names a commit, so what the box does from now on changes nothing.
+type Push struct {
+	// Args are git's.
+	Args []string
+	URLs []string
+	// Subjects are those of the commits that the remote is not known to have, the newest first.
+	Subjects []string
+
+	git            git.Git
+	remote, commit string
+	// lfs is nil without Git LFS, and else the text of .lfsconfig from before the box's work.
+	lfs *string
+}
+
+// MayPush is the part of PlanPush that needs none of the box's commits.
+func (b *Box) MayPush(ctx context.Context, wish link.Push) error {
+	repo := b.Main()
+	if repo == nil || repo.Ref == detached {
+		return Forbidden("the box has no branch of its own to push")
+	}
+	switch host, err := b.config(ctx, repo); {
+	case err != nil:
+		return err
+	case !slices.Contains(remotes(host), wish.Remote):
+		return Forbidden(fmt.Sprintf("the project has no remote %.40q", wish.Remote))
+	case wish.Ref != repo.Ref:
+		return Forbidden("a box can push only its own branch, " + repo.Branch())
+	case !isObjectID(wish.Commit):
+		return Forbidden("a box cannot delete a branch on a remote")
+	}
+	return nil
+}
+
+// PlanPush follows MayPush, once the box's commits have come home.
+func (b *Box) PlanPush(ctx context.Context, wish link.Push) (Push, error) {
+	repo := b.Main()
+	p := Push{git: b.objects(repo).WithEnv("GIT_TERMINAL_PROMPT=0"), remote: wish.Remote, commit: wish.Commit}
+	tip, err := b.tip(ctx, repo)
+	if err != nil {
+		return p, err
+	} else if !p.git.IsAncestor(ctx, wish.Commit, tip) {
+		return p, Forbidden("commit " + short(wish.Commit) + " is not on the host's branch " + repo.Branch() + ", which may have moved apart from the box's")
+	}
+	p.Args = []string{"push", wish.Remote, wish.Commit + ":" + repo.Ref}
+	if wish.Force { // but never over commits that the host has not seen
+		p.Args = slices.Insert(p.Args, 1, "--force-with-lease="+repo.Ref)
+	}
+	addresses, urlErr := p.git.Lines(ctx, nil, "remote", "get-url", "--push", "--all", wish.Remote)
+	for _, address := range addresses {
+		if parsed, err := url.Parse(address); err == nil && strings.HasPrefix(parsed.Scheme, "http") {
+			parsed.User = nil
+			address = parsed.String()
+		} else if !strings.Contains(address, ":") && !filepath.IsAbs(address) { // from the main checkout, where git does not run here
+			p.git = p.git.With("-c", "url."+filepath.Join(filepath.Dir(repo.CommonDir), address)+".insteadOf="+address)
+		}
+		p.URLs = append(p.URLs, address)
+	}
+	p.git = p.git.With("-c", "remote."+wish.Remote+".mirror=false", "-c", "push.followTags=false", "-c", "push.recurseSubmodules=no")
+	if UsesLFS(repo.CommonDir) {
+		p.lfs = new("")
+		if repo.Base != "" {
+			*p.lfs, _ = p.git.Output(ctx, "cat-file", "blob", repo.Base+":.lfsconfig")
+		}
+	}
+	p.Subjects, err = p.git.Lines(ctx, nil, "rev-list", "--no-commit-header", "--format=%h %s", wish.Commit, "--not", "--remotes="+wish.Remote, "--")
+	return p, errors.Join(urlErr, err)
+}
+
+// Run returns what the remote has said, such as where to open a pull request.
+func (p Push) Run(ctx context.Context) (said string, err error) {
+	if p.lfs != nil {
+		if err := p.sendLFS(ctx); err != nil {
+			return "", fmt.Errorf("the host cannot send the Git LFS files: %w", err)
+		}
+	}
+	output, err := p.git.Transcript(ctx, p.Args...)
+	var kept, failures []string
+	for line := range strings.Lines(output) {
+		if line = strings.TrimSpace(line); strings.HasPrefix(line, "remote: ") {
+			kept = append(kept, line)
+		} else if strings.HasPrefix(line, "!") || strings.HasPrefix(line, "fatal: ") || strings.Contains(line, "denied") || strings.HasPrefix(line, "ssh: ") {
+			failures = append(failures, line)
+		}
+	}
+	if err != nil {
+		err = fmt.Errorf("the host's push has failed: %w", errors.Join(errors.New(strings.Join(failures, "; ")), context.Cause(ctx)))
+	}
+	return strings.Join(kept, "\n"), err
+}
+
+// sendLFS does the job of git-lfs's hook. That reads its server's address from the checkout, so it gets one that the box has not written.
+func (p Push) sendLFS(ctx context.Context) error {
+	tree, err := os.MkdirTemp("", "agentbox-lfs-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(tree)
+	if err := os.WriteFile(filepath.Join(tree, ".lfsconfig"), []byte(*p.lfs+"\n"), 0o600); err != nil {
+		return err
+	}
+	return p.git.At(tree).With("--work-tree="+tree).Run(ctx, "lfs", "push", p.remote, p.commit)
+}

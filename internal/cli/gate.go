@@ -1,0 +1,181 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"agentbox/internal/approval"
+	"agentbox/internal/gate"
+	"agentbox/internal/ui"
+)
+
+type gateCmd struct {
+	Setup   gateSetupCmd   `cmd:"" help:"connect your phone through ntfy, or set how long a request waits"`
+	Run     gateRunCmd     `cmd:"" help:"run an agent on this machine, with shims in front of it"`
+	On      gateOnCmd      `cmd:"" help:"put the shims in front of every new shell"`
+	Off     gateOffCmd     `cmd:"" help:"take them away again"`
+	Status  gateStatusCmd  `cmd:"" help:"show what is in place"`
+	Env     gateEnvCmd     `cmd:"" help:"print the shell code that gate on has each shell run"`
+	MCP     gateMCPCmd     `cmd:"" name:"mcp" help:"run a stdio MCP server behind the gate"`
+	Check   gateCheckCmd   `cmd:"" help:"say what would become of a command; run nothing"`
+	Pending gatePendingCmd `cmd:"" help:"list the requests that wait"`
+	Approve gateApproveCmd `cmd:"" help:"let one go ahead"`
+	Deny    gateDenyCmd    `cmd:"" help:"refuse one"`
+	Audit   gateAuditCmd   `cmd:"" help:"list or verify the decisions"`
+}
+
+func (gateCmd) Help() string { return "agentbox gate setup\nagentbox gate run -- claude" }
+
+func (a *app) needCommand(example string) error {
+	if len(a.tail) == 0 || a.tail[0] == "" {
+		return ui.Usage("there is no command after --").Hint("as in `%s`", example)
+	}
+	return nil
+}
+
+// forUserOnly catches an agent that helps itself. Like the shims, it can be got round.
+func forUserOnly(command string) error {
+	if gate.InSession() {
+		return ui.Fail("gate %s is for the user, and this is within `gate run`", command).Hint("the user can run it in another terminal")
+	}
+	return nil
+}
+
+func (a *app) noteWhoAnswers() {
+	if settings, _ := approval.Load(a.dirs); settings.Phone == nil {
+		a.Say("no phone is set up (`agentbox gate setup`), so requests wait for `agentbox gate pending` in another terminal")
+	}
+}
+
+type gateCheckCmd struct {
+	JSON bool `help:"print JSON"`
+}
+
+func (gateCheckCmd) Help() string {
+	return "agentbox gate check -- git push --force\nagentbox gate check --json -- 'find .. -name \"*.log\" | xargs rm'"
+}
+
+func (c *gateCheckCmd) Run(a *app) error {
+	if err := a.needCommand("agentbox gate check -- git push"); err != nil {
+		return err
+	}
+	decision, err := gate.Here(a.dirs, a.Streams).Check(a.tail)
+	if err != nil {
+		return err
+	} else if c.JSON {
+		return ui.JSON(a.Streams, decision)
+	}
+	_, err = fmt.Fprintf(a.Out, "%s: %s\n", decision.Bucket, ui.EscapeLine(decision.Reason))
+	return err
+}
+
+type gateRunCmd struct{}
+
+func (gateRunCmd) Help() string { return "agentbox gate run -- claude --dangerously-skip-permissions" }
+
+func (c *gateRunCmd) Run(ctx context.Context, a *app) error {
+	if err := a.needCommand(c.Help()); err != nil {
+		return err
+	}
+	g := gate.Here(a.dirs, a.Streams)
+	if a.grammar.DryRun {
+		a.Say("would run %s behind shims, with the workspace %s", ui.Quote(a.tail[0]), g.Workspace())
+		return nil
+	}
+	if !gate.InSession() {
+		a.Say(gate.Caveat)
+		a.noteWhoAnswers()
+	}
+	return g.Run(ctx, a.runner(), a.tail)
+}
+
+type gateMCPCmd struct{}
+
+func (gateMCPCmd) Help() string { return "agentbox gate mcp -- ./database-server --stdio" }
+
+func (c *gateMCPCmd) Run(ctx context.Context, a *app) (err error) {
+	if err := a.needCommand(c.Help()); err != nil {
+		return err
+	} else if a.grammar.DryRun {
+		a.Say("would run %s behind the gate", ui.Quote(a.tail[0]))
+		return nil
+	}
+	a.status, err = gate.Here(a.dirs, a.Streams).ProxyMCP(ctx, a.runner(), a.tail, a.signals)
+	return err
+}
+
+type gateOnCmd struct{}
+
+func (gateOnCmd) Help() string { return "agentbox gate on" }
+
+func (c *gateOnCmd) Run(ctx context.Context, a *app) error {
+	changes, err := gate.On(ctx, a.dirs, os.Getenv("SHELL"))
+	if err == nil {
+		err = a.apply(changes, `the gate is on in new shells, for your own commands too; for this one, run: eval "$(agentbox gate env)"`)
+	}
+	if err == nil {
+		a.Say(gate.Caveat)
+		a.noteWhoAnswers()
+	}
+	return err
+}
+
+type gateOffCmd struct{}
+
+func (gateOffCmd) Help() string { return "agentbox gate off" }
+
+func (c *gateOffCmd) Run(a *app) error {
+	changes, err := gate.Off(a.dirs)
+	if err = cmp.Or(forUserOnly("off"), err); err != nil {
+		return err
+	}
+	return a.apply(changes, "the gate is off, in open shells too; boxes, `gate run` and `gate mcp` keep theirs")
+}
+
+type gateEnvCmd struct {
+	Fish bool `help:"print it for fish"`
+}
+
+func (gateEnvCmd) Help() string { return `eval "$(agentbox gate env)"` }
+
+func (c *gateEnvCmd) Run(a *app) error {
+	code, err := gate.Env(a.dirs, c.Fish, a.grammar.DryRun)
+	_, writeErr := a.Out.WriteString(code)
+	return cmp.Or(err, writeErr)
+}
+
+type gateStatusCmd struct {
+	JSON bool `help:"print JSON"`
+}
+
+func (gateStatusCmd) Help() string { return "agentbox gate status" }
+
+func (c *gateStatusCmd) Run(a *app) error {
+	status, err := gate.Look(a.dirs)
+	if c.JSON {
+		return cmp.Or(ui.JSON(a.Streams, status), err)
+	}
+	either := func(condition bool, yes, no string) string { return map[bool]string{true: yes, false: no}[condition] }
+	var table labelled
+	table.add("new shells", either(status.On, "on", "off"))
+	table.add("this shell", either(status.Active, "on", "off"))
+	if len(status.Shims) > 0 {
+		table.add("shims", fmt.Sprint(len(status.Shims), " in ", status.Dir))
+	}
+	if len(status.Shadowed) > 0 {
+		table.add("not gated", strings.Join(status.Shadowed, " ")+" (found earlier on PATH)")
+	}
+	table.add("daemon", either(status.Daemon, "running", "not running"+either(status.Active, ", so all that needs approval is denied", "")))
+	table.add("phone", cmp.Or(status.Server, "not set up"))
+	table.add("timeout", fmt.Sprint(status.Seconds, " s"))
+	table.add("pending", fmt.Sprint(status.Pending))
+	table.add("your rules", fmt.Sprint(status.Rules, " in ", a.dirs.Setting(gate.RulesFile)))
+	table.add("audit log", status.Audit)
+	if status.On || status.Active {
+		defer a.Say(gate.Caveat)
+	}
+	return cmp.Or(a.Table(table), err)
+}

@@ -1,0 +1,250 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/skip2/go-qrcode"
+
+	"agentbox/internal/approval"
+	"agentbox/internal/gateway"
+	"agentbox/internal/textfile"
+	"agentbox/internal/ui"
+)
+
+const publicServer = "https://ntfy.sh"
+
+type gateSetupCmd struct {
+	Server  string   `placeholder:"URL" help:"your own ntfy server, instead of https://ntfy.sh"`
+	Token   bool     `help:"ask for an access token, or read it from standard input"`
+	Topic   string   `placeholder:"NAME" help:"use this topic, or \"new\" for another random one"`
+	Timeout duration `placeholder:"TIME" help:"deny what has no answer after this long: 30s to 600s (at first 120s)"`
+	NoPhone bool     `help:"forget the phone, and send nothing"`
+	JSON    bool     `help:"print JSON instead of the QR code"`
+}
+
+func (gateSetupCmd) Help() string {
+	return "agentbox gate setup\nagentbox gate setup --server https://ntfy.example.com --token\nagentbox gate setup --no-phone --timeout 5m"
+}
+
+func (c *gateSetupCmd) Run(ctx context.Context, a *app) error {
+	settings, err := approval.Load(a.dirs)
+	switch timeout := c.Timeout.Duration; {
+	case err != nil || forUserOnly("setup") != nil:
+		return cmp.Or(err, forUserOnly("setup"))
+	case c.NoPhone && (c.Server != "" || c.Topic != "" || c.Token):
+		return ui.Usage("--no-phone cannot go with --server, --topic or --token").Hint("leave out one of them")
+	case timeout != 0 && (timeout < approval.MinTimeout || timeout > approval.MaxTimeout):
+		return ui.Usage("--timeout: %v is not from 30 to 600 seconds", timeout).Hint("the default is 120")
+	case timeout != 0:
+		settings.Seconds = int(timeout.Seconds())
+	}
+	if c.NoPhone {
+		settings.Phone = nil
+	} else if settings.Phone, err = c.phone(ctx, a, settings.Phone); err != nil {
+		return err
+	}
+	if a.grammar.DryRun {
+		if a.Say("would save these settings, with a timeout of %.0f s", settings.Timeout().Seconds()); settings.Phone != nil {
+			a.Say("would send a test message through %s", settings.Phone.URL)
+		}
+		return nil
+	}
+	if settings.Phone != nil {
+		if err := settings.Phone.Test(ctx); err != nil {
+			return ui.Fail("cannot use %s: %w", settings.Phone.URL, err).
+				Hint("nothing has been saved; a server that needs a login takes --token, with the right to read and write TOPIC and TOPIC-reply (agentbox-*)")
+		}
+	}
+	if err := settings.Save(a.dirs); err != nil {
+		return err
+	}
+	return c.show(a, settings)
+}
+
+// phone keeps what has been set up, unless that is for another server.
+func (c *gateSetupCmd) phone(ctx context.Context, a *app, old *approval.Phone) (*approval.Phone, error) {
+	phone := *cmp.Or(old, &approval.Phone{})
+	server := strings.TrimRight(cmp.Or(strings.TrimSpace(c.Server), phone.URL, publicServer), "/")
+	if !strings.Contains(server, "://") {
+		server = "https://" + server
+	}
+	destination, err := gateway.DestinationOf(server)
+	if parsed, _ := url.Parse(server); err != nil || parsed.User != nil || strings.ContainsAny(server, "?#") {
+		return nil, ui.Usage("--server is not a plain http or https address").Hint("write one such as https://ntfy.example.com; a login goes by --token")
+	}
+	if server != phone.URL {
+		phone = approval.Phone{}
+	}
+	if phone.URL, phone.Topic = server, cmp.Or(c.Topic, phone.Topic, "new"); phone.Topic == "new" {
+		phone.Topic = approval.NewTopic()
+	} else if !regexp.MustCompile(`^[\w-]{1,58}$`).MatchString(phone.Topic) {
+		return nil, ui.Usage("--topic: %.80q is not up to 58 letters, digits, - and _", phone.Topic).Hint("leave it out for a random one")
+	}
+	if c.Token {
+		if phone.Token, err = a.readToken(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if len(phone.Topic) < 20 && phone.Token == "" {
+		a.Warn("whoever guesses so short a topic can approve requests")
+	}
+	if strings.HasPrefix(server, "http:") && !destination.IsLoopback() {
+		a.Warn("over plain http, whoever is on the way can read and approve requests")
+	}
+	return &phone, nil
+}
+
+func (a *app) readToken(ctx context.Context) (token string, err error) {
+	if a.CanAsk() {
+		token, err = a.AskHidden(ctx, "paste the server's access token:")
+	} else {
+		token, err = textfile.ReadFrom(a.In, "the token")
+	}
+	if token = strings.TrimSpace(token); err == nil && !regexp.MustCompile(`^[!-~]{1,500}$`).MatchString(token) {
+		err = ui.Usage("--token: the input is not one word of up to 500 characters").Hint("give the token alone, such as tk_…")
+	}
+	return token, err
+}
+
+func (c *gateSetupCmd) show(a *app, settings approval.Settings) error {
+	phone := cmp.Or(settings.Phone, &approval.Phone{})
+	shown := struct {
+		Server  string `json:"server"`
+		Topic   string `json:"topic"`
+		Seconds int    `json:"timeout_seconds"`
+	}{phone.URL, phone.Topic, int(settings.Timeout().Seconds())}
+	if c.JSON {
+		return ui.JSON(a.Streams, shown)
+	} else if settings.Phone == nil {
+		a.Say("no phone is set up; a request waits %d s for `agentbox gate approve`", shown.Seconds)
+		return nil
+	}
+	code, err := qrcode.New(phone.URL+"/"+phone.Topic, qrcode.Low)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(a.Out, "%s%s/%s\n", code.ToSmallString(false), phone.URL, phone.Topic)
+	a.Say("sent a test message; scan the code, or subscribe to the topic %s in the ntfy app", phone.Topic)
+	a.Say("keep the topic secret: whoever can read it can approve. No answer in %d s denies", shown.Seconds)
+	return err
+}
+
+type gatePendingCmd struct {
+	Watch bool `help:"show each new one until interrupted; meanwhile boxes ask even without a phone"`
+	JSON  bool `help:"print JSON: an array or, with --watch, an object on each line"`
+}
+
+func (gatePendingCmd) Help() string { return "agentbox gate pending --watch" }
+
+func (c *gatePendingCmd) Run(ctx context.Context, a *app) error {
+	desk := approval.In(a.dirs)
+	if c.Watch {
+		return c.watch(ctx, a, desk)
+	}
+	requests, err := desk.Pending()
+	if err != nil || c.JSON {
+		return cmp.Or(err, ui.JSON(a.Streams, requests))
+	} else if len(requests) == 0 {
+		a.Say("no request is waiting")
+		return nil
+	}
+	for _, request := range requests {
+		err = errors.Join(err, showRequest(a, request))
+	}
+	a.Say("answer with `agentbox gate approve ID` or `agentbox gate deny ID`")
+	return err
+}
+
+func (c *gatePendingCmd) watch(ctx context.Context, a *app, desk approval.Client) error {
+	const pause = 200 * time.Millisecond
+	if _, err := desk.Start(ctx); err != nil {
+		return err
+	}
+	go func() {
+		for ; ctx.Err() == nil; time.Sleep(pause) {
+			desk.Attend(ctx)
+		}
+	}()
+	a.Say("watching; answer with `agentbox gate approve ID` or `agentbox gate deny ID`")
+	for seen := map[string]bool{}; ctx.Err() == nil; time.Sleep(pause) {
+		requests, err := desk.Pending()
+		for _, request := range requests {
+			if !seen[request.ID] && c.JSON {
+				err = json.NewEncoder(a.Out).Encode(request)
+			} else if !seen[request.ID] {
+				if err = showRequest(a, request); a.ToTerminal() {
+					_, _ = a.Out.WriteString("\a")
+				}
+			}
+			seen[request.ID] = true
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func showRequest(a *app, r approval.Request) error {
+	var table labelled
+	table.add(r.ID, r.Command)
+	table.add("  why", r.Reason)
+	table.add("  in", r.Folder)
+	if r.Box != "" {
+		table.add("  box", r.Box)
+	} else {
+		table.add("  by", fmt.Sprintf("%s (process %d)", r.Process, r.PID))
+	}
+	if r.Trouble != "" {
+		table.add("  phone", "not reached: "+r.Trouble)
+	}
+	table.add("  denied in", time.Until(r.Expires).Round(time.Second).String())
+	return a.Table(table)
+}
+
+type gateApproveCmd struct {
+	ID     string `arg:"" help:"the request's id, or its first four letters or more"`
+	Always bool   `help:"for a box's host: add it to the project's allowlist"`
+}
+
+func (gateApproveCmd) Help() string { return "agentbox gate approve k3v9" }
+
+func (c *gateApproveCmd) Run(a *app) error {
+	if err := forUserOnly("approve"); err != nil {
+		return err
+	}
+	return a.reply(c.ID, true, c.Always)
+}
+
+type gateDenyCmd struct {
+	ID string `arg:"" help:"the request's id, or its first four letters or more"`
+}
+
+func (gateDenyCmd) Help() string { return "agentbox gate deny k3v9" }
+
+func (c *gateDenyCmd) Run(a *app) error { return a.reply(c.ID, false, false) }
+
+func (a *app) reply(id string, approved, always bool) (err error) {
+	desk, verb := approval.In(a.dirs), map[bool]string{true: "approved", false: "denied"}[approved]
+	var request approval.Request
+	if a.grammar.DryRun {
+		requests, _ := desk.Pending()
+		request, err = approval.Find(requests, id)
+		verb = "would have " + verb
+	} else {
+		request, err = desk.Reply(id, approved, always)
+	}
+	if err != nil {
+		return ui.Fail("%w", err).Hint("`agentbox gate pending` lists those that wait")
+	}
+	a.Say("%s: %s", verb, request.Command)
+	return nil
+}

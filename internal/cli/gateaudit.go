@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"agentbox/internal/audit"
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
+)
+
+type gateAuditCmd struct {
+	Tail   bool   `help:"show the last ten, and then each new one until interrupted"`
+	Since  moment `placeholder:"TIME" help:"start that long ago (30m, 2h, 7d), or at a date or time"`
+	Bucket string `enum:",allow,approve,block" default:"" placeholder:"allow|approve|block" help:"show only these"`
+	Verify bool   `help:"check that no row has been edited or removed; the status is 1 if one has"`
+	JSON   bool   `help:"print JSON: an array or, with --tail, an object on each line"`
+}
+
+func (gateAuditCmd) Help() string {
+	return "agentbox gate audit --since 2h --bucket approve\nagentbox gate audit --verify"
+}
+
+type moment struct{ time.Time }
+
+func (m *moment) UnmarshalText(text []byte) (err error) {
+	var ago duration
+	if days, err := strconv.ParseUint(strings.TrimSuffix(string(text), "d"), 10, 16); err == nil && strings.HasSuffix(string(text), "d") {
+		m.Time = time.Now().AddDate(0, 0, -int(days))
+		return nil
+	} else if ago.UnmarshalText(text) == nil {
+		m.Time = time.Now().Add(-ago.Duration)
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly, time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+		if m.Time, err = time.ParseInLocation(layout, string(text), time.Local); err == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("%.40q is not a time, such as 2h, 7d, 2026-03-01 or \"2026-03-01 14:00\"", text)
+}
+
+func (c *gateAuditCmd) Run(ctx context.Context, a *app) error {
+	if c.Verify && (c.Tail || c.Bucket != "" || !c.Since.IsZero()) {
+		return ui.Usage("--verify checks the whole log").Hint("leave out --tail, --since and --bucket")
+	}
+	log := audit.In(a.dirs.State)
+	db, err := log.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	filter := audit.Filter{Since: c.Since.Time, Bucket: c.Bucket}
+	if c.Verify {
+		return c.verify(ctx, a, db)
+	} else if c.Tail && filter.Since.IsZero() {
+		filter.Last = 10
+	}
+	out, count := bufio.NewWriterSize(a.Out, 64<<10), 0
+	show := func(row audit.Row) error {
+		filter.After, count = row.Seq, count+1
+		return c.write(out, row, count)
+	}
+	err = cmp.Or(db.Each(ctx, filter, show), out.Flush())
+	for filter.Last = 0; c.Tail && err == nil && ctx.Err() == nil && disk.Exists(log.Path()); time.Sleep(200 * time.Millisecond) {
+		err = cmp.Or(db.Drain(ctx), db.Each(ctx, filter, show), out.Flush())
+	}
+	switch {
+	case c.Tail && ctx.Err() != nil:
+		return nil
+	case err != nil || c.Tail:
+	case c.JSON:
+		_, err = a.Out.WriteString(map[bool]string{true: "[]\n", false: "\n]\n"}[count == 0])
+	case count == 0:
+		a.Say("there is no such decision")
+	}
+	return err
+}
+
+func (c *gateAuditCmd) write(out *bufio.Writer, row audit.Row, count int) error {
+	if c.JSON {
+		line, err := json.Marshal(row)
+		if c.Tail {
+			line = append(line, '\n')
+		} else {
+			_, _ = out.WriteString(map[bool]string{true: "[\n", false: ",\n"}[count == 1])
+		}
+		_, writeErr := out.Write(line)
+		return cmp.Or(err, writeErr)
+	}
+	outcome, who := map[bool]string{true: "allowed", false: "denied"}[row.Allowed], fmt.Sprintf("%s %d", row.Process, row.PID)
+	if row.Box != "" {
+		who = "box " + row.Box
+	}
+	_, err := fmt.Fprintln(out, ui.EscapeLine(fmt.Sprintf("%s  %-7s  %-7s by %-8s  %7v  %s  [%s, in %s]",
+		row.Time.Local().Format(time.DateTime), row.Bucket, outcome, row.DecidedBy, time.Duration(row.Millis)*time.Millisecond, row.Command, who, row.Folder)))
+	return err
+}
+
+func (c *gateAuditCmd) verify(ctx context.Context, a *app, db *audit.DB) error {
+	end, err := db.Verify(ctx)
+	damage, damaged := errors.AsType[*audit.Damage](err)
+	switch {
+	case err != nil && !damaged:
+		return err
+	case c.JSON:
+		return cmp.Or(ui.JSON(a.Streams, struct {
+			Intact bool          `json:"intact"`
+			Rows   int64         `json:"rows"`
+			Hash   string        `json:"hash"`
+			Damage *audit.Damage `json:"damage,omitempty"`
+		}{!damaged, end.Seq, end.Hash, damage}), err)
+	case damaged:
+		return ui.Fail("%w", err).Hint("the first %d rows are sound; to begin a new chain, move audit.db and audit.head aside", end.Seq)
+	}
+	_, err = fmt.Fprintf(a.Out, "intact: %s; the last hash is %s\n", ui.Count(int(end.Seq), "row"), cmp.Or(end.Hash, "none"))
+	return err
+}

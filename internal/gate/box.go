@@ -1,0 +1,122 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"agentbox/internal/approval"
+	"agentbox/internal/audit"
+	"agentbox/internal/gateway"
+	"agentbox/internal/policy"
+	"agentbox/internal/supervisor"
+	"agentbox/internal/trust"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+// A box cannot wear the user down: these hold for a session.
+const (
+	maxQuestions = 100
+	maxDenials   = 2
+)
+
+// boxGate decides outside a box, in its supervisor.
+type boxGate struct {
+	supervisor.Gate
+	launcher    *launcher.Launcher
+	desk        approval.Client
+	id, project string
+	pushing     sync.Mutex
+
+	mu        sync.Mutex
+	questions int
+	asking    map[gateway.Destination]*question
+	denials   map[string]int
+}
+
+// question is shared by the connections that wait for one host.
+type question struct {
+	answered chan struct{}
+	refusal  error
+}
+
+// ForBox returns what a supervisor makes its gate with.
+func ForBox(streams ui.Streams, containerfile string) func(supervisor.Orders, supervisor.Config) gateway.Gate {
+	return func(orders supervisor.Orders, settings supervisor.Config) gateway.Gate {
+		return &boxGate{
+			Gate: *settings.Gate, desk: approval.In(orders.Dirs), id: orders.BoxID, project: settings.ProjectList,
+			launcher: &launcher.Launcher{Streams: streams, Dirs: orders.Dirs, Dir: "/", Containerfile: containerfile},
+			asking:   map[gateway.Destination]*question{}, denials: map[string]int{},
+		}
+	}
+}
+
+func (b *boxGate) request(kind, text, reason string) approval.Request {
+	action := newAction(kind, text, b.Folder, policy.Decision{Bucket: policy.Approve, Reason: reason})
+	action.Box = visible(b.Box)
+	return approval.Request{Action: action}
+}
+
+// count has to be called with the lock held.
+func (b *boxGate) count() error {
+	if b.questions++; b.questions > maxQuestions {
+		return fmt.Errorf("this session has asked the user %d times, which is the limit", maxQuestions)
+	}
+	return nil
+}
+
+// Admit holds a connection until the user has answered.
+func (b *boxGate) Admit(ctx context.Context, d gateway.Destination) error {
+	if !b.desk.CanAsk(ctx) {
+		return gateway.ErrNotAsked
+	}
+	q, first, err := b.join(d)
+	if err != nil {
+		return err
+	} else if first {
+		q.refusal = b.askAbout(ctx, d)
+		b.mu.Lock()
+		if delete(b.asking, d); q.refusal != nil {
+			b.denials[d.Host]++
+		}
+		b.mu.Unlock()
+		close(q.answered)
+	}
+	<-q.answered
+	return q.refusal
+}
+
+func (b *boxGate) join(d gateway.Destination) (q *question, first bool, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if q := b.asking[d]; q != nil {
+		return q, false, nil
+	} else if b.denials[d.Host] >= maxDenials {
+		return nil, false, errors.New("the user has been asked about it twice")
+	} else if err := b.count(); err != nil {
+		return nil, false, err
+	}
+	b.asking[d] = &question{answered: make(chan struct{})}
+	return b.asking[d], true, nil
+}
+
+func (b *boxGate) askAbout(ctx context.Context, d gateway.Destination) error {
+	request := b.request(audit.Host, "connect to "+d.String(), "that host is "+gateway.ReasonUnlisted)
+	request.OffersAlways = b.project != ""
+	answer := b.desk.Ask(ctx, request)
+	if !answer.Approved {
+		return errors.New(answer.Why)
+	} else if answer.Always {
+		list, err := trust.OpenProjectList(b.desk.Dirs.State, b.project)
+		if err == nil {
+			err = list.Approve(ctx, []gateway.Rule{gateway.RuleFor(d)})
+		}
+		if err != nil {
+			fmt.Fprintln(os.Stderr, d, "is approved only once:", err)
+		}
+	}
+	return nil
+}

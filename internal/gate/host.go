@@ -1,0 +1,121 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/approval"
+	"agentbox/internal/audit"
+	"agentbox/internal/config"
+	"agentbox/internal/proc"
+	"agentbox/internal/selfinstall"
+	"agentbox/internal/ui"
+)
+
+// On lists what is to be done to put shims in front of every new shell.
+func On(ctx context.Context, dirs config.Dirs, shell string) ([]selfinstall.Change, error) {
+	rules, err := Rules(dirs)
+	if err != nil {
+		return nil, err
+	}
+	own, err := program()
+	if err != nil {
+		return nil, err
+	}
+	// A package manager's link outlasts an upgrade, and the file behind it may not.
+	if onPath := proc.Find("agentbox"); filepath.IsAbs(onPath) {
+		if real, _ := filepath.EvalSymlinks(onPath); real == own {
+			own = onPath
+		}
+	}
+	s, names := hostShims(dirs), installed(rules)
+	startUp, err := selfinstall.GateOn(dirs, own, shell)
+	return append([]selfinstall.Change{
+		{What: "start the daemon", Do: func() error {
+			_, err := approval.In(dirs).Start(ctx)
+			return err
+		}},
+		{What: "put " + ui.Count(len(names), "shim") + " in " + s.dir, Do: func() error {
+			for _, name := range slices.DeleteFunc(s.linked(), func(name string) bool { return slices.Contains(names, name) }) {
+				_ = os.Remove(filepath.Join(s.dir, name))
+			}
+			return s.link(names)
+		}},
+	}, startUp...), err
+}
+
+// Off lists what is to be done to undo that, in open shells too.
+func Off(dirs config.Dirs) ([]selfinstall.Change, error) {
+	changes, err := selfinstall.GateOff(dirs)
+	if s, found := readShims(hostShims(dirs).dir); found && !s.Off {
+		s.Off = true
+		changes = append(changes, selfinstall.Change{What: "let everything through the shims in " + s.dir, Do: s.save})
+	}
+	return changes, err
+}
+
+// Env returns the code for a shell's start-up. It also gives new programs a shim, and starts the daemon after a reboot.
+func Env(dirs config.Dirs, fish, dryRun bool) (code string, err error) {
+	s, found := readShims(os.Getenv(sessionVariable))
+	if !found {
+		if s, found = readShims(hostShims(dirs).dir); !found || s.Off {
+			return "", nil
+		} else if rules, rulesErr := Rules(dirs); !dryRun {
+			err = errors.Join(rulesErr, s.link(installed(rules)), approval.In(dirs).Nudge())
+		}
+	}
+	if fish {
+		return "set -gx PATH '" + strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(s.dir) + "' $PATH\n", err
+	}
+	return front(s.dir), err
+}
+
+// Status is the state of the gate on the host.
+type Status struct {
+	// On is what `gate on` and `gate off` set. Active is true if this process has working shims on its PATH.
+	On     bool   `json:"on"`
+	Active bool   `json:"active"`
+	Dir    string `json:"shims_folder"`
+	// Shims are the programs that have one. Of those, the Shadowed are found elsewhere first.
+	Shims    []string `json:"shims"`
+	Shadowed []string `json:"shadowed"`
+	Daemon   bool     `json:"daemon"`
+	// Server is the phone's, if one is set up.
+	Server  string `json:"server"`
+	Seconds int    `json:"timeout_seconds"`
+	Pending int    `json:"pending"`
+	Rules   int    `json:"rules"`
+	Audit   string `json:"audit"`
+}
+
+// Look finds it out.
+func Look(dirs config.Dirs) (Status, error) {
+	s, found := readShims(hostShims(dirs).dir)
+	status := Status{On: found && !s.Off && len(s.linked()) > 0, Shims: []string{}, Shadowed: []string{}, Audit: audit.In(dirs.State).Path()}
+	if at := slices.IndexFunc(searchPath(), isShimDir); at >= 0 {
+		s, found = readShims(searchPath()[at])
+		status.Active = found && !s.Off && len(s.linked()) > 0
+	}
+	if found && !s.Off {
+		status.Dir, status.Shims = s.dir, append(status.Shims, s.linked()...)
+	}
+	for _, name := range status.Shims {
+		if status.Active && !isShimDir(filepath.Dir(proc.Find(name))) {
+			status.Shadowed = append(status.Shadowed, name)
+		}
+	}
+	desk := approval.In(dirs)
+	_, down := desk.Status()
+	pending, _ := desk.Pending()
+	settings, settingsErr := approval.Load(dirs)
+	rules, rulesErr := Rules(dirs)
+	if settings.Phone != nil {
+		status.Server = settings.Phone.URL
+	}
+	status.Daemon, status.Seconds, status.Pending, status.Rules = down == nil, int(settings.Timeout().Seconds()), len(pending), len(rules)
+	return status, errors.Join(settingsErr, rulesErr)
+}

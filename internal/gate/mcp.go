@@ -1,0 +1,205 @@
+package gate
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+
+	"agentbox/internal/approval"
+	"agentbox/internal/audit"
+	"agentbox/internal/policy"
+	"agentbox/internal/proc"
+	"agentbox/internal/ui"
+)
+
+const maxMessage = 64 << 20
+
+// proxy passes lines between an MCP client and its server as they are, and holds back the tool calls that it may not pass.
+type proxy struct {
+	Gate
+	server         string
+	masker         policy.Masker
+	client, toward *lineWriter
+	holding        sync.WaitGroup
+
+	mu    sync.Mutex
+	hints map[string]policy.Hints
+	// listing has the ids of the requests for tools, and held those of the calls that wait.
+	listing map[string]bool
+	held    map[string]context.CancelFunc
+}
+
+type lineWriter struct {
+	mu  sync.Mutex
+	out io.Writer
+}
+
+func (w *lineWriter) write(line []byte) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_, _ = w.out.Write(line) // the end of either side ends the proxy
+}
+
+// eachLine keeps the line ends.
+func eachLine(in io.Reader, from string, visit func([]byte)) error {
+	lines := bufio.NewScanner(in)
+	lines.Buffer(make([]byte, 64<<10), maxMessage)
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		size := bytes.IndexByte(data, '\n') + 1
+		if size == 0 && atEOF {
+			size = len(data)
+		}
+		if size == 0 {
+			return 0, nil, nil
+		}
+		return size, data[:size], nil
+	})
+	for lines.Scan() {
+		visit(lines.Bytes())
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return ui.Fail("a message from the MCP %s is larger than the limit of 64 MiB", from)
+	}
+	return nil
+}
+
+// ProxyMCP runs a stdio server, and returns its exit status.
+func (g Gate) ProxyMCP(ctx context.Context, runner proc.Runner, command []string, signals <-chan syscall.Signal) (int, error) {
+	if _, err := Rules(g.Dirs); err != nil {
+		return 0, err
+	}
+	serverIn, requests, inErr := os.Pipe()
+	responses, serverOut, outErr := os.Pipe()
+	if err := errors.Join(inErr, outErr); err != nil {
+		return 0, err
+	}
+	server, err := runner.Start(context.WithoutCancel(ctx), proc.Command{Name: command[0], Args: command[1:], Stdin: serverIn, Stdout: serverOut, Stderr: g.Err})
+	if err = errors.Join(err, serverIn.Close(), serverOut.Close()); err != nil {
+		return 0, ui.Fail("cannot start the MCP server: %w", err).Hint("give its command after --")
+	}
+	p := &proxy{
+		Gate: g, masker: policy.NewMasker(os.Environ()), client: &lineWriter{out: g.Out}, toward: &lineWriter{out: requests},
+		hints: map[string]policy.Hints{}, listing: map[string]bool{}, held: map[string]context.CancelFunc{},
+	}
+	p.server = commandLine(p.masker.Words(append([]string{filepath.Base(command[0])}, command[1:]...)))
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	go func() {
+		if err := eachLine(g.In, "client", func(line []byte) { p.fromClient(ctx, line) }); err != nil {
+			fail(err)
+		}
+		p.holding.Wait()
+		_ = requests.Close()
+	}()
+	go func() {
+		for signal := range signals {
+			server.Signal(signal)
+		}
+	}()
+	if err := eachLine(responses, "server", p.fromServer); err != nil {
+		fail(err)
+		server.Kill()
+	}
+	status, err := server.Wait()
+	if problem, failed := errors.AsType[*ui.Problem](context.Cause(ctx)); failed {
+		err = problem
+	}
+	return status, err
+}
+
+func (p *proxy) locked(work func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	work()
+}
+
+func (p *proxy) fromServer(line []byte) {
+	p.locked(func() {
+		if len(p.listing) == 0 && !bytes.Contains(line, []byte("list_changed")) {
+			return
+		}
+		var response struct {
+			ID     json.RawMessage
+			Method string
+			Result struct {
+				Tools []struct {
+					Name        string
+					Annotations policy.Hints
+				}
+			}
+		}
+		if _ = json.Unmarshal(line, &response); response.Method == "notifications/tools/list_changed" {
+			clear(p.hints)
+		} else if id := idOf(response.ID); response.Method == "" && p.listing[id] {
+			delete(p.listing, id)
+			for _, tool := range response.Result.Tools {
+				p.hints[tool.Name] = tool.Annotations
+			}
+		}
+	})
+	p.client.write(line)
+}
+
+func (p *proxy) fromClient(ctx context.Context, line []byte) {
+	m, err := readMessage(line)
+	switch {
+	case err != nil:
+		p.client.write(m.failure("agentbox did not pass this message on: " + err.Error()))
+		return
+	case m.Method == methodCall:
+		p.call(ctx, m, bytes.Clone(line))
+		return
+	case m.Method == "tools/list":
+		p.locked(func() { p.listing[idOf(m.ID)] = true })
+	case m.Method == "notifications/cancelled":
+		p.locked(func() {
+			if cancel := p.held[idOf(m.Params.RequestID)]; cancel != nil {
+				cancel()
+			}
+		})
+	}
+	p.toward.write(line)
+}
+
+// call lets other messages pass one that waits.
+func (p *proxy) call(ctx context.Context, m message, line []byte) {
+	tool := policy.Tool{Name: m.Params.Name, Texts: textsOf(m.Params.Arguments)}
+	p.locked(func() { tool.Hints = p.hints[tool.Name] })
+	var arguments bytes.Buffer
+	_ = json.Compact(&arguments, m.Params.Arguments)
+	text := strings.TrimSpace(commandLine([]string{tool.Name})+" "+visible(p.masker.Text(arguments.String()))) + " on " + p.server
+	v := p.judge(audit.Tool, text, func() policy.Decision {
+		place, err := p.place()
+		decision := policy.ToolCall(tool, place)
+		decision.Reason = p.masker.Text(decision.Reason)
+		return orAsk(decision, err)
+	})
+	ctx, cancel := context.WithCancel(ctx)
+	settle := func() {
+		defer cancel()
+		if err := v.settle(ctx); err == nil {
+			p.toward.write(line)
+		} else if m.ID != nil && ctx.Err() == nil {
+			p.client.write(m.toolError("agentbox denied " + cmp.Or(tool.Name, "this call") + ": " + err.Error() + ". The tool has not run."))
+		}
+	}
+	if v.Bucket != policy.Approve {
+		settle()
+		return
+	}
+	p.locked(func() { p.held[idOf(m.ID)] = cancel })
+	p.holding.Go(func() {
+		_ = approval.In(p.Dirs).Ensure(ctx) // if that fails, the denial says so
+		settle()
+		p.locked(func() { delete(p.held, idOf(m.ID)) })
+	})
+}

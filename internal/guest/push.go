@@ -1,0 +1,102 @@
+package guest
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+
+	"agentbox/internal/link"
+	"agentbox/internal/proc"
+)
+
+func git(args ...string) (string, error) {
+	return proc.Runner{}.Output(context.Background(), proc.Command{Name: "git", Args: args})
+}
+
+// remoteHelper speaks gitremote-helpers(7) on standard input and output, and has the host push.
+func remoteHelper(remote string) error {
+	wish, batch := link.Push{Remote: remote}, []string(nil)
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		switch verb, rest, _ := strings.Cut(lines.Text(), " "); {
+		case verb == "capabilities":
+			fmt.Print("push\noption\n\n")
+		case verb == "option":
+			fmt.Println(setOption(&wish, rest))
+		case verb == "list" && rest == "for-push":
+			// What the box has last pushed is all that it knows of the remote.
+			known, _ := git("for-each-ref", "--format=%(objectname) refs/heads/%(refname:lstrip=3)", "refs/remotes/"+remote+"/")
+			fmt.Print(strings.TrimPrefix(known+"\n\n", map[bool]string{true: "\n"}[known == ""]))
+		case verb == "list":
+			return errors.New("a box cannot fetch or pull; it can only push its own branch, with the user's approval")
+		case verb == "push":
+			batch = append(batch, rest)
+		case verb == "" && len(batch) > 0:
+			for _, refspec := range batch {
+				fmt.Println(pushOne(wish, refspec))
+			}
+			batch = nil
+			fmt.Println()
+		default:
+			return nil
+		}
+	}
+	return nil
+}
+
+func setOption(wish *link.Push, option string) (answer string) {
+	switch name, value, _ := strings.Cut(option, " "); name {
+	case "dry-run":
+		wish.DryRun = value == "true"
+	case "cas", "force-if-includes": // the host's own lease takes their place
+		wish.Force = wish.Force || name == "cas"
+	default:
+		return "unsupported"
+	}
+	return "ok"
+}
+
+func pushOne(wish link.Push, refspec string) (status string) {
+	refspec, forced := strings.CutPrefix(refspec, "+")
+	source, ref, _ := strings.Cut(refspec, ":")
+	wish.Ref, wish.Force = ref, wish.Force || forced
+	var err error
+	if source != "" {
+		wish.Commit, err = git("rev-parse", "--verify", "--end-of-options", source)
+	}
+	if err == nil {
+		err = askHost(wish)
+	}
+	if err != nil {
+		return "error " + ref + " agentbox: " + strings.Join(strings.Fields(err.Error()), " ")
+	}
+	return "ok " + ref
+}
+
+func askHost(wish link.Push) error {
+	host, err := net.DialTCP("tcp", nil, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: link.ProxyPort})
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	request, _ := json.Marshal(wish)
+	_, _ = host.Write(request)
+	for replies := json.NewDecoder(host); ; {
+		var reply link.PushReply
+		switch err := replies.Decode(&reply); {
+		case err != nil:
+			return errors.New("the host has not answered, so it is not known whether it has pushed")
+		case reply.Error != "":
+			return errors.New(reply.Error)
+		case reply.Done:
+			return nil
+		}
+		for line := range strings.Lines(reply.Note) {
+			fmt.Fprintln(os.Stderr, "agentbox:", strings.TrimSpace(line))
+		}
+	}
+}

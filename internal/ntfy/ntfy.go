@@ -1,0 +1,142 @@
+// Package ntfy publishes to and listens on an ntfy server.
+package ntfy
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// Server is one, with the token for it if it needs any.
+type Server struct {
+	URL   string `json:"server"`
+	Token string `json:"token,omitempty"`
+}
+
+// Message is a notification.
+type Message struct {
+	Topic    string   `json:"topic"`
+	Title    string   `json:"title"`
+	Text     string   `json:"message"`
+	Priority int      `json:"priority,omitempty"`
+	Buttons  []Button `json:"actions,omitempty"`
+}
+
+// High is the priority that shows a message over whatever is on the screen.
+const High = 4
+
+// Button makes the phone send a request.
+type Button struct {
+	Action  string            `json:"action"`
+	Label   string            `json:"label"`
+	URL     string            `json:"url"`
+	Body    string            `json:"body"`
+	Headers map[string]string `json:"headers,omitempty"`
+	Clear   bool              `json:"clear"`
+}
+
+// Event is a line from the server.
+type Event struct {
+	ID   string `json:"id"`
+	Kind string `json:"event"`
+	Text string `json:"message"`
+}
+
+// Opened is the kind of a subscription's first event.
+const Opened = "open"
+
+// Button returns one that publishes text. The app does not add its own login to that, so the button carries the token.
+func (s Server) Button(label, topic, text string) Button {
+	button := Button{Action: "http", Label: label, URL: s.URL + "/" + topic, Body: text, Clear: true}
+	if s.Token != "" {
+		button.Headers = map[string]string{"Authorization": "Bearer " + s.Token}
+	}
+	return button
+}
+
+func (s Server) send(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, s.URL+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	// A connection that is kept would wake an idle daemon, and be stale after a sleep.
+	if request.Close = true; s.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+s.Token)
+	}
+	response, err := http.DefaultTransport.RoundTrip(request) // which follows no redirect
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return nil, failed.Err // without the address, as the topic is a secret
+	} else if err != nil {
+		return nil, err
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	var refusal struct{ Error string }
+	_ = json.NewDecoder(io.LimitReader(response.Body, 4<<10)).Decode(&refusal)
+	return nil, fmt.Errorf("the server answered %d, %.200s", response.StatusCode, cmp.Or(refusal.Error, strings.ToLower(http.StatusText(response.StatusCode))))
+}
+
+// Publish returns the message's id.
+func (s Server) Publish(ctx context.Context, m Message) (id string, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, 10*time.Second, errors.New("the server does not answer"))
+	defer cancel()
+	body, _ := json.Marshal(m)
+	reply, err := s.send(ctx, http.MethodPost, "/", body)
+	if err != nil {
+		return "", err
+	}
+	defer reply.Close()
+	var published Event
+	if _ = json.NewDecoder(io.LimitReader(reply, 64<<10)).Decode(&published); published.ID == "" {
+		return "", errors.New("what answers there is no ntfy server")
+	}
+	return published.ID, nil
+}
+
+// recent covers the longest wait for an answer. It is a duration, so that the two clocks need not agree.
+const recent = "/json?since=11m"
+
+// Subscribe passes on a topic's recent events and then its new ones, until visit is false or the connection fails.
+func (s Server) Subscribe(ctx context.Context, topic string, visit func(Event) bool) error {
+	return s.events(ctx, "/"+topic+recent, visit)
+}
+
+// Lacks is true if the server is known not to have that recent message.
+func (s Server) Lacks(ctx context.Context, topic, id string) bool {
+	return errors.Is(s.events(ctx, "/"+topic+recent+"&poll=1", func(e Event) bool { return e.ID != id }), errClosed)
+}
+
+var errClosed = errors.New("the server has closed the connection")
+
+func (s Server) events(ctx context.Context, path string, visit func(Event) bool) error {
+	// The server says something every 45 s.
+	const firstWord, silence = 10 * time.Second, 55 * time.Second
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := time.AfterFunc(firstWord, func() { cancel(errors.New("the server does not answer")) })
+	defer stall.Stop()
+	body, err := s.send(ctx, http.MethodGet, path, nil)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	lines := bufio.NewScanner(body)
+	for lines.Scan() {
+		var event Event
+		if stall.Reset(silence); json.Unmarshal(lines.Bytes(), &event) == nil && !visit(event) {
+			return nil
+		}
+	}
+	return cmp.Or(lines.Err(), errClosed)
+}
