@@ -13,11 +13,13 @@ func (c call) session(text, mark string, own func(name string, args []string)) {
 	}
 	defer leave()
 	var sql strings.Builder
+	quotes := 0
 	for line := range strings.Lines(text) {
 		command, isOwn := strings.CutPrefix(strings.TrimSpace(line), mark)
 		switch words := strings.Fields(command); {
 		// After an open quote the line may be part of a string, whose end it could hide.
-		case !isOwn || len(words) == 0 || strings.Count(sql.String(), "'")%2 == 1:
+		case !isOwn || len(words) == 0 || quotes%2 == 1:
+			quotes += strings.Count(line, "'")
 			sql.WriteString(line)
 		case strings.ContainsAny(command, "\\`|") || !isKnown(command):
 			c.doubt("what %s does", brief(line))
@@ -74,7 +76,7 @@ func (c call) psql() {
 	judge = func(text string) {
 		for _, setting := range a.values("-v --set --variable") {
 			name, value, _ := strings.Cut(setting, "=")
-			text = strings.ReplaceAll(text, ":"+name, value)
+			text = c.replace(text, ":"+name, value)
 		}
 		c.session(text, `\`, func(name string, args []string) {
 			switch {

@@ -110,7 +110,7 @@ func (c call) findFiles() {
 	narrowed := slices.ContainsFunc(args, func(word string) bool {
 		return containsAny(word, "name -path regex time -newer -size -empty min") != "" && word != "-mindepth"
 	})
-	for i := 0; i < len(args); i++ {
+	for i := 0; i < len(args) && c.spend(len(args)); i++ {
 		switch word := args[i]; {
 		case word == "-delete" && anyAmong(args, "-L -follow"):
 			c.doubt("where the links lead in which find deletes")
@@ -141,17 +141,20 @@ func (c call) findFiles() {
 // forFound judges a command in which {} is a file below one of the roots.
 func (c call) forFound(roots []string, found string, command []string) {
 	for _, root := range roots {
-		c.then(replaced(command, "{}", root+"/"+found)...)
+		if !c.spend(size(command)) {
+			return
+		}
+		c.then(c.replaced(command, "{}", root+"/"+found)...)
 		if len(command) > 0 && among(path.Base(command[0]), "cat grep cp tar head tail") {
 			c.readsTrees(root)
 		}
 	}
 }
 
-func replaced(words []string, old, replacement string) []string {
+func (c call) replaced(words []string, old, replacement string) []string {
 	words = slices.Clone(words)
 	for i, word := range words {
-		words[i] = strings.ReplaceAll(word, old, replacement)
+		words[i] = c.replace(word, old, replacement)
 	}
 	return words
 }

@@ -54,13 +54,12 @@ func (j *judge) settlePlaces() {
 // resolve follows links as the kernel does, also one that leads nowhere.
 func (j *judge) resolve(name string) string {
 	const maxLinks, maxPath = 40, 4096
-	if len(name) > maxPath {
-		return path.Clean(name)
-	}
 	done := "/"
 	for parts, links := strings.Split(name, "/"), 0; len(parts) > 0; {
 		next := path.Join(done, parts[0])
-		parts = parts[1:]
+		if parts = parts[1:]; len(next) > maxPath && !j.spend(maxWork) || !j.spend(len(next)+wordCost/4) {
+			return "/" + unknown
+		}
 		target, seen := j.real[next]
 		if !seen && withinAny(harmlessDevices+" /proc/self", next) == "" {
 			target, _ = fs.ReadLink(j.Files, inFiles(next))
@@ -113,18 +112,44 @@ func (j *judge) exists(name string) bool {
 	return err == nil
 }
 
-// spread returns a path and what it matches as a pattern. Nothing else can get past one that has .. in it.
+// spread returns a path and what it matches as a pattern.
 func (j *judge) spread(name string) []string {
-	const maxMatches, maxStars = 2000, 4
-	if !strings.ContainsAny(name, "*?[") || strings.Count(name, "*") > maxStars {
+	if !strings.ContainsAny(name, "*?[") || !path.IsAbs(name) {
 		return []string{name}
 	}
-	matches, _ := fs.Glob(j.Files, inFiles(path.Clean(name)))
-	names := []string{name}
-	for _, match := range matches[:min(len(matches), maxMatches)] {
-		// As in a shell, * passes over hidden files.
-		if !strings.HasPrefix(path.Base(match), ".") || strings.HasPrefix(path.Base(name), ".") {
-			names = append(names, "/"+match+name[len(strings.TrimRight(name, "/")):])
+	found := []string{""}
+	for part := range strings.SplitSeq(name[1:], "/") {
+		var next []string
+		for _, dir := range found {
+			for _, entry := range j.entries(j.resolve(dir), part) {
+				next = append(next, dir+"/"+entry)
+			}
+			if !j.spend(len(dir)) {
+				return []string{name}
+			}
+		}
+		found = next
+	}
+	return append([]string{name}, found...)
+}
+
+// entries are those of a folder that match a pattern. As in a shell, * passes over hidden files.
+func (j *judge) entries(dir, pattern string) (names []string) {
+	if !j.spend(pathCost) || !j.isDir(dir) {
+		return nil
+	} else if !strings.ContainsAny(pattern, "*?[") {
+		if j.exists(path.Join(dir, pattern)) {
+			return []string{pattern}
+		}
+		return nil
+	}
+	all, _ := fs.ReadDir(j.Files, inFiles(dir))
+	for _, entry := range all {
+		if !j.spend(wordCost + len(dir) + len(pattern)) {
+			return nil
+		}
+		if fits, _ := path.Match(strings.ReplaceAll(pattern, "[!", "[^"), entry.Name()); fits && (entry.Name()[0] != '.' || pattern[0] == '.') {
+			names = append(names, entry.Name())
 		}
 	}
 	return names
@@ -132,7 +157,7 @@ func (j *judge) spread(name string) []string {
 
 func (c call) text(word string) (text string, known bool) {
 	name := c.folder(word)
-	if info, err := fs.Stat(c.Files, inFiles(name)); err != nil || !info.Mode().IsRegular() || info.Size() > maxText {
+	if info, err := fs.Stat(c.Files, inFiles(name)); err != nil || !info.Mode().IsRegular() || info.Size() > maxText || !c.spend(int(info.Size())) {
 		return "", false
 	}
 	content, err := fs.ReadFile(c.Files, inFiles(name))
@@ -207,6 +232,9 @@ func (j *judge) holdsSecrets(name string) bool {
 func (c call) reads(words ...string) {
 	for _, word := range words {
 		for _, name := range c.spread(c.absolute(word)) {
+			if !c.spend(pathCost + len(name)) {
+				return
+			}
 			real := c.resolve(name)
 			if isSecretName(name) && !c.isDir(real) || isSecretName(real) && !c.isDir(real) || c.holdsSecrets(path.Clean(name)) || c.holdsSecrets(real) {
 				c.ask("it reads credentials: %s", path.Clean(name))
@@ -228,6 +256,9 @@ func (c call) readsTrees(words ...string) {
 // mentions is for a program of which it is not known which arguments are files.
 func (c call) mentions(words ...string) {
 	for i, word := range words {
+		if !c.spend(len(c.dir)) {
+			return
+		}
 		flag, value, joined := strings.Cut(word, "=")
 		if strings.Contains(flag, "env-file") || i > 0 && among(words[i-1], "--env-file --exclude --ignore") || among(flag, "--exclude --ignore") {
 			continue
@@ -261,6 +292,9 @@ func (c call) affects(how effect, words ...string) {
 	verb := []string{"writes", "deletes", "deletes in", "changes all in"}[how]
 	for _, word := range words {
 		name := c.absolute(word)
+		if !c.spend(len(name)) {
+			return
+		}
 		if known, _, open := strings.Cut(name, unknown); open {
 			if dir := path.Dir(known + "x"); known != "" && c.isSystem(c.resolve(dir)) && !within("/dev", dir) {
 				c.block("it %s system files: %s", verb, name)
@@ -270,6 +304,9 @@ func (c call) affects(how effect, words ...string) {
 			continue
 		}
 		for _, name := range c.spread(name) {
+			if !c.spend(pathCost + len(name)) {
+				return
+			}
 			real := c.resolve(name)
 			if dir, base := path.Split(name); how == removing && !among(base, ". ..") && base != "" {
 				real = path.Join(c.resolve(dir), base)

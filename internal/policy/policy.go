@@ -74,19 +74,13 @@ const unknown = "\uE000"
 
 func isKnown(word string) bool { return !strings.Contains(word, unknown) }
 
-// The limits past which an action asks rather than being read.
-const (
-	maxDepth    = 24
-	maxCommands = 5000
-	maxText     = 1 << 20
-)
-
 // judge collects the findings about one action.
 type judge struct {
 	Place
 	Decision
-	reasons         []string
-	depth, commands int
+	reasons []string
+	depth   int
+	efforts [2]effort
 	// trusting counts the project's own scripts that are being read. What they leave open does not ask.
 	trusting int
 	// excused is true within a command that the user's rule allows.
@@ -169,17 +163,6 @@ func (c call) then(words ...string) {
 	c.run()
 }
 
-// enter is false once the limits are reached. Otherwise leave has to be called.
-func (j *judge) enter() (leave func(), ok bool) {
-	if j.commands++; j.depth >= maxDepth || j.commands > maxCommands {
-		j.doubt("what a command does that is nested more than %d deep, or has more than %d parts", maxDepth, maxCommands)
-		return nil, false
-	}
-	j.depth++
-	excused := j.excused
-	return func() { j.depth, j.excused = j.depth-1, excused }, true
-}
-
 func (c call) run() {
 	if len(c.words) == 0 {
 		return
@@ -189,18 +172,20 @@ func (c call) run() {
 		return
 	}
 	defer leave()
+	if !c.spend(size(c.words)) {
+		return
+	}
 	if !isKnown(c.name()) || strings.ContainsAny(c.name(), "*?") {
 		c.doubt("which program %s is", c.words[0])
 		return
 	}
 	c.applyRules(append([]string{c.name()}, c.args()...))
-	if len(c.words) == 2 && (c.words[1] == "--help" || c.words[1] == "--version") {
-		return
-	}
 	if strings.Contains(c.words[0], "/") {
 		c.scriptFile(c.words[0], c.args(), true)
 	}
-	programOf(c.name())(c)
+	if len(c.words) != 2 || !among(c.words[1], "--help --version") {
+		programOf(c.name())(c)
+	}
 }
 
 // among reports whether word is in a list with spaces between its entries.

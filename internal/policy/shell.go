@@ -19,17 +19,28 @@ type shell struct {
 	otherwise []string
 	params    []string
 	functions map[string]*syntax.Stmt
+	// blank are the variables that give way to their default in the word being expanded.
+	blank []string
 }
 
-// script judges shell code. Params start with $0.
-func (c call) script(text string, params []string) {
-	if strings.TrimSpace(text) == unknown || len(text) > maxText {
+// parseScript returns nil for what it cannot read.
+func (c call) parseScript(text string) *syntax.File {
+	if strings.TrimSpace(text) == unknown || len(text) > maxScript || !c.spend(8*len(text)) || nestsTooDeep(text) {
 		c.doubt("what the shell is given to run")
-		return
+		return nil
 	}
 	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
 	if err != nil {
 		c.doubt("what this shell line does: %v", err)
+		return nil
+	}
+	return file
+}
+
+// script judges shell code. Params start with $0.
+func (c call) script(text string, params []string) {
+	file := c.parseScript(text)
+	if file == nil {
 		return
 	}
 	s := &shell{call: c, dirs: []string{c.dir}, params: params, functions: map[string]*syntax.Stmt{}}
@@ -37,9 +48,7 @@ func (c call) script(text string, params []string) {
 	s.list(file.Stmts)
 	// A function may be called in ways that cannot be followed, as by a trap.
 	for _, name := range slices.Sorted(maps.Keys(s.functions)) {
-		s.trusting++
-		s.fork().callFunction(s.functions[name], []string{unknown, unknown})
-		s.trusting--
+		s.trust(func() { s.fork().callFunction(s.functions[name], []string{unknown, unknown}) })
 	}
 }
 
@@ -55,13 +64,12 @@ func (c call) scriptFile(word string, args []string, marked bool) {
 	} else if !known && (!isKnown(name) || within("/dev", name)) {
 		c.doubt("what the shell is given to run")
 	}
-	c.trusting++
-	c.script(text, append([]string{word}, args...))
-	c.trusting--
+	c.trust(func() { c.script(text, append([]string{word}, args...)) })
 }
 
 func (s *shell) fork() *shell {
 	child := *s
+	s.spend(wordCost * len(s.vars))
 	child.vars, child.otherwise = map[string]string{}, nil
 	maps.Copy(child.vars, s.vars)
 	return &child
@@ -130,6 +138,11 @@ func (s *shell) statement(statement *syntax.Stmt) (output *stream) {
 		return nil
 	}
 	defer leave()
+	if _, chained := statement.Cmd.(*syntax.BinaryCmd); chained {
+		s.depth-- // a long chain is nested only for the parser
+	} else if !s.spend(length(statement)) {
+		return nil
+	}
 	defer func(input *stream) { s.input = input }(s.input)
 	for _, s.dir = range s.dirs {
 		for _, r := range statement.Redirs {
@@ -188,6 +201,9 @@ func (s *shell) command(command syntax.Command) *stream {
 
 func (s *shell) declare(name string, body *syntax.Stmt) {
 	s.functions[name] = body
+	if !s.spend(length(body)) {
+		return
+	}
 	syntax.Walk(body, func(node syntax.Node) bool {
 		if pipe, ok := node.(*syntax.BinaryCmd); ok && pipe.Op == syntax.Pipe && calls(pipe.X, name) && calls(pipe.Y, name) {
 			s.block("it is a fork bomb")
@@ -313,6 +329,11 @@ func (s *shell) builtin(own *shell) bool {
 				s.vars[variable] = s.input.names[0]
 			}
 		}
+	case name == "printf" && len(own.words) > 2 && own.words[1] == "-v":
+		s.vars[own.words[2]] = unknown
+	case name == "source" || name == ".":
+		s.vars[sourcedMark] = unknown
+		return false
 	case name == "shift":
 		s.params = slices.Concat(s.params[:min(1, len(s.params))], s.params[min(2, len(s.params)):])
 	case name == "set" && len(a.operands) > 0 && slices.Contains(own.args(), "--"):

@@ -55,7 +55,7 @@ func splitSQL(text string) (statements []statement, ok bool) {
 			strings.ContainsRune("#$[", rune(rest[0])) && hidesQuote(rest):
 			return nil, false
 		case rest[0] == '_' || unicode.IsLetter(rune(rest[0])):
-			end := strings.IndexFunc(rest+" ", func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+			end := len(rest) - len(strings.TrimLeftFunc(rest, func(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }))
 			word := strings.ToLower(rest[:end])
 			if i += max(end, 1) - 1; strings.HasPrefix(strings.TrimLeft(rest[end:], " \t\n"), "(") && len(words) > 0 {
 				word += "("
@@ -70,12 +70,12 @@ func splitSQL(text string) (statements []statement, ok bool) {
 
 // hidesQuote is for a character that starts a comment or a quotation in one dialect only.
 func hidesQuote(rest string) bool {
-	end := map[byte]string{'#': "\n", '[': "]", '$': "\x00"}[rest[0]]
-	inner, _, _ := strings.Cut(rest[1:], end)
+	const maxInner = 512
 	if rest[0] == '$' {
 		return len(rest) > 1 && !unicode.IsDigit(rune(rest[1]))
 	}
-	return strings.Count(inner, "'")%2+strings.Count(inner, `"`)%2 > 0 || containsAny(inner, "/* -- `") != ""
+	inner, _, closed := strings.Cut(rest[1:min(len(rest), maxInner)], map[byte]string{'#': "\n", '[': "]"}[rest[0]])
+	return !closed && len(rest) > maxInner || strings.Count(inner, "'")%2+strings.Count(inner, `"`)%2 > 0 || containsAny(inner, "/* -- `") != ""
 }
 
 func (s statement) writes() bool {
@@ -96,6 +96,9 @@ func (s statement) writes() bool {
 }
 
 func (c call) sql(text string) {
+	if !c.spend(16 * len(text)) {
+		return
+	}
 	statements, ok := splitSQL(text)
 	if !ok {
 		c.doubt("what this SQL does: %s", brief(text))

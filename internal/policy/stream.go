@@ -37,7 +37,7 @@ func (c call) inputText() (text string, known bool) {
 	case c.input.inherited:
 		text, known = c.Input()
 		c.Read = append(c.Read, text)
-		return text, known
+		return text, known && c.spend(len(text))
 	}
 	for _, file := range c.input.files {
 		more, known := c.text(file)
@@ -45,7 +45,7 @@ func (c call) inputText() (text string, known bool) {
 			return "", false
 		}
 	}
-	return text + c.input.text, true
+	return text + c.input.text, c.spend(len(c.input.text))
 }
 
 func (c call) below(dirs []string) *stream {

@@ -3,6 +3,7 @@ package policy
 import (
 	"io"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -10,14 +11,22 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
+// sourcedMark is among the variables once a file may have set any of them.
+const sourcedMark = "."
+
 // Get makes a shell an expand.Environ.
 func (s *shell) Get(name string) expand.Variable {
 	value, set := s.variable(name)
 	_, own := s.vars[name]
 	switch number, err := strconv.Atoi(name); {
+	case slices.Contains(s.blank, name):
+		return expand.Variable{}
 	case name == "@" || name == "*":
+		if !s.spend(size(s.params)) {
+			return expand.Variable{}
+		}
 		return expand.Variable{Set: true, Kind: expand.Indexed, List: s.params[min(1, len(s.params)):]}
-	case err == nil && number < len(s.params):
+	case err == nil && number >= 0 && number < len(s.params):
 		value = s.params[number]
 	case own:
 	case name == "HOME":
@@ -35,6 +44,10 @@ func (s *shell) Get(name string) expand.Variable {
 	case !set:
 		value = unknown
 	}
+	// It may be split into a word for every other byte.
+	if !s.spend(8 * len(value)) {
+		value = unknown
+	}
 	return expand.Variable{Set: true, Kind: expand.String, Str: value}
 }
 
@@ -45,7 +58,11 @@ func (s *shell) expansion() *expand.Config {
 	return &expand.Config{
 		Env: s,
 		CmdSubst: func(out io.Writer, inner *syntax.CmdSubst) error {
-			_, err := io.WriteString(out, s.fork().list(inner.Stmts).words())
+			text := s.fork().list(inner.Stmts).words()
+			if !s.spend(8 * len(text)) {
+				text = unknown
+			}
+			_, err := io.WriteString(out, text)
 			return err
 		},
 		ProcSubst: func(inner *syntax.ProcSubst) (string, error) {
@@ -66,39 +83,113 @@ func (s *shell) substitutions(node syntax.Node) {
 	})
 }
 
-// isOpen is true for a word whose value could lose the mark of what is unknown in it, or have a default in its place.
-func (s *shell) isOpen(word *syntax.Word) (open bool) {
+func length(node syntax.Node) int { return max(int(node.End().Offset())-int(node.Pos().Offset()), 0) }
+
+// isUnset is true only where that is certain.
+func (s *shell) isUnset(name string) bool {
+	_, set := s.variable(name)
+	_, sourced := s.vars[sourcedMark]
+	return !set && !sourced && s.Env != nil && s.trusting == 0 && syntax.ValidName(name) && !isKnown(s.Get(name).Str) && !strings.HasPrefix(name, "BASH") && !among(name, "_ REPLY OPTARG OLDPWD")
+}
+
+// prepare is false for a word whose value could lose the mark of what is unknown in it, or be far longer than its parts.
+func (s *shell) prepare(word *syntax.Word) bool {
+	const maxEdited = 4096
+	var blank []string
+	s.blank = nil
+	ok := s.spend(length(word))
 	syntax.Walk(word, func(node syntax.Node) bool {
-		if p, ok := node.(*syntax.ParamExp); ok && p.Param != nil && (p.Exp != nil || p.Repl != nil || p.Slice != nil || p.Index != nil || p.Excl) {
-			open = open || !isKnown(s.Get(p.Param.Value).Str)
+		p, isParam := node.(*syntax.ParamExp)
+		switch _, isCommand := node.(*syntax.Stmt); {
+		case isCommand || !ok:
+			return false
+		case !isParam || p.Param == nil || p.Exp == nil && p.Repl == nil && p.Slice == nil && p.Index == nil && !p.Excl:
+		case p.Exp != nil && !p.Excl && (p.Exp.Op == syntax.DefaultUnset || p.Exp.Op == syntax.DefaultUnsetOrNull) && s.isUnset(p.Param.Value):
+			blank = append(blank, p.Param.Value)
+		default:
+			value := s.Get(p.Param.Value)
+			text := value.Str + strings.Join(value.List, " ")
+			grows := p.Repl != nil && p.Repl.All && p.Repl.With != nil && p.Repl.With.Lit() == "" && len(p.Repl.With.Parts) > 0
+			ok = isKnown(text) && !p.Excl && !grows && len(text) <= maxEdited && s.spend(len(text)*length(p))
 		}
-		return true
+		return ok
 	})
-	return open
+	s.blank = blank
+	return ok
+}
+
+// bracesFit counts what braces would make, before it is made.
+func (s *shell) bracesFit(word *syntax.Word) bool {
+	const maxBraces = 16
+	braces := 0
+	for _, part := range word.Parts {
+		if text, ok := part.(*syntax.Lit); ok {
+			braces += strings.Count(text.Value, "{")
+		}
+	}
+	if split := *word; braces > maxBraces {
+		return s.spend(maxWork)
+	} else if braces > 0 && syntax.SplitBraces(&split) {
+		for _, err := range expand.BracesSeq(nil, &split) {
+			if err != nil || !s.spend(length(word)+wordCost*(braces+len(word.Parts))) {
+				return s.spend(maxWork)
+			}
+		}
+	}
+	return true
+}
+
+// expanded turns a panic of the library, which has some for odd patterns, into an error.
+func expanded[T any](s *shell, with func(*expand.Config) (T, error)) (result T, ok bool) {
+	defer func() {
+		if recover() != nil {
+			s.doubt("what a word of this shell line stands for")
+		}
+	}()
+	result, err := with(s.expansion())
+	return result, err == nil
 }
 
 func (s *shell) fields(words ...*syntax.Word) (fields []string) {
 	for _, word := range words {
-		more, err := expand.Fields(s.expansion(), word)
-		if err != nil || s.isOpen(word) {
+		var more []string
+		ok := s.prepare(word) && s.bracesFit(word)
+		if ok {
+			more, ok = expanded(s, func(config *expand.Config) ([]string, error) { return expand.Fields(config, word) })
+		}
+		if !ok || !s.spend(size(more)) {
 			s.substitutions(word)
 			more = []string{unknown}
+		} else if len(more) == 1 && (more[0] == unknown+"/" || more[0] == unknown+"/*") && s.startsUnset(word.Parts) {
+			more[0] = more[0][len(unknown):]
 		}
 		fields = append(fields, more...)
 	}
 	return fields
 }
 
+// startsUnset finds the slip by which $DIR/* is /*.
+func (s *shell) startsUnset(parts []syntax.WordPart) bool {
+	switch first := parts[0].(type) {
+	case *syntax.DblQuoted:
+		return len(first.Parts) > 0 && s.startsUnset(first.Parts)
+	case *syntax.ParamExp:
+		return first.Param != nil && s.isUnset(first.Param.Value)
+	}
+	return false
+}
+
 func (s *shell) literal(word *syntax.Word, as func(*expand.Config, *syntax.Word) (string, error)) string {
 	if word == nil {
 		return ""
 	}
-	text, err := as(s.expansion(), word)
-	if err != nil || s.isOpen(word) || len(text) > maxText {
-		s.substitutions(word)
-		return unknown
+	if s.prepare(word) {
+		if text, ok := expanded(s, func(config *expand.Config) (string, error) { return as(config, word) }); ok && len(text) <= maxText {
+			return text
+		}
 	}
-	return text
+	s.substitutions(word)
+	return unknown
 }
 
 func (s *shell) assign(assignments []*syntax.Assign) {

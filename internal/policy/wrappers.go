@@ -115,7 +115,10 @@ func (c call) xargs() {
 		return
 	}
 	for _, item := range items {
-		run(replaced(command, mark, item))
+		if !c.spend(size(command)) {
+			return
+		}
+		run(c.replaced(command, mark, item))
 	}
 }
 
