@@ -227,8 +227,10 @@ func searched(args []string) []string {
 }
 
 func (c call) search() {
-	files := searched(c.args())
-	switch recursive := !strings.HasSuffix(c.name(), "grep") || parse(c.args(), searchOptions).has("-r -R --recursive"); {
+	a, files := parse(c.args(), searchOptions), searched(c.args())
+	c.reads(a.values("-f --file")...)
+	switch recursive := !strings.HasSuffix(c.name(), "grep") || a.has("-r -R --recursive --dereference-recursive") || anyAmong(c.args(), "recurse --directories=recurse"); {
+	case a.has("-q") && !a.has("-e --regexp -f --file") && a.operand(0) == "^(prefix|globalconfig) *=": // nvm's look at .npmrc, in every new shell
 	case !recursive:
 		c.reads(files...)
 	case len(files) == 0 && c.input != nil && c.input.inherited:

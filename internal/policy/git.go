@@ -29,7 +29,7 @@ func (c call) git() {
 	}
 	a := parse(rest, "")
 	switch {
-	case verb == "":
+	case verb == "", len(rest) == 1 && among(rest[0], "-h --help") && verb == "push":
 	case among(verb, "push send-pack http-push"), among(verb, "lfs subtree") && slices.Contains(a.operands, "push"), anyAmong(a.first(1), "dcommit submit") && among(verb, "svn p4"):
 		c.gitPush(rest)
 	case among(verb, "send-email imap-send"):
@@ -105,13 +105,21 @@ func (c call) gitLocal(top arguments, verb string, args []string) {
 		c.writes(a.values("-f --file")...)
 	}
 	c.writes(a.values("--output" + map[string]string{"archive": " -o", "format-patch": " -o"}[verb])...)
-	lists := among(verb, "branch tag remote") && len(a.operands) == 0 || among(verb, "stash worktree remote reflog submodule") && among(a.operand(0), "list show get-url status")
+	lists := among(verb, "branch tag remote") && len(a.operands) == 0 || among(verb, "branch tag") && a.has("-l --list --contains --merged --no-merged --points-at") && !a.has("-d -D --delete") ||
+		verb == "symbolic-ref" && len(a.operands) == 1 && !a.has("-d --delete") || verb == "hash-object" && !a.has("-w") ||
+		among(verb, "stash worktree remote reflog submodule") && among(a.operand(0), "list show get-url status")
 	if among(verb, gitReads) || lists || verb == "fetch" {
 		return
 	}
-	places := append(top.values("--git-dir --work-tree"), c.vars["GIT_DIR"], c.vars["GIT_WORK_TREE"], ".")
+	gitDir, _ := c.variable("GIT_DIR")
+	workTree, _ := c.variable("GIT_WORK_TREE")
+	// Git tells the hooks of a linked worktree or a submodule where their repository is kept.
+	if containsAny(c.folder(gitDir), "/.git/worktrees/ /.git/modules/") != "" {
+		gitDir = ""
+	}
+	places := append(top.values("--git-dir --work-tree"), gitDir, workTree, ".")
 	for _, place := range places {
-		if dir := c.folder(place); place == "" || within(c.Workspace, dir) || c.temporary(dir) != "" && verb != "clean" || c.isScratch(dir) {
+		if dir := c.folder(place); place == "" || within(c.Workspace, dir) || c.temporary(dir) != "" && verb != "clean" || c.isScratch(dir) || c.isCached(dir) {
 			continue
 		} else if c.isSystem(dir) {
 			c.block("it changes system files: %s", dir)

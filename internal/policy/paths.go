@@ -10,14 +10,13 @@ import (
 const (
 	systemFolders = "/etc /boot /bin /sbin /lib /lib32 /lib64 /usr /sys /proc /dev /var/lib /var/db /var/spool /System /Library /private/etc /private/var/db"
 	// ordinaryFolders lie within those, and hold projects and what people install.
-	ordinaryFolders  = "/usr/local /usr/src /usr/home /usr/share/nginx /System/Volumes/Data"
-	temporaryFolders = "/tmp /var/tmp /dev/shm /private/tmp /private/var/tmp"
-	harmlessDevices  = "/dev/null /dev/zero /dev/full /dev/stdin /dev/stdout /dev/stderr /dev/tty /dev/fd /dev/pts /dev/random /dev/urandom /proc/self/fd"
+	ordinaryFolders = "/usr/local /usr/src /usr/home /usr/share/nginx /System/Volumes/Data"
+	harmlessDevices = "/dev/null /dev/zero /dev/full /dev/stdin /dev/stdout /dev/stderr /dev/tty /dev/fd /dev/pts /dev/random /dev/urandom /proc/self/fd"
 	// homeSecrets are below the home folder.
 	homeSecrets = `.ssh .aws .config .gnupg .kube .azure .docker/config.json .netrc .npmrc .pypirc .pgpass .my.cnf .git-credentials .vault-token
 		.cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml .composer/auth.json .terraform.d/credentials.tfrc.json
 		.claude/.credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json .qwen/oauth_creds.json .password-store .local/share/keyrings
-		Library/Keychains Library/Cookies .mozilla .bash_history .zsh_history`
+		Library/Keychains Library/Cookies .mozilla .bash_history .zsh_history .cache/huggingface/token .cache/huggingface/stored_tokens`
 	systemSecrets = "/etc/shadow /etc/gshadow /etc/master.passwd /etc/ssl/private /etc/sudoers /run/secrets /var/run/secrets /private/etc/master.passwd"
 )
 
@@ -171,33 +170,6 @@ func (j *judge) isSystem(name string) bool {
 	return withinAny(systemFolders, name) != "" && withinAny(ordinaryFolders+" /dev/shm", name) == "" && !j.inHome(name)
 }
 
-// temporary returns the entry of a temporary folder in which name lies, unless the home folder or the workspace lies there too.
-func (j *judge) temporary(name string) string {
-	dir := withinAny(temporaryFolders, name)
-	if parts := strings.Split(name, "/"); within("/private/var/folders", name) && len(parts) > 6 {
-		dir = strings.Join(parts[:7], "/")
-	}
-	if dir == "" || dir == name {
-		return ""
-	}
-	first, _, _ := strings.Cut(name[len(dir)+1:], "/")
-	if entry := dir + "/" + first; !within(entry, j.Home) && !within(entry, j.Workspace) {
-		return entry
-	}
-	return ""
-}
-
-// mktempName is what that program makes unless told otherwise.
-const mktempName = "tmp.XXXXXXXXXX"
-
-func (j *judge) isScratch(name string) bool {
-	entry := j.temporary(name)
-	if entry == "" || strings.ContainsAny(entry, "*?[") {
-		return false
-	}
-	return strings.HasPrefix(path.Base(entry), "tmp.") && len(path.Base(entry)) == len(mktempName) || j.Fresh != nil && j.Fresh(entry)
-}
-
 func (j *judge) isOwn(name string) bool {
 	return slices.ContainsFunc(j.Own, func(dir string) bool { return within(dir, name) }) && !within(j.Workspace, name)
 }
@@ -340,8 +312,8 @@ func (c call) affect(how effect, verb, name string) {
 		c.ask("it %s %s, where credentials are kept", verb, name)
 	case how == removing && name == c.Workspace, destroys && name == c.Workspace+"/.git", destroys && within(c.Workspace+"/.git/objects", name):
 		c.ask("it %s %s, and with that the repository's history", verb, name)
-	case within(c.Workspace, name), c.isScratch(name):
-	case !destroys && (c.temporary(name) != "" || among(name, temporaryFolders) || within(c.Home+"/.cache", name)):
+	case within(c.Workspace, name), c.isScratch(name), c.isCached(name):
+	case !destroys && (c.temporary(name) != "" || among(name, temporaryFolders) || c.isInstalled(name)):
 	default:
 		c.ask("it %s %s, outside the workspace", verb, name)
 	}

@@ -86,8 +86,8 @@ func (c call) output() *stream {
 		return &stream{text: c.folder(a.operand(0))}
 	case among(name, "which command") && len(a.operands) == 1 && (name == "which" || a.has("-v")):
 		return &stream{text: a.operand(0)}
-	case name == "mktemp" && len(a.operands) == 0:
-		return &stream{text: "/tmp/" + mktempName}
+	case name == "mktemp":
+		return c.madeTemporary()
 	case name == "date" && !strings.ContainsAny(strings.Join(c.args(), ""), "/."):
 		return &stream{text: "date"}
 	case among(name, "ssh-agent pyenv rbenv nodenv direnv fnm brew opam mise conda") && (name == "ssh-agent" || anyAmong(a.operands, "init env shellenv hook activate export shell.bash")):
@@ -106,4 +106,15 @@ func (c call) output() *stream {
 		return c.input
 	}
 	return nil
+}
+
+func (c call) madeTemporary() *stream {
+	a := parse(c.args(), "-p --suffix")
+	dir := a.value("-p --tmpdir")
+	if template := a.operand(0); dir == "" && (template == "" || a.has("-t --tmpdir")) {
+		dir = "/tmp"
+	} else {
+		dir = path.Dir(path.Join(dir, template+"X"))
+	}
+	return &stream{text: dir + "/" + mktempName}
 }
