@@ -38,25 +38,62 @@ func (c call) copy() {
 			return isSecretName(target) && within(c.Workspace, c.folder(source)) && within(c.Workspace, c.folder(target))
 		})...)
 	}
-	c.writesInto(target, sources)
+	how := replacing
+	if c.name() == "cp" || c.name() == "ditto" {
+		how = writing
+	}
+	onto := a.has("-T --no-target-directory") || c.name() == "ln" && a.has("-n -h --no-dereference") && c.isLink(target)
+	for i, made := range c.destinations(target, sources, onto) {
+		if c.affects(how, made); c.name() == "ln" && a.has("-s --symbolic") {
+			c.links(made, sources[i], a.has("-r --relative"))
+		}
+	}
 }
 
-// writesInto is for a target that may be a folder.
-func (c call) writesInto(target string, sources []string) {
-	if !c.isDir(c.folder(target)) {
-		c.writes(target)
-		return
-	}
+// destinations has one for each source. The target may be a folder.
+func (c call) destinations(target string, sources []string, onto bool) (names []string) {
+	into := !onto && c.isDir(c.folder(target))
 	for _, source := range sources {
-		c.writes(target + "/" + strings.NewReplacer("..", ".", "*", someFile).Replace(path.Base(source)))
+		if !c.spend(len(target)) {
+			break
+		} else if into {
+			names = append(names, target+"/"+strings.NewReplacer("..", ".", "*", someFile).Replace(path.Base(source)))
+		} else {
+			names = append(names, target)
+		}
 	}
+	return names
+}
+
+// entry is where a name lies, even if it is a link.
+func (c call) entry(word string) string {
+	dir, base := path.Split(c.absolute(word))
+	return path.Join(c.resolve(dir), base)
+}
+
+func (c call) isLink(word string) bool { return c.entry(word) != c.folder(word) }
+
+// links has the rest of the line follow a new link. One that takes another's place may lead to either target.
+func (c call) links(word, target string, relative bool) {
+	if relative {
+		target = c.absolute(target)
+	}
+	if !isKnown(target) || c.isLink(word) && !within(c.Workspace, c.folder(word)) {
+		target = "/" + unknown
+	}
+	c.real[c.entry(word)] = target
 }
 
 func (c call) write() {
 	valued := map[string]string{"truncate": "-s --size -r --reference", "touch": "-d -t -r --date --reference", "mkdir": "-m --mode"}[c.name()]
 	for _, word := range parse(c.args(), valued).operands {
-		if c.name() != "mkdir" || !c.isDir(c.folder(word)) {
+		if c.name() == "touch" {
+			c.affects(touching, word)
+		} else if c.name() != "mkdir" || !c.isDir(c.folder(word)) {
 			c.writes(word)
+		}
+		if c.name() == "tee" {
+			c.fills(word, c.input)
 		}
 	}
 }
@@ -71,7 +108,7 @@ func (c call) changeMode() {
 	if a.has("-R --recursive") {
 		c.affects(altering, targets...)
 	} else {
-		c.writes(targets...)
+		c.affects(touching, targets...)
 	}
 }
 
@@ -118,7 +155,7 @@ func (c call) findFiles() {
 		case word == "-delete":
 			c.affects(emptying, roots...)
 			for _, root := range roots {
-				if !narrowed && !within(c.Workspace, c.folder(root)) {
+				if !narrowed {
 					c.deletes(root)
 				}
 			}

@@ -3,6 +3,7 @@ package policy
 import (
 	"net/netip"
 	"net/url"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,11 +74,18 @@ func (c call) curl() {
 			c.reads(file)
 		}
 	}
+	for _, value := range a.values("--data-urlencode --url-query") {
+		if name, file, found := strings.Cut(value, "@"); found && !strings.Contains(name, "=") {
+			c.reads(file)
+		}
+	}
 	c.reads(a.values("-T --upload-file --netrc-file")...)
+	c.proxies()
 	c.writes(slices.DeleteFunc(a.values(outputs), func(name string) bool { return name == "-" })...)
 	if a.has("-O --remote-name") && !a.has("--output-dir") {
-		c.writes(someFile)
+		c.downloads(a.operands)
 	}
+	c.fills(a.value("-o --output"), &stream{text: unknown})
 	sends := a.has(data+" -T --upload-file") && !a.has("-G --get") || slices.ContainsFunc(a.values("-X --request"), changes)
 	for _, address := range slices.Concat(a.operands, a.values("--url "+detours)) {
 		if address != "" {
@@ -94,8 +102,31 @@ func (c call) wget() {
 	}
 	c.reads(a.values("--post-file --body-file")...)
 	c.writes(slices.DeleteFunc(a.values(outputs), func(name string) bool { return name == "-" })...)
+	if !a.has("-O --output-document -P --directory-prefix --spider") {
+		c.downloads(a.operands)
+	}
+	c.fills(a.value("-O --output-document"), &stream{text: unknown})
+	c.proxies()
 	for _, address := range a.operands {
-		c.contacts(address, a.has("--post-data --post-file") || changes(a.value("--method")))
+		c.contacts(address, a.has("--post-data --post-file --body-data --body-file") || changes(a.value("--method")))
+	}
+}
+
+// downloads is for files that are named after their address.
+func (c call) downloads(addresses []string) {
+	for _, address := range addresses {
+		name := "./" + strings.ReplaceAll(path.Base(address), unknown, someFile)
+		c.writes(name)
+		c.fills(name, &stream{text: unknown})
+	}
+}
+
+// proxies are those that the line sets. One in the environment may be the user's own.
+func (c call) proxies() {
+	for name := range strings.FieldsSeq("http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY") {
+		if proxy := c.vars[name]; proxy != "" {
+			c.contacts(proxy, false)
+		}
 	}
 }
 
@@ -151,7 +182,7 @@ func (c call) copyRemotely() {
 	}
 	sources, target := a.operands[:len(a.operands)-1], last(a.operands)
 	c.readsTrees(sources...)
-	if c.writesInto(target, sources); a.has("--remove-source-files") {
+	if c.writes(c.destinations(target, sources, false)...); a.has("--remove-source-files") {
 		c.deletes(sources...)
 	}
 	if slices.ContainsFunc(a.options, func(o option) bool { return strings.HasPrefix(o.name, "--del") }) {

@@ -154,8 +154,26 @@ func (j *judge) entries(dir, pattern string) (names []string) {
 	return names
 }
 
+// text is what a file will hold. A write may not happen, so it counts only if there is nothing else that the file could hold.
 func (c call) text(word string) (text string, known bool) {
 	name := c.folder(word)
+	switch written := c.written[name]; {
+	case len(written) == 0:
+		return c.stored(name)
+	case len(written) == 1 && written[0] != nil && !c.exists(name):
+		return written[0].text, c.spend(len(written[0].text))
+	}
+	return "", false
+}
+
+// fills says what the last write to a file has put there.
+func (c call) fills(word string, with *stream) {
+	if written := c.written[c.folder(word)]; len(written) > 0 && with != nil && !with.inherited && len(with.files)+len(with.names) == 0 {
+		written[len(written)-1] = with
+	}
+}
+
+func (c call) stored(name string) (text string, known bool) {
 	if info, err := fs.Stat(c.Files, inFiles(name)); err != nil || !info.Mode().IsRegular() || info.Size() > maxText || !c.spend(int(info.Size())) {
 		return "", false
 	}
@@ -251,26 +269,31 @@ const (
 	// writing follows a link, and removing does not.
 	writing effect = iota
 	removing
+	// replacing writes in the place of a link, and touching leaves the text as it is.
+	replacing
+	touching
 	// emptying removes some of what is in a folder, and altering changes all of it.
 	emptying
 	altering
 )
+
+func (how effect) destroys() bool { return how == removing || how == emptying || how == altering }
 
 func (c call) writes(words ...string) { c.affects(writing, words...) }
 
 func (c call) deletes(words ...string) { c.affects(removing, words...) }
 
 func (c call) affects(how effect, words ...string) {
-	verb := []string{"writes", "deletes", "deletes in", "changes all in"}[how]
+	verb := []string{"writes", "deletes", "writes", "changes", "deletes in", "changes all in"}[how]
 	for _, word := range words {
 		name := c.absolute(word)
 		if !c.spend(len(name)) {
 			return
 		}
-		if known, _, open := strings.Cut(name, unknown); open {
+		if known, rest, open := strings.Cut(name, unknown); open {
 			if dir := path.Dir(known + "x"); known != "" && c.isSystem(c.resolve(dir)) && !within("/dev", dir) {
 				c.block("it %s system files: %s", verb, name)
-			} else if how != writing || known == "" || !within(c.Workspace, c.resolve(dir)) && withinAny(temporaryFolders, dir) == "" {
+			} else if how.destroys() || known == "" || strings.Contains(rest, "/..") || !within(c.Workspace, c.resolve(dir)) && withinAny(temporaryFolders, dir) == "" {
 				c.doubt("what it %s: %s", verb, name)
 			}
 			continue
@@ -280,7 +303,7 @@ func (c call) affects(how effect, words ...string) {
 				return
 			}
 			real := c.resolve(name)
-			if dir, base := path.Split(name); how == removing && !among(base, ". ..") && base != "" {
+			if dir, base := path.Split(name); (how == removing || how == replacing) && !among(base, ". ..") && base != "" {
 				real = path.Join(c.resolve(dir), base)
 			}
 			if word != "" {
@@ -296,8 +319,11 @@ func (c call) affect(how effect, verb, name string) {
 		whole = path.Dir(whole)
 	}
 	c.Targets = append(c.Targets, name)
-	switch destroys := how != writing; {
-	case withinAny(harmlessDevices, name) != "" && !destroys:
+	if (how == writing || how == replacing) && withinAny(harmlessDevices, name) == "" {
+		c.written[name] = append(c.written[name], nil)
+	}
+	switch destroys := how.destroys(); {
+	case withinAny(harmlessDevices, name) != "" && (how == writing || how == touching):
 	case within("/dev/tcp", name) || within("/dev/udp", name):
 		c.connects(name)
 	case destroys && how != emptying && within(whole, c.Home), destroys && among(whole, "/ /home /Users /root /var /opt /private /Applications"):

@@ -87,10 +87,12 @@ type judge struct {
 	excused bool
 	// real caches folders without their links.
 	real map[string]string
+	// written has what the command itself has put in files, or nil for each time that this is not known.
+	written map[string][]*stream
 }
 
 func newJudge(p Place, reason string) *judge {
-	j := &judge{Place: p, Decision: Decision{Bucket: Allow, Reason: reason}, real: map[string]string{}}
+	j := &judge{Place: p, Decision: Decision{Bucket: Allow, Reason: reason}, real: map[string]string{}, written: map[string][]*stream{}}
 	j.settlePlaces()
 	return j
 }
@@ -183,8 +185,10 @@ func (c call) run() {
 	if strings.Contains(c.words[0], "/") {
 		c.scriptFile(c.words[0], c.args(), true)
 	}
-	if len(c.words) != 2 || !among(c.words[1], "--help --version") {
-		programOf(c.name())(c)
+	if judge := programOf(c.name()); judge == nil {
+		c.mentions(c.args()...)
+	} else if len(c.words) != 2 || !among(c.words[1], "--help --version") {
+		judge(c)
 	}
 }
 

@@ -78,6 +78,7 @@ func programs() []program {
 	}
 }
 
+// programOf returns nil for one that is not known.
 func programOf(name string) func(call) {
 	// As in python3.13 and mkfs.ext2.
 	family, _, _ := strings.Cut(strings.Replace(name, "newfs_", "newfs.", 1), ".")
@@ -91,7 +92,7 @@ func programOf(name string) func(call) {
 			break
 		}
 	}
-	return func(c call) { c.mentions(c.args()...) }
+	return nil
 }
 
 // Shimmed lists the programs that need a shim.

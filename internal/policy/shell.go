@@ -17,6 +17,8 @@ type shell struct {
 	dirs []string
 	// otherwise are the folders that it is in if a command of this list has failed.
 	otherwise []string
+	// unsure are the variables that then have an earlier value.
+	unsure    []string
 	params    []string
 	functions map[string]*syntax.Stmt
 	// blank are the variables that give way to their default in the word being expanded.
@@ -58,19 +60,27 @@ func (c call) scriptFile(word string, args []string, marked bool) {
 	if marked && !within(c.Workspace, name) && c.temporary(name) == "" {
 		return
 	}
-	text, known := c.text(word)
-	if first, _, _ := strings.Cut(text, "\n"); marked && (!strings.HasPrefix(first, "#!") || !strings.Contains(first, "sh")) {
-		return
-	} else if !known && (!isKnown(name) || within("/dev", name)) {
-		c.doubt("what the shell is given to run")
+	text, known := c.stored(name)
+	texts := []string{text}
+	for _, written := range c.written[name] {
+		if written != nil {
+			texts = append(texts, written.text)
+		}
 	}
-	c.trust(func() { c.script(text, append([]string{word}, args...)) })
+	for _, text := range texts {
+		if first, _, _ := strings.Cut(text, "\n"); !c.spend(len(text)+wordCost) || marked && (!strings.HasPrefix(first, "#!") || !strings.Contains(first, "sh")) {
+			continue
+		} else if text == unknown || !known && (!isKnown(name) || within("/dev", name)) {
+			c.doubt("what the shell is given to run")
+		}
+		c.trust(func() { c.script(text, append([]string{word}, args...)) })
+	}
 }
 
 func (s *shell) fork() *shell {
 	child := *s
 	s.spend(wordCost * len(s.vars))
-	child.vars, child.otherwise = map[string]string{}, nil
+	child.vars, child.otherwise, child.unsure = map[string]string{}, nil, nil
 	maps.Copy(child.vars, s.vars)
 	return &child
 }
@@ -97,7 +107,10 @@ func (s *shell) maybe(branch func(*shell)) {
 func (s *shell) list(statements []*syntax.Stmt) (output *stream) {
 	for _, statement := range statements {
 		s.mayBeIn(s.otherwise)
-		s.otherwise = nil
+		for _, name := range s.unsure {
+			s.vars[name] = unknown
+		}
+		s.otherwise, s.unsure = nil, nil
 		output = s.statement(statement)
 	}
 	if len(statements) != 1 {
@@ -106,29 +119,34 @@ func (s *shell) list(statements []*syntax.Stmt) (output *stream) {
 	return output
 }
 
-// redirect returns false if standard input stays as it was.
-func (s *shell) redirect(r *syntax.Redirect) (input *stream, replaced bool) {
+// redirect returns the file that standard output goes to, or "".
+func (s *shell) redirect(r *syntax.Redirect) (output string) {
 	switch r.Op {
 	case syntax.Hdoc, syntax.DashHdoc:
 		if r.Hdoc != nil && r.Hdoc.Lit() != "" && r.Word.Lit() == "" { // its end mark is quoted
-			return &stream{text: r.Hdoc.Lit()}, true
+			s.input = &stream{text: r.Hdoc.Lit()}
+		} else {
+			s.input = &stream{text: s.literal(r.Hdoc, expand.Document)}
 		}
-		return &stream{text: s.literal(r.Hdoc, expand.Document)}, true
+		return ""
 	case syntax.WordHdoc:
-		return &stream{text: s.literal(r.Word, expand.Literal)}, true
+		s.input = &stream{text: s.literal(r.Word, expand.Literal)}
+		return ""
 	}
 	target := last(s.fields(r.Word))
 	if _, err := strconv.Atoi(target); (r.Op == syntax.DplIn || r.Op == syntax.DplOut) && (err == nil || target == "-") {
-		return nil, false
+		return ""
 	}
 	if r.Op != syntax.RdrIn || strings.HasPrefix(target, "/dev/tcp/") {
 		s.writes(target)
 	}
-	if r.Op != syntax.RdrIn && r.Op != syntax.RdrInOut {
-		return nil, false
+	if r.Op == syntax.RdrIn || r.Op == syntax.RdrInOut {
+		s.reads(target)
+		s.input = &stream{files: []string{s.absolute(target)}}
+	} else if r.N == nil {
+		return s.absolute(target)
 	}
-	s.reads(target)
-	return &stream{files: []string{s.absolute(target)}}, true
+	return ""
 }
 
 // statement returns what it prints, or nil if that is not known.
@@ -144,17 +162,22 @@ func (s *shell) statement(statement *syntax.Stmt) (output *stream) {
 		return nil
 	}
 	defer func(input *stream) { s.input = input }(s.input)
+	var outputs []string
 	for _, s.dir = range s.dirs {
 		for _, r := range statement.Redirs {
-			if input, replaced := s.redirect(r); replaced {
-				s.input = input
+			if file := s.redirect(r); file != "" {
+				outputs = append(outputs, file)
 			}
 		}
 	}
 	if statement.Background {
 		return s.fork().command(statement.Cmd)
 	}
-	return s.command(statement.Cmd)
+	output = s.command(statement.Cmd)
+	for _, file := range outputs {
+		s.fills(file, output)
+	}
+	return output
 }
 
 func (s *shell) command(command syntax.Command) *stream {
@@ -249,9 +272,14 @@ func (s *shell) binary(pair *syntax.BinaryCmd) *stream {
 	switch pair.Op {
 	case syntax.AndStmt:
 		s.statement(pair.X)
-		before := s.dirs
+		before := s.fork()
 		output := s.statement(pair.Y)
-		if s.otherwise = append(s.otherwise, before...); calls(pair.X, "cd") {
+		for name, value := range s.vars {
+			if before.vars[name] != value && !before.isUnset(name) && before.Get(name).Str != value {
+				s.unsure = append(s.unsure, name)
+			}
+		}
+		if s.otherwise = append(s.otherwise, before.dirs...); calls(pair.X, "cd") {
 			return output
 		}
 	case syntax.OrStmt:
@@ -309,6 +337,14 @@ func (s *shell) builtin(own *shell) bool {
 	case s.functions[name] != nil:
 		own.callFunction(s.functions[name], own.words)
 		maps.Copy(s.vars, own.vars)
+		// It may have been declared where the shell never got, and then the program runs.
+		return s.trusting > 0 || programOf(name) == nil
+	case name == "eval":
+		if file := own.parseScript(strings.Join(a.operands, " ")); file != nil {
+			own.list(file.Stmts)
+			s.otherwise = append(s.otherwise, own.otherwise...)
+			maps.Copy(s.vars, own.vars)
+		}
 	case name == "cd" || name == "pushd":
 		target := own.Home
 		if a.operand(0) == "-" {

@@ -78,6 +78,8 @@ func (c call) output() *stream {
 			read.files = append(read.files, c.absolute(file))
 		}
 		return read
+	case name == "curl" || name == "wget":
+		return &stream{text: unknown}
 	case name == "pwd":
 		return &stream{text: c.dir}
 	case name == "dirname" && isKnown(a.operand(0)):
