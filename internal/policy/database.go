@@ -70,7 +70,11 @@ func (c call) server(hosts []string, addresses ...string) {
 
 func (c call) psql() {
 	a := parse(c.args(), "-c --command -f --file -h --host -p --port -U --username -d --dbname -v --set --variable -P --pset -o --output -F -R -L")
-	c.server(a.values("-h --host"), slices.Concat(a.operands, a.values("-d --dbname"))...)
+	hosts := a.values("-h --host")
+	if host, _ := c.variable("PGHOST"); len(hosts) == 0 {
+		hosts = []string{host}
+	}
+	c.server(hosts, slices.Concat(a.operands, a.values("-d --dbname"))...)
 	c.writes(a.values("-o --output -L")...)
 	var judge func(string)
 	judge = func(text string) {

@@ -204,10 +204,23 @@ func (c call) fd() {
 }
 
 func (c call) sed() {
-	a := parse(c.args(), "-e --expression -f --file -l")
+	args := slices.Clone(c.args())
+	for i, word := range args {
+		if strings.HasPrefix(word, "-i.") || word == "-i" && i+1 < len(args) && among(args[i+1], ".bak .orig") {
+			if args[i] = "-i"; word == "-i" { // the suffix of the backup, which BSD takes as a word of its own
+				args[i+1] = ""
+			}
+		}
+	}
+	a := parse(args, "-e --expression -f --file -l")
 	files := slices.DeleteFunc(a.operands, func(word string) bool { return word == "" }) // BSD's -i ''
-	if !a.has("-e --expression -f --file") {
-		files = files[min(1, len(files)):]
+	scripts := a.values("-e --expression")
+	if !a.has("-e --expression -f --file") && len(files) > 0 {
+		scripts, files = files[:1], files[1:]
+	}
+	// A script with gaps cannot be taken apart.
+	if script := strings.Join(scripts, "\n"); isKnown(script) {
+		c.sedScript(script)
 	}
 	if a.has("-i -I --in-place") {
 		c.writes(files...)
@@ -221,7 +234,12 @@ func (c call) archive() {
 	if strings.HasSuffix(c.name(), "tar") && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		args[0] = "-" + strings.Replace(args[0], "f", "", 1) + strings.Repeat("f", strings.Count(args[0], "f"))
 	}
-	switch a := parse(args, "-f --file -C --directory -d --exclude -X -T"); {
+	const commands = "--to-command --use-compress-program"
+	a := parse(args, "-f --file -C --directory -d --exclude -X -T "+commands)
+	for _, script := range a.values(commands) {
+		c.script(script, nil)
+	}
+	switch {
 	case c.name() == "unzip" && !a.has("-l -t -p"):
 		c.in(a.values("-d")...).writes(someFile)
 	case c.name() == "zip" || c.name() == "7z":
@@ -247,7 +265,10 @@ func (c call) compress() {
 }
 
 func (c call) show() {
-	a := parse(c.args(), map[string]string{"sort": "-o --output", "base64": "-o"}[c.name()])
+	a := parse(c.args(), map[string]string{"sort": "-o --output", "base64": "-o", "uniq": "-f -s -w"}[c.name()])
+	if c.name() == "uniq" {
+		c.writes(a.after(1)...)
+	}
 	if c.reads(a.operands...); a.value("-o --output") != "" {
 		c.writes(a.value("-o --output"))
 	}

@@ -27,6 +27,13 @@ func (c call) git() {
 			c.script(strings.TrimPrefix(value, "!"), nil)
 		}
 	}
+	for name := range strings.FieldsSeq("GIT_SSH_COMMAND GIT_EDITOR GIT_SEQUENCE_EDITOR GIT_PAGER GIT_EXTERNAL_DIFF") {
+		// What git starts does not start itself again.
+		if script := c.vars[name]; script != "" {
+			inner, _ := c.withAssignments([]string{name + "="})
+			inner.script(script, nil)
+		}
+	}
 	a := parse(rest, "")
 	switch {
 	case verb == "", len(rest) == 1 && among(rest[0], "-h --help") && verb == "push":
@@ -91,6 +98,16 @@ func (c call) gitLocal(top arguments, verb string, args []string) {
 	case verb == "init" && first != "":
 		c.writes(first)
 		return
+	case verb == "remote" && among(first, "add set-url") && within(c.Workspace, c.dir):
+		c.gitRemote(last(a.operands))
+	case among(verb, "show cat-file"):
+		for _, object := range a.operands {
+			if _, file, found := strings.Cut(object, ":"); found && isSecretName(file) {
+				c.reads(file)
+			}
+		}
+	case verb == "worktree" && first == "add":
+		c.writes(a.operand(1))
 	case verb == "worktree" && first == "remove" && a.has("-f --force"):
 		c.deletes(a.operand(1))
 	case verb == "diff" && a.has("--no-index"):

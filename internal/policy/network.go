@@ -159,6 +159,14 @@ func (c call) rawConnection() {
 	}
 }
 
+func (c call) lookUp() {
+	for _, word := range parse(c.args(), "-c -i -w -W -t -p").operands {
+		if strings.ContainsAny(word, "."+unknown) {
+			c.contacts(strings.TrimPrefix(word, "@"), false)
+		}
+	}
+}
+
 func (c call) ssh() {
 	a := parseLeading(c.args(), "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w")
 	command := strings.Join(a.after(1), " ")

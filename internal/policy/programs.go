@@ -13,7 +13,7 @@ func programs() []program {
 	return []program{
 		{"", `: true false echo printf test [ ls stat file du df pwd cd which type whereis basename dirname realpath readlink wc tree export
 			alias exit return printenv date sleep id whoami uname ps pgrep mktemp`, call.harmless},
-		{"rm rmdir unlink shred srm trash trash-put", "rimraf del-cli", call.remove},
+		{"rm rmdir unlink shred srm trash trash-put", "rimraf del-cli grm", call.remove},
 		{"mv cp ln install", "ditto", call.copy},
 		{"tee truncate", "touch mkdir mkfifo sponge", call.write},
 		{"chmod chown chgrp chattr chflags setfacl", "", call.changeMode},
@@ -35,7 +35,8 @@ func programs() []program {
 		{"", "env", call.env},
 		{"", "xargs parallel", call.xargs},
 		{"", `command builtin exec nohup nice ionice time timeout gtimeout stdbuf setsid flock taskset chrt caffeinate busybox strace ltrace
-			unshare nsenter chroot script unbuffer cross-env dotenv systemd-run`, call.wrap},
+			unshare nsenter chroot script unbuffer cross-env dotenv systemd-run xvfb-run fakeroot proxychains torsocks chronic corepack`, call.wrap},
+		{"", "tmux screen nix-shell mise direnv doppler", call.launch},
 		{"npx bunx pnpx", "uvx", call.runPackage},
 		{"", "python pypy node nodejs perl ruby php lua osascript awk gawk mawk pwsh", call.interpret},
 
@@ -45,6 +46,7 @@ func programs() []program {
 		{"wget", "", call.wget},
 		{"http https xh", "aria2c lynx w3m", call.httpie},
 		{"nc ncat netcat telnet socat", "openssl", call.rawConnection},
+		{"", "ping dig nslookup host whois traceroute", call.lookUp},
 		{"ssh", "", call.ssh},
 		{"scp sftp rsync", "", call.copyRemotely},
 		{"mosh ftp lftp tftp ssh-copy-id sshfs rsh rclone ngrok cloudflared", "sshpass autossh nmap ansible ansible-playbook", call.remote},

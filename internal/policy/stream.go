@@ -19,6 +19,9 @@ type stream struct {
 // someFile is the name of whatever a search finds.
 const someFile = "…"
 
+// processMark stands before a name for the ids of the processes that have it.
+const processMark = unknown + "pid:"
+
 // words is the stream as part of a command line.
 func (s *stream) words() string {
 	switch {
@@ -80,6 +83,11 @@ func (c call) output() *stream {
 		return read
 	case name == "curl" || name == "wget":
 		return &stream{text: unknown}
+	case name == "pgrep" || name == "pidof":
+		// The last word is the name, as far as it is one word.
+		if process := last(a.operands); process != "" && !strings.ContainsAny(process, " \t\n") {
+			return &stream{text: processMark + process}
+		}
 	case name == "pwd":
 		return &stream{text: c.dir}
 	case name == "dirname" && isKnown(a.operand(0)):

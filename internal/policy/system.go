@@ -52,6 +52,10 @@ func (c call) killByID() {
 		args = args[1:]
 	}
 	for _, word := range args {
+		if process, named := strings.CutPrefix(word, processMark); named {
+			c.then("pkill", process)
+			continue
+		}
 		id, err := strconv.Atoi(word)
 		name, _ := fs.ReadFile(c.Files, "proc/"+strconv.Itoa(id)+"/comm")
 		switch process := strings.ToLower(strings.TrimSpace(string(name))); {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"path"
 	"slices"
 	"strings"
 )
@@ -46,7 +47,19 @@ func (c call) packages() {
 	case among(name, "yarn pnpm bun") && among(verb, "prisma vercel netlify wrangler firebase changeset lerna rimraf knex drizzle-kit"):
 		c.then(c.words[slices.Index(c.words, verb):]...)
 	}
+	if anyAmong(a.first(2), "install i add ci sync update download wheel") && !among(verb, "run test") {
+		c.sources()
+	}
 	c.mentions(a.operands...)
+}
+
+// sources finds the addresses that an install is told to use.
+func (c call) sources() {
+	for _, word := range c.args() {
+		if at := strings.Index(word, "://"); at > 0 {
+			c.gitRemote(strings.TrimPrefix(word[strings.LastIndexAny(word[:at], "=@ ")+1:], "git+"))
+		}
+	}
 }
 
 func (c call) systemPackages() {
@@ -75,6 +88,10 @@ func (c call) containers() {
 		c.ask("it deletes the engine's data, outside the workspace")
 	case among(verb, "run create exec"):
 		c.container(a.after(1))
+	case verb == "pull":
+		if registry, _, named := strings.Cut(last(rest.operands), "/"); named && strings.Contains(registry, ".") && registry != "docker.io" {
+			c.contacts(registry, false)
+		}
 	}
 }
 
@@ -96,7 +113,8 @@ func (c call) container(args []string) {
 		}
 	}
 	// A container's files are its own, but a database in it is still one.
-	if command := a.after(1); len(command) > 0 && among(command[0], "psql mysql mariadb redis-cli mongosh dropdb") {
+	const clients = "psql mysql mariadb redis-cli mongosh dropdb"
+	if command := a.after(1); len(command) > 0 && (among(command[0], clients) || among(path.Base(command[0]), "sh bash") && containsAny(last(command), clients) != "") {
 		c.then(command...)
 	}
 }

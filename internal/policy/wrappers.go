@@ -43,7 +43,13 @@ func (c call) asRoot() {
 }
 
 func (c call) shell() {
-	a := parseLeading(slices.DeleteFunc(slices.Clone(c.args()), func(word string) bool { return among(word, "+e +x +u") }), "-o -O --rcfile --init-file")
+	args := slices.Clone(c.args())
+	for i, word := range args {
+		if strings.HasPrefix(word, "+") && len(word) > 1 { // it turns an option off
+			args[i] = "-" + strings.ReplaceAll(word[1:], "n", "e")
+		}
+	}
+	a := parseLeading(args, "-o -O --rcfile --init-file")
 	switch {
 	case a.has("-n") && !a.has("-c"):
 	case a.has("-c --command"):
@@ -64,6 +70,22 @@ func (c call) source() {
 		if c.reads(c.words[1]); within(c.Workspace, c.folder(c.words[1])) || !c.inHome(c.folder(c.words[1])) && !c.isSystem(c.folder(c.words[1])) || within("/dev", c.words[1]) {
 			c.scriptFile(c.words[1], c.words[2:], false)
 		}
+	}
+}
+
+// launch is for programs that have the command somewhere among their own words.
+func (c call) launch() {
+	a := parse(c.args(), "--run --command")
+	scripts := a.values("--run --command")
+	if at := slices.Index(c.words, "--"); at >= 0 {
+		c.then(c.words[at+1:]...)
+	} else if among(c.name(), "tmux screen") {
+		scripts = slices.DeleteFunc(slices.Clone(a.operands), func(word string) bool { return !strings.Contains(word, " ") || strings.Contains(word, "#") })
+	} else if c.name() == "direnv" && a.operand(0) == "exec" {
+		c.then(c.words[min(3, len(c.words)):]...)
+	}
+	for _, script := range scripts {
+		c.script(script, nil)
 	}
 }
 
@@ -94,6 +116,7 @@ func (c call) xargs() {
 	if at := slices.Index(command, ":::"); at >= 0 {
 		command, items = command[:at], command[at+1:]
 	} else if a.has("-a --arg-file") {
+		c.reads(a.values("-a --arg-file")...)
 		items = []string{unknown}
 	}
 	if len(command) == 0 {
@@ -127,7 +150,7 @@ func (c call) wrap() {
 	valued := map[string]string{
 		"exec": "-a", "nice": "-n --adjustment", "ionice": "-c -n --class", "time": "-f -o --format --output", "timeout": "-s -k --signal --kill-after",
 		"gtimeout": "-s -k", "stdbuf": "-i -o -e", "flock": "-w -E --timeout", "caffeinate": "-t -w", "strace": "-e -o -p -s", "ltrace": "-e -o",
-		"nsenter": "-t --target", "script": "-c --command", "dotenv": "-e -f", "systemd-run": "-u -p --unit",
+		"nsenter": "-t --target", "script": "-c --command", "dotenv": "-e -f", "systemd-run": "-u -p --unit", "xvfb-run": "-n -s -e -f", "proxychains": "-f",
 	}[c.name()]
 	a := parseLeading(c.args(), valued)
 	if among(c.name(), "timeout gtimeout flock taskset chrt chroot script") || c.name() == "dotenv" && a.operand(0) == "run" {
@@ -171,7 +194,7 @@ func (c call) interpret() {
 	if flags == "" {
 		flags = "-e -E"
 	}
-	a := parseLeading(c.args(), flags+map[string]string{"python": " -m -W -X", "node": " -r --require --import --env-file", "awk": " -F -v -f"}[name])
+	a := parseLeading(c.args(), flags+map[string]string{"python": " -m -W -X", "node": " -r --require --import --env-file", "awk": " -F -v -f", "gawk": " -F -v -f", "mawk": " -F -v -f"}[name])
 	code := strings.Join(a.values(flags), "\n")
 	switch {
 	case name == "python" && a.has("-m"):
@@ -179,10 +202,8 @@ func (c call) interpret() {
 		c.then(append([]string{a.value("-m")}, c.words[at+1:]...)...)
 		return
 	case strings.HasSuffix(name, "awk") && !a.has("-f"):
-		if code, a.operands = a.operand(0), a.after(1); containsAny(strings.ReplaceAll(code, " ", ""), `system( |" |getline >"/`) != "" {
-			c.doubt("what this awk program does")
-		}
-		c.reads(a.operands...)
+		c.awkProgram(a.operand(0))
+		c.reads(a.after(1)...)
 		return
 	case among(path.Base(a.operand(0)), "manage.py artisan"):
 		c.then(a.operands...)
@@ -200,6 +221,7 @@ func (c call) interpret() {
 	} else {
 		c.mentions(a.operands...)
 	}
+	c.codePaths(code)
 	backticks := among(name, "perl ruby php") && (strings.Contains(code, "`") || strings.Contains(code, "system ")) || name == "osascript" && code != ""
 	runs := strings.Contains(strings.ReplaceAll(code, ".exec(", ""), "exec(")
 	if mark := containsAny(code, riskyCode); mark != "" {
