@@ -10,16 +10,16 @@ import (
 
 const masked = "***"
 
-// In each pattern the first group stays. What is masked holds no space, $, ` or operator, so it cannot hide a command.
+// In each pattern the groups stay.
 var secretPatterns = sync.OnceValue(func() (patterns []*regexp.Regexp) {
 	const value = "[^\\s'\"$`;&|<>()\\\\/~.-][^\\s'\"$`;&|<>()\\\\]*"
 	const name = `(?:password|passwd|passphrase|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|credentials?|_auth|_pwd|_pass|_key|signature)`
 	for _, pattern := range []string{
 		`(://[^/\s:@'"]*:)[^\s/'"$` + "`" + `;|]+(@)`,
 		`(?i)((?:bearer|authorization: *(?:basic|token)|cookie:) +)` + value,
-		`(?i)(` + name + `\w*\\?["']? *[=:] *\\?["']?)` + value,
+		`(?i)(` + name + `\w*\\?["']?(?: += *|=| *: *)\\?["']?)` + value,
 		`(?i)((?:^|\s)--?[\w-]*(?:` + name + `|-pass|-otp) +["']?)` + value,
-		`(?i)((?:password|identified by) +')[^'$` + "`" + `;]+`,
+		`(?i)((?:password|identified by) +')[^'$;&|\n` + "`" + `]+(')`,
 		`((?:^|\s)(?:-u *|--user[ =])["']?[^\s:]+:)` + value,
 		`((?:mysql|mariadb)\w* (?:[^;|&\n]* )?-p|sshpass -p *|redis-cli (?:[^;|&\n]* )?-a +)` + value,
 		`(hooks\.slack\.com/services/|discord\.com/api/webhooks/|api\.telegram\.org/bot)[\w/:-]+`,
@@ -54,41 +54,80 @@ func isSecretVariable(name string) bool {
 
 // Text masks prose, JSON or a shell line.
 func (m Masker) Text(text string) string {
+	var secrets [][2]int
 	for _, value := range m.values {
-		text = strings.ReplaceAll(text, value, masked)
+		for at := 0; ; at += len(value) {
+			next := strings.Index(text[at:], value)
+			if next < 0 {
+				break
+			}
+			at += next
+			secrets = append(secrets, [2]int{at, at + len(value)})
+		}
 	}
-	if containsAny(strings.ToLower(text), secretMarks) == "" {
+	if containsAny(strings.ToLower(text), secretMarks) != "" {
+		for _, pattern := range secretPatterns() {
+			for _, match := range pattern.FindAllStringSubmatchIndex(text, -1) {
+				if len(match) > 4 {
+					match[1] = match[4]
+				}
+				secrets = append(secrets, [2]int{match[3], match[1]})
+			}
+		}
+	}
+	if len(secrets) == 0 {
 		return text
 	}
-	for _, pattern := range secretPatterns() {
-		text = pattern.ReplaceAllString(text, "${1}"+masked+"${2}")
+	hidden, kept := make([]bool, len(text)), essential(text)
+	for _, secret := range secrets {
+		for i := secret[0]; i < secret[1]; i++ {
+			hidden[i] = !kept[i]
+		}
 	}
-	return text
+	var shown strings.Builder
+	for i := range len(text) {
+		if !hidden[i] {
+			shown.WriteByte(text[i])
+		} else if i == 0 || !hidden[i-1] {
+			shown.WriteString(masked)
+		}
+	}
+	return shown.String()
 }
 
 // Words masks a command. There an argument is known to be a password as a whole, whatever is in it.
 func (m Masker) Words(words []string) []string {
 	shown := slices.Clone(words)
-	uses := func(programs string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return among(path.Base(word), programs) })
+	names := map[string]bool{}
+	for _, word := range words {
+		names[path.Base(word)] = true
 	}
+	uses := func(programs string) bool {
+		return slices.ContainsFunc(strings.Fields(programs), func(name string) bool { return names[name] })
+	}
+	wrapped := len(words) > 0 && among(path.Base(words[0]), starters)
 	for i, word := range words {
 		flag, _, joined := strings.Cut(word, "=")
 		before := ""
 		if i > 0 {
 			before = words[i-1]
 		}
+		if (i == 0 || wrapped) && among(path.Base(word), deleters) {
+			break
+		}
 		switch user, _, paired := strings.Cut(word, ":"); {
+		case wrapped && (isProgram(word) || uses(rereaders) && strings.ContainsAny(word, operators+" $")):
+			shown[i] = m.Text(word)
 		case joined && strings.HasPrefix(flag, "--") && isSecretFlag(flag):
 			shown[i] = flag + "=" + masked
 		case len(word) > 2 && strings.HasPrefix(word, "-p") && uses("mysql mariadb mysqldump mysqladmin sshpass"):
 			shown[i] = "-p" + masked
 		case paired && among(before, "-u --user -a --auth") && uses("curl http https xh"):
 			shown[i] = user + ":" + masked
-		case word == "" || strings.ContainsAny(word[:1], "/~.-") || uses("rm mv"):
+		case word == "" || strings.ContainsAny(word[:1], "/~.-"):
 			shown[i] = m.Text(word)
 		case strings.HasPrefix(before, "--") && isSecretFlag(before), before == "-a" && uses("redis-cli valkey-cli"),
-			before == "-p" && (uses("sshpass mongosh mongo") || slices.Contains(words[:i], "login")):
+			before == "-p" && (uses("sshpass mongosh mongo") || uses("login")):
 			shown[i] = masked
 		default:
 			shown[i] = m.Text(word)

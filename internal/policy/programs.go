@@ -9,10 +9,12 @@ type program struct {
 	judge           func(call)
 }
 
+const harmlessPrograms = `: true false echo printf test [ ls stat file du df pwd cd which type whereis basename dirname realpath readlink wc tree export
+	alias exit return printenv date sleep id whoami uname ps pgrep mktemp`
+
 func programs() []program {
 	return []program{
-		{"", `: true false echo printf test [ ls stat file du df pwd cd which type whereis basename dirname realpath readlink wc tree export
-			alias exit return printenv date sleep id whoami uname ps pgrep mktemp`, call.harmless},
+		{"", harmlessPrograms, call.harmless},
 		{"rm rmdir unlink shred srm trash trash-put", "rimraf del-cli grm", call.remove},
 		{"mv cp ln install", "ditto", call.copy},
 		{"tee truncate", "touch mkdir mkfifo sponge", call.write},
