@@ -22,17 +22,18 @@ type Rule struct {
 // ParseRule reads BUCKET PROGRAM [WORD…], quoted as in a shell.
 func ParseRule(line, origin string) (Rule, error) {
 	var words []string
+	refuse := func(*syntax.ProcSubst) (string, error) { return "", errors.ErrUnsupported }
 	for word, err := range syntax.NewParser().WordsSeq(strings.NewReader(line)) {
 		if err != nil {
 			return Rule{}, errors.New("it has an open quote, or an operator outside quotes")
 		}
-		text, err := expand.Literal(&expand.Config{NoUnset: true, Env: expand.ListEnviron()}, word)
+		text, err := expand.Literal(&expand.Config{NoUnset: true, Env: expand.ListEnviron(), ProcSubst: refuse}, word)
 		if err != nil {
-			return Rule{}, errors.New("it has a $ outside single quotes")
+			return Rule{}, errors.New("it has a $ or a command outside single quotes")
 		}
 		words = append(words, text)
 	}
-	if len(words) < 2 || !slices.Contains(bucketNames, words[0]) {
+	if len(words) < 2 || words[1] == "" || !slices.Contains(bucketNames, words[0]) {
 		return Rule{}, errors.New("it is not allow, approve or block, and then a program")
 	}
 	if !strings.HasPrefix(words[1], toolPrefix) {

@@ -78,6 +78,7 @@ func (c call) toolArguments(t Tool, parts []string, acts bool) (understood bool)
 	elsewhere := slices.ContainsFunc(t.Texts, func(text Text) bool {
 		return anyAmong(nameParts(text.Field), "owner repo bucket host server project container pod remote")
 	})
+	sends := acts || slices.ContainsFunc(t.Texts, func(text Text) bool { return text.Field == "method" && changes(text.Value) })
 	for _, text := range t.Texts {
 		field := nameParts(text.Field)
 		first, _, _ := strings.Cut(strings.ToLower(strings.Join(strings.Fields(text.Value), " ")), " ")
@@ -89,15 +90,19 @@ func (c call) toolArguments(t Tool, parts []string, acts bool) (understood bool)
 		case anyAmong(field, "command cmd"):
 			c.toolCommand(t, text.Value)
 			understood = understood || !elsewhere && anyAmong(parts, "exec execute run shell bash command terminal") && !anyAmong(parts, "ssh remote redis kubectl db")
-		case anyAmong(field, "url urls uri endpoint") && strings.Contains(text.Value, "://"):
-			c.contacts(text.Value, acts)
+		case anyAmong(field, "url urls uri endpoint") && (strings.Contains(text.Value, "://") || anyAmong(field, "url urls") && strings.Index(text.Value, ".") > 0):
+			c.contacts(text.Value, sends)
 		case !anyAmong(field, "path paths file files filename filepath dir directory folder source destination") || slices.Contains(field, "id") || elsewhere:
 		case !acts:
 			c.reads(text.Value)
 		default:
+			source := slices.Contains(field, "source")
+			if source {
+				c.readsTrees(text.Value)
+			}
 			if anyAmong(parts, toolDeletes) {
 				c.deletes(text.Value)
-			} else {
+			} else if !source {
 				c.writes(text.Value)
 			}
 			understood = understood || anyAmong(parts, toolDeletes+" "+toolWrites) && anyAmong(parts, "file files directory dir folder")
