@@ -24,11 +24,13 @@ func (j *judge) trust(read func()) {
 		return
 	}
 	j.trusting++
+	defer func() {
+		if j.trusting--; j.trusting == 0 {
+			j.spend((j.efforts[1].work + j.efforts[1].commands*pathCost) / 4)
+			j.efforts[1] = effort{}
+		}
+	}()
 	read()
-	if j.trusting--; j.trusting == 0 {
-		j.spend((j.efforts[1].work + j.efforts[1].commands*pathCost) / 4)
-		j.efforts[1] = effort{}
-	}
 }
 
 // spend is false once the work is too much.

@@ -48,7 +48,10 @@ func (c call) script(text string, params []string) {
 	s := &shell{call: c, dirs: []string{c.dir}, params: params, functions: map[string]*syntax.Stmt{}}
 	s = s.fork()
 	s.list(file.Stmts)
-	// A function may be called in ways that cannot be followed, as by a trap.
+	if s.trusting > 0 {
+		return
+	}
+	// A function may be called in ways that cannot be followed. Those of a script are many, and mostly not called.
 	for _, name := range slices.Sorted(maps.Keys(s.functions)) {
 		s.trust(func() { s.fork().callFunction(s.functions[name], []string{unknown, unknown}) })
 	}
@@ -202,10 +205,7 @@ func (s *shell) command(command syntax.Command) *stream {
 	case *syntax.ForClause:
 		s.forEach(command)
 	case *syntax.CaseClause:
-		s.fields(command.Word)
-		for _, item := range command.Items {
-			s.maybe(func(s *shell) { s.fields(item.Patterns...); s.list(item.Stmts) })
-		}
+		s.choose(command)
 	case *syntax.FuncDecl:
 		if command.Name != nil {
 			s.declare(command.Name.Value, command.Body)
@@ -220,6 +220,27 @@ func (s *shell) command(command syntax.Command) *stream {
 		s.substitutions(command)
 	}
 	return nil
+}
+
+// choose passes over the branches of a script that cannot be taken, so that it is not judged by its other subcommands.
+func (s *shell) choose(clause *syntax.CaseClause) {
+	word := s.literal(clause.Word, expand.Literal)
+	sure := s.trusting > 0 && isKnown(word) && containsAny(word, "* ? "+someFile) == "" && len(s.dirs) == 1 && !slices.ContainsFunc(clause.Items, func(item *syntax.CaseItem) bool { return item.Op != syntax.Break })
+	for _, item := range clause.Items {
+		fits, open := false, !sure
+		for _, pattern := range item.Patterns {
+			text := pattern.Lit()
+			s.substitutions(pattern)
+			open = open || text == "" || strings.ContainsAny(text, `?[\~`) || !s.spend(len(word))
+			fits = fits || !open && matches(text, word)
+		}
+		if fits || open {
+			s.maybe(func(s *shell) { s.list(item.Stmts) })
+		}
+		if fits {
+			return
+		}
+	}
 }
 
 func (s *shell) declare(name string, body *syntax.Stmt) {
@@ -339,6 +360,8 @@ func (s *shell) builtin(own *shell) bool {
 		maps.Copy(s.vars, own.vars)
 		// It may have been declared where the shell never got, and then the program runs.
 		return s.trusting > 0 || programOf(name) == nil
+	case name == "trap" && s.functions[a.operand(0)] != nil:
+		own.fork().callFunction(s.functions[a.operand(0)], own.args())
 	case name == "eval":
 		if file := own.parseScript(strings.Join(a.operands, " ")); file != nil {
 			own.list(file.Stmts)
