@@ -36,7 +36,8 @@ func (c call) given(scripts, files []string, judge func(text string)) {
 		files = []string{"-"}
 	}
 	for _, file := range files {
-		text, known := "", false
+		var text string
+		var known bool
 		if file == "-" {
 			text, known = c.inputText()
 			file = "its input"

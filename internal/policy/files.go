@@ -56,7 +56,8 @@ func (c call) destinations(target string, sources []string, onto bool) (names []
 	for _, source := range sources {
 		if !c.spend(len(target)) {
 			break
-		} else if into {
+		}
+		if into {
 			names = append(names, target+"/"+strings.NewReplacer("..", ".", "*", someFile).Replace(path.Base(source)))
 		} else {
 			names = append(names, target)

@@ -136,13 +136,13 @@ func (c call) gitLocal(top arguments, verb string, args []string) {
 	}
 	places := append(top.values("--git-dir --work-tree"), gitDir, workTree, ".")
 	for _, place := range places {
-		if dir := c.folder(place); place == "" || within(c.Workspace, dir) || c.temporary(dir) != "" && verb != "clean" || c.isScratch(dir) || c.isCached(dir) {
-			continue
-		} else if c.isSystem(dir) {
+		switch dir := c.folder(place); {
+		case place == "" || within(c.Workspace, dir) || c.temporary(dir) != "" && verb != "clean" || c.isScratch(dir) || c.isCached(dir):
+		case c.isSystem(dir):
 			c.block("it changes system files: %s", dir)
-		} else if !isKnown(dir) {
+		case !isKnown(dir):
 			c.doubt("which repository git %s changes", verb)
-		} else {
+		default:
 			c.ask("it changes a repository outside the workspace: %s", dir)
 		}
 	}

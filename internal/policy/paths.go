@@ -225,8 +225,8 @@ func (c call) reads(words ...string) {
 			if !c.spend(pathCost + len(name)) {
 				return
 			}
-			real := c.resolve(name)
-			if isSecretName(name) && !c.isDir(real) || isSecretName(real) && !c.isDir(real) || c.holdsSecrets(path.Clean(name)) || c.holdsSecrets(real) {
+			resolved := c.resolve(name)
+			if isSecretName(name) && !c.isDir(resolved) || isSecretName(resolved) && !c.isDir(resolved) || c.holdsSecrets(path.Clean(name)) || c.holdsSecrets(resolved) {
 				c.ask("it reads credentials: %s", path.Clean(name))
 			}
 		}
@@ -302,12 +302,12 @@ func (c call) affects(how effect, words ...string) {
 			if !c.spend(pathCost + len(name)) {
 				return
 			}
-			real := c.resolve(name)
+			resolved := c.resolve(name)
 			if dir, base := path.Split(name); (how == removing || how == replacing) && !among(base, ". ..") && base != "" {
-				real = path.Join(c.resolve(dir), base)
+				resolved = path.Join(c.resolve(dir), base)
 			}
 			if word != "" {
-				c.affect(how, verb, real)
+				c.affect(how, verb, resolved)
 			}
 		}
 	}

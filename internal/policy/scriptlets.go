@@ -8,28 +8,50 @@ import (
 // upTo splits text at the first end that has no backslash before it.
 func upTo(text string, end byte) (before, after string) {
 	for i := 0; i < len(text); i++ {
-		if text[i] == '\\' {
+		switch text[i] {
+		case '\\':
 			i++
-		} else if text[i] == end {
+		case end:
 			return text[:i], text[i+1:]
 		}
 	}
 	return text, ""
 }
 
+// afterPattern is like upTo for a regular expression, which does not end within brackets.
+func afterPattern(text string, end byte) string {
+	const maxSet = 256
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '\\':
+			i++
+		case end:
+			return text[i+1:]
+		case '[':
+			// A ] that comes first is a member.
+			rest := strings.TrimPrefix(text[i+1:], "^")
+			if at := strings.IndexByte(rest[min(1, len(rest)):min(maxSet, len(rest))], ']'); at >= 0 {
+				i = len(text) - len(rest) + at + 1
+			}
+		}
+	}
+	return ""
+}
+
 // sedScript finds the commands that read, write and run.
 func (c call) sedScript(script string) {
 	for script != "" {
-		command, line := script[0], ""
+		var line string
+		command := script[0]
 		switch script = script[1:]; command {
 		case '/':
-			_, script = upTo(script, '/')
+			script = afterPattern(script, '/')
 		case '\\', 's', 'y':
 			if script == "" {
 				return
 			}
 			mark := script[0]
-			if _, script = upTo(script[1:], mark); command != '\\' {
+			if script = afterPattern(script[1:], mark); command != '\\' {
 				_, script = upTo(script, mark)
 				script = strings.TrimLeft(script, "gpiImM0123456789") // e and w read as the commands do
 			}
@@ -61,7 +83,8 @@ func (c call) awkProgram(program string) {
 	var code strings.Builder
 	printing := false
 	for program != "" {
-		before, text, next := code.String(), "", program[0]
+		var text string
+		before, next := code.String(), program[0]
 		printing = strings.HasPrefix(program, "print") || printing && !strings.ContainsRune(";}\n", rune(next))
 		switch program = program[1:]; {
 		case next == '"':
@@ -72,7 +95,7 @@ func (c call) awkProgram(program string) {
 			}
 			code.WriteByte(next)
 		case next == '/' && (before == "" || strings.ContainsRune("(,~!&|{};\n", rune(before[len(before)-1]))):
-			_, program = upTo(program, '/')
+			program = afterPattern(program, '/')
 			code.WriteByte('"')
 		case next == '#':
 			_, program, _ = strings.Cut(program, "\n")

@@ -32,11 +32,12 @@ func (c call) disks() {
 }
 
 func (c call) kill() {
-	if c.name() == "killall5" {
+	switch c.name() {
+	case "killall5":
 		c.block("it kills all processes")
-	} else if c.name() == "kill" {
+	case "kill":
 		c.killByID()
-	} else {
+	default:
 		c.killByName()
 	}
 }
