@@ -121,6 +121,15 @@ install_compose() {
 	fi
 }
 
+install_ntfy() {
+	has ntfy && return
+	if has micromamba && micromamba create -q -y -p "$scratch/ntfy" -c conda-forge ntfy >&2; then
+		as_root install "$scratch/ntfy/bin/ntfy" /usr/local/bin/
+	else
+		need ntfy
+	fi
+}
+
 install_reference_cli() {
 	[ "$(devcontainer --version 2>/dev/null)" != $reference_version ] || return 0
 	need npm
@@ -151,6 +160,7 @@ set_up_one_engine() {
 set_up_both_engines() {
 	need git git-lfs zsh fish docker-registry busybox:busybox-static pgrep:procps catatonit runsc gnome-keyring-daemon:gnome-keyring dbus-run-session:dbus sshd:openssh-server
 	install_compose
+	install_ntfy
 	install_reference_cli
 	install_podman
 	start_docker
@@ -182,11 +192,11 @@ test)
 	[ $# -gt 0 ] || go test -short ./...
 	build "$scratch/agentbox"
 	go test -c -o "$scratch/scripts.test" ./testscripts
-	cp -r testscripts/engine testscripts/root "$scratch"
+	cp -r testscripts/{engine,gate,root} "$scratch"
 	chmod -R a+rX "$scratch"
 	cd "$scratch"
 	export AGENTBOX_TEST_BINARY=$scratch/agentbox AGENTBOX_TEST_REQUIRE_ENGINES=1
-	as_tester ./scripts.test -test.timeout=25m -test.run='^TestEngine' "$@"
+	as_tester ./scripts.test -test.timeout=25m -test.run='^Test(Engine|Gate)' "$@"
 	if is_root && [ $# -eq 0 ]; then ./scripts.test -test.run='^TestRoot'; fi
 	;;
 bench)

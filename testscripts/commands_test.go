@@ -37,6 +37,9 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"website":    affirmative(cmdWebsite),
 	"gitserver":  affirmative(cmdGitServer),
 	"results":    affirmative(cmdResults),
+	"ntfy":       affirmative(cmdNtfy),
+	"phone":      affirmative(cmdPhone),
+	"mcp":        affirmative(cmdMCP),
 	"edits":      affirmative(cmdEdits),
 }
 

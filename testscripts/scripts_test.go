@@ -1,6 +1,6 @@
 // Package testscripts drives the built program as a user would.
 //
-// cli/ needs no engine. engine/ runs on real podman and on real docker. root/ runs on docker as root.
+// cli/ and gate/ need no engine. engine/ runs on real podman and on real docker. root/ runs on docker as root.
 package testscripts
 
 import (
@@ -31,6 +31,9 @@ func TestMain(m *testing.M) {
 }
 
 func runTests(m *testing.M) (status int, err error) {
+	if log := os.Getenv(mcpLog); log != "" {
+		return 0, serveMCP(log)
+	}
 	if shared, err = os.MkdirTemp("", "agentbox-tests-"); err != nil {
 		return 0, err
 	}
@@ -51,6 +54,14 @@ func runTests(m *testing.M) (status int, err error) {
 }
 
 func TestCLI(t *testing.T) { runScripts(t, "cli", nil) }
+
+func TestGate(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for a request to time out")
+	}
+	t.Parallel()
+	runScripts(t, "gate", nil)
+}
 
 func TestEngine(t *testing.T) {
 	for _, name := range []string{"podman", "docker"} {
@@ -130,6 +141,7 @@ func setUp(env *testscript.Env, engine *engine) error {
 		"GIT_CONFIG_NOSYSTEM=1", "TERM=xterm-256color", "NO_COLOR=1",
 	})
 	env.Values[terminalsKey{}] = map[string]*terminal{}
+	env.Values[ntfyKey{}], env.Values[mcpKey{}] = &exec.Cmd{}, &mcpClient{}
 	for path, content := range map[string]string{
 		filepath.Join(home, ".gitconfig"):               "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n",
 		filepath.Join(env.WorkDir, "project", "README"): "hello\n",

@@ -120,7 +120,7 @@ func (g Gate) isFresh(path string) bool {
 }
 
 func gitAlias(dir, name string) string {
-	alias, _ := git.In(proc.Runner{}, dir).WithEnv(passVariable+"="+passMark(os.Getpid(), "git", nil)).Output(context.Background(), "config", "--get", "alias."+name)
+	alias, _ := git.In(proc.Runner{}, dir).WithEnv(coveredVariable+"="+mark("git")).Output(context.Background(), "config", "--get", "alias."+name)
 	return alias
 }
 

@@ -25,12 +25,21 @@ const (
 	statusMissing = 127
 )
 
-// passVariable tells a later shim that its command has been judged. It holds a mark, a space, and the program that was started.
-const passVariable = "AGENTBOX_GATE_PASSED"
+// These tell a later shim that its command has been judged. The first holds a mark, a space and the script that was started, the second a mark.
+const (
+	wrappedVariable = "AGENTBOX_GATE_WRAPPED"
+	coveredVariable = "AGENTBOX_GATE_COVERED"
+)
 
-// passMark is good for that process and its children. Without arguments, it is for any.
-func passMark(pid int, name string, args []string) string {
-	return disk.HashName(append([]string{strconv.Itoa(pid), name}, args...)...)
+// mark is good for this process and its children.
+func mark(words ...string) string { return markOf(os.Getpid(), words) }
+
+func markOf(pid int, words []string) string {
+	return disk.HashName(append([]string{strconv.Itoa(pid)}, words...)...)
+}
+
+func isMark(text string, words ...string) bool {
+	return text != "" && (text == mark(words...) || text == markOf(os.Getppid(), words))
 }
 
 // Shim is agentbox under the name of another program.
@@ -89,15 +98,10 @@ func (s Shim) next(after string) string {
 
 // passed is true if a wrapper such as pyenv's has come back to the shim, or an approved command starts its own ssh.
 func (s Shim) passed() (after string, ok bool) {
-	mark, started, _ := strings.Cut(os.Getenv(passVariable), " ")
-	for _, pid := range []int{os.Getpid(), os.Getppid()} {
-		if mark == "" {
-			break
-		} else if mark == passMark(pid, s.name, s.words()) || mark == passMark(pid, s.name, nil) {
-			return started, true
-		}
+	if text, script, _ := strings.Cut(os.Getenv(wrappedVariable), " "); isMark(text, s.words()...) {
+		return script, true
 	}
-	return "", false
+	return "", isMark(os.Getenv(coveredVariable), s.name)
 }
 
 // Main replaces this process with the real program, or returns a status.
@@ -114,11 +118,11 @@ func (s Shim) Main(streams ui.Streams) int {
 			streams.Say("denied %s: %v", s.name, err)
 			return statusDenied
 		} else if approved && slices.Contains([]string{"git", "scp", "sftp", "rsync"}, s.name) {
-			_ = os.Setenv(passVariable, passMark(os.Getpid(), "ssh", nil))
+			_ = os.Setenv(coveredVariable, mark("ssh"))
 		}
 	}
 	if isScript(path) {
-		_ = os.Setenv(passVariable, passMark(os.Getpid(), s.name, s.words())+" "+path)
+		_ = os.Setenv(wrappedVariable, mark(s.words()...)+" "+path)
 	}
 	command := proc.Command{Name: path, As: s.argv[0], Args: s.argv[1:], Env: os.Environ()}
 	if strings.Contains(command.As, "/") { // some programs find their files by it

@@ -63,7 +63,7 @@ func (b *bench) groups() ([]group, error) {
 		{"small", func(engines []string) error { return b.smallCommands(engines[0]) }},
 		{"warm", onEach(b.warmLaunches)}, {"devcontainer", onEach(b.fullDevcontainer)}, {"gateway", onEach(b.gateway)},
 		{"serve", onEach(b.hotReload)}, {"install", onEach(b.install)}, {"large", b.largeRepository}, {"change", onEach(b.largeChange)},
-		{"import", b.imported}, {"task", b.tasks},
+		{"import", b.imported}, {"task", b.tasks}, {"gate", b.gate},
 	}
 	if b.only == "" {
 		return all, nil
