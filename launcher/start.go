@@ -220,11 +220,12 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 	}
 	s.record.Container.Rests = s.record.Container.Rests && !s.in.Keep
 	s.record.Session = &state.Session{Began: time.Now(), Run: c.run.id, Main: c.run.main, Settings: s.in.sessionSettings()}
-	if s.record.Stage != nil {
+	switch {
+	case s.record.Stage != nil:
 		s.record.Stage.Run = c.run.id
-	} else if s.in.Visit != nil {
+	case s.in.Visit != nil:
 		s.record.Session.Purpose = s.in.Visit.Purpose
-	} else if s.in.Job != nil {
+	case s.in.Job != nil:
 		s.record.Job = &state.Job{ID: s.in.Job.ID, Run: c.run.id, Began: time.Now()}
 	}
 	if err := s.folder.Save(s.record); err != nil {

@@ -60,11 +60,15 @@ func Main(args []string, streams ui.Streams, containerfile string) int {
 func (a *app) run(ctx context.Context, args []string) (err error) {
 	whole := args
 	args, a.tail = cutTail(args)
-	parser := newParser(&a.grammar, args)
-	a.model = parser.Model.Node
 	if slices.Equal(args, []string{"--version"}) {
 		args = []string{"version"}
 	}
+	named := args
+	if slices.Contains(args, "--complete") { // the words typed so far follow the --
+		named = whole
+	}
+	parser := newParser(&a.grammar, named)
+	a.model = parser.Model.Node
 
 	// A mistake in the flags is reported below, once it is known which command they are for.
 	first, _ := flagsOf(cmp.Or(child(a.model, "start"), a.model)).scan(args, commandLine)
@@ -81,10 +85,6 @@ func (a *app) run(ctx context.Context, args []string) (err error) {
 		word := args[at]
 		if !wantsHelp && word != "start" && (word != "task" && word != "gate" || at == len(args)-1) && !slices.Contains(args, "--complete") && !slices.ContainsFunc(args[at+1:], isImport) {
 			a.hintAtBranch(ctx, word)
-		}
-		if child(a.model, word) == nil {
-			return ui.Usage("%q is reserved for a command that this version does not have", word).
-				Hint("for a branch of that name, run `agentbox start %s`", ui.Quote(word))
 		}
 		command, args = descend(a.model, slices.Concat(args[at:at+1], args[:at], args[at+1:]))
 		if command.Name == visitWord {

@@ -63,7 +63,13 @@ func TestEverySessionFlagIsInTheTemplateAndEverySwitchHasAnOpposite(t *testing.T
 }
 
 func TestEveryCommandIsAReservedWord(t *testing.T) {
-	for _, command := range newParser(&grammar{}, nil).Model.Children {
+	root := newParser(&grammar{}, nil).Model.Node
+	for _, word := range firstWords {
+		if child(root, word) == nil {
+			t.Errorf("%s is no command", word)
+		}
+	}
+	for _, command := range root.Children {
 		if !isReserved(command.Name) {
 			t.Errorf("%s would take a branch name away", command.Name)
 		}

@@ -69,23 +69,44 @@ func isImport(word string) bool { return strings.HasPrefix(word, "@") }
 // takesCommand is true for the commands whose last words are another command, with or without a -- before it.
 func takesCommand(name string) bool { return name == "try" || name == "serve" }
 
-// newParser leaves out the commands that the words cannot need: reading them all would take half of a short command's time.
+// newParser reads only the commands that the words name: all of them would take most of a short command's time. The others are there by name, for lists.
 func newParser(root *grammar, words []string) *kong.Kong {
 	options := []kong.Option{
 		kong.Name("agentbox"), kong.NoDefaultHelp(), kong.Vars{"agents": strings.Join(agent.Names(), ", "), "presets": strings.Join(preset.Names(), ", ")},
 	}
-	all := len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
-		return slices.Contains([]string{"help", "completion", "--help", "-h", "--version"}, word)
+	lists := len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
+		return slices.Contains([]string{"help", "completion", "--help", "-h"}, word)
 	})
-	for field, value := range reflect.ValueOf(&commands{}).Elem().Fields() {
-		name := cmp.Or(field.Tag.Get("name"), strings.ToLower(field.Name))
-		// Others take their defaults by start's flags.
-		needed := name == "start" && len(words) > 0 && words[0] != "exec" && words[0] != "gate" || name == visitWord && slices.ContainsFunc(words, isImport)
-		if all || needed || slices.Contains(words, name) {
-			options = append(options, kong.DynamicCommand(name, field.Tag.Get("help"), "", value.Addr().Interface()))
+	// Others take their defaults by start's flags.
+	standsAlone := len(words) > 0 && (words[0] == "exec" || words[0] == "gate")
+	for field := range reflect.TypeFor[commands]().Fields() {
+		name, kind := commandName(field), field.Type
+		switch {
+		case len(words) > 1 && words[0] == name:
+			kind = narrowed(kind, words[1])
+		case slices.Contains(words, name), name == "start" && !standsAlone, name == visitWord && slices.ContainsFunc(words, isImport):
+		case lists:
+			kind = reflect.TypeFor[struct{}]()
+		default:
+			continue
 		}
+		options = append(options, kong.DynamicCommand(name, field.Tag.Get("help"), "", reflect.New(kind).Interface()))
 	}
 	return kong.Must(root, options...)
+}
+
+func commandName(field reflect.StructField) string {
+	return cmp.Or(field.Tag.Get("name"), strings.ToLower(field.Name))
+}
+
+// narrowed is a group with just the subcommand of that name, if it has one.
+func narrowed(group reflect.Type, name string) reflect.Type {
+	for field := range group.Fields() {
+		if _, isCommand := field.Tag.Lookup("cmd"); isCommand && commandName(field) == name {
+			return reflect.StructOf([]reflect.StructField{{Name: field.Name, Type: field.Type, Tag: field.Tag}})
+		}
+	}
+	return group
 }
 
 // child returns the subcommand of that name, or nil.

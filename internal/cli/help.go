@@ -89,6 +89,7 @@ func usage(command *kong.Node) string {
 	}
 	tails := map[string]string{
 		"start": " [-- agent args]", "exec": " -- COMMAND", "try": " COMMAND...", "serve": " [COMMAND...]",
+		"gate check": " -- COMMAND", "gate run": " -- AGENT", "gate mcp": " -- SERVER",
 		"task run": " [-- agent args]", "task submit": " [-- agent args]", "deps": " [-- COMMAND]", visitWord: " [-- COMMAND or agent args]",
 	}
 	return strings.Join(words, " ") + " [flags]" + tails[strings.Join(commandPath(command), " ")]

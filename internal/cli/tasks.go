@@ -220,12 +220,12 @@ func (taskRetryCmd) Help() string { return "agentbox task retry k3v9 --timeout 1
 
 func (c *taskRetryCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	for _, name := range c.ID {
-		t, err := task.Retry(ctx, l, name, c.Timeout.Duration)
-		if err != nil {
+		switch t, err := task.Retry(ctx, l, name, c.Timeout.Duration); {
+		case err != nil:
 			return err
-		} else if l.DryRun {
+		case l.DryRun:
 			a.Say("would queue task %s again", t.ID)
-		} else {
+		default:
 			fmt.Fprintln(a.Out, t.ID)
 		}
 	}

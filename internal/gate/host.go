@@ -28,7 +28,7 @@ func On(ctx context.Context, dirs config.Dirs, shell string) ([]selfinstall.Chan
 	}
 	// A package manager's link outlasts an upgrade, and the file behind it may not.
 	if onPath := proc.Find("agentbox"); filepath.IsAbs(onPath) {
-		if real, _ := filepath.EvalSymlinks(onPath); real == own {
+		if target, _ := filepath.EvalSymlinks(onPath); target == own {
 			own = onPath
 		}
 	}

@@ -18,12 +18,12 @@ func (b *bench) gate([]string) error {
 		return err
 	}
 	for _, command := range [][]string{{"rm", "-f", "build/absent.o"}, {"git", "status", "--short"}, {"grep", "-c", "", "/etc/passwd"}, {"curl", "-s", "file:///dev/null?token=x"}} {
-		real, err := exec.LookPath(command[0])
+		direct, err := exec.LookPath(command[0])
 		if err != nil {
 			return err
 		}
 		at := func(program string) func(int) []string { return same(append([]string{program}, command[1:]...)) }
-		times, err := p.medians(5*b.pairs, at(filepath.Join(filepath.Dir(strings.TrimSpace(string(shim))), command[0])), at(real))
+		times, err := p.medians(5*b.pairs, at(filepath.Join(filepath.Dir(strings.TrimSpace(string(shim))), command[0])), at(direct))
 		if err != nil {
 			return err
 		}
