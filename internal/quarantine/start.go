@@ -42,12 +42,17 @@ func SayUp(l *launcher.Launcher, name string) error {
 	flags := []string{"--net " + cmp.Or(set.Net, gateway.ModeNone)}
 	add := func(flag string, values ...string) {
 		for _, value := range values {
-			if value, _, _ = strings.Cut(value, "="); value != "" { // a variable's may be secret
+			if flag == "-e" { // its value may be secret
+				value, _, _ = strings.Cut(value, "=")
+			}
+			if value != "" {
 				flags = append(flags, flag+" "+ui.Quote(value))
 			}
 		}
 	}
-	add("--allow", set.Allow...)
+	if set.Net == gateway.ModeAllowlist { // else they wait for that mode
+		add("--allow", set.Allow...)
+	}
 	add("--allow-local", set.AllowLocal...)
 	add("-p", set.Ports...)
 	add("--with", set.With...)
