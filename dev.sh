@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Runs, tests or benchmarks agentbox from a checkout, setting up what is missing first.
+# Runs, tests, benchmarks or packages agentbox from a checkout, setting up what is missing first.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")" && pwd)
 base_image=$(sed -n 's/^FROM //p' "$root/Containerfile")
 reference_version=0.91.0
+goreleaser_version=2.11.2
 test_user=agentbox-test
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -111,23 +112,10 @@ get_service_images() {
 	done
 }
 
-# Debian's compose is the outdated first version, so conda-forge's comes first.
-install_compose() {
-	has docker-compose && return
-	if has micromamba && micromamba create -q -y -p "$scratch/compose" -c conda-forge docker-compose >&2; then
-		as_root install "$scratch/compose/bin/docker-compose" /usr/local/bin/
-	else
-		need docker-compose
-	fi
-}
-
-install_ntfy() {
-	has ntfy && return
-	if has micromamba && micromamba create -q -y -p "$scratch/ntfy" -c conda-forge ntfy >&2; then
-		as_root install "$scratch/ntfy/bin/ntfy" /usr/local/bin/
-	else
-		need ntfy
-	fi
+# from_conda PROGRAM [VERSION] fails where there is no micromamba.
+from_conda() {
+	has micromamba && micromamba create -q -y -p "$scratch/$1" -c conda-forge "$1${2:+=$2}" >&2 &&
+		as_root install "$scratch/$1/bin/$1" /usr/local/bin/
 }
 
 install_reference_cli() {
@@ -140,7 +128,24 @@ install_reference_cli() {
 
 build() {
 	has go || die "install Go first: https://go.dev/doc/install"
-	(cd "$root" && CGO_ENABLED=0 go build -o "$1" .)
+	(cd "$root" && CGO_ENABLED=0 go build -trimpath -o "$1" .)
+}
+
+# release [URL] fills dist/release. The formula downloads from URL.
+release() {
+	local goreleaser=(goreleaser) version
+	has goreleaser || from_conda goreleaser $goreleaser_version || goreleaser=(go run "github.com/goreleaser/goreleaser/v2@v$goreleaser_version")
+	cd "$root"
+	version=$(git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo "v0.0.0-dev.g$(git rev-parse --short HEAD)")
+	build "$scratch/agentbox"
+	mkdir -p bin
+	"$scratch/agentbox" help --format man | tee bin/agentbox.1 | gzip -n >bin/agentbox.1.gz
+	RELEASE_VERSION=${version#v} RELEASE_URL=${1:-file://$root/dist/release} "${goreleaser[@]}" release --clean --snapshot >"$scratch/release.log" 2>&1 ||
+		{ cat "$scratch/release.log" >&2; die "goreleaser failed"; }
+	mkdir dist/release
+	mv dist/*.{tar.gz,deb,rpm} dist/checksums.txt dist/homebrew/agentbox.rb dist/release
+	cp install.sh dist/release
+	say "the release is in $root/dist/release"
 }
 
 set_up_one_engine() {
@@ -159,8 +164,9 @@ set_up_one_engine() {
 
 set_up_both_engines() {
 	need git git-lfs zsh fish docker-registry busybox:busybox-static pgrep:procps catatonit runsc gnome-keyring-daemon:gnome-keyring dbus-run-session:dbus sshd:openssh-server
-	install_compose
-	install_ntfy
+	# Debian's compose is the outdated first version.
+	has docker-compose || from_conda docker-compose || need docker-compose
+	has ntfy || from_conda ntfy || need ntfy
 	install_reference_cli
 	install_podman
 	start_docker
@@ -192,12 +198,15 @@ test)
 	[ $# -gt 0 ] || go test -short ./...
 	build "$scratch/agentbox"
 	go test -c -o "$scratch/scripts.test" ./testscripts
-	cp -r testscripts/{engine,gate,root} "$scratch"
+	cp -r testscripts/{engine,gate,release,root} "$scratch"
 	chmod -R a+rX "$scratch"
 	cd "$scratch"
 	export AGENTBOX_TEST_BINARY=$scratch/agentbox AGENTBOX_TEST_REQUIRE_ENGINES=1
 	as_tester ./scripts.test -test.timeout=25m -test.run='^Test(Engine|Gate)' "$@"
-	if is_root && [ $# -eq 0 ]; then ./scripts.test -test.run='^TestRoot'; fi
+	if is_root && [ $# -eq 0 ]; then
+		(release)
+		AGENTBOX_TEST_CHECKOUT=$root ./scripts.test -test.run='^Test(Root|Release)'
+	fi
 	;;
 bench)
 	set_up_both_engines
@@ -205,10 +214,13 @@ bench)
 	(cd "$root" && go build -o "$scratch/bench" ./testscripts/bench)
 	as_tester "$scratch/bench" -binary "$scratch/agentbox" "$@"
 	;;
+release)
+	release "$@"
+	;;
 setup)
 	set_up_both_engines
 	;;
 *)
-	die "usage: dev.sh run [AGENTBOX ARGS] | test [-test.run=PATTERN] | bench [FLAGS] | setup"
+	die "usage: dev.sh run [AGENTBOX ARGS] | test [-test.run=PATTERN] | bench [FLAGS] | release [URL] | setup"
 	;;
 esac

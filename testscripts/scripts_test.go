@@ -89,6 +89,20 @@ func TestRoot(t *testing.T) {
 	runScripts(t, "root", findEngine(t, "docker"))
 }
 
+// TestRelease installs what `./dev.sh release` has built in that checkout.
+func TestRelease(t *testing.T) {
+	checkout := os.Getenv("AGENTBOX_TEST_CHECKOUT")
+	if checkout == "" {
+		t.Skip("needs a release: ./dev.sh test")
+	}
+	settings, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE", "GOFLAGS").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	value := strings.Split(string(settings), "\n")
+	runScripts(t, "release", findEngine(t, "docker"), "CHECKOUT="+checkout, "GOCACHE="+value[0], "GOMODCACHE="+value[1], "GOFLAGS="+value[2], "GOPROXY=off")
+}
+
 func runScripts(t *testing.T, dir string, engine *engine, variables ...string) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 dir,

@@ -18,6 +18,8 @@ type authCmd struct {
 	Status authStatusCmd `cmd:"" help:"say how each agent would log in"`
 }
 
+func (authCmd) Help() string { return "agentbox auth login --agent codex" }
+
 // agentFlag is the part of the session flags that names an agent. It comes from default-flags too.
 type agentFlag struct {
 	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"${agents}"`

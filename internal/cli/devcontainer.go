@@ -78,7 +78,7 @@ func assignments(values map[string]string) []string {
 	return mapped(slices.Sorted(maps.Keys(values)), func(name string) string { return name + "=" + values[name] })
 }
 
-func mapped[T any](items []T, describe func(T) string) (lines []string) {
+func mapped[T, U any](items []T, describe func(T) U) (lines []U) {
 	for _, item := range items {
 		lines = append(lines, describe(item))
 	}

@@ -17,15 +17,15 @@ import (
 
 // sessionFlags can also come from default-flags and AGENTBOX_* variables.
 type sessionFlags struct {
-	Agent                      string `short:"a" placeholder:"NAME" complete:"agents" help:"${agents}"`
-	DangerouslySkipPermissions bool   `negatable:"" help:"turn the agent's own prompts off"`
+	Agent                      string `main:"" short:"a" placeholder:"NAME" complete:"agents" help:"${agents}"`
+	DangerouslySkipPermissions bool   `main:"" negatable:"" help:"turn the agent's own prompts off"`
 	NoAutostart                bool   `negatable:"autostart" help:"run a shell or the command after --, not the agent"`
 	RefreshCache               bool   `negatable:"" help:"install the agent's latest release first"`
 
 	From          string         `placeholder:"REF" complete:"branches" help:"start a new branch at REF instead of HEAD"`
-	UseStash      bool           `short:"s" negatable:"" help:"move uncommitted changes into the worktree"`
+	UseStash      bool           `main:"" short:"s" negatable:"" help:"move uncommitted changes into the worktree"`
 	History       boxgit.History `placeholder:"N|all|none" help:"how many commits the box sees (default 1); none is no git"`
-	NoGitWorktree bool           `negatable:"git-worktree" help:"work in the current folder; BRANCH only names the box"`
+	NoGitWorktree bool           `main:"" negatable:"git-worktree" help:"work in the current folder; BRANCH only names the box"`
 
 	Staged        bool       `negatable:"" help:"work on a throwaway layer, and copy the edits out at the end"`
 	Prompt        string     `placeholder:"TEXT" help:"with --staged: answer this without asking anything, and end"`
@@ -45,7 +45,7 @@ type sessionFlags struct {
 	BlockFolder []string `sep:"none" placeholder:"PATH" complete:"paths" help:"hide a folder or file from the box"`
 	SSH         bool     `negatable:"" help:"mount ~/.ssh read-only, so that the agent can push"`
 
-	Safe           bool     `negatable:"" help:"an allowlist, no privileges, limits, and none of your agent's files"`
+	Safe           bool     `main:"" negatable:"" help:"an allowlist, no privileges, limits, and none of your agent's files"`
 	Gate           *bool    `negatable:"" help:"ask you about unlisted hosts and pushes; part of --safe"`
 	Net            string   `placeholder:"MODE" help:"host (the default), none, allowlist or open"`
 	Allow          []string `sep:"none" placeholder:"HOST" help:"add a host to the allowlist"`
@@ -65,7 +65,7 @@ type sessionFlags struct {
 	Limits            limitFlags `embed:""`
 
 	KeepContainer bool `negatable:"" help:"keep the container and its files for the next launch"`
-	Detach        bool `negatable:"" help:"start in the background and return"`
+	Detach        bool `main:"" negatable:"" help:"start in the background and return"`
 }
 
 // limitFlags choose the engine, and what it gives a box.

@@ -18,9 +18,9 @@ type grammar struct {
 	DryRun  bool `negatable:"" help:"say what would be done, and change nothing"`
 }
 
-// commands are the rest of the command line. A `complete` tag says what the shell offers for a value.
+// commands are the rest of the command line. A `complete` tag says what the shell offers for a value, and a `topic` starts a line of the help.
 type commands struct {
-	Start  startCmd  `cmd:"" help:"run an agent on a branch (the default command)"`
+	Start  startCmd  `cmd:"" topic:"sessions" help:"run an agent on a branch (the default command)"`
 	Ls     lsCmd     `cmd:"" help:"list boxes"`
 	Attach attachCmd `cmd:"" help:"join a running session"`
 	Shell  shellCmd  `cmd:"" help:"open a shell in a running or kept box"`
@@ -28,25 +28,25 @@ type commands struct {
 	Stop   stopCmd   `cmd:"" help:"end sessions; their work stays"`
 	Rm     rmCmd     `cmd:"" help:"remove boxes whose work is saved"`
 
-	Diff   diffCmd   `cmd:"" help:"show all of a box's work"`
+	Diff   diffCmd   `cmd:"" topic:"their results" help:"show all of a box's work"`
 	Review reviewCmd `cmd:"" help:"look through a pending change or a box's work"`
 	Merge  mergeCmd  `cmd:"" help:"merge a box's work into the current branch"`
 	Export exportCmd `cmd:"" help:"write a box's work as a zip, patch or bundle"`
 
-	Try     tryCmd     `cmd:"" help:"run a command on a throwaway layer, see what it did, then decide"`
+	Try     tryCmd     `cmd:"" topic:"try before you apply" help:"run a command on a throwaway layer, see what it did, then decide"`
 	Apply   applyCmd   `cmd:"" help:"bring a pending change into the project"`
 	Discard discardCmd `cmd:"" help:"drop a pending change"`
 	Serve   serveCmd   `cmd:"" help:"run the dev stack in a box that gets your edits"`
 
-	Import  importCmd  `cmd:"" help:"clone and scan a stranger's repository, into a box of its own"`
+	Import  importCmd  `cmd:"" topic:"a stranger's code" help:"clone and scan a stranger's repository, into a box of its own"`
 	Visit   visitCmd   `cmd:"" name:"@NAME" help:"start or reconfigure an imported box, or run an agent on it"`
 	Deps    depsCmd    `cmd:"" help:"install an imported box's dependencies"`
 	Promote promoteCmd `cmd:"" help:"trust one quarantined file, or the whole repository"`
 
-	Task         taskCmd         `cmd:"" help:"hand work over, and come back to branches"`
-	Net          netCmd          `cmd:"" help:"see what a box has contacted, or allow a host"`
+	Task         taskCmd         `cmd:"" topic:"unattended work" help:"hand work over, and come back to branches"`
+	Net          netCmd          `cmd:"" topic:"network, approvals" help:"see what a box has contacted, or allow a host"`
 	Gate         gateCmd         `cmd:"" help:"make dangerous actions wait for a tap on your phone"`
-	Auth         authCmd         `cmd:"" help:"keep an agent's key or login"`
+	Auth         authCmd         `cmd:"" topic:"set-up" help:"keep an agent's key or login"`
 	Config       configCmd       `cmd:"" help:"find, create, show or edit the settings"`
 	Self         selfCmd         `cmd:"" help:"install agentbox or its skills, uninstall it, or prune its files"`
 	Doctor       doctorCmd       `cmd:"" help:"check that a session could start"`
@@ -93,6 +93,10 @@ func newParser(root *grammar, words []string) *kong.Kong {
 		options = append(options, kong.DynamicCommand(name, field.Tag.Get("help"), "", reflect.New(kind).Interface()))
 	}
 	return kong.Must(root, options...)
+}
+
+func wholeGrammar() *kong.Node {
+	return newParser(&grammar{}, slices.Concat([]string{"", visitWord}, firstWords)).Model.Node
 }
 
 func commandName(field reflect.StructField) string {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -14,11 +15,16 @@ import (
 
 type helpCmd struct {
 	Command []string `arg:"" optional:"" complete:"commands" help:"the command to explain"`
+	Format  string   `enum:",markdown,man" default:"" placeholder:"markdown|man" help:"print the reference for all commands"`
 }
 
 func (helpCmd) Help() string { return "agentbox help config show" }
 
 func (c *helpCmd) Run(a *app) error {
+	if c.Format != "" {
+		_, err := a.Out.WriteString(map[string]func(*kong.Node) string{"markdown": markdownReference, "man": manPage}[c.Format](wholeGrammar()))
+		return err
+	}
 	command, rest := descend(a.model, c.Command)
 	if len(rest) > 0 {
 		return ui.Usage("there is no command %q", strings.Join(c.Command, " ")).Hint("`agentbox help` lists them")
@@ -26,46 +32,73 @@ func (c *helpCmd) Run(a *app) error {
 	return a.printHelp(command)
 }
 
+const summary = "Run a coding agent in a container, locked to its own git worktree."
+
+var synopsis = []string{"agentbox [BRANCH] [flags] [-- agent args]", "agentbox COMMAND [arguments]"}
+
 // printHelp does not use kong's printer, which cannot show the default command's flags at the root.
 func (a *app) printHelp(command *kong.Node) error {
 	out := tabwriter.NewWriter(a.Out, 0, 0, 2, ' ', 0)
-	section := func(title string, lines []string) {
-		if len(lines) > 0 {
-			fmt.Fprintf(out, "\n%s:\n  %s\n", title, strings.Join(lines, "\n  "))
+	section := func(title string, entries []entry) {
+		if len(entries) > 0 {
+			fmt.Fprintf(out, "\n%s:\n", title)
+		}
+		for _, e := range entries {
+			fmt.Fprintln(out, strings.TrimSuffix("  "+e.term+"\t"+e.help, "\t"))
 		}
 	}
-	shown, isRoot := command, command == a.model
-	if isRoot {
-		shown = child(a.model, "start")
-		fmt.Fprint(out, "Run a coding agent in a container, locked to its own git worktree.\n\n",
-			"Usage: agentbox [BRANCH] [flags] [-- agent args]\n       agentbox COMMAND [arguments]\n")
-	} else {
-		fmt.Fprintf(out, "%s%s.\n\nUsage: %s\n", strings.ToUpper(command.Help[:1]), command.Help[1:], usage(command))
+	examples := func(p page) {
+		section("Examples", mapped(p.examples, func(line string) entry { return entry{term: line} }))
 	}
-
-	var arguments, commands, flags []string
-	for _, argument := range visible(command.Positional) {
-		arguments = append(arguments, strings.ToUpper(argument.Name)+"\t"+argument.Help)
+	start := child(a.model, "start")
+	if command == a.model {
+		fmt.Fprintf(out, "%s\n\nUsage: %s\n", summary, strings.Join(synopsis, "\n       "))
+		examples(pageOf(start))
+		main, others := sortFlags(slices.Concat(start.Flags, a.model.Flags))
+		section("Flags", main)
+		section("More flags, which `agentbox help start` explains", others)
+		section("Commands, which `agentbox help COMMAND` explains", commandGroups())
+		return out.Flush()
 	}
-	for _, sub := range command.Children {
-		commands = append(commands, sub.Name+"\t"+sub.Help)
-	}
-	for _, flag := range slices.Concat(shown.Flags, a.model.Flags) {
-		if !flag.Hidden {
-			flags = append(flags, spelling(flag)+"\t"+flag.Help)
-		}
-	}
-	if shown.Detail != "" {
-		section("Examples", strings.Split(shown.Detail, "\n"))
-	}
-	section("Arguments", arguments)
-	section("Commands", commands)
-	section("Flags", flags)
-	if shown == child(a.model, "start") {
+	p := pageOf(command)
+	fmt.Fprintf(out, "%s\n\nUsage: %s\n", p.help, p.usage)
+	examples(p)
+	section("Arguments", p.arguments)
+	section("Commands", p.commands)
+	section("Flags", append(p.flags, flagEntries(a.model.Flags)...))
+	if command == start {
 		fmt.Fprintf(out, "\nEvery switch has an opposite (--no-ssh, --autostart). Set defaults with\n"+
 			"`agentbox config edit`. In a session, %s leaves the agent running.\n", tty.DetachKeys)
 	}
 	return out.Flush()
+}
+
+// sortFlags explains the main ones, and fills lines with the names of the others.
+func sortFlags(flags []*kong.Flag) (main, others []entry) {
+	const width = 78
+	for _, flag := range flags {
+		switch name, last := "--"+flag.Name, len(others)-1; {
+		case flag.Tag.Has("main"):
+			main = append(main, entry{spelling(flag), flag.Help})
+		case last >= 0 && len(others[last].term+" "+name) <= width:
+			others[last].term += " " + name
+		default:
+			others = append(others, entry{term: name})
+		}
+	}
+	return main, others
+}
+
+// commandGroups has a line for each command with a topic, and the commands that follow it.
+func commandGroups() (groups []entry) {
+	for field := range reflect.TypeFor[commands]().Fields() {
+		if topic := field.Tag.Get("topic"); topic != "" {
+			groups = append(groups, entry{term: topic})
+		}
+		last := &groups[len(groups)-1]
+		last.help = strings.TrimSpace(last.help + " " + commandName(field))
+	}
+	return groups
 }
 
 func visible(arguments []*kong.Positional) []*kong.Positional {

@@ -16,6 +16,8 @@ type netCmd struct {
 	Allow netAllowCmd `cmd:"" help:"add hosts to an allowlist, for running boxes too"`
 }
 
+func (netCmd) Help() string { return "agentbox net log fix-login" }
+
 type netLogCmd struct {
 	Box    string `arg:"" optional:"" complete:"boxes" help:"the box; the current folder's if left out"`
 	Follow bool   `short:"f" help:"go on until the session ends"`

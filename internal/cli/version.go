@@ -8,6 +8,9 @@ import (
 	"agentbox/internal/ui"
 )
 
+// release is set by the linker in a package.
+var release string
+
 type versionCmd struct {
 	JSON bool `help:"print JSON"`
 }
@@ -20,7 +23,9 @@ func (c *versionCmd) Run(a *app) error {
 		Go       string `json:"go"`
 		Platform string `json:"platform"`
 	}{"devel", runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" && build.Main.Version != "(devel)" {
+	if release != "" {
+		report.Version = release
+	} else if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" && build.Main.Version != "(devel)" {
 		report.Version = build.Main.Version
 	}
 	if c.JSON {

@@ -31,6 +31,16 @@ func programPath(dirs config.Dirs) string {
 	return filepath.Join(dirs.Install(), "agentbox")
 }
 
+// guestsBeside lists the Linux builds that come with a program for another system.
+func guestsBeside(program string) (paths []string) {
+	for _, arch := range []string{"amd64", "arm64"} {
+		if path := filepath.Join(filepath.Dir(program), "agentbox-linux-"+arch); disk.Exists(path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
 // Install lists what is left to do to install the given program for the user's shell.
 func Install(dirs config.Dirs, program, shell string) ([]Change, error) {
 	content, err := os.ReadFile(program)
@@ -51,6 +61,13 @@ func Install(dirs config.Dirs, program, shell string) ([]Change, error) {
 	if !bytes.Equal(installed, content) {
 		changes = append(changes, write("copy agentbox to "+target, target, content, 0o755))
 	}
+	for _, guest := range guestsBeside(disk.Real(program)) {
+		path := filepath.Join(filepath.Dir(target), filepath.Base(guest))
+		content, err := os.ReadFile(guest)
+		if installed, _ := os.ReadFile(path); err == nil && !bytes.Equal(installed, content) {
+			changes = append(changes, write("copy the Linux build to "+path, path, content, 0o755))
+		}
+	}
 	if filepath.Dir(target) == dirs.Install() {
 		path := filepath.Join(dirs.Install(), completionFile)
 		if existing, _ := os.ReadFile(path); string(existing) != completionScript {
@@ -68,7 +85,7 @@ func Uninstall(dirs config.Dirs) ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, path := range []string{programPath(dirs), filepath.Join(dirs.Install(), completionFile)} {
+	for _, path := range append(guestsBeside(programPath(dirs)), programPath(dirs), filepath.Join(dirs.Install(), completionFile)) {
 		if disk.Exists(path) {
 			changes = append(changes, Change{"remove " + path, func() error {
 				defer os.Remove(dirs.Install()) // succeeds only if no settings are in it
