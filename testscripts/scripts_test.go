@@ -152,7 +152,7 @@ func setUp(env *testscript.Env, engine *engine) error {
 		"REPO=" + repo, "PROJECT=" + project, "TREES=" + repo + "/agentbox-worktrees", "SHARED=" + shared,
 		fmt.Sprint("UID=", os.Getuid()), fmt.Sprint("GID=", os.Getgid()),
 		"PATH=" + strings.Join([]string{filepath.Join(env.WorkDir, "bin"), filepath.Join(shared, "bin"), os.Getenv("PATH")}, ":"),
-		"GIT_CONFIG_NOSYSTEM=1", "TERM=xterm-256color", "NO_COLOR=1",
+		"TRIALS=" + os.Getenv("AGENTBOX_TEST_TRIALS"), "GIT_CONFIG_NOSYSTEM=1", "TERM=xterm-256color", "NO_COLOR=1",
 	})
 	env.Values[terminalsKey{}] = map[string]*terminal{}
 	env.Values[ntfyKey{}], env.Values[mcpKey{}] = &exec.Cmd{}, &mcpClient{}

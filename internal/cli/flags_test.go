@@ -75,3 +75,20 @@ func TestEveryCommandIsAReservedWord(t *testing.T) {
 		}
 	}
 }
+
+func FuzzDefaultFlagsLine(f *testing.F) {
+	for _, seed := range []string{"--agent=codex\t-sv", `--mount My Notes - old:/n --image "a --ssh"`, "-e A='b' --memory 4g --history all"} {
+		f.Add(seed)
+	}
+	flags := startFlags()
+	f.Fuzz(func(t *testing.T, line string) {
+		first, err := flags.scan(flags.splitLine(strings.TrimSpace(line)), "")
+		if err != nil || check(first.assignments) != nil {
+			return
+		}
+		// What the parser is handed has to mean the same.
+		if again, err := flags.scan(mapped(first.assignments, assignment.token), ""); err != nil || !slices.Equal(again.assignments, first.assignments) {
+			t.Errorf("%q reads as %v, and that as %v, %v", line, first.assignments, again.assignments, err)
+		}
+	})
+}
