@@ -12,7 +12,9 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"agentbox/internal/approval"
 	"agentbox/internal/audit"
@@ -49,6 +51,24 @@ func (w *lineWriter) write(line []byte) {
 	_, _ = w.out.Write(line) // the end of either side ends the proxy
 }
 
+// output is a server's. Once that has exited it ends at the first pause, as a child that is left may hold the pipe for good.
+type output struct {
+	pipe   *os.File
+	exited atomic.Bool
+}
+
+func (o *output) Read(buffer []byte) (int, error) {
+	if o.exited.Load() {
+		o.linger()
+	}
+	return o.pipe.Read(buffer)
+}
+
+func (o *output) linger() {
+	o.exited.Store(true)
+	_ = o.pipe.SetReadDeadline(time.Now().Add(time.Second))
+}
+
 // eachLine keeps the line ends.
 func eachLine(in io.Reader, from string, visit func([]byte)) error {
 	lines := bufio.NewScanner(in)
@@ -82,7 +102,8 @@ func (g Gate) ProxyMCP(ctx context.Context, runner proc.Runner, command []string
 	if err := errors.Join(inErr, outErr); err != nil {
 		return 0, err
 	}
-	server, err := runner.Start(context.WithoutCancel(ctx), proc.Command{Name: command[0], Args: command[1:], Stdin: serverIn, Stdout: serverOut, Stderr: g.Err})
+	ctx = context.WithoutCancel(ctx) // a signal is for the server, which may go on
+	server, err := runner.Start(ctx, proc.Command{Name: command[0], Args: command[1:], Stdin: serverIn, Stdout: serverOut, Stderr: g.Err})
 	if err = errors.Join(err, serverIn.Close(), serverOut.Close()); err != nil {
 		return 0, ui.Fail("cannot start the MCP server: %w", err).Hint("give its command after --")
 	}
@@ -105,11 +126,17 @@ func (g Gate) ProxyMCP(ctx context.Context, runner proc.Runner, command []string
 			server.Signal(signal)
 		}
 	}()
-	if err := eachLine(responses, "server", p.fromServer); err != nil {
-		fail(err)
-		server.Kill()
-	}
+	said := &output{pipe: responses}
+	var passing sync.WaitGroup
+	passing.Go(func() {
+		if err := eachLine(said, "server", p.fromServer); err != nil {
+			fail(err)
+			server.Kill()
+		}
+	})
 	status, err := server.Wait()
+	said.linger()
+	passing.Wait()
 	if problem, failed := errors.AsType[*ui.Problem](context.Cause(ctx)); failed {
 		err = problem
 	}
