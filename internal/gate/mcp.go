@@ -203,13 +203,16 @@ func (p *proxy) call(ctx context.Context, m message, line []byte) {
 	p.locked(func() { tool.Hints = p.hints[tool.Name] })
 	var arguments bytes.Buffer
 	_ = json.Compact(&arguments, m.Params.Arguments)
-	text := strings.TrimSpace(commandLine([]string{tool.Name})+" "+visible(p.masker.Text(arguments.String()))) + " on " + p.server
-	v := p.judge(audit.Tool, text, func() policy.Decision {
+	v := p.judge(audit.Tool, "", func() policy.Decision {
 		place, err := p.place()
 		decision := policy.ToolCall(tool, place)
 		decision.Reason = p.masker.Text(decision.Reason)
 		return orAsk(decision, err)
 	})
+	if v.Bucket != policy.Approve { // masking takes a second for each megabyte, and the log keeps only the start
+		arguments.Truncate(min(arguments.Len(), 2*audit.MaxCommand))
+	}
+	v.Command = strings.TrimSpace(commandLine([]string{tool.Name})+" "+visible(p.masker.Text(arguments.String()))) + " on " + p.server
 	ctx, cancel := context.WithCancel(ctx)
 	settle := func() {
 		defer cancel()
