@@ -33,6 +33,8 @@ func putRemotes(host git.Config, put func(key, value string)) {
 	for _, name := range names {
 		put("remote."+name+".url", link.PushScheme+"::"+name)
 		put("remote."+name+".fetch", "+refs/heads/*:refs/remotes/"+name+"/*")
+		// The host sends Git LFS files too. The box's own hook would fail the push, so it gets to send them to where they are.
+		put("remote."+name+".lfspushurl", "file://"+BoxDirs+"/"+Place{Path: "."}.Key())
 	}
 	if usual := host["remote.pushdefault"]; slices.Contains(names, usual) {
 		put("remote.pushdefault", usual)
@@ -40,6 +42,7 @@ func putRemotes(host git.Config, put func(key, value string)) {
 		put("remote.pushdefault", names[0])
 	}
 	put("push.default", "current")
+	put("lfs.allowincompletepush", "true") // the box lacks the files of older commits
 }
 
 // Forbidden is a push that the user is not even asked about.
