@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -23,7 +24,8 @@ func (r Request) asksForGate() bool { return r.Gate != nil && *r.Gate }
 func readGate(in *inputs) error {
 	implied := in.Gate == nil && in.Safe && in.net.Policy.Mode != gateway.ModeNone
 	if (implied || in.asksForGate()) && in.Visit == nil && !in.loggingIn {
-		in.net.Gate = &supervisor.Gate{Box: in.identity.Name, Folder: in.identity.Workspace, Push: in.Staging == nil && in.History != boxgit.NoGit}
+		// A worktree has no place yet.
+		in.net.Gate = &supervisor.Gate{Box: in.identity.Name, Folder: cmp.Or(in.identity.Workspace, in.identity.Project), Push: in.Staging == nil && in.History != boxgit.NoGit}
 	}
 	if in.asksForGate() && in.SSH {
 		in.note("with --ssh the box has your keys, and can push to a host that it may reach without the gate's approval")
