@@ -77,9 +77,13 @@ func (b *boxGate) Admit(ctx context.Context, d gateway.Destination) error {
 	if err != nil {
 		return err
 	} else if first {
-		q.refusal = b.askAbout(ctx, d)
+		answer := b.askAbout(ctx, d)
+		if !answer.Approved {
+			q.refusal = errors.New(answer.Why)
+		}
 		b.mu.Lock()
-		if delete(b.asking, d); q.refusal != nil {
+		// One that did not reach the user is no denial.
+		if delete(b.asking, d); !answer.Approved && answer.By != approval.ByLimit && answer.By != approval.ByFault {
 			b.denials[d.Host]++
 		}
 		b.mu.Unlock()
@@ -103,13 +107,11 @@ func (b *boxGate) join(d gateway.Destination) (q *question, first bool, err erro
 	return b.asking[d], true, nil
 }
 
-func (b *boxGate) askAbout(ctx context.Context, d gateway.Destination) error {
+func (b *boxGate) askAbout(ctx context.Context, d gateway.Destination) approval.Answer {
 	request := b.request(audit.Host, "connect to "+d.String(), "that host is "+gateway.ReasonUnlisted)
 	request.OffersAlways = b.project != ""
 	answer := b.desk.Ask(ctx, request)
-	if !answer.Approved {
-		return errors.New(answer.Why)
-	} else if answer.Always {
+	if answer.Approved && answer.Always {
 		list, err := trust.OpenProjectList(b.desk.Dirs.State, b.project)
 		if err == nil {
 			err = list.Approve(ctx, []gateway.Rule{gateway.RuleFor(d)})
@@ -118,5 +120,5 @@ func (b *boxGate) askAbout(ctx context.Context, d gateway.Destination) error {
 			fmt.Fprintln(os.Stderr, d, "is approved only once:", err)
 		}
 	}
-	return nil
+	return answer
 }
