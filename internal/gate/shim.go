@@ -25,7 +25,7 @@ const (
 	statusMissing = 127
 )
 
-// These tell a later shim that its command has been judged. The first holds a mark, a space and the script that was started, the second a mark.
+// These tell a later shim that its command has been judged. The first holds the marks of the command and of its program, and the script that was started; the second a mark.
 const (
 	wrappedVariable = "AGENTBOX_GATE_WRAPPED"
 	coveredVariable = "AGENTBOX_GATE_COVERED"
@@ -97,11 +97,16 @@ func (s Shim) next(after string) string {
 }
 
 // passed is true if a wrapper such as pyenv's has come back to the shim, or an approved command starts its own ssh.
+// A wrapper that has become the shim with other arguments is judged again, but not started again.
 func (s Shim) passed() (after string, ok bool) {
-	if text, script, _ := strings.Cut(os.Getenv(wrappedVariable), " "); isMark(text, s.words()...) {
-		return script, true
+	if wrapped := strings.SplitN(os.Getenv(wrappedVariable), " ", 3); len(wrapped) == 3 {
+		if isMark(wrapped[0], s.words()...) {
+			return wrapped[2], true
+		} else if wrapped[1] == mark(s.name) && s.next(wrapped[2]) != "" {
+			after = wrapped[2]
+		}
 	}
-	return "", isMark(os.Getenv(coveredVariable), s.name)
+	return after, isMark(os.Getenv(coveredVariable), s.name)
 }
 
 // Main replaces this process with the real program, or returns a status.
@@ -122,7 +127,7 @@ func (s Shim) Main(streams ui.Streams) int {
 		}
 	}
 	if isScript(path) {
-		_ = os.Setenv(wrappedVariable, mark(s.words()...)+" "+path)
+		_ = os.Setenv(wrappedVariable, mark(s.words()...)+" "+mark(s.name)+" "+path)
 	}
 	command := proc.Command{Name: path, As: s.argv[0], Args: s.argv[1:], Env: os.Environ()}
 	if strings.Contains(command.As, "/") { // some programs find their files by it
