@@ -189,7 +189,12 @@ func (j *judge) isSystem(name string) bool {
 }
 
 func (j *judge) isOwn(name string) bool {
-	return slices.ContainsFunc(j.Own, func(dir string) bool { return within(dir, name) }) && !within(j.Workspace, name)
+	return slices.ContainsFunc(j.Own, func(dir string) bool { return within(dir, name) }) && !within(j.Workspace, name) && !j.isZshDump(name)
+}
+
+// isZshDump is true for the completions that zsh keeps in ZDOTDIR, which `gate run` has set to its shims' folder.
+func (j *judge) isZshDump(name string) bool {
+	return strings.HasPrefix(path.Base(name), ".zcompdump") && slices.ContainsFunc(j.Own, func(dir string) bool { return within(dir, name) })
 }
 
 func isSecretName(name string) bool {

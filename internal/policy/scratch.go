@@ -64,7 +64,7 @@ func (j *judge) isCached(name string) bool {
 		return strings.Count(rest[len(dir):], "/") > 1
 	}
 	dir := withinAny(toolCaches, rest)
-	return found && (dir != "" && dir != rest || strings.HasPrefix(rest, ".zcompdump"))
+	return found && (dir != "" && dir != rest || strings.HasPrefix(rest, ".zcompdump")) || j.isZshDump(name)
 }
 
 // isInstalled is true where installs write.
