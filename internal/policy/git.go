@@ -8,10 +8,12 @@ import (
 const (
 	gitReads = `status log diff show blame annotate grep ls-files ls-tree ls-remote rev-parse rev-list describe shortlog cat-file for-each-ref show-ref show-branch
 		name-rev merge-base merge-tree diff-tree diff-index diff-files range-diff check-ignore check-attr check-ref-format count-objects fsck var version help
-		whatchanged cherry verify-commit verify-tag verify-pack archive format-patch difftool stripspace interpret-trailers patch-id`
+		whatchanged cherry verify-commit verify-tag verify-pack archive format-patch difftool stripspace interpret-trailers patch-id
+		check-mailmap column diff-pairs request-pull show-index sh-i18n--envsubst`
 	gitWrites = `add am apply bisect branch bundle checkout checkout-index cherry-pick clean clone commit commit-tree config fetch filter-branch filter-repo gc hash-object index-pack init
 		lfs maintenance merge merge-file mergetool mktree mv notes pack-objects pack-refs prune pull read-tree rebase reflog remote repack replace rerere reset restore revert rm
-		sparse-checkout stage stash submodule subtree switch symbolic-ref tag update-index update-ref worktree write-tree fast-export fast-import upload-pack receive-pack`
+		sparse-checkout stage stash submodule subtree switch symbolic-ref tag update-index update-ref worktree write-tree fast-export fast-import upload-pack receive-pack
+		bugreport commit-graph fsmonitor--daemon hook mailinfo mailsplit merge-recursive mktag multi-pack-index prune-packed refs unpack-file unpack-objects update-server-info`
 )
 
 func (c call) git() {

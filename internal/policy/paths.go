@@ -341,7 +341,8 @@ func (c call) affect(how effect, verb, name string) {
 		c.block("it %s agentbox's own files, which could turn the gate off: %s", verb, name)
 	case c.holdsSecrets(name):
 		c.ask("it %s %s, where credentials are kept", verb, name)
-	case how == removing && name == c.Workspace, destroys && name == c.Workspace+"/.git", destroys && within(c.Workspace+"/.git/objects", name):
+	case how == removing && name == c.Workspace, destroys && name == c.Workspace+"/.git", destroys && within(c.Workspace+"/.git/objects", name),
+		destroys && (whole == c.Workspace+"/.git/refs" || whole == c.Workspace+"/.git/refs/heads"):
 		c.ask("it %s %s, and with that the repository's history", verb, name)
 	case within(c.Workspace, name), c.isScratch(name), c.isCached(name):
 	case !destroys && (c.temporary(name) != "" || among(name, temporaryFolders) || c.isInstalled(name)):
