@@ -16,6 +16,11 @@ var secretPatterns = sync.OnceValue(func() (patterns []*regexp.Regexp) {
 	const name = `(?:password|passwd|passphrase|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|credentials?|_auth|_pwd|_pass|_key|signature)`
 	for _, pattern := range []string{
 		`(://[^/\s:@'"]*:)[^\s/'"$` + "`" + `;|]+(@)`,
+		`(https?://)[\w.-]{20,}(@)`,
+		`([?&](?:key|sig)=)` + value,
+		`(?i)((?:authorization|x-auth)\\?["']?: *\\?["']?)[\w+/=.-]{8,}`,
+		`(?i)(` + name + `" *: *")(?:[^"'/~.$;&|<>\\\n` + "`" + `]|\$\w)(?:[^"'$;&|<>\\\n` + "`" + `]|\$\w)*(")`,
+		`(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\n|\\n))(?:[\w+/=\n]|\\n)+`,
 		`(?i)((?:bearer|authorization: *(?:basic|token)|cookie:) +)` + value,
 		`(?i)(` + name + `\w*\\?["']?(?: += *|=| *: *)\\?["']?)` + value,
 		`(?i)((?:^|\s)--?[\w-]*(?:` + name + `|-pass|-otp) +["']?)` + value,
@@ -120,14 +125,19 @@ func (m Masker) Words(words []string) []string {
 			shown[i] = m.Text(word)
 		case joined && strings.HasPrefix(flag, "--") && isSecretFlag(flag):
 			shown[i] = flag + "=" + masked
-		case len(word) > 2 && strings.HasPrefix(word, "-p") && uses("mysql mariadb mysqldump mysqladmin sshpass"):
+		case len(word) > 2 && strings.HasPrefix(word, "-p") && (uses("mysql mariadb mysqldump mysqladmin sshpass") || uses("docker podman") && uses("login")):
 			shown[i] = "-p" + masked
-		case paired && among(before, "-u --user -a --auth") && uses("curl http https xh"):
+		case paired && (among(before, "--user -a --auth") || strings.HasPrefix(before, "-") && strings.Trim(before, "-fiksSLv") == "u") && uses("curl http https xh"):
 			shown[i] = user + ":" + masked
+		case uses("secret") && (before == "--from-literal" || flag == "--from-literal") && joined:
+			_, value, _ := strings.Cut(strings.TrimPrefix(word, "--from-literal="), "=")
+			shown[i] = strings.TrimSuffix(word, value) + masked
 		case word == "" || strings.ContainsAny(word[:1], "/~.-"):
 			shown[i] = m.Text(word)
 		case strings.HasPrefix(before, "--") && isSecretFlag(before), before == "-a" && uses("redis-cli valkey-cli"),
-			before == "-p" && (uses("sshpass mongosh mongo") || uses("login")):
+			before == "-p" && (uses("sshpass mongosh mongo") || uses("login")),
+			i > 1 && words[i-2] == "set" && uses("config configure") && isSecretFlag(before),
+			among(before, "-b --body") && uses("gh") && uses("secret"), before == "login" && uses("vault"):
 			shown[i] = masked
 		default:
 			shown[i] = m.Text(word)
