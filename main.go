@@ -11,6 +11,7 @@ import (
 	"agentbox/internal/daemon"
 	"agentbox/internal/gate"
 	"agentbox/internal/guest"
+	"agentbox/internal/guestfiles"
 	"agentbox/internal/quarantine"
 	"agentbox/internal/supervisor"
 	"agentbox/internal/task"
@@ -23,7 +24,7 @@ var containerfile string
 func main() {
 	streams := ui.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}
 	switch filepath.Base(os.Args[0]) {
-	case guest.Name:
+	case guestfiles.Name:
 		os.Exit(guest.Main(os.Args[1:]))
 	case supervisor.Name:
 		os.Exit(supervisor.Main(gate.ForBox(streams, containerfile)))

@@ -10,7 +10,7 @@ import (
 	"agentbox/internal/credentials"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
-	"agentbox/internal/guest"
+	"agentbox/internal/guestfiles"
 	"agentbox/internal/supervisor"
 	"agentbox/internal/trust"
 	"agentbox/internal/ui"
@@ -19,7 +19,7 @@ import (
 // network is what a launch behind the gateway asks of it.
 type network struct {
 	supervisor.Config
-	guest guest.Files
+	guest guestfiles.Files
 	with  []sidecar
 	// npmrc has the user's registry logins, with placeholders.
 	npmrc string
@@ -89,7 +89,7 @@ func (l *Launcher) readNetwork(in *inputs) error {
 		wire := wireOf(in.identity)
 		n.Tripwire, n.ProjectList = &wire, ""
 	}
-	if n.guest, err = guest.Find(l.Dirs.Cache); err != nil {
+	if n.guest, err = guestfiles.Find(l.Dirs.Cache); err != nil {
 		return err
 	}
 	n.Guest = n.guest.Command(boxGuest)

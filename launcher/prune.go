@@ -10,7 +10,7 @@ import (
 
 	"agentbox/internal/agent"
 	"agentbox/internal/disk"
-	"agentbox/internal/guest"
+	"agentbox/internal/guestfiles"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/runtime"
@@ -137,7 +137,7 @@ func (p *pruner) pruneLeftovers() {
 	builds = append(builds, drafts...)
 	// A container may mount the guest of any version that has made one.
 	if !slices.ContainsFunc(p.records, func(r *state.Record) bool { return r.Container != nil && r.Container.Gateway }) {
-		current, _ := guest.Find(p.Dirs.Cache)
+		current, _ := guestfiles.Find(p.Dirs.Cache)
 		builds = append(builds, filter(disk.List(filepath.Join(p.Dirs.Cache, "guests")), func(dir string) bool { return dir != current.Dir })...)
 	}
 	for _, path := range append(builds, boxes...) {

@@ -15,7 +15,7 @@ import (
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/driver"
-	"agentbox/internal/guest"
+	"agentbox/internal/guestfiles"
 	"agentbox/internal/image"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
@@ -55,7 +55,7 @@ func (s *launch) reviewEngine() (err error) {
 		return problem("cannot use a devcontainer's compose files").Hint("add --no-devcontainer, and --with for its services")
 	}
 	s.in.safe.logins = ""
-	s.in.net.guest, err = guest.FindFor(s.Dirs.Cache, s.engine.Info.Arch)
+	s.in.net.guest, err = guestfiles.FindFor(s.Dirs.Cache, s.engine.Info.Arch)
 	s.in.net.Guest = s.in.net.guest.Command(boxGuest)
 	return err
 }

@@ -6,7 +6,7 @@ import (
 	"agentbox/internal/changes"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
-	"agentbox/internal/guest"
+	"agentbox/internal/guestfiles"
 	"agentbox/internal/state"
 	"agentbox/internal/trust"
 	"agentbox/internal/ui"
@@ -106,8 +106,8 @@ func (s *Staged) Changes(ctx context.Context) ([]changes.Change, error) {
 }
 
 // Writes lists what the run wrote outside the project. Whole is false if the guest could not finish that list.
-func (s *Staged) Writes() (writes []guest.Write, whole bool) {
-	return guest.ReadWrites(s.box.folder.Outbox(), s.Record.Stage.Run+writesSuffix)
+func (s *Staged) Writes() (writes []guestfiles.Write, whole bool) {
+	return guestfiles.ReadWrites(s.box.folder.Outbox(), s.Record.Stage.Run+writesSuffix)
 }
 
 // Freeze stops a kept container, so that nothing writes the layer while it is applied.

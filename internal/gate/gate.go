@@ -72,7 +72,8 @@ func Rules(dirs config.Dirs) (rules []policy.Rule, err error) {
 		return nil, ui.Usage("%s has more rules than the limit of %d", dirs.Setting(RulesFile), maxRules).Hint("a * stands for any text")
 	}
 	for _, line := range lines {
-		if rule, bad := policy.ParseRule(line.Text, line.Place); bad == nil {
+		// A no-break space, as copied from a page, would keep a rule from ever fitting.
+		if rule, bad := policy.ParseRule(strings.ReplaceAll(line.Text, "\u00a0", " "), line.Place); bad == nil {
 			rules = append(rules, rule)
 		} else if err == nil {
 			err = ui.Usage("%s: %w", line.Place, bad).Hint("write a line such as: approve make deploy")

@@ -15,11 +15,9 @@ import (
 	"github.com/libp2p/go-yamux/v5"
 
 	"agentbox/internal/driver"
+	"agentbox/internal/guestfiles"
 	"agentbox/internal/link"
 )
-
-// Name is the program name under which agentbox is the guest.
-const Name = "agentbox-guest"
 
 // Main runs one of these, and returns the exit status:
 //
@@ -41,14 +39,14 @@ func Main(args []string) int {
 	case len(args) == 2 && args[0] == "push":
 		err = remoteHelper(args[1])
 	case len(args) == 4 && args[0] == "writes":
-		err = listWrites(args[1], args[3], args[2])
+		err = guestfiles.ListWrites(args[1], args[3], args[2])
 	case len(args) > 4 && args[0] == "task":
 		err = driver.Run(args[1:])
 	default:
 		err = fmt.Errorf("this program is started by agentbox, and not with %q", args)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, Name+":", err)
+		fmt.Fprintln(os.Stderr, guestfiles.Name+":", err)
 		return 1
 	}
 	return 0

@@ -11,7 +11,7 @@ import (
 	"agentbox/internal/changes"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
-	"agentbox/internal/guest"
+	"agentbox/internal/guestfiles"
 	"agentbox/internal/preset"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
@@ -127,7 +127,7 @@ func whyUsual(name string) string {
 
 func (c *change) outside() (list []Write, whole bool) {
 	writes, whole := c.Writes()
-	slices.SortFunc(writes, func(a, b guest.Write) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortFunc(writes, func(a, b guestfiles.Write) int { return strings.Compare(a.Path, b.Path) })
 	list, usual := []Write{}, []Write{}
 	for _, write := range writes {
 		entry := Write{Path: write.Path, Type: (&changes.Entry{Mode: write.Mode}).Type(), Mode: changes.Octal(write.Mode), Bytes: write.Size}

@@ -1,4 +1,4 @@
-package guest
+package guestfiles
 
 import (
 	"bufio"
@@ -53,8 +53,8 @@ type survey struct {
 	count int
 }
 
-// listWrites goes by the inodes' change times, which the box cannot set back. Scratch is counted as one folder.
-func listWrites(file, since, scratch string) error {
+// ListWrites goes by the inodes' change times, which the box cannot set back. Scratch is counted as one folder.
+func ListWrites(file, since, scratch string) error {
 	seconds, err := strconv.ParseFloat(strings.ReplaceAll(since, ",", "."), 64)
 	if err != nil {
 		return err

@@ -1,4 +1,5 @@
-package guest
+// Package guestfiles is what the host and a box's guest share on disk: the guest's program, and its list of what the box has written.
+package guestfiles
 
 import (
 	"errors"
@@ -12,6 +13,9 @@ import (
 	"agentbox/internal/disk"
 	"agentbox/internal/ui"
 )
+
+// Name is the program name under which agentbox is the guest.
+const Name = "agentbox-guest"
 
 // Files is the guest as a box gets it: a folder to mount.
 type Files struct {
