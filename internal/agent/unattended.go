@@ -23,6 +23,9 @@ type Turn struct {
 	Signals string
 }
 
+// HasTaskScreen is true if its hooks tell a finished turn from a failed one. Gemini CLI's says the same after an API error.
+func (a Agent) HasTaskScreen() bool { return a.SignalsTurns && a.Name != "gemini" }
+
 // Unattended answers the agent's first-run questions, and returns its arguments. It is called in the box.
 func (a Agent) Unattended(turn Turn) (args []string, err error) {
 	if !turn.Screen {
@@ -71,7 +74,7 @@ func quoted(text string) string {
 	return string(encoded)
 }
 
-// signalHook is a hook's entry in the settings of Claude Code, Qwen Code or Gemini CLI.
+// signalHook is a hook's entry in the settings of Claude Code or Qwen Code.
 func signalHook(turn Turn) string {
 	return `[{"hooks": [{"type": "command", "command": ` + quoted(`{ cat; echo; } >>`+ui.Quote(turn.Signals)) + `}]}]`
 }
@@ -120,12 +123,12 @@ func settleCodex(turn Turn) (args []string, err error) {
 	return args, nil
 }
 
-func settleGemini(turn Turn) (args []string, err error) {
+func settleGemini(Turn) (args []string, err error) {
 	file := filepath.Join(os.Getenv("HOME"), ".gemini", "settings.json")
 	if os.Getenv("GEMINI_API_KEY") != "" {
 		err = setJSON(file, `"gemini-api-key"`, "security", "auth", "selectedType")
 	}
-	return nil, cmp.Or(err, setHooks(file, turn, "BeforeAgent", "AfterAgent"))
+	return nil, err
 }
 
 func settleQwen(turn Turn) (args []string, err error) {

@@ -109,6 +109,8 @@ func (f taskFlags) submit(ctx context.Context, a *app, l *launcher.Launcher, max
 	mode, err := task.ChooseMode(a.dirs, f.Mode, spec.Launch.Agent)
 	if spec.Mode = mode.Mode; err != nil {
 		return t, err
+	} else if mode.Instead {
+		a.Say("the task is %s: %s", mode.Mode, mode.Source)
 	}
 	prepared, err := task.Prepare(ctx, l, spec, f.Repo)
 	if problem, ok := errors.AsType[*ui.Problem](err); ok && problem.Status == ui.StatusNotRepository { // which means a limit here

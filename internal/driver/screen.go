@@ -58,7 +58,6 @@ type signal struct {
 	Type   string
 	Claude string `json:"last_assistant_message"`
 	Codex  string `json:"last-assistant-message"`
-	Gemini string `json:"prompt_response"`
 }
 
 // follower reads what has been added to a file.
@@ -243,11 +242,11 @@ func (s *screen) turn(ctx context.Context, prompt string) error {
 }
 
 func (s signal) endsTurn() bool {
-	return slices.Contains([]string{"Stop", "StopFailure", "AfterAgent"}, s.Event) || s.Type == "agent-turn-complete"
+	return s.Event == "Stop" || s.Event == "StopFailure" || s.Type == "agent-turn-complete"
 }
 
 func (s *screen) judge(ctx context.Context, last signal, over, byPerson bool) error {
-	words := cmp.Or(last.Claude, last.Codex, last.Gemini)
+	words := cmp.Or(last.Claude, last.Codex)
 	if s.history.path != "" { // it is written a moment after the hook
 		s.await(time.Second, func(view) bool { return s.lastWords == strings.TrimSpace(words) })
 	} else {

@@ -45,6 +45,8 @@ type Mode struct {
 	Mode   string `json:"mode"`
 	Source string `json:"source"`
 	Agent  string `json:"agent"`
+	// Instead is true if the saved mode is one that the agent cannot have.
+	Instead bool `json:"-"`
 }
 
 func modeFile(dirs config.Dirs) string { return dirs.Setting("task-mode") }
@@ -52,21 +54,32 @@ func modeFile(dirs config.Dirs) string { return dirs.Setting("task-mode") }
 // ChooseMode goes by the flag, which may be empty, the variable, the settings file and the agent, in that order.
 func ChooseMode(dirs config.Dirs, flag, of string) (Mode, error) {
 	of = cmp.Or(of, agent.Names()[0])
+	driven, err := agent.Lookup(of)
+	if err != nil {
+		return Mode{}, err
+	}
 	lines, err := textfile.Lines(modeFile(dirs))
-	choices := []Mode{{flag, "--mode", of}, {os.Getenv(modeVariable), modeVariable, of}}
+	choices := []Mode{{Mode: flag, Source: "--mode"}, {Mode: os.Getenv(modeVariable), Source: modeVariable}}
+	asked := len(choices)
 	for _, line := range lines {
-		choices = append(choices, Mode{line.Text, line.Place, of})
+		choices = append(choices, Mode{Mode: line.Text, Source: line.Place})
 	}
 	if of == agent.Names()[0] {
-		choices = append(choices, Mode{Screen, "the default for " + of, of})
+		choices = append(choices, Mode{Mode: Screen, Source: "the default for " + of})
 	}
-	choices = append(choices, Mode{Headless, "the default for " + of, of})
-	chosen := choices[slices.IndexFunc(choices, func(m Mode) bool { return m.Mode != "" })]
-	switch {
+	choices = append(choices, Mode{Mode: Headless, Source: "the default for " + of})
+	at := slices.IndexFunc(choices, func(m Mode) bool { return m.Mode != "" })
+	chosen := choices[at]
+	switch chosen.Agent = of; {
 	case chosen.Mode != Screen && chosen.Mode != Headless:
 		return chosen, ui.Usage("%s: %.80q is not a mode", chosen.Source, chosen.Mode).Hint("choose %s or %s", Screen, Headless)
 	case of == agent.None:
-		return Mode{Headless, "a command has no screen", of}, err
+		chosen.Mode, chosen.Source = Headless, "a command has no screen"
+	case chosen.Mode == Headless || driven.HasTaskScreen():
+	case at < asked:
+		return chosen, ui.Usage("%s: %s has no tui mode, as its screen does not tell whether a turn has succeeded", chosen.Source, of).Hint("add --mode %s", Headless)
+	default:
+		chosen.Mode, chosen.Source, chosen.Instead = Headless, of+" has no tui mode, which "+chosen.Source+" asks for", true
 	}
 	return chosen, err
 }
