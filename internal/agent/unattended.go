@@ -135,7 +135,7 @@ func settleQwen(turn Turn) (args []string, err error) {
 	if os.Getenv("OPENAI_API_KEY") != "" && !slices.ContainsFunc(turn.Args, func(arg string) bool { return strings.HasPrefix(arg, "--auth-type") }) {
 		args = []string{"--auth-type=openai"}
 	}
-	return args, setHooks(filepath.Join(os.Getenv("HOME"), ".qwen", "settings.json"), turn, "UserPromptSubmit", "Stop")
+	return args, setHooks(filepath.Join(os.Getenv("HOME"), ".qwen", "settings.json"), turn, "UserPromptSubmit", "Stop", "StopFailure")
 }
 
 func setHooks(file string, turn Turn, events ...string) (err error) {

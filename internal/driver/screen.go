@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// settled is how long a screen stays still before it is typed on, and idle before a turn counts as over without a hook's word.
+	// settled is how long a screen stays still before it is typed on, and idle before a turn is given up without a hook's word.
 	settled = 500 * time.Millisecond
 	idle    = 30 * time.Second
 	// handsOff is how long after a person's last key the session stays theirs.
@@ -81,7 +81,8 @@ func (s *screen) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.drawn, s.pasting = time.Now(), false
+	// A person who has quit the agent has handed it back.
+	s.drawn, s.typed, s.pasting = time.Now(), time.Time{}, false
 	if s.bridge, err = tty.Open(os.Stdin, os.Stdout, tty.Options{OnOutput: s.onOutput, OnKeys: s.onKeys}); err != nil {
 		return err
 	}
@@ -233,9 +234,12 @@ func (s *screen) turn(ctx context.Context, prompt string) error {
 	var last signal
 	var byPerson bool
 	over := s.await(0, func(now view) bool {
-		if byPerson = now.untouched < handsOff; len(s.heard) > 0 {
-			last = s.heard[len(s.heard)-1]
+		for _, heard := range s.heard {
+			if heard.Event != "SessionStart" { // which also follows /clear and /compact
+				last = heard
+			}
 		}
+		byPerson = now.untouched < handsOff
 		return !byPerson && (last.endsTurn() && len(last.Background) == 0 || now.still > idle)
 	})
 	return s.judge(ctx, last, over, byPerson)
@@ -261,10 +265,10 @@ func (s *screen) judge(ctx context.Context, last signal, over, byPerson bool) er
 		return fmt.Errorf("%s: %s", last.Error, words)
 	case !over && (s.status != 0 || !byPerson):
 		return fmt.Errorf("the agent ended, with status %d: %s", s.status, s.lastShown())
-	case over && !last.endsTurn() && s.agent.SignalsTurns && s.typed.IsZero():
+	case !over && !last.endsTurn():
+		return errors.New("a person has quit the agent before its turn was over")
+	case !last.endsTurn():
 		return errors.New("its screen went idle, and no hook has said that the turn is over: " + s.lastShown())
-	case over && !last.endsTurn():
-		s.note("agentbox", "its screen is idle, which is taken for the end of the turn")
 	}
 	return nil
 }
