@@ -66,6 +66,8 @@ const (
 // Result is how an attempt went. It is written after each turn, and has an Outcome at the end.
 type Result struct {
 	Outcome, Detail string
+	// Shown is the end of the screen, if nothing else tells why the agent has failed. It may repeat the prompt.
+	Shown string
 	// Reset is when the agent has said that a limit ends.
 	Reset                     time.Time
 	Usage                     Usage

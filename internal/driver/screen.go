@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"agentbox/internal/agent"
 	"agentbox/internal/disk"
@@ -183,8 +184,18 @@ func (s *screen) hasEnded() bool {
 func (s *screen) lastShown() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	text := strings.Join(strings.Fields(s.shown.String()), " ")
-	return strings.ToValidUTF8(text[max(0, len(text)-1000):], "")
+	isFrame := func(r rune) bool { return unicode.IsSpace(r) || r >= '─' && r <= '▟' }
+	return endOf(strings.Join(strings.FieldsFunc(s.shown.String(), isFrame), " "), 1000)
+}
+
+func endOf(text string, size int) string {
+	return strings.ToValidUTF8(text[max(0, len(text)-size):], "")
+}
+
+// failure quotes as much of the screen as fits into a verdict.
+func (s *screen) failure(cause string) error {
+	s.Shown = s.lastShown()
+	return fmt.Errorf("%s: %s", cause, endOf(s.Shown, 400))
 }
 
 // ready starts the agent if need be, and waits until it takes a paste.
@@ -208,7 +219,7 @@ func (s *screen) ready(ctx context.Context) error {
 		s.Resume = false
 		return s.ready(ctx)
 	}
-	return fmt.Errorf("the agent ended at its start, with status %d: %s", s.status, s.lastShown())
+	return s.failure(fmt.Sprint("the agent ended at its start, with status ", s.status))
 }
 
 func (s *screen) turn(ctx context.Context, prompt string) error {
@@ -264,11 +275,11 @@ func (s *screen) judge(ctx context.Context, last signal, over, byPerson bool) er
 	case last.Event == "StopFailure":
 		return fmt.Errorf("%s: %s", last.Error, words)
 	case !over && (s.status != 0 || !byPerson):
-		return fmt.Errorf("the agent ended, with status %d: %s", s.status, s.lastShown())
+		return s.failure(fmt.Sprint("the agent ended, with status ", s.status))
 	case !over && !last.endsTurn():
 		return errors.New("a person has quit the agent before its turn was over")
 	case !last.endsTurn():
-		return errors.New("its screen went idle, and no hook has said that the turn is over: " + s.lastShown())
+		return s.failure("its screen went idle, and no hook has said that the turn is over")
 	}
 	return nil
 }

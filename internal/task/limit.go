@@ -1,10 +1,13 @@
 package task
 
 import (
+	"cmp"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
+	"agentbox/internal/driver"
 	"agentbox/internal/gateway"
 )
 
@@ -15,7 +18,16 @@ func isLasting(limit gateway.Limit) bool {
 
 // speaksOfLimit is for an agent with a login, whose traffic the gateway cannot read.
 func speaksOfLimit(failure string) bool {
-	return regexp.MustCompile(`(?i)\b429\b|rate.?limit|usage.?limit|hit your \w* ?limit|too many requests|resource.?exhausted|quota`).MatchString(failure)
+	failure = strings.ReplaceAll(strings.ToLower(failure), "disk quota", "")
+	return regexp.MustCompile(`\b429\b|rate.?limit|usage.?limit|hit your \w* ?limit|too many requests|resource.?exhausted|quota`).MatchString(failure)
+}
+
+// complaint is what may tell of a limit. A screen cannot if the task is itself about limits.
+func complaint(result driver.Result, prompt string) string {
+	if result.Shown != "" && speaksOfLimit(prompt) {
+		return ""
+	}
+	return cmp.Or(result.Shown, result.Detail)
 }
 
 // resetIn reads "limit reached|EPOCH" and "try again in 20s", or returns zero.

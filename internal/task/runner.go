@@ -240,7 +240,7 @@ func (r *runner) judge() Task {
 		_ = json.NewDecoder(io.LimitReader(file, 1<<20)).Decode(&result)
 		_ = file.Close()
 	}
-	t, reason, limit := r.task, r.stopReason(), r.box.Limit()
+	t, reason, limit, said := r.task, r.stopReason(), r.box.Limit(), complaint(result, r.spec.Prompt)
 	lasted := r.box.Lasted().Round(time.Millisecond)
 	t.Spent.Seconds, t.GiveUpAt = t.Spent.Seconds+lasted.Seconds(), t.GiveUpAt.Add(lasted)
 	if t.Spent.FailedVerifications += max(0, result.FailedVerification); result.Usage != (driver.Usage{}) {
@@ -258,8 +258,8 @@ func (r *runner) judge() Task {
 		return t.ended(TimedOut, "after "+r.spec.Timeout.String())
 	case result.Outcome == driver.Unverified && limit.Count == 0:
 		return t.ended(Failed, result.Detail)
-	case reason == Limited, limit.Count > 0 && result.Outcome != driver.Stopped, result.Outcome == driver.AgentFailed && speaksOfLimit(result.Detail):
-		return t.limited(cmp.Or(limit.Reset, result.Reset, resetIn(result.Detail)))
+	case reason == Limited, limit.Count > 0 && result.Outcome != driver.Stopped, result.Outcome == driver.AgentFailed && speaksOfLimit(said):
+		return t.limited(cmp.Or(limit.Reset, result.Reset, resetIn(said)))
 	case result.Outcome == driver.Stopped:
 		return t.ended(Cancelled, "its box was stopped")
 	case result.Outcome != "":
