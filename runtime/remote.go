@@ -7,8 +7,10 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 
+	"agentbox/internal/disk"
 	"agentbox/internal/proc"
 )
 
@@ -33,6 +35,17 @@ func Installed(reference string) bool {
 
 // OverSSH is true for an engine that surely has other files than this machine. One on TCP may share them, as in CI.
 func (i Info) OverSSH() bool { return strings.HasPrefix(i.Elsewhere, "ssh:") }
+
+// PinContext returns the variables that keep a process on the present docker context, whichever is chosen later.
+func PinContext() []string {
+	home, _ := os.UserHomeDir()
+	dir := dockerConfigDir(home)
+	if os.Getenv("DOCKER_HOST") != "" || os.Getenv("DOCKER_CONTEXT") != "" || !disk.IsDir(filepath.Join(dir, "contexts")) {
+		return nil
+	}
+	config, _ := disk.ReadJSON[struct{ CurrentContext string }](filepath.Join(dir, "config.json"))
+	return []string{"DOCKER_CONTEXT=" + cmp.Or(config.CurrentContext, "default")}
+}
 
 func isElsewhere(endpoint string) bool {
 	address, err := url.Parse(endpoint)

@@ -21,6 +21,7 @@ import (
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
+	"agentbox/runtime"
 )
 
 // Prepared is a task that has been checked.
@@ -189,7 +190,7 @@ func (s Store) enqueue(t *Task, spec Spec) error {
 	var writing sync.WaitGroup
 	var specErr error
 	writing.Go(func() { specErr = disk.WriteDurably(s.specFile(t.ID), text) })
-	err = disk.WriteDurably(s.environmentFile(t.ID), []byte(strings.Join(spec.environment(), "\x00")))
+	err = disk.WriteDurably(s.environmentFile(t.ID), []byte(strings.Join(append(spec.environment(), runtime.PinContext()...), "\x00")))
 	if writing.Wait(); errors.Join(err, specErr) == nil {
 		err = s.record(*t)
 	}
