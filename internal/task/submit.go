@@ -209,8 +209,9 @@ func (s Spec) environment() []string {
 	}
 	return proc.Environ(func(name string) bool {
 		looksSecret := slices.ContainsFunc(strings.Fields("KEY TOKEN SECRET PASS CREDENTIAL AUTH COOKIE"), func(word string) bool { return strings.Contains(strings.ToUpper(name), word) })
+		isGits := name == "GIT_ASKPASS" || strings.HasPrefix(name, "GIT_AUTHOR_") || strings.HasPrefix(name, "GIT_CONFIG_KEY_")
 		// Those two read files that may name any variable.
-		return looksSecret && !slices.Contains(named, name) && !s.Launch.NPMAuth && !s.Launch.ComposerAuth && !strings.HasPrefix(name, "GIT_")
+		return looksSecret && !slices.Contains(named, name) && !s.Launch.NPMAuth && !s.Launch.ComposerAuth && !isGits
 	})
 }
 
