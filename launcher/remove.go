@@ -3,6 +3,7 @@ package launcher
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -208,7 +209,12 @@ func (b *box) removeGit(ctx context.Context) error {
 		b.Streams.Say("the worktree %s stays: agentbox did not make it", b.record.Workspace)
 		return nil
 	}
-	if err := disk.RemoveAll(b.record.Workspace); err != nil || repo == nil {
+	// In one step: after a kill, half a worktree would look like uncommitted deletions.
+	leaving := filepath.Join(b.record.Project, worktree.Folder, ".removing-"+b.record.ID)
+	if disk.RemoveAll(leaving) == nil {
+		_ = os.Rename(b.record.Workspace, leaving)
+	}
+	if err := errors.Join(disk.RemoveAll(leaving), disk.RemoveAll(b.record.Workspace)); err != nil || repo == nil {
 		return err
 	}
 	if tip, _ := repo.Commit(ctx, git.Heads+branch); tip == "" {

@@ -2,6 +2,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -97,15 +98,17 @@ func (f Finder) open(ctx context.Context, name string, tryRuntime bool) (*Engine
 // connection names the daemon or store that the engines' clients would use.
 func connection() string {
 	var parts []string
-	for _, name := range []string{"DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "CONTAINER_HOST", "CONTAINER_CONNECTION", "CONTAINERS_STORAGE_CONF"} {
+	for _, name := range []string{"DOCKER_HOST", "DOCKER_CONFIG", "CONTAINER_HOST", "CONTAINER_CONNECTION", "CONTAINERS_STORAGE_CONF"} {
 		parts = append(parts, os.Getenv(name))
 	}
-	// `docker context use` writes its choice here.
+	return disk.HashName(append(parts, dockerContext())...)
+}
+
+func dockerContext() string {
 	home, _ := os.UserHomeDir()
-	config, _ := disk.ReadJSON[struct {
-		CurrentContext string `json:"currentContext"`
-	}](filepath.Join(dockerConfigDir(home), "config.json"))
-	return disk.HashName(append(parts, config.CurrentContext)...)
+	// `docker context use` writes its choice here.
+	config, _ := disk.ReadJSON[struct{ CurrentContext string }](filepath.Join(dockerConfigDir(home), "config.json"))
+	return cmp.Or(os.Getenv("DOCKER_CONTEXT"), config.CurrentContext, "default")
 }
 
 func dockerConfigDir(home string) string {

@@ -39,12 +39,10 @@ func (i Info) OverSSH() bool { return strings.HasPrefix(i.Elsewhere, "ssh:") }
 // PinContext returns the variables that keep a process on the present docker context, whichever is chosen later.
 func PinContext() []string {
 	home, _ := os.UserHomeDir()
-	dir := dockerConfigDir(home)
-	if os.Getenv("DOCKER_HOST") != "" || os.Getenv("DOCKER_CONTEXT") != "" || !disk.IsDir(filepath.Join(dir, "contexts")) {
+	if os.Getenv("DOCKER_HOST") != "" || !disk.IsDir(filepath.Join(dockerConfigDir(home), "contexts")) {
 		return nil
 	}
-	config, _ := disk.ReadJSON[struct{ CurrentContext string }](filepath.Join(dir, "config.json"))
-	return []string{"DOCKER_CONTEXT=" + cmp.Or(config.CurrentContext, "default")}
+	return []string{"DOCKER_CONTEXT=" + dockerContext()}
 }
 
 func isElsewhere(endpoint string) bool {

@@ -49,7 +49,7 @@ type Agent struct {
 	StreamArgs, ResumeArgs []string
 	// StdinArg is a last argument that it needs to read its prompt from standard input.
 	StdinArg string
-	// SignalsTurns is true if a hook tells when a turn on its screen is over.
+	// SignalsTurns is true if hooks tell a finished turn on its screen from a failed one. Gemini CLI's says the same after an API error.
 	SignalsTurns bool
 	// settle answers its first-run questions, and returns the arguments that go with that.
 	settle func(Turn) ([]string, error)

@@ -90,7 +90,7 @@ var table = []Agent{
 		Hosts:     []string{"=oauth2.googleapis.com", "=cloudcode-pa.googleapis.com"},
 		SkipFlags: []string{"--yolo", "--skip-trust"},
 		AutoFlags: []string{"--approval-mode", "auto_edit"}, PromptFlag: "--prompt",
-		StreamArgs: []string{"--output-format=stream-json"}, ResumeArgs: []string{"--resume=latest"}, SignalsTurns: true, settle: settleGemini,
+		StreamArgs: []string{"--output-format=stream-json"}, ResumeArgs: []string{"--resume=latest"}, settle: settleGemini,
 		Replaces: []string{"--yolo", "-y", "--approval-mode"},
 		Skills:   sharedSkills,
 	},

@@ -23,9 +23,6 @@ type Turn struct {
 	Signals string
 }
 
-// HasTaskScreen is true if its hooks tell a finished turn from a failed one. Gemini CLI's says the same after an API error.
-func (a Agent) HasTaskScreen() bool { return a.SignalsTurns && a.Name != "gemini" }
-
 // Unattended answers the agent's first-run questions, and returns its arguments. It is called in the box.
 func (a Agent) Unattended(turn Turn) (args []string, err error) {
 	if !turn.Screen {

@@ -75,7 +75,7 @@ func ChooseMode(dirs config.Dirs, flag, of string) (Mode, error) {
 		return chosen, ui.Usage("%s: %.80q is not a mode", chosen.Source, chosen.Mode).Hint("choose %s or %s", Screen, Headless)
 	case of == agent.None:
 		chosen.Mode, chosen.Source = Headless, "a command has no screen"
-	case chosen.Mode == Headless || driven.HasTaskScreen():
+	case chosen.Mode == Headless || driven.SignalsTurns:
 	case at < asked:
 		return chosen, ui.Usage("%s: %s has no tui mode, as its screen does not tell whether a turn has succeeded", chosen.Source, of).Hint("add --mode %s", Headless)
 	default:

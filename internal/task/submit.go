@@ -58,6 +58,11 @@ func Prepare(ctx context.Context, l *launcher.Launcher, spec Spec, repo string) 
 	case len(start) < 2 || start[len(start)-1] != "--":
 		return p, ui.Fail("%s is not a commit in %s", from, box.Project).Hint("a task starts from one: commit something, or check --from")
 	}
+	if named && len(taken) > 0 {
+		if at, _ := g.CheckedOutAt(ctx, spec.Launch.Name); at != "" && at == box.Project {
+			return p, ui.Fail("branch %s is checked out at %s", spec.Launch.Name, at).Hint("to start a task's own branch from it, use --from %s", ui.Quote(spec.Launch.Name))
+		}
+	}
 	if !named {
 		p.claim = filepath.Join(store.Dir, "branches", box.ID)
 		if len(taken) > 0 || disk.Exists(p.claim) {
