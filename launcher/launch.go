@@ -23,6 +23,8 @@ type launch struct {
 	image   image.Image
 	install agent.Install
 	carried *worktree.Carried
+	// fresh is true if the box's folder has been made for its worktree, by this attempt.
+	fresh bool
 	// gitReplaced is true if a private git dir is new.
 	gitReplaced bool
 	// formerEngine has the kept container that --rebuild replaces.
@@ -110,7 +112,10 @@ func (l *Launcher) newLaunch(ctx context.Context, request Request) (s *launch, e
 		return nil, err
 	}
 	s = &launch{box: b, in: in}
-	if err = in.resolveWorkspace(ctx); err == nil && !s.assumeResting(ctx) {
+	if err = b.clearHalfMade(ctx); err == nil {
+		err = in.resolveWorkspace(ctx)
+	}
+	if err == nil && !s.assumeResting(ctx) {
 		err = b.look(ctx)
 	}
 	if err == nil {

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -25,7 +26,7 @@ func (l *Launcher) openExisting(ctx context.Context, record *state.Record) (*box
 	if err != nil {
 		return nil, err
 	}
-	if err = b.look(ctx); err == nil && b.record == nil {
+	if err = cmp.Or(b.clearHalfMade(ctx), b.look(ctx)); err == nil && b.record == nil {
 		err = ui.Fail("box %s has just been removed", record.Name)
 	}
 	if err != nil {

@@ -224,11 +224,9 @@ func (s *launch) prepareWorkspace(ctx context.Context) (err error) {
 			s.Streams.Warn("this branch has a box's unmerged commits, so your git filters are not run on its files")
 		}
 		defer s.Streams.SayIfSlow("checking out %s", plan.Branch)()
-		undo, err := worktree.Create(ctx, repo, *plan)
-		if err != nil {
+		if err := s.createWorktree(ctx, *plan); err != nil {
 			return err
 		}
-		s.undo = append(s.undo, undo)
 		if err := s.fillWorktree(ctx, *plan); err != nil {
 			return err
 		}

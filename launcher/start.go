@@ -83,7 +83,7 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 			return err
 		}
 	}
-	fresh, reusing := !disk.Exists(s.folder.Dir), s.reusing()
+	fresh, reusing := s.fresh || !disk.Exists(s.folder.Dir), s.reusing()
 	if s.record == nil {
 		s.record = &state.Record{Created: time.Now()}
 	}

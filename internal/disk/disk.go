@@ -209,3 +209,15 @@ func Lock(ctx context.Context, path string, waiting func()) (release func(), err
 	}
 	return func() { _ = lock.Unlock() }, nil
 }
+
+// CreateLocked makes an empty file that holds a Lock until it is closed, also by every program that has inherited it.
+func CreateLocked(path string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}

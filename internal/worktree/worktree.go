@@ -126,8 +126,8 @@ func (p *Plan) chooseStart(ctx context.Context, repo *git.Repo, refs []git.Ref, 
 		Hint("make one (git commit --allow-empty -m init), or use --no-git-worktree")
 }
 
-// Create makes the worktree. If it fails it leaves nothing; if not, undo takes it back.
-func Create(ctx context.Context, repo *git.Repo, plan Plan) (undo func() error, err error) {
+// Create makes the worktree. If it fails it leaves nothing; if not, undo takes it back. Git keeps held open for as long as it works.
+func Create(ctx context.Context, repo *git.Repo, plan Plan, held *os.File) (undo func() error, err error) {
 	lasting := context.WithoutCancel(ctx)
 	root := repo.At(repo.CommonDir) // the current folder may be the one that is remade
 	madeBranch := false
@@ -151,7 +151,7 @@ func Create(ctx context.Context, repo *git.Repo, plan Plan) (undo func() error, 
 	}
 	adder, err := plan.guard(ctx, repo.Git)
 	if err == nil {
-		err = adder.With("-c", "submodule.recurse=false").Run(ctx, "worktree", "add", "--quiet", "--", plan.Path, plan.Branch)
+		err = adder.With("-c", "submodule.recurse=false").Pipe(ctx, held, nil, "worktree", "add", "--quiet", "--", plan.Path, plan.Branch)
 	}
 	if err != nil {
 		return nil, errors.Join(ui.Fail("cannot make the worktree %s: %w", plan.Path, err), undo())
@@ -181,6 +181,20 @@ func Remove(ctx context.Context, repo *git.Repo, plan Plan, withBranch bool) err
 		return nil
 	}
 	return root.Run(ctx, "branch", "--quiet", "--delete", "--force", "--", plan.Branch)
+}
+
+// IsWhole is false if git has not finished making a worktree, during which it keeps that locked.
+func IsWhole(repo *git.Repo, path string) bool {
+	admin := repo.AdminDir(path)
+	return admin != "" && disk.Exists(filepath.Join(admin, "index")) && !disk.Exists(filepath.Join(admin, "locked"))
+}
+
+// Forget takes a half-made worktree off git's list, which git itself may refuse to do.
+func Forget(repo *git.Repo, path string) error {
+	if admin := repo.AdminDir(path); admin != "" {
+		return disk.RemoveAll(admin)
+	}
+	return nil
 }
 
 // Hide keeps the boxes' folder out of `git add -A` in the main checkout.
