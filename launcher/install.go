@@ -100,6 +100,8 @@ func (s *launch) runInstallScript(ctx context.Context, wanted agent.Agent, mount
 	err = s.engine.RunHelper(ctx, spec, strings.NewReader(handover(env, s.in.preStart)), step, step)
 	if step.Done(); err == nil {
 		s.Streams.Say("installed %s %s", wanted.Name, step.Tail(1))
+	} else if step.Tail(1) == "" && ctx.Err() == nil {
+		return err.Error(), err
 	}
 	return step.Tail(12), err
 }

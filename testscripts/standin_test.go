@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	stdlog "log"
 	"math/big"
 	"net"
 	"net/http"
@@ -47,6 +48,7 @@ func cmdStandIn(ts *testscript.TestScript, _ []string) {
 		}
 	}))
 	sites.TLS = &tls.Config{Certificates: []tls.Certificate{selfSigned(ts, filepath.Join(work, "standin.crt"))}}
+	sites.Config.ErrorLog = stdlog.New(io.Discard, "", 0) // the gateway drops a connection whose requests it will read
 	sites.StartTLS()
 
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
