@@ -193,6 +193,10 @@ run)
 	exec "$root/bin/agentbox" "$@"
 	;;
 test)
+	if [ "${1:-}" = --all ]; then
+		export AGENTBOX_TEST_ALL=1
+		shift
+	fi
 	set_up_both_engines
 	cd "$root"
 	[ $# -gt 0 ] || go test -short ./...
@@ -202,10 +206,12 @@ test)
 	chmod -R a+rX "$scratch"
 	cd "$scratch"
 	export AGENTBOX_TEST_BINARY=$scratch/agentbox AGENTBOX_TEST_REQUIRE_ENGINES=1
-	as_tester ./scripts.test -test.timeout=25m -test.run='^Test(Engine|Gate)' "$@"
-	if is_root && [ $# -eq 0 ]; then
+	as_tester ./scripts.test -test.timeout=45m -test.run='^Test(Engine|Gate)' "$@"
+	is_root && [ $# -eq 0 ] || exit 0
+	./scripts.test -test.run='^TestRoot'
+	if [ -n "${AGENTBOX_TEST_ALL:-}" ]; then
 		(release)
-		AGENTBOX_TEST_CHECKOUT=$root ./scripts.test -test.run='^Test(Root|Release)'
+		AGENTBOX_TEST_CHECKOUT=$root ./scripts.test -test.run='^TestRelease'
 	fi
 	;;
 bench)
@@ -221,6 +227,6 @@ setup)
 	set_up_both_engines
 	;;
 *)
-	die "usage: dev.sh run [AGENTBOX ARGS] | test [-test.run=PATTERN] | bench [FLAGS] | release [URL] | setup"
+	die "usage: dev.sh run [AGENTBOX ARGS] | test [--all] [-test.run=PATTERN] | bench [FLAGS] | release [URL] | setup"
 	;;
 esac

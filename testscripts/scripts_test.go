@@ -63,6 +63,13 @@ func TestGate(t *testing.T) {
 	runScripts(t, "gate", nil)
 }
 
+// slow scripts take the most time for what they add on a second engine, so only `./dev.sh test --all` runs them there.
+var slow = map[string][]string{
+	"podman": strings.Fields(`agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits foreign-images
+		git-churn-2 git-results installs kills reference-entrypoint reference-features reference-lifecycle reference-mounts reference-variables`),
+	"docker": {"git-churn-1", "try-installs"},
+}
+
 func TestEngine(t *testing.T) {
 	for _, name := range []string{"podman", "docker"} {
 		t.Run(name, func(t *testing.T) { runScripts(t, "engine", findEngine(t, name)) })
@@ -93,7 +100,7 @@ func TestRoot(t *testing.T) {
 func TestRelease(t *testing.T) {
 	checkout := os.Getenv("AGENTBOX_TEST_CHECKOUT")
 	if checkout == "" {
-		t.Skip("needs a release: ./dev.sh test")
+		t.Skip("needs a release: ./dev.sh test --all")
 	}
 	settings, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE", "GOFLAGS").Output()
 	if err != nil {
@@ -104,8 +111,17 @@ func TestRelease(t *testing.T) {
 }
 
 func runScripts(t *testing.T, dir string, engine *engine, variables ...string) {
+	scripts, _ := filepath.Glob(dir + "/*.txtar")
+	if dir == "engine" && os.Getenv("AGENTBOX_TEST_ALL") == "" {
+		scripts = slices.DeleteFunc(scripts, func(path string) bool {
+			return slices.Contains(slow[engine.name], strings.TrimSuffix(filepath.Base(path), ".txtar"))
+		})
+	}
+	if len(scripts) == 0 {
+		t.Fatalf("%s has no scripts", dir)
+	}
 	testscript.Run(t, testscript.Params{
-		Dir:                 dir,
+		Files:               scripts,
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			err := setUp(env, engine)

@@ -12,14 +12,14 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
         with: { fetch-depth: 0 }
       - uses: actions/setup-go@v5
         with: { go-version-file: go.mod }
       # Some tests need root, and the others then run as a user of their own.
-      - run: sudo env CI=true "PATH=$PATH" .ci/run
+      - run: sudo env CI=true "PATH=$PATH" .ci/run --all
 
   release:
     if: startsWith(github.ref, 'refs/tags/')

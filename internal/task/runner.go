@@ -240,6 +240,10 @@ func (r *runner) judge() Task {
 		_ = json.NewDecoder(io.LimitReader(file, 1<<20)).Decode(&result)
 		_ = file.Close()
 	}
+	// A container that is killed hangs up its terminal first, which the driver may have time to take for a stop.
+	if result.Outcome == driver.Stopped && r.box.ExitStatus == nil {
+		result.Outcome = ""
+	}
 	t, reason, limit, said := r.task, r.stopReason(), r.box.Limit(), complaint(result, r.spec.Prompt)
 	lasted := r.box.Lasted().Round(time.Millisecond)
 	t.Spent.Seconds, t.GiveUpAt = t.Spent.Seconds+lasted.Seconds(), t.GiveUpAt.Add(lasted)
