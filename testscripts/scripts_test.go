@@ -65,9 +65,10 @@ func TestGate(t *testing.T) {
 
 // slow scripts take the most time for what they add on a second engine, so only `./dev.sh test --all` runs them there.
 var slow = map[string][]string{
-	"podman": strings.Fields(`agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits foreign-images
-		git-churn-2 git-results installs kills reference-entrypoint reference-features reference-lifecycle reference-mounts reference-variables`),
-	"docker": {"git-churn-1", "try-installs"},
+	"podman": strings.Fields(`agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits devcontainer-lifecycle
+		foreign-images git-churn-2 git-results images installs kills net-services reference-compose reference-entrypoint reference-features
+		reference-lifecycle reference-mounts reference-root reference-users reference-variables`),
+	"docker": strings.Fields("git-churn-1 import-example keep mounts try-installs"),
 }
 
 func TestEngine(t *testing.T) {
