@@ -10,10 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -184,19 +182,30 @@ func (j *Journal) Unfinished() []string {
 	})
 }
 
-// Rows returns all tasks, the oldest first.
+// Rows returns all tasks, the oldest first, without what only the queue needs. Decoding whole lines would take most of the time of `ls`.
 func (j *Journal) Rows() []Row {
-	rows, workers := make([]Row, len(j.order)), runtime.NumCPU()
-	var decoding sync.WaitGroup
-	for worker := range workers {
-		decoding.Go(func() {
-			for i := worker; i < len(rows); i += workers {
-				_ = json.Unmarshal(j.lines[j.order[i]], &rows[i])
-			}
-		})
+	rows := make([]Row, len(j.order))
+	for i, id := range j.order {
+		line := j.lines[id]
+		rows[i] = Row{ID: id, State: textField(line, "state"), Title: textField(line, "title"), Agent: textField(line, "agent"), Branch: textField(line, "branch")}
+		rows[i].Created, _ = time.Parse(time.RFC3339Nano, textField(line, "created"))
 	}
-	decoding.Wait()
-	return slices.DeleteFunc(rows, func(row Row) bool { return row.ID == "" })
+	return rows
+}
+
+// textField cannot be misled by a value, in which every quote is escaped.
+func textField(line []byte, name string) (text string) {
+	key := []byte(`,"` + name + `":"`)
+	at := bytes.Index(line, key)
+	if at < 0 {
+		return ""
+	}
+	quoted := line[at+len(key)-1:]
+	if plain, _, _ := bytes.Cut(quoted[1:], []byte(`"`)); bytes.IndexByte(plain, '\\') < 0 {
+		return string(plain)
+	}
+	_ = json.NewDecoder(bytes.NewReader(quoted)).Decode(&text)
+	return text
 }
 
 // WriteJSON writes an array of these tasks, or of all, with each on a line.
