@@ -126,7 +126,7 @@ func (c Client) Pending() ([]Request, error) {
 func (c Client) Reply(id string, approved, always bool) (Request, error) {
 	request, err := opReply.Brief(c.Client, reply{id, approved, always})
 	if errors.Is(err, daemon.ErrDown) {
-		_, err = Find(nil, id)
+		err = notWaiting(id)
 	}
 	return request, err
 }

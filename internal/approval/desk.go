@@ -147,6 +147,8 @@ func (d *desk) pending() (requests []Request) {
 	return requests
 }
 
+func notWaiting(id string) error { return fmt.Errorf("no request %.40s is waiting", id) }
+
 // Find takes an id, or its first four letters or more.
 func Find(requests []Request, id string) (Request, error) {
 	const least = 4
@@ -154,7 +156,7 @@ func Find(requests []Request, id string) (Request, error) {
 	if len(matches) > 1 {
 		return Request{}, fmt.Errorf("%d requests have an id that starts with %s", len(matches), id)
 	} else if len(matches) == 0 {
-		return Request{}, fmt.Errorf("no request %.40s is waiting", id)
+		return Request{}, notWaiting(id)
 	}
 	return matches[0], nil
 }
@@ -167,7 +169,7 @@ func (d *desk) reply(r reply, by string) (Request, error) {
 	} else if r.Always && !request.OffersAlways {
 		return request, errors.New("only a box's host can be approved for always")
 	}
-	_, err = Find(nil, r.ID)
+	err = notWaiting(r.ID)
 	d.update(func() {
 		if at := slices.IndexFunc(d.waiting, func(w *waiting) bool { return w.ID == request.ID && !w.expired() }); at >= 0 {
 			d.waiting[at].answer <- Answer{Approved: r.Approved, Always: r.Always, By: by, Why: "the user denied it"}

@@ -11,6 +11,7 @@ import (
 
 	"agentbox/internal/config"
 	"agentbox/internal/ntfy"
+	"agentbox/internal/proc"
 )
 
 // Phone is a topic that the user's phone subscribes to. Its buttons publish to a second one.
@@ -129,7 +130,7 @@ func (c *call) await(ctx context.Context) (chosen reply, answered bool) {
 			return chosen, answered
 		}
 		c.trouble(err.Error())
-		sleep(ctx, wait)
+		proc.Sleep(ctx, wait)
 	}
 }
 
@@ -142,7 +143,7 @@ func (c *call) send(ctx context.Context) error {
 	for !c.paced && ctx.Err() == nil {
 		if c.paced = c.pace.take(); !c.paced {
 			c.trouble("it has had ten requests within a minute")
-			sleep(ctx, time.Second)
+			proc.Sleep(ctx, time.Second)
 		}
 	}
 	id, err := c.Publish(ctx, c.message)
@@ -151,11 +152,4 @@ func (c *call) send(ctx context.Context) error {
 		c.trouble("")
 	}
 	return err
-}
-
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
 }

@@ -36,9 +36,10 @@ func (gateSetupCmd) Help() string {
 
 func (c *gateSetupCmd) Run(ctx context.Context, a *app) error {
 	settings, err := approval.Load(a.dirs)
+	if err = cmp.Or(err, forUserOnly("setup")); err != nil {
+		return err
+	}
 	switch timeout := c.Timeout.Duration; {
-	case err != nil || forUserOnly("setup") != nil:
-		return cmp.Or(err, forUserOnly("setup"))
 	case c.NoPhone && (c.Server != "" || c.Topic != "" || c.Token):
 		return ui.Usage("--no-phone cannot go with --server, --topic or --token").Hint("leave out one of them")
 	case timeout != 0 && (timeout < approval.MinTimeout || timeout > approval.MaxTimeout):

@@ -28,6 +28,7 @@ type boxGate struct {
 	supervisor.Gate
 	launcher    *launcher.Launcher
 	desk        approval.Client
+	masker      policy.Masker
 	id, project string
 	pushing     sync.Mutex
 
@@ -47,7 +48,7 @@ type question struct {
 func ForBox(streams ui.Streams, containerfile string) func(supervisor.Orders, supervisor.Config) gateway.Gate {
 	return func(orders supervisor.Orders, settings supervisor.Config) gateway.Gate {
 		return &boxGate{
-			Gate: *settings.Gate, desk: approval.In(orders.Dirs), id: orders.BoxID, project: settings.ProjectList,
+			Gate: *settings.Gate, desk: approval.In(orders.Dirs), masker: policy.NewMasker(os.Environ()), id: orders.BoxID, project: settings.ProjectList,
 			launcher: &launcher.Launcher{Streams: streams, Dirs: orders.Dirs, Dir: "/", Containerfile: containerfile},
 			asking:   map[gateway.Destination]*question{}, denials: map[string]int{},
 		}

@@ -35,7 +35,8 @@ type Gate struct {
 	Dirs           config.Dirs
 	dir, workspace string
 	// since is when the agent's session began. It is zero outside `gate run`.
-	since time.Time
+	since  time.Time
+	masker policy.Masker
 }
 
 // Here returns the gate for the current folder. Within `gate run`, the workspace stays the one where that began.
@@ -45,7 +46,7 @@ func Here(dirs config.Dirs, streams ui.Streams) Gate {
 }
 
 func (s shims) gate(dirs config.Dirs, streams ui.Streams) Gate {
-	g := Gate{Streams: streams, Dirs: dirs, workspace: s.Workspace}
+	g := Gate{Streams: streams, Dirs: dirs, workspace: s.Workspace, masker: policy.NewMasker(os.Environ())}
 	dir, _ := os.Getwd()
 	if g.dir = disk.Real(cmp.Or(dir, os.Getenv("PWD"), "/")); g.workspace == "" {
 		g.workspace = workspaceOf(g.dir, disk.Real(dirs.Home))
@@ -130,7 +131,7 @@ func (g Gate) Check(words []string) (policy.Decision, error) {
 	place, err := g.place()
 	place.Input = func() (string, bool) { return peek(g.In) }
 	decision := policy.Command(words, place)
-	decision.Reason = policy.NewMasker(os.Environ()).Text(decision.Reason)
+	decision.Reason = g.masker.Text(decision.Reason)
 	return decision, err
 }
 

@@ -29,7 +29,6 @@ const maxMessage = 64 << 20
 type proxy struct {
 	Gate
 	server         string
-	masker         policy.Masker
 	client, toward *lineWriter
 	holding        sync.WaitGroup
 
@@ -108,7 +107,7 @@ func (g Gate) ProxyMCP(ctx context.Context, runner proc.Runner, command []string
 		return 0, ui.Fail("cannot start the MCP server: %w", err).Hint("give its command after --")
 	}
 	p := &proxy{
-		Gate: g, masker: policy.NewMasker(os.Environ()), client: &lineWriter{out: g.Out}, toward: &lineWriter{out: requests},
+		Gate: g, client: &lineWriter{out: g.Out}, toward: &lineWriter{out: requests},
 		hints: map[string]policy.Hints{}, listing: map[string]bool{}, held: map[string]context.CancelFunc{},
 	}
 	p.server = commandLine(p.masker.Words(append([]string{filepath.Base(command[0])}, command[1:]...)))

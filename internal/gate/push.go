@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"strings"
 	"time"
 
@@ -33,11 +32,11 @@ func (b *boxGate) ServePush(ctx context.Context, client net.Conn) {
 		_, _ = client.Read(make([]byte, 1))
 		withdraw()
 	}()
-	masker, replies := policy.NewMasker(os.Environ()), json.NewEncoder(client)
-	say := func(text string) { _ = replies.Encode(link.PushReply{Note: masker.Text(text)}) }
+	replies := json.NewEncoder(client)
+	say := func(text string) { _ = replies.Encode(link.PushReply{Note: b.masker.Text(text)}) }
 	last := link.PushReply{Done: true}
 	if err := b.push(ctx, wanted, wish, say); err != nil {
-		last.Error = masker.Text(err.Error())
+		last.Error = b.masker.Text(err.Error())
 	}
 	_ = replies.Encode(last)
 }
@@ -64,7 +63,7 @@ func (b *boxGate) push(ctx, wanted context.Context, wish link.Push, say func(str
 	if err != nil || wish.DryRun {
 		return err
 	}
-	request := b.request(audit.Push, commandLine(append([]string{"git"}, push.Args...)), policy.NewMasker(os.Environ()).Text(describe(push, wish.Force)))
+	request := b.request(audit.Push, commandLine(append([]string{"git"}, push.Args...)), b.masker.Text(describe(push, wish.Force)))
 	if b.desk.Ensure(wanted) == nil {
 		say("waiting for the user's approval (request " + request.ID + ")")
 	}

@@ -76,7 +76,7 @@ func (s Shim) next(after string) string {
 		dirs = []string{"/usr/local/bin", "/usr/bin", "/bin"}
 	}
 	at := slices.Index(dirs, s.dir) + 1
-	own, _ := program()
+	own, _ := os.Executable()
 	self, _ := os.Stat(own)
 	var found []string
 	for _, dir := range slices.DeleteFunc(slices.Concat(dirs[at:], dirs[:at]), isShimDir) {
@@ -152,7 +152,7 @@ func (s Shim) judge(streams ui.Streams) (approved bool, err error) {
 		}
 	}
 	g, words := s.gate(dirs, streams), s.words()
-	v := g.judge(audit.Command, commandLine(policy.NewMasker(os.Environ()).Words(words)), func() policy.Decision { return orAsk(g.Check(words)) })
+	v := g.judge(audit.Command, commandLine(g.masker.Words(words)), func() policy.Decision { return orAsk(g.Check(words)) })
 	return v.Bucket == policy.Approve, v.settle(context.Background())
 }
 

@@ -13,9 +13,13 @@ import (
 	"agentbox/internal/link"
 )
 
+func dialGateway() (*net.TCPConn, error) {
+	return net.DialTCP("tcp", nil, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: link.ProxyPort})
+}
+
 // connect joins standard input and output to a tunnel through the gateway.
 func connect(address string) error {
-	gateway, err := net.DialTCP("tcp", nil, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: link.ProxyPort})
+	gateway, err := dialGateway()
 	if err != nil {
 		return err
 	}

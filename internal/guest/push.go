@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"strings"
 
@@ -30,7 +29,10 @@ func remoteHelper(remote string) error {
 		case verb == "list" && rest == "for-push":
 			// What the box has last pushed is all that it knows of the remote.
 			known, _ := git("for-each-ref", "--format=%(objectname) refs/heads/%(refname:lstrip=3)", "refs/remotes/"+remote+"/")
-			fmt.Print(strings.TrimPrefix(known+"\n\n", map[bool]string{true: "\n"}[known == ""]))
+			if known != "" {
+				fmt.Println(known)
+			}
+			fmt.Println()
 		case verb == "list":
 			return errors.New("a box cannot fetch or pull; it can only push its own branch, with the user's approval")
 		case verb == "push":
@@ -78,7 +80,7 @@ func pushOne(wish link.Push, refspec string) (status string) {
 }
 
 func askHost(wish link.Push) error {
-	host, err := net.DialTCP("tcp", nil, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: link.ProxyPort})
+	host, err := dialGateway()
 	if err != nil {
 		return err
 	}

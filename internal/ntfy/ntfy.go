@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 )
@@ -72,10 +71,9 @@ func (s Server) send(ctx context.Context, method, path string, body []byte) (io.
 	if request.Close = true; s.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+s.Token)
 	}
-	response, err := http.DefaultTransport.RoundTrip(request) // which follows no redirect
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failed.Err // without the address, as the topic is a secret
-	} else if err != nil {
+	// Unlike a client, this follows no redirect, and keeps the address with its secret topic out of errors.
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
 		return nil, err
 	}
 	if response.StatusCode == http.StatusOK {

@@ -26,6 +26,16 @@ func (b Bucket) String() string { return bucketNames[b] }
 // MarshalText gives its name.
 func (b Bucket) MarshalText() ([]byte, error) { return []byte(b.String()), nil }
 
+// UnmarshalText reads its name.
+func (b *Bucket) UnmarshalText(text []byte) error {
+	at := slices.Index(bucketNames, string(text))
+	if at < 0 {
+		return fmt.Errorf("%q is no bucket", text)
+	}
+	*b = Bucket(at)
+	return nil
+}
+
 // Decision is a bucket with its reason.
 type Decision struct {
 	Bucket Bucket `json:"bucket"`

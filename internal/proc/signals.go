@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 // Interrupted is the cause of a context that a signal cancelled.
@@ -41,4 +42,14 @@ func WatchSignals() (context.Context, <-chan syscall.Signal) {
 		}
 	}()
 	return ctx, passed
+}
+
+// Sleep is false if ctx ends first.
+func Sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
 }

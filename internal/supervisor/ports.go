@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"agentbox/internal/link"
+	"agentbox/internal/proc"
 )
 
 func listen(port int) (net.Listener, error) {
@@ -46,7 +47,7 @@ func (s *supervisor) relay(ctx context.Context, port int) {
 func (s *supervisor) publish(ctx context.Context, listener net.Listener, port int) {
 	for {
 		client, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) || err != nil && !pause(ctx, 50*time.Millisecond) {
+		if errors.Is(err, net.ErrClosed) || err != nil && !proc.Sleep(ctx, 50*time.Millisecond) {
 			return
 		} else if err == nil {
 			go s.deliver(ctx, client, port)
@@ -64,7 +65,7 @@ func (s *supervisor) deliver(ctx context.Context, client net.Conn, port int) {
 			}
 			return
 		}
-		if !pause(ctx, 20*time.Millisecond) {
+		if !proc.Sleep(ctx, 20*time.Millisecond) {
 			return
 		}
 	}

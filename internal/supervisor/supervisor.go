@@ -107,27 +107,18 @@ func (s *supervisor) setUp(ctx context.Context) (release func(), err error) {
 	return func() { _ = lock.Unlock() }, os.WriteFile(lock.Path(), []byte(strconv.Itoa(os.Getpid())), 0o600)
 }
 
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
-}
-
 // awaitStart is false if the container never starts.
 func (s *supervisor) awaitStart(ctx context.Context) bool {
 	if s.Begun == "" {
 		return true
 	}
 	for deadline := time.Now().Add(10 * time.Minute); !disk.Exists(s.Begun); {
-		if !pause(ctx, 10*time.Millisecond) || time.Now().After(deadline) || !disk.IsDir(s.files.Dir) {
+		if !proc.Sleep(ctx, 10*time.Millisecond) || time.Now().After(deadline) || !disk.IsDir(s.files.Dir) {
 			return false
 		}
 	}
 	// An exec would only hold up a container whose command is over at once. Connections wait meanwhile.
-	return pause(ctx, 50*time.Millisecond) && (!disk.Exists(s.Ended) || pause(ctx, time.Second))
+	return proc.Sleep(ctx, 50*time.Millisecond) && (!disk.Exists(s.Ended) || proc.Sleep(ctx, time.Second))
 }
 
 // keepAttached starts the guest again whenever it ends, for as long as the container runs.
@@ -141,7 +132,7 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 		if time.Since(began) > 10*time.Second {
 			wait = 50 * time.Millisecond
 		}
-		if !pause(ctx, wait) {
+		if !proc.Sleep(ctx, wait) {
 			return
 		}
 		switch found, err := s.engine.FindContainer(ctx, s.Container); {
