@@ -106,6 +106,7 @@ func (b *box) findContainer(ctx context.Context) (err error) {
 	if err := needLocal(b.engine); err != nil && !b.isRemote() { // which would not find it, and take it for ended
 		return err
 	}
+	b.awaitRemoval(ctx)
 	found, err := b.engine.FindContainer(ctx, b.record.Container.Name)
 	if b.owns(found) {
 		b.container = found

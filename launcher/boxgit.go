@@ -118,7 +118,9 @@ func (s *launch) prepareGit(ctx context.Context, plan Plan) error {
 	if len(s.in.places) == 0 || s.in.Staging != nil {
 		return nil
 	}
-	s.git = nil // the workspace may have moved
+	if s.git != nil && s.git.Reopen(s.record.Workspace) != nil {
+		s.git = nil // openGit reports it
+	}
 	g, err := s.openGit()
 	if err != nil {
 		return err

@@ -127,7 +127,7 @@ agentbox_main() {
 		[[ -z $agentbox_sync ]] || agentbox_git_begin "$2"
 		(agentbox_start) <&0 &
 		agentbox_child=$!
-		exec 2>/dev/null
+		exec 9>&2 2>/dev/null
 		while :; do
 			agentbox_signalled=
 			wait $agentbox_child
@@ -144,6 +144,8 @@ agentbox_main() {
 	((${#agentbox_writes[@]} == 0)) || "${agentbox_writes[@]}"
 	[[ -n $agentbox_unreported ]] || agentbox_git_report
 	echo $status >"$files.status"
+	printf %s "$agentbox_mark"
+	[[ -z $agentbox_mark || -t 1 ]] || printf %s "$agentbox_mark" >&9
 	exit $status
 }
 

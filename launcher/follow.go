@@ -33,6 +33,8 @@ type client struct {
 	rejoin bool
 	// wake is true if an idle container waits for a line to begin the run.
 	wake bool
+	// endsEarly is true if the run marks the end of its output.
+	endsEarly bool
 	// onBegin is called once the run has begun.
 	onBegin func()
 }
@@ -58,6 +60,7 @@ type follower struct {
 	process *proc.Process
 	bridge  *tty.Bridge
 	stderr  *heldWriter
+	early   earlyEnd
 	// pending is a signal that came before the run began.
 	pending syscall.Signal
 	giveUp  <-chan time.Time
@@ -91,7 +94,9 @@ func (f *follower) start(ctx context.Context) (err error) {
 	streams := f.box.Streams
 	command := proc.Command{Stdin: streams.In, Stdout: streams.Out, Stderr: f.stderr}
 	if f.terminal {
-		options := tty.Options{Detachable: f.run.main}
+		screen := newMarkFilter(streams.Out, f.run)
+		f.early.marks = []*markFilter{screen}
+		options := tty.Options{Detachable: f.run.main, Output: screen}
 		if f.rejoin {
 			options.Resume, _ = os.ReadFile(f.box.folder.Path(resumeFile))
 		}
@@ -100,7 +105,13 @@ func (f *follower) start(ctx context.Context) (err error) {
 		}
 		command.Stdin, command.Stdout, command.OwnTerminal = f.bridge.Program(), f.bridge.Program(), true
 	}
-	f.process, err = f.box.engine.Client(ctx, f.args, command)
+	if f.endsEarly {
+		err = f.early.connect(f.run, f.terminal, &command)
+	}
+	if err == nil {
+		f.process, err = f.box.engine.Client(ctx, f.args, command)
+	}
+	f.early.begin(f.run, f.process)
 	switch {
 	case f.bridge == nil:
 	case err != nil:
@@ -121,16 +132,30 @@ func (f *follower) wait(ctx context.Context) {
 	exited := make(chan int, 1)
 	go func() {
 		status, _ := f.process.Wait()
+		for _, relay := range f.early.relays {
+			relay.drain()
+		}
 		exited <- status
 	}()
 	var left <-chan tty.Departure
 	if f.bridge != nil {
 		left = f.bridge.Left()
 	}
+	started := time.Now()
+	var over <-chan struct{}
+	if f.endsEarly {
+		stop := make(chan struct{})
+		defer close(stop)
+		over = f.early.watch(stop)
+	}
 	for {
+		if f.endsEarly && !f.begun {
+			f.early.init.Look()
+		}
 		var poll <-chan time.Time
 		if !f.checkBegun(ctx) {
-			poll = time.After(10 * time.Millisecond)
+			// Less often on a machine that is busy.
+			poll = time.After(min(max(10*time.Millisecond, time.Since(started)/12), 50*time.Millisecond))
 		}
 		select {
 		case <-poll:
@@ -144,6 +169,10 @@ func (f *follower) wait(ctx context.Context) {
 			} else {
 				f.signal(ctx, syscall.SIGHUP)
 			}
+		case <-over:
+			if over = nil; f.checkBegun(ctx) && !f.left && f.handOver(ctx) == nil {
+				return
+			}
 		case status := <-exited:
 			f.checkBegun(ctx)
 			if !f.left {
@@ -152,6 +181,13 @@ func (f *follower) wait(ctx context.Context) {
 			return
 		}
 	}
+}
+
+func (f *follower) handOver(ctx context.Context) error {
+	if f.bridge == nil {
+		return f.early.handOver(ctx, f.run, nil)
+	}
+	return f.bridge.HandOver(func(terminal *os.File) error { return f.early.handOver(ctx, f.run, terminal) })
 }
 
 func (f *follower) checkBegun(ctx context.Context) bool {

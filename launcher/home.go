@@ -36,12 +36,12 @@ func (b *box) bringHome(ctx context.Context, runID string, final bool) {
 	}
 	err = boxgit.ErrNoReport
 	if runID != "" {
-		err = b.takeReport(ctx, runID)
+		err = b.takeReport(ctx, runID, final)
 	}
 	if errors.Is(err, boxgit.ErrNoReport) {
 		r := run{folder: b.folder, id: disk.RandomName()}
 		if err = b.askForReport(ctx, r); err == nil {
-			err = b.takeReport(ctx, r.id)
+			err = b.takeReport(ctx, r.id, final)
 		}
 		r.discard()
 	}
@@ -51,8 +51,9 @@ func (b *box) bringHome(ctx context.Context, runID string, final bool) {
 	}
 }
 
-func (b *box) takeReport(ctx context.Context, runID string) error {
+func (b *box) takeReport(ctx context.Context, runID string, final bool) error {
 	arrivals, err := b.git.ComeHome(ctx, runID)
+	b.git.Unseen = err != nil || !final
 	// Saved before the report goes, so that a kill in between costs nothing.
 	if err = errors.Join(err, b.git.Save()); err == nil {
 		b.git.DropReport(runID)

@@ -112,6 +112,11 @@ func (l *Launcher) newLaunch(ctx context.Context, request Request) (s *launch, e
 		return nil, err
 	}
 	s = &launch{box: b, in: in}
+	if b.record != nil && b.record.Session == nil && !l.DryRun && in.Staging == nil {
+		if g, err := b.openGit(); err == nil {
+			g.Anticipate(ctx)
+		}
+	}
 	if err = b.clearHalfMade(ctx); err == nil {
 		err = in.resolveWorkspace(ctx)
 	}

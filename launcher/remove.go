@@ -147,6 +147,7 @@ func (b *box) remove(ctx context.Context, force bool) error {
 
 // erase takes each step so that it can be repeated, and the record last.
 func (b *box) erase(ctx context.Context) error {
+	b.awaitRemoval(ctx)
 	if b.record.Pending() && b.record.Stage.Observed { // nobody has vouched for the hosts that filled it
 		if err := disk.RemoveAll(b.record.Stage.Cache); err != nil {
 			return err

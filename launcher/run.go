@@ -65,6 +65,8 @@ type order struct {
 	secrets []string
 	// Lifecycle commands can be skipped, write to a log in the outbox, or offer a shell when they fail.
 	noLifecycle, logged, mayAsk bool
+	// marked makes it print its endMark last.
+	marked bool
 }
 
 func (r run) name() string {
@@ -91,6 +93,9 @@ func (r run) post(o order) error {
 	text += fmt.Sprintf("agentbox_no_lifecycle=%s agentbox_logged=%s agentbox_may_ask=%s\n", onOff(o.noLifecycle), onOff(o.logged), onOff(o.mayAsk))
 	text += fmt.Sprintf("agentbox_sync=%s agentbox_unreported=%s\n", onOff(o.session || o.sync), onOff(o.unreported))
 	text += "agentbox_guest=(" + ui.Quote(o.guest...) + ") agentbox_writes=(" + ui.Quote(o.writes...) + ") agentbox_set_up=" + ui.Quote(o.setUp) + "\n"
+	if o.marked {
+		text += "agentbox_mark='" + r.endMark() + "'\n"
+	}
 	// The extra variables follow a NUL, which no value has.
 	secret := handover(o.env, o.preStart) + "agentbox_secrets=(" + ui.Quote(o.secrets...) + ")\n\x00" + exports(o.extra)
 	// The id is new, so the box cannot have put a link in the way of the variables.

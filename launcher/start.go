@@ -36,6 +36,7 @@ func (s *launch) start(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	defer detach()
+	s.awaitRemoval(ctx)
 
 	const maxTries = 3
 	for try := 1; ; try++ {
@@ -219,6 +220,7 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 		s.recordDevcontainer(plan)
 	}
 	s.record.Container.Rests = s.record.Container.Rests && !s.in.Keep
+	c.endsEarly = c.run.main && !c.wake && s.mayEndEarly(plan)
 	s.record.Session = &state.Session{Began: time.Now(), Run: c.run.id, Main: c.run.main, Settings: s.in.sessionSettings()}
 	switch {
 	case s.record.Stage != nil:
@@ -237,7 +239,7 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 	err = c.run.post(s.order(order{
 		guest: holdCommand(plan.Gateway), writes: writesCommand(plan, c.run), setUp: plan.setUp,
 		command: plan.Command, interpreter: plan.interpreter, session: true, env: plan.Env, preStart: s.in.preStart,
-		secrets: plan.devSecrets, noLifecycle: s.in.NoLifecycle, logged: s.in.Detach, mayAsk: !s.in.Detach && c.terminal,
+		secrets: plan.devSecrets, noLifecycle: s.in.NoLifecycle, logged: s.in.Detach, mayAsk: !s.in.Detach && c.terminal, marked: c.endsEarly,
 	}))
 	if err == nil && plan.remote != nil {
 		err = s.ship(ctx, plan)

@@ -55,6 +55,20 @@ agentbox_git_note_staged() {
 	fi >"$note"
 } 2>/dev/null
 
+# Prints what `git show-ref --head` would, if all references are plain files and the host knows their commits.
+agentbox_git_known_refs() {
+	local file id
+	[[ ! -e $dir/packed-refs && ! -e $dir/reftable && ! -e $dir/commondir && ! -L $dir/HEAD ]] && read -r id file <"$dir/HEAD" || return
+	[[ $id == ref: && $file == refs/heads/* ]] && read -r id <"$dir/$file" && [[ -n ${known[${id:-none}]} ]] || return
+	echo "$id HEAD"
+	for file in "$dir"/refs/**; do
+		[[ ! -L $file && $file != *[[:space:]]* && $file != *.lock ]] || return
+		[[ -d $file ]] && continue
+		[[ -f $file ]] && read -r id <"$file" && [[ -n ${known[${id:-none}]} ]] || return
+		echo "$id ${file#"$dir"/}"
+	done
+} 2>/dev/null
+
 # After a run: for each git dir, a pack of what the host lacks, and then a list of "id name" lines.
 agentbox_git_report() {
 	shopt -s nullglob globstar
@@ -69,7 +83,7 @@ agentbox_git_report() {
 		local lines=()
 		for id in $(<"$agentbox_in/git/${dir##*/}/known"); do known[$id]=1; done
 		# Status 1 means that there is no commit yet.
-		agentbox_git show-ref --head >"$files.all" 2>"$files.error" || (($? == 1)) || continue
+		agentbox_git_known_refs >"$files.all" || agentbox_git show-ref --head >"$files.all" 2>"$files.error" || (($? == 1)) || continue
 		while read -r id line; do
 			[[ -z $id || $line == refs/remotes/* || $line == refs/stash ]] || lines+=("$id $line")
 		done <"$files.all"

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"agentbox/internal/disk"
@@ -121,6 +122,8 @@ type Box struct {
 	workspace string
 	configs   map[string]git.Config
 	loaded    time.Time
+	// early is the configuration that Anticipate has asked for, by git dir.
+	early map[string]func() (git.Config, error)
 }
 
 // Open reads a box's state. A box that has none yet has no Repos.
@@ -133,7 +136,7 @@ func Open(runner proc.Runner, folder state.Box, workspace string) (*Box, error) 
 func (b *Box) Reload() (err error) {
 	// Git's configuration is read again too, unless that was a moment ago.
 	if time.Since(b.loaded) > time.Second {
-		b.configs, b.loaded = map[string]git.Config{}, time.Now()
+		b.configs, b.early, b.loaded = map[string]git.Config{}, nil, time.Now()
 	}
 	path := b.folder.Path(stateFile)
 	switch b.State, err = disk.ReadJSON[State](path); {
@@ -197,9 +200,29 @@ func writingTo(g git.Git, repo *Repo, dir string) git.Git {
 	return g.WithEnv("GIT_OBJECT_DIRECTORY="+dir, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+git.Quote(filepath.Join(repo.CommonDir, "objects")))
 }
 
+// Anticipate starts to read git's configuration, which Prepare will need.
+func (b *Box) Anticipate(ctx context.Context) {
+	if main := b.Main(); main != nil && b.configs[main.Path] == nil && disk.IsDir(main.GitDir) {
+		objects := b.objects(main)
+		read := sync.OnceValues(func() (git.Config, error) { return objects.Config(ctx) })
+		b.early = map[string]func() (git.Config, error){main.GitDir: read}
+		go func() { _, _ = read() }()
+	}
+}
+
+// Reopen is Reload for a workspace that may have moved.
+func (b *Box) Reopen(workspace string) error {
+	b.workspace, b.configs = workspace, map[string]git.Config{}
+	return b.Reload()
+}
+
 func (b *Box) config(ctx context.Context, repo *Repo) (git.Config, error) {
 	if b.configs[repo.Path] == nil {
-		config, err := b.objects(repo).Config(ctx)
+		read := b.early[repo.GitDir]
+		if read == nil {
+			read = func() (git.Config, error) { return b.objects(repo).Config(ctx) }
+		}
+		config, err := read()
 		if err != nil {
 			return nil, err
 		}

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"agentbox/internal/textfile"
@@ -71,7 +72,7 @@ func extraCAs(npmFile string) []byte {
 		matches, _ := filepath.Glob(pattern)
 		files = append(files, matches...)
 	}
-	var certificates [][]byte
+	var certificates []byte
 	seenFile, seenCertificate := map[string]bool{"": true}, map[string]bool{}
 	for _, file := range files {
 		if seenFile[file] {
@@ -82,14 +83,15 @@ func extraCAs(npmFile string) []byte {
 		// a variable often names the whole system bundle, and this runs at every launch.
 		const begin, end = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
 		text, _ := textfile.Read(file)
+		certificates = slices.Grow(certificates, len(text))
 		for _, rest := range strings.Split(text, begin)[1:] {
 			if body, _, closed := strings.Cut(rest, end); closed && !strings.Contains(body, "-----") && !seenCertificate[body] {
 				seenCertificate[body] = true
-				certificates = append(certificates, []byte(begin+body+end+"\n"))
+				certificates = append(append(append(certificates, begin...), body...), end+"\n"...)
 			}
 		}
 	}
-	return bytes.Join(certificates, nil)
+	return certificates
 }
 
 func npmVariable(key string) string {

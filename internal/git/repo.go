@@ -34,6 +34,10 @@ func Discover(ctx context.Context, runner proc.Runner, dir string) (*Repo, error
 		return nil, ErrNotRepository
 	}
 	repo := &Repo{Git: In(runner, dir)}
+	if checkout := plainCheckout(dir); checkout != "" {
+		repo.CommonDir, repo.Root, repo.Checkout = filepath.Join(checkout, ".git"), checkout, checkout
+		return repo, nil
+	}
 	// The last line fails in a bare repository, after the others have been printed.
 	out, err := repo.Output(ctx, "rev-parse", "--git-common-dir", "--absolute-git-dir", "--show-toplevel")
 	lines := strings.Split(out, "\n")

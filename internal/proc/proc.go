@@ -33,6 +33,8 @@ type Command struct {
 	Env            []string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Files are inherited too.
+	Files []*os.File
 	// OwnSession keeps the user's terminal from signalling the program.
 	OwnSession bool
 	// OwnTerminal makes Stdin the controlling terminal of that session.
@@ -73,6 +75,7 @@ func (r Runner) Start(ctx context.Context, c Command) (*Process, error) {
 	cmd := exec.CommandContext(ctx, c.Name, c.Args...)
 	cmd.Args[0] = cmp.Or(c.As, c.Name)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Env, c.Stdin, c.Stdout, c.Stderr
+	cmd.ExtraFiles = c.Files
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: c.OwnSession || c.OwnTerminal || ctx.Done() == nil, Setctty: c.OwnTerminal}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	if c.WithGroup {

@@ -48,7 +48,10 @@ func read(file io.Reader, path string, size int64) (string, error) {
 	if raw.Len() > MaxSize {
 		return "", ui.Fail("%s is larger than the limit of 1 MiB", path).Hint("check that it is the file you meant")
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw.Bytes())
+	text, err := raw.Bytes(), error(nil)
+	if len(text) > 0 && text[0] >= 0xef { // as each mark begins
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
 	if err != nil || bytes.IndexByte(text, 0) >= 0 {
 		return "", ui.Fail("%s is not a text file", path).Hint("save it as UTF-8")
 	}

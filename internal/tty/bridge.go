@@ -3,6 +3,7 @@ package tty
 
 import (
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"sync"
@@ -30,6 +31,8 @@ type Options struct {
 	Detachable bool
 	// Resume is what Close returned when the user last left this program.
 	Resume []byte
+	// Output, if set, takes the program's output in place of the terminal.
+	Output io.Writer
 	// OnOutput and OnKeys, if set, see what passes.
 	OnOutput, OnKeys func([]byte)
 }
@@ -41,13 +44,14 @@ type Bridge struct {
 	options         Options
 	left            chan Departure
 
-	modes    modes
-	written  atomic.Int64
-	drained  chan struct{}
-	done     chan struct{}
-	helpers  sync.WaitGroup
-	takeOver sync.Once
-	saved    *term.State
+	modes      modes
+	written    atomic.Int64
+	drained    chan struct{}
+	done       chan struct{}
+	helpers    sync.WaitGroup
+	takeOver   sync.Once
+	saved      *term.State
+	handedOver bool
 	// Closing stopInput ends the wait for keys, so that none typed later is swallowed.
 	inputStopped, stopInput *os.File
 }
@@ -64,6 +68,9 @@ func Size(terminal *os.File) (rows, columns uint16) {
 // Open makes the pseudo-terminal. The user's terminal is not changed yet.
 func Open(in, out *os.File, options Options) (*Bridge, error) {
 	b := &Bridge{in: in, out: out, options: options, left: make(chan Departure, 1), done: make(chan struct{})}
+	if options.Output == nil {
+		b.options.Output = out
+	}
 	var err error
 	if b.master, b.program, err = pty.Open(); err != nil {
 		return nil, err
@@ -163,7 +170,7 @@ func (b *Bridge) copyOutput() {
 				b.options.OnOutput(buffer[:n])
 			}
 			b.written.Add(int64(n))
-			if _, err := b.out.Write(buffer[:n]); err != nil {
+			if _, err := b.options.Output.Write(buffer[:n]); err != nil {
 				b.leave(HungUp)
 			}
 		}
@@ -215,6 +222,13 @@ func (b *Bridge) leave(how Departure) {
 	}
 }
 
+// HandOver gives the pseudo-terminal to an heir. If that succeeds, Close waits for no more output.
+func (b *Bridge) HandOver(heir func(*os.File) error) error {
+	err := heir(b.master)
+	b.handedOver = err == nil
+	return err
+}
+
 // Close shows the last output and restores the terminal, also from the modes that the program left
 // on. It returns the sequences that turn those on again.
 func (b *Bridge) Close() (resume []byte) {
@@ -235,7 +249,7 @@ func (b *Bridge) Close() (resume []byte) {
 
 // drain gives up when output stalls: a daemon that the client started may hold the terminal open.
 func (b *Bridge) drain() {
-	for before := int64(-1); b.drained != nil && b.written.Load() != before; {
+	for before := int64(-1); b.drained != nil && !b.handedOver && b.written.Load() != before; {
 		before = b.written.Load()
 		select {
 		case <-b.drained:

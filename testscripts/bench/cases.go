@@ -7,9 +7,14 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
+
+	"agentbox/internal/ui"
 )
 
-const baseImage = "docker.io/library/node:trixie-slim"
+const (
+	baseImage  = "docker.io/library/node:trixie-slim"
+	warmTarget = 1.15
+)
 
 var (
 	plainFiles        = map[string]string{"README": "hello\n"}
@@ -33,9 +38,39 @@ func (b *bench) warmLaunches(engine string) error {
 		if err != nil {
 			return err
 		}
-		b.report("warm launch, "+engine+", "+[]string{"built-in image", "devcontainer"}[i], ms(times[0]), "bare "+ms(times[1]), times[0]/times[1], 1.3, "x")
+		b.report("warm launch, "+engine+", "+[]string{"built-in image", "devcontainer"}[i], ms(times[0]), "bare "+ms(times[1]), times[0]/times[1], warmTarget, "x")
+		p.untilRemoved = true
+		if times, err = p.medians(b.pairs, same(p.launch("b", "--", "true")), same(bare)); err != nil {
+			return err
+		}
+		b.report("  until its container is gone", ms(times[0]), "bare "+ms(times[1]), times[0]/times[1], 1.3, "x")
 	}
 	return nil
+}
+
+// tenAtOnce starts ten boxes of one project together, and counts until all their containers are gone.
+func (b *bench) tenAtOnce(engine string) error {
+	p, err := b.newProject(engine, plainFiles)
+	if err != nil {
+		return err
+	}
+	bare, err := p.bare()
+	if err != nil {
+		return err
+	}
+	together := func(command string) []string {
+		return []string{"sh", "-c", "for i in 0 1 2 3 4 5 6 7 8 9; do " + command + ` & jobs="$jobs $!"; done; for job in $jobs; do wait $job || exit; done`}
+	}
+	launches := together(ui.Quote(p.launch()...) + " box$i -- true")
+	if _, err := p.output(launches...); err != nil {
+		return err
+	}
+	p.untilRemoved = true
+	times, err := p.medians(b.pairs/4, same(launches), same(together(ui.Quote(bare...))))
+	if err == nil {
+		b.report("ten launches at once, "+engine, ms(times[0]), "ten bare "+ms(times[1]), times[0]/times[1], 1.3, "x")
+	}
+	return err
 }
 
 // fullDevcontainerFiles has two features, one with an entry point, and commands for three stages.
@@ -65,7 +100,7 @@ func (b *bench) fullDevcontainer(engine string) error {
 	if err != nil {
 		return err
 	}
-	b.report("warm launch, "+engine+", features and lifecycle", ms(times[0]), "bare "+ms(times[1]), times[0]/times[1], 1.3, "x")
+	b.report("warm launch, "+engine+", features and lifecycle", ms(times[0]), "bare "+ms(times[1]), times[0]/times[1], warmTarget, "x")
 	if engine != "docker" {
 		return nil
 	}

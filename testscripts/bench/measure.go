@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gofrs/flock"
 
 	"agentbox/internal/disk"
 	"agentbox/launcher"
@@ -23,6 +26,8 @@ type project struct {
 	dir, engine string
 	// beforeRound and beforeEach are commands that are not timed.
 	beforeRound, beforeEach []string
+	// untilRemoved makes a launch count until its container is gone.
+	untilRemoved bool
 }
 
 func (b *bench) newProject(engine string, files map[string]string) (project, error) {
@@ -100,7 +105,13 @@ func (p project) medians(rounds int, commands ...func(round int) []string) ([]fl
 			if _, err := p.output(commands[i](round)...); err != nil {
 				return nil, err
 			}
-			times[i] = append(times[i], float64(time.Since(started).Microseconds())/1000)
+			took := time.Since(started)
+			if err := p.awaitRemovals(); err != nil { // which would slow the next run
+				return nil, err
+			} else if p.untilRemoved {
+				took = time.Since(started)
+			}
+			times[i] = append(times[i], float64(took.Microseconds())/1000)
 		}
 	}
 	medians := make([]float64, len(commands))
@@ -109,6 +120,17 @@ func (p project) medians(rounds int, commands ...func(round int) []string) ([]fl
 		medians[i] = (times[i][(rounds-1)/2] + times[i][rounds/2]) / 2
 	}
 	return medians, nil
+}
+
+func (p project) awaitRemovals() error {
+	locks, _ := filepath.Glob(p.dir + "-home/state/boxes/*/removal")
+	for _, path := range locks {
+		lock := flock.New(path)
+		if err := errors.Join(lock.Lock(), lock.Unlock()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p project) untimed(command []string) (err error) {

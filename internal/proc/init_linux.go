@@ -1,0 +1,104 @@
+package proc
+
+import (
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// SeesContainers is true where an InitFinder can succeed.
+const SeesContainers = true
+
+// InitFinder looks for the first process of a container that is starting. When that one has ended,
+// the kernel has killed all the others.
+type InitFinder struct {
+	source, target string
+	// last is the highest process id that was looked at.
+	last int
+	// unmounted are first processes that have yet to get their mounts.
+	unmounted []int
+	found     atomic.Pointer[os.File]
+}
+
+// NewInitFinder is for the container that client starts, and that has a folder whose path ends in source mounted at target.
+func NewInitFinder(client *Process, source, target string) *InitFinder {
+	return &InitFinder{last: client.cmd.Process.Pid, source: "/" + source, target: " " + target + " "}
+}
+
+// Look searches once. It finds nothing if the engine runs in a VM or another namespace.
+func (f *InitFinder) Look() {
+	if self, _ := os.Readlink("/proc/self"); f.found.Load() != nil || self != strconv.Itoa(os.Getpid()) {
+		return
+	}
+	for _, pid := range processesAfter(f.last) {
+		// Exactly one level down: a box can make deeper namespaces of its own.
+		if f.last = pid; strings.Contains(describe(pid, "status"), "\nNSpid:\t"+strconv.Itoa(pid)+"\t1\n") {
+			f.unmounted = append(f.unmounted, pid)
+		}
+	}
+	f.unmounted = slices.DeleteFunc(f.unmounted, func(pid int) bool {
+		mounts := describe(pid, "mountinfo")
+		if strings.Contains(mounts, f.source+f.target) && f.found.Load() == nil {
+			if fd, err := unix.PidfdOpen(pid, 0); err == nil {
+				f.found.Store(os.NewFile(uintptr(fd), "pidfd"))
+			}
+		}
+		return mounts == "" || strings.Contains(mounts, f.target)
+	})
+}
+
+func processesAfter(last int) (pids []int) {
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	_, _ = dir.Seek(int64(last), io.SeekStart) // an entry's place is a little over its id
+	names, _ := dir.Readdirnames(-1)
+	for _, name := range names {
+		if pid, _ := strconv.Atoi(name); pid > last {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// describe reads a file of /proc. os.ReadFile would add system calls that are of no use there.
+func describe(pid int, file string) string {
+	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/"+file, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer unix.Close(fd)
+	var text strings.Builder
+	var buffer [8 << 10]byte
+	for {
+		n, _ := unix.Read(fd, buffer[:])
+		if n <= 0 {
+			return text.String()
+		}
+		text.Write(buffer[:n])
+	}
+}
+
+// EndsWithin is false if the process was never found.
+func (f *InitFinder) EndsWithin(patience time.Duration) bool {
+	file := f.found.Load()
+	if file == nil {
+		return false
+	}
+	defer file.Close()
+	for {
+		watched := []unix.PollFd{{Fd: int32(file.Fd()), Events: unix.POLLIN}}
+		if _, err := unix.Poll(watched, int(patience.Milliseconds())); !errors.Is(err, unix.EINTR) {
+			return watched[0].Revents&unix.POLLIN != 0
+		}
+	}
+}
