@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"agentbox/internal/agent"
 	"agentbox/internal/image"
@@ -25,6 +26,9 @@ type launch struct {
 	carried *worktree.Carried
 	// fresh is true if the box's folder has been made for its worktree, by this attempt.
 	fresh bool
+	// newTree is true if this launch has made the worktree, and checkedOut is when it finished.
+	newTree    bool
+	checkedOut time.Time
 	// gitReplaced is true if a private git dir is new.
 	gitReplaced bool
 	// formerEngine has the kept container that --rebuild replaces.

@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
 
 	"agentbox/internal/agent"
 	"agentbox/internal/boxgit"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/image"
-	"agentbox/internal/ui"
-	"agentbox/internal/worktree"
 	"agentbox/runtime"
 )
 
@@ -141,9 +140,8 @@ func (s *launch) steps(plan Plan) []string {
 	return append(steps, s.in.dev.steps()...)
 }
 
-// prepare provides what the plan needs. The slow steps that fail most often come before those
-// that change the repository.
-func (s *launch) prepare(ctx context.Context) (err error) {
+// prepare readies what the plan needs. The user's uncommitted changes move only once the slow steps have succeeded.
+func (s *launch) prepare(ctx context.Context) error {
 	if err := s.chooseImage(ctx); err != nil {
 		return refusal{err}
 	}
@@ -157,29 +155,10 @@ func (s *launch) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if !s.reusing() {
-		if s.image, err = s.builder.Ensure(ctx, s.image, s.in.Rebuild); err != nil {
-			return err
-		}
-		if err := s.takeLabel(ctx); err != nil {
-			return refusal{err}
-		}
-	}
-	if err := s.buildServices(ctx); err != nil {
+	if err := s.provide(ctx); err != nil {
 		return err
 	}
-	if err := s.pullSidecars(ctx); err != nil {
-		return err
-	}
-	if s.goesRemote() && s.in.agent.Name != agent.None {
-		err = s.installRemotely(ctx)
-	} else if s.needsInstall() {
-		err = s.installAgent(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	if err := s.prepareWorkspace(ctx); err != nil {
+	if err := s.carryChanges(ctx); err != nil {
 		return refusal{err}
 	}
 	if s.in.Staging != nil {
@@ -198,51 +177,49 @@ func (s *launch) prepare(ctx context.Context) (err error) {
 	return s.in.agent.PrepareFolders(s.Dirs.Home, s.in.hasKey())
 }
 
-func (s *launch) prepareWorkspace(ctx context.Context) (err error) {
-	repo, plan := s.in.repo, s.in.worktree
-	if repo == nil || s.in.Staging != nil || s.in.Visit != nil {
-		return nil
-	}
-	if _, holdsWorktrees := disk.Within(s.in.identity.Workspace, repo.Root); plan != nil || holdsWorktrees {
-		if err := worktree.Hide(repo); err != nil {
-			return err
+// provide gets the image, the agent and the worktree, at the same time.
+func (s *launch) provide(ctx context.Context) error {
+	group, together := errgroup.WithContext(ctx)
+	built, reusing := s.image, s.reusing()
+	group.Go(func() (err error) {
+		if !reusing {
+			built, err = s.builder.Ensure(together, built, s.in.Rebuild)
 		}
-	}
-	if plan == nil || plan.Exists && !s.in.UseStash {
-		return nil
-	}
-	// Git's own locks make a second `worktree add` or `stash` fail rather than wait.
-	release, err := disk.Lock(ctx, filepath.Join(s.Dirs.State, "locks", disk.HashName(repo.CommonDir)), func() {
-		s.Streams.Say("waiting for another agentbox that is changing this repository")
-	})
-	if err != nil {
+		if err == nil && s.in.Rebuild { // the installer runs in the built-in image, which is being replaced
+			err = s.provideAgent(together)
+		}
 		return err
+	})
+	if !s.in.Rebuild {
+		group.Go(func() error { return s.provideAgent(together) })
 	}
-	defer release()
-	if !plan.Exists {
-		if plan.Untrusted = s.startsFromBoxWork(ctx, *plan); plan.Untrusted {
-			s.Streams.Warn("this branch has a box's unmerged commits, so your git filters are not run on its files")
+	group.Go(func() error {
+		if err := s.provideWorkspace(together); err != nil {
+			return refusal{err}
 		}
-		defer s.Streams.SayIfSlow("checking out %s", plan.Branch)()
-		if err := s.createWorktree(ctx, *plan); err != nil {
-			return err
-		}
-		if err := s.fillWorktree(ctx, *plan); err != nil {
-			return err
-		}
-		if err := s.in.findRepositories(ctx); err != nil {
-			return err
-		}
-	}
-	if !s.in.UseStash {
 		return nil
+	})
+	err := group.Wait()
+	if s.image = built; err == nil && !reusing {
+		if err = s.takeLabel(ctx); err != nil {
+			err = refusal{err}
+		}
 	}
-	if s.carried, err = worktree.Carry(ctx, repo, *plan, s.in.uses()); s.carried != nil {
-		s.Streams.Say("moved the uncommitted changes to %s into the worktree", ui.Count(len(s.carried.Paths), "file"))
-		s.undo = append(s.undo, func() error {
-			s.Streams.Say("putting the uncommitted changes back")
-			return s.carried.Undo(context.WithoutCancel(ctx))
-		})
+	if err == nil {
+		err = s.buildServices(ctx)
 	}
+	if err == nil {
+		err = s.pullSidecars(ctx)
+	}
+	s.spareEdits()
 	return err
+}
+
+func (s *launch) provideAgent(ctx context.Context) error {
+	if s.goesRemote() && s.in.agent.Name != agent.None {
+		return s.installRemotely(ctx)
+	} else if s.needsInstall() {
+		return s.installAgent(ctx)
+	}
+	return nil
 }

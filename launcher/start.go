@@ -125,8 +125,7 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 		}
 	}
 	// A new worktree lacks what the create-time commands put in the old one.
-	newTree := s.in.worktree != nil && !s.in.worktree.Exists
-	if !reusing || newTree {
+	if !reusing || s.newTree {
 		err := s.clearOutbox(func(name string) bool {
 			lasts := strings.HasPrefix(name, lingersPrefix) || strings.HasPrefix(name, plainPrefix)
 			return !reusing && (!lasts || s.in.Rebuild) || strings.HasPrefix(name, donePrefix)
@@ -280,7 +279,7 @@ func (s *launch) enterKept(ctx context.Context, c *client) error {
 			Hint("leave out --detach, or add --rebuild to replace the container")}
 	}
 	// Only a start renews mounts: of a folder that was made again, or over a blocked file that the host has replaced.
-	renew := s.in.worktree != nil && !s.in.worktree.Exists || s.gitReplaced || len(s.in.Blocked) > 0
+	renew := s.newTree || s.gitReplaced || len(s.in.Blocked) > 0
 	if s.container.Running && (renew || s.in.Detach) {
 		if err := s.engine.Stop(ctx, c.container, stopGrace); err != nil {
 			return err

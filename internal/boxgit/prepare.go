@@ -252,7 +252,10 @@ func (b *Box) retire(repo *Repo, warnings *[]string) error {
 func (b *Box) Aside() []string {
 	dirs := []string{filepath.Join(b.folder.Dir, "..", "..", "moved")}
 	if main := b.Main(); main != nil && disk.IsDir(main.CommonDir) {
-		return append([]string{filepath.Join(main.CommonDir, "agentbox-moved")}, dirs...)
+		return append([]string{AsideIn(main.CommonDir)}, dirs...)
 	}
 	return dirs
 }
+
+// AsideIn is the first of those folders, for a repository.
+func AsideIn(commonDir string) string { return filepath.Join(commonDir, "agentbox-moved") }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Size adds up the files in a tree.
@@ -21,6 +22,17 @@ func Size(path string) (bytes int64) {
 		return nil
 	})
 	return bytes
+}
+
+// ChangedSince reports whether anything in a tree has been made, changed or removed after a time.
+func ChangedSince(path string, since time.Time) (changed bool) {
+	_ = filepath.Walk(path, func(_ string, info fs.FileInfo, err error) error {
+		if changed = err == nil && Changed(info).After(since); changed {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return changed
 }
 
 // List returns the paths in a folder, which may be absent.

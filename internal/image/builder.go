@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 
 	"agentbox/devcontainer"
 	"agentbox/internal/config"
@@ -39,6 +40,9 @@ type Builder struct {
 	LFS bool
 	// OpenSystem gives the user the usual system folders, so that a program's attempt to write there succeeds and can be seen.
 	OpenSystem bool
+
+	// turns has a *sync.Mutex for each tag, so that two steps of one launch do not take each other for another agentbox.
+	turns sync.Map
 }
 
 // Image is a source under the layer.
@@ -170,9 +174,20 @@ func (b *Builder) Ensure(ctx context.Context, image Image, rebuild bool) (Image,
 }
 
 func (b *Builder) lock(ctx context.Context, tag string) (release func(), err error) {
-	return disk.Lock(ctx, filepath.Join(b.Engine.MemoryDir(), "locks", disk.HashName(tag)), func() {
+	stored, _ := b.turns.LoadOrStore(tag, &sync.Mutex{})
+	turn, _ := stored.(*sync.Mutex)
+	turn.Lock()
+	unlock, err := disk.Lock(ctx, filepath.Join(b.Engine.MemoryDir(), "locks", disk.HashName(tag)), func() {
 		b.Streams.Say("waiting for another agentbox to build the same image")
 	})
+	if err != nil {
+		turn.Unlock()
+		return nil, err
+	}
+	return func() {
+		unlock()
+		turn.Unlock()
+	}, nil
 }
 
 // Pull returns the id of a referenced image, fetching it if the engine lacks it.

@@ -20,8 +20,8 @@ const SeesContainers = true
 // the kernel has killed all the others.
 type InitFinder struct {
 	source, target string
-	// last is the highest process id that was looked at.
-	last int
+	client         int
+	seen           map[int]bool
 	// unmounted are first processes that have yet to get their mounts.
 	unmounted []int
 	found     atomic.Pointer[os.File]
@@ -29,7 +29,7 @@ type InitFinder struct {
 
 // NewInitFinder is for the container that client starts, and that has a folder whose path ends in source mounted at target.
 func NewInitFinder(client *Process, source, target string) *InitFinder {
-	return &InitFinder{last: client.cmd.Process.Pid, source: "/" + source, target: " " + target + " "}
+	return &InitFinder{client: client.cmd.Process.Pid, seen: map[int]bool{}, source: "/" + source, target: " " + target + " "}
 }
 
 // Look searches once. It finds nothing if the engine runs in a VM or another namespace.
@@ -37,14 +37,15 @@ func (f *InitFinder) Look() {
 	if self, _ := os.Readlink("/proc/self"); f.found.Load() != nil || self != strconv.Itoa(os.Getpid()) {
 		return
 	}
-	for _, pid := range processesAfter(f.last) {
+	for _, pid := range processesAfter(f.client) {
 		// Exactly one level down: a box can make deeper namespaces of its own.
-		if f.last = pid; strings.Contains(describe(pid, "status"), "\nNSpid:\t"+strconv.Itoa(pid)+"\t1\n") {
+		if !f.seen[pid] && strings.Contains(describe(strconv.Itoa(pid)+"/status"), "\nNSpid:\t"+strconv.Itoa(pid)+"\t1\n") {
 			f.unmounted = append(f.unmounted, pid)
 		}
+		f.seen[pid] = true
 	}
 	f.unmounted = slices.DeleteFunc(f.unmounted, func(pid int) bool {
-		mounts := describe(pid, "mountinfo")
+		mounts := describe(strconv.Itoa(pid) + "/mountinfo")
 		if strings.Contains(mounts, f.source+f.target) && f.found.Load() == nil {
 			if fd, err := unix.PidfdOpen(pid, 0); err == nil {
 				f.found.Store(os.NewFile(uintptr(fd), "pidfd"))
@@ -54,16 +55,22 @@ func (f *InitFinder) Look() {
 	})
 }
 
-func processesAfter(last int) (pids []int) {
+// processesAfter lists those that have started since. Ids begin again at the bottom when they run out.
+func processesAfter(first int) (pids []int) {
+	load := describe("loadavg")
+	newest, _ := strconv.Atoi(strings.TrimSpace(load[strings.LastIndex(load, " ")+1:]))
 	dir, err := os.Open("/proc")
 	if err != nil {
 		return nil
 	}
 	defer dir.Close()
-	_, _ = dir.Seek(int64(last), io.SeekStart) // an entry's place is a little over its id
+	wrapped := newest < first
+	if !wrapped {
+		_, _ = dir.Seek(int64(first), io.SeekStart) // an entry's place is a little over its id
+	}
 	names, _ := dir.Readdirnames(-1)
 	for _, name := range names {
-		if pid, _ := strconv.Atoi(name); pid > last {
+		if pid, err := strconv.Atoi(name); err == nil && (pid > first && pid <= newest || wrapped && (pid > first || pid <= newest)) {
 			pids = append(pids, pid)
 		}
 	}
@@ -71,8 +78,8 @@ func processesAfter(last int) (pids []int) {
 }
 
 // describe reads a file of /proc. os.ReadFile would add system calls that are of no use there.
-func describe(pid int, file string) string {
-	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/"+file, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+func describe(name string) string {
+	fd, err := unix.Open("/proc/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return ""
 	}

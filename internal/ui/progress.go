@@ -4,12 +4,19 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/term"
 )
 
-const keptOutput = 16 << 10
+const (
+	keptOutput = 16 << 10
+	clearLine  = "\r\x1b[K"
+)
+
+// movingLine is the step that has the terminal's last line, of several that may run at once.
+var movingLine atomic.Pointer[Step]
 
 // Step is a long piece of work. Its output is written to it, and shows as one moving line on a terminal.
 type Step struct {
@@ -64,16 +71,20 @@ func (s *Step) Done() {
 }
 
 func (s *Step) draw() {
-	const clearLine = "\r\x1b[K"
 	started := time.Now()
 	ticker := time.NewTicker(200 * time.Millisecond)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-s.stop:
-			fmt.Fprint(s.streams.Err, clearLine)
+			if movingLine.CompareAndSwap(s, nil) {
+				fmt.Fprint(s.streams.Err, clearLine)
+			}
 			return
 		case <-ticker.C:
+			if movingLine.CompareAndSwap(nil, s); movingLine.Load() != s {
+				continue
+			}
 			width, _, err := term.GetSize(int(s.streams.Err.Fd()))
 			if err != nil || width < 2 {
 				width = 80

@@ -21,6 +21,9 @@ type Streams struct {
 }
 
 func (s Streams) line(mark, text string) {
+	if movingLine.Load() != nil {
+		mark = clearLine + mark
+	}
 	if s.Raw {
 		fmt.Fprint(s.Err, "\r", mark, " ", text, "\r\n")
 	} else {

@@ -1,0 +1,140 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"agentbox/internal/boxgit"
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/internal/worktree"
+)
+
+// makingMark is in a box's folder while git makes its worktree. Git holds a lock on it, and may outlive a killed agentbox.
+const makingMark = "making-worktree"
+
+func (s *launch) provideWorkspace(ctx context.Context) error {
+	repo, plan := s.in.repo, s.in.worktree
+	if repo == nil || s.in.Staging != nil || s.in.Visit != nil {
+		return nil
+	}
+	if _, holdsWorktrees := disk.Within(s.in.identity.Workspace, repo.Root); plan != nil || holdsWorktrees {
+		if err := worktree.Hide(repo); err != nil {
+			return err
+		}
+	}
+	if plan == nil || plan.Exists {
+		return nil
+	}
+	release, err := s.lockRepository(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if plan.Untrusted = s.startsFromBoxWork(ctx, *plan); plan.Untrusted {
+		s.Streams.Warn("this branch has a box's unmerged commits, so your git filters are not run on its files")
+	}
+	defer s.Streams.SayIfSlow("checking out %s", plan.Branch)()
+	if err := s.createWorktree(ctx, *plan); err != nil {
+		return err
+	}
+	if err := s.fillWorktree(ctx, *plan); err != nil {
+		return err
+	}
+	s.newTree, s.checkedOut = true, time.Now()
+	return s.in.findRepositories(ctx)
+}
+
+// lockRepository is needed as git's own locks make a second `worktree add` or `stash` fail rather than wait.
+func (s *launch) lockRepository(ctx context.Context) (release func(), err error) {
+	return disk.Lock(ctx, filepath.Join(s.Dirs.State, "locks", disk.HashName(s.in.repo.CommonDir)), func() {
+		s.Streams.Say("waiting for another agentbox that is changing this repository")
+	})
+}
+
+// spareEdits keeps a failed start from removing a new worktree in which the user has worked during a build.
+func (s *launch) spareEdits() {
+	if since := s.checkedOut; !since.IsZero() && time.Since(since) > time.Second && disk.ChangedSince(s.in.worktree.Path, since) {
+		s.in.worktree.Exists, s.fresh, s.undo = true, false, nil
+	}
+	s.checkedOut = time.Time{}
+}
+
+func (s *launch) carryChanges(ctx context.Context) error {
+	if !s.in.UseStash || s.in.worktree == nil {
+		return nil
+	}
+	release, err := s.lockRepository(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if s.carried, err = worktree.Carry(ctx, s.in.repo, *s.in.worktree, s.in.uses()); s.carried != nil {
+		s.Streams.Say("moved the uncommitted changes to %s into the worktree", ui.Count(len(s.carried.Paths), "file"))
+		s.undo = append(s.undo, func() error {
+			s.Streams.Say("putting the uncommitted changes back")
+			return s.carried.Undo(context.WithoutCancel(ctx))
+		})
+	}
+	return err
+}
+
+// createWorktree writes the record first, so that a kill leaves no worktree that `ls` does not show.
+func (s *launch) createWorktree(ctx context.Context, plan worktree.Plan) error {
+	if s.record == nil {
+		s.fresh = !disk.Exists(s.folder.Dir)
+		s.undo = append(s.undo, func() error {
+			if s.record, s.git = nil, nil; !s.fresh {
+				return os.RemoveAll(s.folder.Path("box.json"))
+			}
+			s.fresh = false
+			return disk.RemoveAll(s.folder.Dir)
+		})
+		s.record = &state.Record{Identity: s.in.identity, Agent: s.in.agent.Name, Engine: s.engine.Reference(), Created: time.Now(), Started: time.Now()}
+		if err := s.folder.Save(s.record); err != nil {
+			return err
+		}
+	}
+	mark, err := disk.CreateLocked(s.folder.Path(makingMark))
+	if err != nil {
+		return err
+	}
+	undo, err := worktree.Create(ctx, s.in.repo, plan, mark)
+	if err == nil {
+		s.undo = append(s.undo, undo)
+	}
+	return errors.Join(err, mark.Close(), os.Remove(mark.Name()))
+}
+
+// clearHalfMade deals with a launch that was killed during the checkout. A session there would take the missing files for deleted.
+func (b *box) clearHalfMade(ctx context.Context) error {
+	mark := b.folder.Path(makingMark)
+	if b.record == nil || b.DryRun || !disk.Exists(mark) {
+		return nil
+	}
+	release, err := disk.Lock(ctx, mark, func() { b.Streams.Say("waiting for git to finish the worktree of an earlier launch") })
+	if err != nil {
+		return err
+	}
+	defer release()
+	repo, err := git.Discover(ctx, b.Runner, b.record.Repository)
+	if err != nil || !b.ownsWorktree() || worktree.IsWhole(repo, b.record.Workspace) {
+		return os.Remove(mark)
+	}
+	if entries, _ := os.ReadDir(b.record.Workspace); len(entries) > 0 { // the user may have been there since
+		place, err := disk.MoveAside(b.record.Workspace, []string{boxgit.AsideIn(repo.CommonDir), filepath.Dir(b.record.Workspace)}, "half-made")
+		if err != nil {
+			return err
+		}
+		b.Streams.Say("an earlier launch was killed during the checkout; its part of the files is now in %s", place)
+	}
+	if err := worktree.Forget(repo, b.record.Workspace); err != nil {
+		return err
+	}
+	return os.Remove(mark)
+}
