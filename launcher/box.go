@@ -23,6 +23,8 @@ type box struct {
 	container *runtime.Container
 	// git is set by openGit.
 	git *boxgit.Box
+	// knownRivals, by repository, is filled by rivals.
+	knownRivals map[string]*boxgit.Rivals
 	// stranded is true if commits have just failed to come home.
 	stranded bool
 	// summing is true if a summary will tell of the commits that come home.

@@ -62,7 +62,7 @@ func newMarkFilter(out io.Writer, r run) *markFilter {
 func (m *markFilter) Write(p []byte) (int, error) {
 	data, mark := p, []byte(m.run.endMark())
 	if len(m.held) > 0 {
-		data, m.held = append(m.held, p...), nil
+		data, m.held = slices.Concat(m.held, p), nil
 	}
 	if before, after, found := bytes.Cut(data, mark); found {
 		data = slices.Concat(before, after)

@@ -3,6 +3,7 @@ package launcher
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -47,6 +48,7 @@ func (l *Launcher) List(ctx context.Context, all bool) ([]Status, error) {
 	}
 	engines := map[string]containerList{}
 	statuses := []Status{}
+	gits := map[*boxgit.Box]int{}
 	for _, record := range records {
 		status := Status{
 			Identity: record.Identity, Agent: record.Agent, State: "ended", Engine: record.Engine,
@@ -68,7 +70,7 @@ func (l *Launcher) List(ctx context.Context, all bool) ([]Status, error) {
 		if g, err := boxgit.Open(l.Runner, l.store().Box(record.ID), record.Workspace); err != nil {
 			l.Streams.Warn("%v", err)
 		} else {
-			status.Ahead, status.Dirty = g.Ahead(ctx), g.Dirty || record.Pending()
+			gits[g], status.Dirty = len(statuses), g.Dirty || record.Pending()
 		}
 		if record.Import != nil && !l.DryRun {
 			(&box{Launcher: l, folder: l.store().Box(record.ID)}).sayCaught(l.Streams, record.Identity)
@@ -77,6 +79,9 @@ func (l *Launcher) List(ctx context.Context, all bool) ([]Status, error) {
 			status.State = "pending"
 		}
 		statuses = append(statuses, status)
+	}
+	for g, count := range boxgit.Ahead(ctx, slices.Collect(maps.Keys(gits))) {
+		statuses[gits[g]].Ahead = count
 	}
 	return statuses, nil
 }

@@ -41,12 +41,14 @@ func (l *Launcher) Remove(ctx context.Context, names []string, options RemoveOpt
 	if len(records) == 0 {
 		l.Streams.Say("there is no box here")
 	}
+	rivals := map[string]*boxgit.Rivals{}
 	for _, record := range records {
 		if ctx.Err() != nil {
 			return true, context.Cause(ctx)
 		}
 		b, err := l.openWork(ctx, record)
 		if err == nil {
+			b.knownRivals = rivals
 			err = b.remove(ctx, options.Force && !options.Merged)
 			b.close()
 		}
@@ -66,17 +68,25 @@ func (b *box) ownsWorktree() bool {
 	return b.record.Kind == state.Worktree && inside
 }
 
-// otherBranches lists the branches that agentbox made for the repository's other boxes.
-func (b *box) otherBranches() (names []string) {
+// rivals returns the branches that agentbox made for the repository's boxes.
+func (b *box) rivals() *boxgit.Rivals {
+	if known := b.knownRivals[b.record.Repository]; known != nil {
+		return known
+	}
+	var names []string
 	records, _ := b.store().Records()
 	for _, other := range records {
-		if other.ID != b.record.ID && other.Repository == b.record.Repository {
+		if other.Repository == b.record.Repository {
 			if g, err := boxgit.Open(b.Runner, b.store().Box(other.ID), other.Workspace); err == nil && g.MadeBranch {
 				names = append(names, other.Name)
 			}
 		}
 	}
-	return names
+	if b.knownRivals == nil {
+		b.knownRivals = map[string]*boxgit.Rivals{}
+	}
+	b.knownRivals[b.record.Repository] = boxgit.NewRivals(names)
+	return b.knownRivals[b.record.Repository]
 }
 
 // unsaved lists the reasons not to remove the box.
@@ -115,7 +125,7 @@ func (b *box) unsaved(ctx context.Context) (reasons []string, err error) {
 			reasons = append(reasons, "uncommitted "+name)
 		}
 	}
-	unmerged, err := b.git.Unmerged(ctx, branch, b.otherBranches())
+	unmerged, err := b.git.Unmerged(ctx, branch, b.rivals())
 	return append(ui.Shorten(reasons, 20), ui.Shorten(unmerged, 20)...), err
 }
 
@@ -196,7 +206,7 @@ func (b *box) removeGit(ctx context.Context) error {
 		}
 	}
 	branch, doomed := b.record.Name, ""
-	if repo != nil && b.ownsWorktree() && b.git.BranchIsSpare(ctx, branch, b.otherBranches()) {
+	if repo != nil && b.ownsWorktree() && b.git.BranchIsSpare(ctx, branch, b.rivals()) {
 		if elsewhere, err := repo.CheckedOutAt(ctx, branch); err == nil && (elsewhere == "" || elsewhere == b.record.Workspace) {
 			doomed = branch
 		}
@@ -223,5 +233,6 @@ func (b *box) removeGit(ctx context.Context) error {
 	} else if doomed == "" {
 		b.Streams.Say("branch %s stays", branch)
 	}
+	b.rivals().Leave(branch, doomed != "")
 	return worktree.Remove(ctx, repo, worktree.Plan{Branch: branch, Path: b.record.Workspace}, doomed != "")
 }

@@ -182,6 +182,11 @@ func (db *DB) takeBatch(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
+	// Ids are random, so in the usual small cache a long batch would write their index again and again.
+	if info, err := batch.Stat(); err == nil && info.Size() > 8<<20 {
+		_, _ = tx.ExecContext(ctx, "PRAGMA cache_size = -65536")
+		defer func() { _, _ = db.sql.ExecContext(ctx, "PRAGMA cache_size = -2000") }()
+	}
 	if end.Link, err = insertAll(ctx, tx, batch, end.Link); err == nil {
 		err = tx.Commit()
 	}

@@ -10,25 +10,31 @@ import (
 	"agentbox/internal/ui"
 )
 
-// unmerged lists the commits of revisions that no other branch has. Rivals are the branches that do
-// not count, here or on a remote: the box's own, and those of other boxes, which may go as well.
-func (b *Box) unmerged(ctx context.Context, rivals []string, revisions ...string) ([]string, error) {
-	var local, remote []string
-	for _, branch := range rivals {
-		local, remote = append(local, "--exclude="+branch), append(remote, "--exclude=*/"+branch)
+// unmerged lists the commits of revisions that no branch has, other than the box's own and its rivals.
+func (b *Box) unmerged(ctx context.Context, branch string, rivals *Rivals, revisions ...string) ([]string, error) {
+	objects := b.objects(b.Main())
+	holders, err := rivals.holders(ctx, objects, branch)
+	if err != nil {
+		return nil, err
 	}
-	return b.oneLine(ctx, b.Main(), slices.Concat([]string{"--ignore-missing"}, revisions, negated(b.Main().Base, b.squashed(ctx)),
-		[]string{"--not"}, local, []string{"--branches"}, remote, []string{"--remotes"})...)
+	held := negated(union(holders, []string{b.Main().Base, b.squashed(ctx)})...)
+	return objects.Lines(ctx, append(revisions, held...), "rev-list", "--oneline", "--ignore-missing", "--stdin")
+}
+
+// parentHas is the usual reason for a commit to be safe, and much quicker to find than any other among thousands of branches.
+func (b *Box) parentHas(ctx context.Context, repo *Repo, id, doomed string) bool {
+	isBranch := strings.HasPrefix(b.Parent, git.Heads) || strings.HasPrefix(b.Parent, "refs/remotes/")
+	return repo.Path == "." && isBranch && b.Parent != git.Heads+doomed && b.objects(repo).IsAncestor(ctx, id, b.Parent)
 }
 
 // Unmerged describes the box's commits that only it has. Branch is the one that would go with it, or "".
-func (b *Box) Unmerged(ctx context.Context, branch string, otherBoxes []string) (lines []string, err error) {
+func (b *Box) Unmerged(ctx context.Context, branch string, rivals *Rivals) (lines []string, err error) {
 	if branch != "" {
 		revisions := []string{git.Heads + branch}
 		if head, _ := b.head(ctx, b.Main()); head == detached && b.hasCheckout(b.Main()) {
 			revisions = append(revisions, "HEAD")
 		}
-		commits, err := b.unmerged(ctx, append(otherBoxes, branch), revisions...)
+		commits, err := b.unmerged(ctx, branch, rivals, revisions...)
 		if err != nil {
 			return nil, err
 		}
@@ -55,13 +61,18 @@ func (b *Box) Unmerged(ctx context.Context, branch string, otherBoxes []string) 
 }
 
 // BranchIsSpare reports whether agentbox made the branch, and deleting it would lose nothing.
-func (b *Box) BranchIsSpare(ctx context.Context, branch string, otherBoxes []string) bool {
+func (b *Box) BranchIsSpare(ctx context.Context, branch string, rivals *Rivals) bool {
 	if !b.MadeBranch {
 		return false
 	}
-	own, ownErr := b.unmerged(ctx, append(otherBoxes, branch), git.Heads+branch)
+	if own, err := b.unmerged(ctx, branch, rivals, git.Heads+branch); err != nil || len(own) > 0 {
+		return false
+	}
+	if b.parentHas(ctx, b.Main(), b.Main().Base, branch) {
+		return true
+	}
 	inherited, err := b.oneLine(ctx, b.Main(), "-1", "--ignore-missing", b.Main().Base, "--not", "--exclude="+branch, "--branches", "--remotes", "--tags")
-	return ownErr == nil && err == nil && len(own)+len(inherited) == 0
+	return err == nil && len(inherited) == 0
 }
 
 // Release lets go of all that the box holds on the host, before its worktree is removed. Commits that
@@ -105,7 +116,10 @@ func (b *Box) releaseRefs(ctx context.Context, repo *Repo, doomed string, notes 
 			t.commands = append(t.commands, "delete "+ref.Name)
 			continue
 		}
-		commits, err := b.oneLine(ctx, repo, slices.Concat([]string{"-1", ref.ID}, negated(staying...), held)...)
+		var commits []string
+		if onBranch := ref.ID == tip && doomed == "" && strings.HasPrefix(repo.Ref, git.Heads); !onBranch && !b.parentHas(ctx, repo, ref.ID, doomed) {
+			commits, err = b.oneLine(ctx, repo, slices.Concat([]string{"-1", ref.ID}, negated(staying...), held)...)
+		}
 		switch {
 		case err != nil:
 			return err

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
 
 	"agentbox/internal/ui"
 )
@@ -23,21 +22,6 @@ func (b *Box) base(ctx context.Context, repo *Repo, tip string) string {
 		return repo.Base
 	}
 	return shared
-}
-
-// Ahead counts the box's commits that the parent branch lacks. `ls` calls it for every box.
-func (b *Box) Ahead(ctx context.Context) int {
-	repo := b.Main()
-	if repo == nil {
-		return 0
-	}
-	tip, _ := b.tip(ctx, repo)
-	if tip == "" || tip == repo.Base || tip == b.squashed(ctx) {
-		return 0
-	}
-	out, _ := b.objects(repo).Output(ctx, append([]string{"rev-list", "--count", "--ignore-missing", tip}, negated(repo.Base, b.Parent)...)...)
-	count, _ := strconv.Atoi(out)
-	return count
 }
 
 // Committed returns the box's commits, newest first, and the paths that they change.

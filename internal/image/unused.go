@@ -27,7 +27,7 @@ func (b *Builder) Unused(ctx context.Context, inUse []string) (unused []Unused, 
 	if err != nil {
 		return nil, err
 	}
-	inUse = append(slices.Clone(inUse), builtIn.Tag, sourceTag(builtIn), toolsTag(builtIn))
+	inUse = append(slices.Compact(slices.Sorted(slices.Values(inUse))), builtIn.Tag, sourceTag(builtIn), toolsTag(builtIn))
 	images, err := b.Engine.Images(ctx, b.owner())
 	for _, tag := range inUse {
 		var facts Facts

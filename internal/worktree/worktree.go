@@ -169,10 +169,12 @@ func (p Plan) guard(ctx context.Context, g git.Git) (git.Git, error) {
 
 // Remove removes a worktree whatever is in it, and its branch if asked to.
 func Remove(ctx context.Context, repo *git.Repo, plan Plan, withBranch bool) error {
-	root := repo.At(repo.CommonDir)
+	// Not by git, which gives up on a read-only folder, and would read all other worktrees first.
 	if repo.AdminDir(plan.Path) != "" {
-		// The files first: git gives up on a folder that is read-only.
-		if err := cmp.Or(disk.RemoveAll(plan.Path), root.Run(ctx, "worktree", "remove", "--force", "--force", plan.Path)); err != nil {
+		if err := disk.RemoveAll(plan.Path); err != nil {
+			return err
+		}
+		if err := Forget(repo, plan.Path); err != nil {
 			return err
 		}
 	}
@@ -180,7 +182,7 @@ func Remove(ctx context.Context, repo *git.Repo, plan Plan, withBranch bool) err
 	if !withBranch {
 		return nil
 	}
-	return root.Run(ctx, "branch", "--quiet", "--delete", "--force", "--", plan.Branch)
+	return repo.At(repo.CommonDir).Run(ctx, "branch", "--quiet", "--delete", "--force", "--", plan.Branch)
 }
 
 // IsWhole is false if git has not finished making a worktree, during which it keeps that locked.
@@ -189,12 +191,18 @@ func IsWhole(repo *git.Repo, path string) bool {
 	return admin != "" && disk.Exists(filepath.Join(admin, "index")) && !disk.Exists(filepath.Join(admin, "locked"))
 }
 
-// Forget takes a half-made worktree off git's list, which git itself may refuse to do.
+// Forget takes a worktree off git's list, also a half-made one, which git itself may refuse.
 func Forget(repo *git.Repo, path string) error {
-	if admin := repo.AdminDir(path); admin != "" {
-		return disk.RemoveAll(admin)
+	admin := repo.AdminDir(path)
+	if admin == "" {
+		return nil
 	}
-	return nil
+	// In one step, as git fails on half an entry.
+	leaving := filepath.Join(repo.CommonDir, "agentbox-leaving-"+filepath.Base(admin))
+	if err := cmp.Or(disk.RemoveAll(leaving), os.Rename(admin, leaving)); err != nil {
+		return err
+	}
+	return disk.RemoveAll(leaving)
 }
 
 // Hide keeps the boxes' folder out of `git add -A` in the main checkout.

@@ -1,0 +1,96 @@
+package boxgit
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+)
+
+// Ahead counts, for each box, its commits that its parent branch lacks. Boxes with the same parent share one call of git.
+func Ahead(ctx context.Context, boxes []*Box) map[*Box]int {
+	type family struct{ repository, parent string }
+	families := map[family][]*Box{}
+	for _, b := range boxes {
+		if main := b.Main(); main != nil {
+			key := family{main.CommonDir, b.Parent}
+			families[key] = append(families[key], b)
+		}
+	}
+	counts := map[*Box]int{}
+	for key, members := range families {
+		countAhead(ctx, members, key.parent, counts)
+	}
+	return counts
+}
+
+func countAhead(ctx context.Context, family []*Box, parent string, counts map[*Box]int) {
+	objects, tips := family[0].objects(family[0].Main()), branchTips(ctx, family)
+	var revisions []string
+	for _, b := range family {
+		if tip := tips[b]; tip == "" || tip == b.Main().Base || tip == b.squashed(ctx) {
+			delete(tips, b)
+		}
+	}
+	for b, tip := range tips {
+		revisions = append(revisions, tip, b.Main().Base)
+	}
+	var beyond []string
+	if len(tips) > 1 && parent != "" {
+		if id, _ := objects.Commit(ctx, parent); id != "" { // without it, that would be the whole history
+			beyond = negated(id)
+		}
+	}
+	if beyond == nil {
+		for b, tip := range tips {
+			out, _ := objects.Output(ctx, append([]string{"rev-list", "--count", "--ignore-missing", tip}, negated(b.Main().Base, parent)...)...)
+			counts[b], _ = strconv.Atoi(out)
+		}
+		return
+	}
+	lines, _ := objects.Lines(ctx, append(union(revisions), beyond...), "rev-list", "--parents", "--ignore-missing", "--stdin")
+	parents := map[string][]string{}
+	for _, line := range lines {
+		ids := strings.Fields(line)
+		parents[ids[0]] = ids[1:]
+	}
+	for b, tip := range tips {
+		seen := map[string]bool{}
+		reach(parents, b.Main().Base, seen)
+		counts[b] = reach(parents, tip, seen)
+	}
+}
+
+// branchTips is tip for the boxes of one repository, with one call of git for all branches that it has packed.
+func branchTips(ctx context.Context, family []*Box) map[*Box]string {
+	tips := map[*Box]string{}
+	var packed map[string]string
+	for _, b := range family {
+		main := b.Main()
+		if !strings.HasPrefix(main.Ref, git.Heads) || disk.Exists(main.CommonDir+"/"+main.Ref) {
+			tips[b], _ = b.tip(ctx, main)
+			continue
+		}
+		if packed == nil {
+			packed = map[string]string{}
+			refs, _ := b.objects(main).Refs(ctx, git.Heads)
+			for _, ref := range refs {
+				packed[ref.Name] = ref.ID
+			}
+		}
+		tips[b] = packed[main.Ref]
+	}
+	return tips
+}
+
+// reach marks the commits of the graph that lead to id, and counts those that were not marked yet.
+func reach(parents map[string][]string, id string, seen map[string]bool) (count int) {
+	for todo := []string{id}; len(todo) > 0; todo = todo[1:] {
+		if above, inGraph := parents[todo[0]]; inGraph && !seen[todo[0]] {
+			seen[todo[0]], count, todo = true, count+1, append(todo, above...)
+		}
+	}
+	return count
+}
