@@ -26,7 +26,7 @@ func (s flagSet) fromFile(path string) ([]assignment, error) {
 		result, err := s.scan(s.splitLine(line.Text), line.Place)
 		if err == nil && len(result.rest) > 0 {
 			name, _, _ := strings.Cut(result.rest[0], "=")
-			err = ui.Usage("%q is not a session flag", name).Hint("write one flag per line; `agentbox help` lists them")
+			err = ui.Usage("%q is not a session flag", name).Hint("write one flag per line; `agentbox help start` lists them")
 		}
 		if err = cmp.Or(err, check(result.assignments)); err != nil {
 			return nil, locate(line.Place, err)
@@ -113,7 +113,7 @@ func check(assignments []assignment) error {
 	for _, a := range assignments {
 		scanner := kong.ScanFromTokens(kong.Token{Type: kong.FlagValueToken, Value: a.value})
 		if err := a.flag.Mapper.Decode(&kong.DecodeContext{Value: a.flag.Value, Scan: scanner}, reflect.New(a.flag.Target.Type()).Elem()); err != nil {
-			return ui.Usage("--%s: %w", a.flag.Name, err).Hint("see `agentbox help`")
+			return ui.Usage("--%s: %w", a.flag.Name, err).Hint("see `agentbox help start`")
 		}
 		var err error
 		switch a.flag.Name {
