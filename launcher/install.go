@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -68,15 +69,24 @@ func (s *launch) runInstaller(ctx context.Context, cache agent.Cache) (install a
 	install, whole := cache.At(staged)
 	if err == nil && whole {
 		return install, cache.Publish(staged)
-	} else if said == "" && err != nil {
-		return install, errors.Join(err, disk.RemoveAll(staged))
 	}
-	problem := s.explainUnseen(mounts, said)
-	if problem == nil {
-		problem = ui.Fail("cannot install %s:\n%s", cache.Agent.Name, said).
-			Hint("check the network, HTTPS_PROXY and npm's registry; any earlier installation is unchanged")
+	if failure, failed := errors.AsType[installFailure](err); failed {
+		err = s.explainInstall(cache.Agent, mounts, cmp.Or(said, failure.Error()))
+	} else if err == nil {
+		err = s.explainInstall(cache.Agent, mounts, said)
 	}
-	return install, errors.Join(problem, disk.RemoveAll(staged))
+	return install, errors.Join(err, disk.RemoveAll(staged))
+}
+
+// installFailure is the script's own, unlike an interrupt or an image that cannot be built.
+type installFailure struct{ error }
+
+func (s *launch) explainInstall(wanted agent.Agent, mounts []runtime.Mount, said string) *ui.Problem {
+	if problem := s.explainUnseen(mounts, said); problem != nil {
+		return problem
+	}
+	return ui.Fail("cannot install %s:\n%s", wanted.Name, said).
+		Hint("check the network, HTTPS_PROXY and npm's registry; any earlier installation is unchanged")
 }
 
 // runInstallScript always uses the built-in image: all projects share the installation. It returns the end of the output.
@@ -100,8 +110,8 @@ func (s *launch) runInstallScript(ctx context.Context, wanted agent.Agent, mount
 	err = s.engine.RunHelper(ctx, spec, strings.NewReader(handover(env, s.in.preStart)), step, step)
 	if step.Done(); err == nil {
 		s.Streams.Say("installed %s %s", wanted.Name, step.Tail(1))
-	} else if step.Tail(1) == "" && ctx.Err() == nil {
-		return err.Error(), err
+	} else if ctx.Err() == nil {
+		err = installFailure{err}
 	}
 	return step.Tail(12), err
 }
