@@ -28,6 +28,9 @@ type Launcher struct {
 	Verbose bool
 	// DryRun makes every method report what it would do, and change nothing.
 	DryRun bool
+
+	// toldOfToolchain keeps a command that launches twice, as deps does, from warning twice.
+	toldOfToolchain bool
 }
 
 // Request is what the user asked of a session.

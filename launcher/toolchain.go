@@ -87,8 +87,10 @@ func (s *launch) getToolchain(ctx context.Context) (err error) {
 		}
 		_ = disk.Write(mark, nil, 0o600)
 	}
-	s.in.warnings = append(s.in.warnings, "cannot get "+ref+" to match "+choice.Origin+", so the box has another version of "+choice.Name+"; --rebuild tries again")
-	s.in.toolchain.Version = ""
+	if !s.toldOfToolchain {
+		s.in.warnings = append(s.in.warnings, "cannot get "+ref+" to match "+choice.Origin+", so the box has another version of "+choice.Name+"; --rebuild tries again")
+	}
+	s.in.toolchain.Version, s.toldOfToolchain = "", !s.DryRun
 	if s.in.source, err = s.chooseSource(ctx, s.in); err != nil {
 		return err
 	}
