@@ -8,25 +8,27 @@ import (
 	"sync"
 )
 
-const masked = "***"
+const (
+	masked      = "***"
+	secretValue = "[^\\s'\"$`;&|<>()\\\\/~.-][^\\s'\"$`;&|<>()\\\\]*"
+)
 
 // In each pattern the groups stay.
 var secretPatterns = sync.OnceValue(func() (patterns []*regexp.Regexp) {
-	const value = "[^\\s'\"$`;&|<>()\\\\/~.-][^\\s'\"$`;&|<>()\\\\]*"
 	const name = `(?:password|passwd|passphrase|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|credentials?|_auth|_pwd|_pass|_key|signature)`
 	for _, pattern := range []string{
 		`(://[^/\s:@'"]*:)[^\s/'"$` + "`" + `;|]+(@)`,
 		`(https?://)[\w.-]{20,}(@)`,
-		`([?&](?:key|sig)=)` + value,
+		`([?&](?:key|sig)=)` + secretValue,
 		`(?i)((?:authorization|x-auth)\\?["']?: *\\?["']?)[\w+/=.-]{8,}`,
 		`(?i)(` + name + `" *: *")(?:[^"'/~.$;&|<>\\\n` + "`" + `]|\$\w)(?:[^"'$;&|<>\\\n` + "`" + `]|\$\w)*(")`,
 		`(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\n|\\n))(?:[\w+/=\n]|\\n)+`,
-		`(?i)((?:bearer|authorization: *(?:basic|token)|cookie:) +)` + value,
-		`(?i)(` + name + `\w*\\?["']?(?: += *|=| *: *)\\?["']?)` + value,
-		`(?i)((?:^|\s)--?[\w-]*(?:` + name + `|-pass|-otp) +["']?)` + value,
+		`(?i)((?:bearer|authorization: *(?:basic|token)|cookie:) +)` + secretValue,
+		`(?i)(` + name + `\w*\\?["']?(?: += *|=| *: *)\\?["']?)` + secretValue,
+		`(?i)((?:^|\s)--?[\w-]*(?:` + name + `|-pass|-otp) +["']?)` + secretValue,
 		`(?i)((?:password|identified by) +')[^'$;&|\n` + "`" + `]+(')`,
-		`((?:^|\s)(?:-u *|--user[ =])["']?[^\s:]+:)` + value,
-		`((?:mysql|mariadb)\w* (?:[^;|&\n]* )?-p|sshpass -p *|redis-cli (?:[^;|&\n]* )?-a +)` + value,
+		`((?:^|\s)(?:-u *|--user[ =])["']?[^\s:]+:)` + secretValue,
+		`((?:mysql|mariadb)\w* (?:[^;|&\n]* )?-p|sshpass -p *|redis-cli (?:[^;|&\n]* )?-a +)` + secretValue,
 		`(hooks\.slack\.com/services/|discord\.com/api/webhooks/|api\.telegram\.org/bot)[\w/:-]+`,
 		`(\b(?:sk-|sk_live_|sk_test_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|npm_|pypi-|tk_|hf_|AKIA|ASIA|AIza|eyJ))[\w.-]{16,}`,
 	} {
@@ -34,6 +36,24 @@ var secretPatterns = sync.OnceValue(func() (patterns []*regexp.Regexp) {
 	}
 	return patterns
 })
+
+// cookieLists finds those of a header or of curl. Only in quotes does a list go on after a semicolon, which else ends the command.
+var cookieLists = sync.OnceValue(func() *regexp.Regexp {
+	const cookie, flag = `[\w.-]+=` + secretValue, `\s(?:-[fiksSLv]*b *|--cookie[ =]+)`
+	return regexp.MustCompile(`(?:` + flag + `["']|(?:^|["'])(?i:cookie): *)(` + cookie + `(?:; *` + cookie + `)+);?(?:["']|$)|` + flag + `["']?(` + cookie + `)`)
+})
+
+// cookieValues returns where they are in text.
+func cookieValues(text string) (places [][2]int) {
+	for _, match := range cookieLists().FindAllStringSubmatchIndex(text, -1) {
+		at, end := max(match[2], match[4]), max(match[3], match[5])
+		for cookie := range strings.SplitSeq(text[at:end], ";") {
+			places = append(places, [2]int{at + strings.Index(cookie, "=") + 1, at + len(cookie)})
+			at += len(cookie) + 1
+		}
+	}
+	return places
+}
 
 // secretMarks spare most text the time that it takes to compile those.
 const secretMarks = `:// bearer auth cookie pass secret token key credential pwd signature otp identified mysql mariadb redis-cli hooks telegram
@@ -79,6 +99,9 @@ func (m Masker) Text(text string) string {
 				secrets = append(secrets, [2]int{match[3], match[1]})
 			}
 		}
+	}
+	if containsAny(strings.ToLower(text), "curl cookie") != "" {
+		secrets = append(secrets, cookieValues(text)...)
 	}
 	if len(secrets) == 0 {
 		return text
@@ -129,6 +152,10 @@ func (m Masker) Words(words []string) []string {
 			shown[i] = "-p" + masked
 		case paired && (among(before, "--user -a --auth") || strings.HasPrefix(before, "-") && strings.Trim(before, "-fiksSLv") == "u") && uses("curl http https xh"):
 			shown[i] = user + ":" + masked
+		case joined && uses("curl") && (before == "--cookie" || strings.HasPrefix(before, "-") && strings.Trim(before, "-fiksSLv") == "b"): // without = it names a file
+			shown[i] = masked
+		case joined && uses("curl") && (flag == "--cookie" || strings.HasPrefix(word, "-b")):
+			shown[i] = flag + "=" + masked
 		case uses("secret") && (before == "--from-literal" || flag == "--from-literal") && joined:
 			_, value, _ := strings.Cut(strings.TrimPrefix(word, "--from-literal="), "=")
 			shown[i] = strings.TrimSuffix(word, value) + masked
