@@ -210,6 +210,14 @@ func Lock(ctx context.Context, path string, waiting func()) (release func(), err
 	return func() { _ = lock.Unlock() }, nil
 }
 
+// Held reports whether a process has the lock at path to itself. The look takes it, shared, for a moment.
+func Held(path string) bool {
+	lock := flock.New(path)
+	free, err := lock.TryRLock()
+	_ = lock.Unlock()
+	return err == nil && !free
+}
+
 // CreateLocked makes an empty file that holds a Lock until it is closed, also by every program that has inherited it.
 func CreateLocked(path string) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)

@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"agentbox/internal/config"
+	"agentbox/internal/disk"
 	"agentbox/internal/proc"
 	"agentbox/internal/ui"
 )
@@ -39,12 +40,7 @@ type report struct {
 func (f Files) lock() *flock.Flock { return flock.New(f.Path("supervisor.lock")) }
 
 // Running reports whether the box has a supervisor.
-func (f Files) Running() bool {
-	lock := f.lock()
-	free, err := lock.TryRLock()
-	_ = lock.Unlock()
-	return err == nil && !free
-}
+func (f Files) Running() bool { return disk.Held(f.lock().Path()) }
 
 // Start starts a supervisor for the stored configuration, and returns the ports that it has got.
 func (f Files) Start(ctx context.Context, runner proc.Runner, orders Orders) ([]Port, error) {

@@ -41,12 +41,7 @@ func (s Store) SetParallel(count int) error {
 // runnerLock is held by the process that sees a task through.
 func (s Store) runnerLock(id string) *flock.Flock { return flock.New(s.path(id, "lock")) }
 
-func (s Store) hasRunner(id string) bool {
-	lock := s.runnerLock(id)
-	free, err := lock.TryRLock()
-	_ = lock.Unlock()
-	return err == nil && !free
-}
+func (s Store) hasRunner(id string) bool { return disk.Held(s.runnerLock(id).Path()) }
 
 // queue only starts runners. They outlive it, so a new one has nothing to take over but the wait for their locks.
 type queue struct {
