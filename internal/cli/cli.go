@@ -57,7 +57,20 @@ func Main(args []string, streams ui.Streams, containerfile string) int {
 	return ui.StatusFailure
 }
 
-func (a *app) run(ctx context.Context, args []string) (err error) {
+func (a *app) run(ctx context.Context, args []string) error {
+	parsed, err := a.parse(ctx, args)
+	if parsed == nil {
+		return err
+	}
+	parsed.BindTo(ctx, (*context.Context)(nil))
+	if err := parsed.BindToProvider(a.launcher); err != nil {
+		return err
+	}
+	return parsed.Run(a)
+}
+
+// parse returns nothing to run if it has printed help.
+func (a *app) parse(ctx context.Context, args []string) (parsed *kong.Context, err error) {
 	whole := args
 	args, a.tail = cutTail(args)
 	if slices.Equal(args, []string{"--version"}) {
@@ -94,29 +107,25 @@ func (a *app) run(ctx context.Context, args []string) (err error) {
 		command = a.model
 	}
 	if wantsHelp {
-		return a.printHelp(command)
+		return nil, a.printHelp(command)
 	}
 
 	if a.dirs, err = config.FindDirs(); err != nil {
-		return err
+		return nil, err
 	}
 	if args, err = a.withDefaults(command, args); err != nil {
-		return err
+		return nil, err
 	}
-	parsed, err := parser.Parse(append(commandPath(command), args...))
+	parsed, err = parser.Parse(append(commandPath(command), args...))
 	if _, isStray := errors.AsType[*kong.ParseError](err); isStray && command.Name == "exec" && len(a.tail) == 0 && a.given("sh") == "" {
-		return execUsage()
+		return nil, execUsage()
 	} else if err != nil {
-		return ui.Usage("%w", err).Hint("see `%s`", ui.Quote(append([]string{"agentbox", "help"}, commandPath(command)...)...))
+		return nil, ui.Usage("%w", err).Hint("see `%s`", ui.Quote(append([]string{"agentbox", "help"}, commandPath(command)...)...))
 	}
 	if len(a.tail) > 0 && !takesCommand(command.Name) && !slices.Contains(takeTails, strings.Join(commandPath(command), " ")) {
-		return ui.Usage("%s takes no words after --", command.Name).Hint("to run a command in a box: agentbox exec [BOX] -- COMMAND")
+		return nil, ui.Usage("%s takes no words after --", command.Name).Hint("to run a command in a box: agentbox exec [BOX] -- COMMAND")
 	}
-	parsed.BindTo(ctx, (*context.Context)(nil))
-	if err := parsed.BindToProvider(a.launcher); err != nil {
-		return err
-	}
-	return parsed.Run(a)
+	return parsed, nil
 }
 
 var takeTails = []string{"start", "exec", "completion", "auth login", "deps", visitWord, "task run", "task submit", "gate check", "gate run", "gate mcp"}
