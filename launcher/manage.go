@@ -90,6 +90,9 @@ func (l *Launcher) Attach(ctx context.Context, name string) (int, error) {
 	if !b.live() {
 		b.sayWorkspace(b.record.Identity)
 		return 0, b.notRunning()
+	} else if l.DryRun {
+		l.Streams.Say("would join box %s", b.record.Name)
+		return 0, nil
 	}
 	return b.attach(ctx)
 }

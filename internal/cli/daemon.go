@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ func (c *daemonStartCmd) Run(ctx context.Context, a *app) error {
 	case c.Parallel != nil && (*c.Parallel < 1 || *c.Parallel > task.MaxParallel):
 		return ui.Usage("--parallel: %d is not from 1 to %d", *c.Parallel, task.MaxParallel).Hint("`agentbox task daemon stop` holds the queue")
 	case a.grammar.DryRun:
-		a.Say("would start the daemon")
+		a.Say("would start the daemon, with %s at once", ui.Count(*cmp.Or(c.Parallel, new(store.Parallel())), "task"))
 		return nil
 	case c.Parallel != nil:
 		if err := store.SetParallel(*c.Parallel); err != nil {

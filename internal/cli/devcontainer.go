@@ -29,6 +29,11 @@ func (c *devcontainerCmd) Run(ctx context.Context, a *app, l *launcher.Launcher)
 	if err != nil {
 		return err
 	}
+	if c.Forget && l.DryRun {
+		a.Say("would forget your answers for %s", e.File)
+	} else if c.Forget {
+		a.Say("forgot your answers for %s", e.File)
+	}
 	for _, problem := range e.Problems {
 		a.Warn("%s", problem)
 	}

@@ -147,7 +147,9 @@ func (gatePendingCmd) Help() string { return "agentbox gate pending --watch" }
 
 func (c *gatePendingCmd) Run(ctx context.Context, a *app) error {
 	desk := approval.In(a.dirs)
-	if c.Watch {
+	if c.Watch && a.grammar.DryRun {
+		a.Say("would start the daemon, and have boxes ask here")
+	} else if c.Watch {
 		return c.watch(ctx, a, desk)
 	}
 	requests, err := desk.Pending()
