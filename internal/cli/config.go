@@ -13,7 +13,9 @@ import (
 	"agentbox/internal/agent"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
+	"agentbox/internal/gate"
 	"agentbox/internal/proc"
+	"agentbox/internal/trust"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
@@ -61,16 +63,17 @@ func templateNames() []string {
 	return names
 }
 
+func editableNames() []string { return append(templateNames(), trust.UserList, gate.RulesFile) }
+
+// writeTemplate leaves a file that has none empty.
 func (a *app) writeTemplate(name string) error {
 	path := a.dirs.Setting(name)
 	if a.grammar.DryRun {
 		a.Say("would write %s", path)
 		return nil
 	}
-	template, err := configs.Templates.ReadFile(name)
-	if err == nil {
-		err = disk.Write(path, template, 0o600)
-	}
+	template, _ := configs.Templates.ReadFile(name)
+	err := disk.Write(path, template, 0o600)
 	if err == nil {
 		a.Say("wrote %s", path)
 	}
@@ -78,15 +81,15 @@ func (a *app) writeTemplate(name string) error {
 }
 
 type configEditCmd struct {
-	File string `arg:"" optional:"" complete:"settings" help:"default-flags if left out; auto_envs.conf, default_mounts.conf or pre_start.sh"`
+	File string `arg:"" optional:"" complete:"settings" help:"default-flags if left out; auto_envs.conf, default_mounts.conf, pre_start.sh, allow or gate-rules"`
 }
 
 func (configEditCmd) Help() string { return "agentbox config edit pre_start.sh" }
 
 func (c *configEditCmd) Run(ctx context.Context, a *app) error {
 	name := cmp.Or(c.File, config.FlagsFile)
-	if !slices.Contains(templateNames(), name) {
-		return ui.Usage("%q is not a settings file", name).Hint("choose one of %s", strings.Join(templateNames(), ", "))
+	if !slices.Contains(editableNames(), name) {
+		return ui.Usage("%q is not a settings file", name).Hint("choose one of %s", strings.Join(editableNames(), ", "))
 	}
 	path, editor := a.dirs.Setting(name), cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"))
 	if editor == "" && !a.Interactive() {
