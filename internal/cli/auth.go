@@ -22,7 +22,7 @@ func (authCmd) Help() string { return "agentbox auth login --agent codex" }
 
 // agentFlag is the part of the session flags that names an agent. It comes from default-flags too.
 type agentFlag struct {
-	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"${agents}"`
+	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"the agent; by default that of your sessions"`
 }
 
 func (f agentFlag) name() string { return cmp.Or(f.Agent, agent.Names()[0]) }
@@ -31,8 +31,7 @@ type authLoginCmd struct {
 	Chosen agentFlag `embed:""`
 	As     string    `placeholder:"VARIABLE" help:"the variable that the agent reads the key from, if not its usual one"`
 	InBox  bool      `help:"run the agent's own login in a box, and ask for no key"`
-	Podman bool      `negatable:"" help:"use podman for that box"`
-	Docker bool      `negatable:"" help:"use docker for that box"`
+	engineFlags
 }
 
 func (authLoginCmd) Help() string {
@@ -63,7 +62,7 @@ func (c *authLoginCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (e
 	} else if key != "" {
 		return l.SaveKey(c.Chosen.name(), c.As, key)
 	}
-	request := sessionFlags{Agent: c.Chosen.name(), Limits: limitFlags{engineFlags: engineFlags{Podman: c.Podman, Docker: c.Docker}}}.request()
+	request := sessionFlags{Agent: c.Chosen.name(), Limits: limitFlags{engineFlags: c.engineFlags}}.request()
 	request.Args = a.tail
 	a.status, err = l.Login(ctx, request)
 	return err

@@ -128,7 +128,9 @@ func (c completer) flags(ctx context.Context, flags flagSet, current string) []c
 		if flag.Hidden {
 			continue
 		}
-		candidates = append(candidates, candidate{"--" + flag.Name, flag.Help})
+		for _, name := range append([]string{flag.Name}, flag.Aliases...) {
+			candidates = append(candidates, candidate{"--" + name, flag.Help})
+		}
 		// Opposites would double the list, so they wait until the user is clearly typing one.
 		if name := opposite(flag); name != "" && len(current) > len("--n") {
 			candidates = append(candidates, candidate{"--" + name, "undo --" + flag.Name})
@@ -154,7 +156,7 @@ func (c completer) values(ctx context.Context, value *kong.Value, current string
 	case "presets":
 		return plain(preset.Names()...)
 	case "settings":
-		return plain(templateNames()...)
+		return plain(editableNames()...)
 	}
 	if value.Enum != "" {
 		return plain(value.EnumSlice()...)

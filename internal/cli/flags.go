@@ -29,7 +29,7 @@ type sessionFlags struct {
 
 	Staged        bool       `negatable:"" help:"work on a throwaway layer, and copy the edits out at the end"`
 	Prompt        string     `placeholder:"TEXT" help:"with --staged: answer this without asking anything, and end"`
-	MinReleaseAge releaseAge `default:"7" placeholder:"DAYS" help:"with --staged: make npm and composer pass over younger releases"`
+	MinReleaseAge releaseAge `default:"7" placeholder:"DAYS" help:"with --staged: make npm and composer pass over younger releases (default 7)"`
 	NoOverlay     bool       `negatable:"overlay" help:"with --staged: copy the project instead of mounting an overlay"`
 
 	Preset            string `placeholder:"NAME[:VERSION]" complete:"presets" help:"use a toolchain's image: ${presets}"`

@@ -139,7 +139,7 @@ func (c *gateSetupCmd) show(a *app, settings approval.Settings) error {
 }
 
 type gatePendingCmd struct {
-	Watch bool `help:"show each new one until interrupted; meanwhile boxes ask even without a phone"`
+	Watch bool `short:"f" aliases:"follow" help:"show each new one until interrupted; meanwhile boxes ask even without a phone"`
 	JSON  bool `help:"print JSON: an array or, with --watch, an object on each line"`
 }
 

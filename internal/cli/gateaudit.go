@@ -17,7 +17,7 @@ import (
 )
 
 type gateAuditCmd struct {
-	Tail   bool   `help:"show the last ten, and then each new one until interrupted"`
+	Tail   bool   `short:"f" aliases:"follow" help:"show the last ten, and then each new one until interrupted"`
 	Since  moment `placeholder:"TIME" help:"start that long ago (30m, 2h, 7d), or at a date or time"`
 	Bucket string `enum:",allow,approve,block" default:"" placeholder:"allow|approve|block" help:"show only these"`
 	Verify bool   `help:"check that no row has been edited or removed; the status is 1 if one has"`

@@ -140,8 +140,8 @@ func opposite(flag *kong.Flag) string {
 // long finds a flag by a name without dashes, which may be that of its opposite.
 func (s flagSet) long(name string) (flag *kong.Flag, negated bool) {
 	for _, flag := range s {
-		if flag.Name == name || name != "" && opposite(flag) == name {
-			return flag, flag.Name != name
+		if negated := name != "" && opposite(flag) == name; negated || flag.Name == name || slices.Contains(flag.Aliases, name) {
+			return flag, negated
 		}
 	}
 	return nil, false

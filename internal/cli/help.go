@@ -129,7 +129,7 @@ func usage(command *kong.Node) string {
 }
 
 func spelling(flag *kong.Flag) string {
-	text := "--" + flag.Name
+	text := "--" + strings.Join(append([]string{flag.Name}, flag.Aliases...), ", --")
 	if flag.Short != 0 {
 		text = "-" + string(flag.Short) + ", " + text
 	}

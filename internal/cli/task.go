@@ -43,7 +43,7 @@ type taskFlags struct {
 	File        string   `short:"f" placeholder:"FILE" complete:"paths" help:"read the prompt from a file"`
 	Branch      string   `placeholder:"NAME" complete:"branches" help:"work on this branch, instead of a new agentbox/…"`
 	Repo        string   `placeholder:"PATH|URL" complete:"paths" help:"work on this repository, instead of the current one"`
-	Workdir     string   `placeholder:"DIR" help:"start the agent in this folder, named from the repository's root"`
+	Workdir     string   `aliases:"cwd" placeholder:"DIR" help:"start the agent in this folder, named from the repository's root"`
 	Model       string   `placeholder:"NAME" help:"the agent's model"`
 	Mode        string   `placeholder:"tui|headless" help:"drive its screen, or its structured output"`
 	Verify      string   `placeholder:"COMMAND" help:"run this afterwards; it decides the verdict"`
@@ -62,11 +62,13 @@ func (d *duration) UnmarshalText(text []byte) (err error) {
 	const most = 366 * 24 * time.Hour
 	if _, notNumber := strconv.ParseFloat(string(text), 64); notNumber == nil {
 		d.Duration, err = time.ParseDuration(string(text) + "s")
+	} else if days, notDays := strconv.ParseUint(strings.TrimSuffix(string(text), "d"), 10, 16); notDays == nil {
+		d.Duration = time.Duration(days) * 24 * time.Hour
 	} else {
 		d.Duration, err = time.ParseDuration(string(text))
 	}
 	if err != nil || d.Duration <= 0 || d.Duration > most {
-		return errors.New(strconv.Quote(string(text)) + " is not a time of up to a year, such as 90, 30m or 2h")
+		return errors.New(strconv.Quote(string(text)) + " is not a time of up to a year, such as 90, 30m, 2h or 1d")
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func idsOf(tasks []task.Task) []string {
 type taskLsCmd struct {
 	ID    []string `arg:"" optional:"" help:"the tasks to describe; without any, a table of all"`
 	JSON  bool     `help:"print JSON"`
-	Watch bool     `help:"print it again at each change, until interrupted"`
+	Watch bool     `short:"f" aliases:"follow" help:"print it again at each change, until interrupted"`
 }
 
 func (taskLsCmd) Help() string { return "agentbox task ls --watch" }
