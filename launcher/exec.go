@@ -127,7 +127,7 @@ func (e Execution) words(r run) []string {
 		words = []string{"bash", "-c", "trap " + ui.Quote(note) + ` EXIT; eval "shift; $1"`, "bash", e.Script}
 	}
 	if e.Background {
-		return append([]string{image.Bash, "-mc", `"$@" </dev/null &>/dev/null &`, "bash"}, words...)
+		return append([]string{image.Bash, "-c", `set -m; "$@" </dev/null &>/dev/null &`, "bash"}, words...)
 	}
 	return words
 }
