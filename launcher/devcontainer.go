@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -266,15 +267,22 @@ func (d *dev) createsOnce() bool {
 	return d != nil && slices.ContainsFunc(d.Lifecycle, func(step devcontainer.Step) bool { return step.Once })
 }
 
-// steps describes what a launch would do for the devcontainer.
-func (d *dev) steps() (steps []string) {
+// devSteps describes what a launch would do for the devcontainer.
+func (s *launch) devSteps(plan Plan) (steps []string) {
+	d := s.in.dev
 	if d == nil {
 		return nil
 	}
 	if ids := d.unfetched(); len(ids) > 0 {
 		steps = append(steps, "fetch the features "+strings.Join(ids, ", "))
 	}
-	for _, step := range slices.Concat(d.Initialize, d.Lifecycle) {
+	due, goesOn := slices.Clone(d.Initialize), s.reusing() && (plan.Worktree == nil || plan.Worktree.Exists)
+	for i, key := range d.stepKeys() {
+		if !goesOn || !d.Lifecycle[i].Once || !disk.Exists(filepath.Join(s.folder.Outbox(), donePrefix+key)) {
+			due = append(due, d.Lifecycle[i])
+		}
+	}
+	for _, step := range due {
 		for _, command := range step.Commands {
 			if step.Once {
 				steps = append(steps, "run "+step.Stage+", once for the container: "+command.Title)

@@ -109,14 +109,13 @@ func (p *planner) planScript(lateEnv []devcontainer.Variable) {
 	}
 	s.line("agentbox_entrypoints() { agentbox_list=(%s) agentbox_own_command=(%s); }", s.words(d.Entrypoints), s.words(own))
 	s.line("agentbox_steps() {\n\t:")
-	seen := map[string]int{}
-	for _, step := range d.Lifecycle {
-		name, key, commands := step.Stage, []string{step.Stage, step.From}, ""
+	for i, key := range d.stepKeys() {
+		step := d.Lifecycle[i]
+		name, commands := step.Stage, ""
 		if step.From != d.file.Name {
 			name += " of " + step.From
 		}
 		for _, command := range step.Commands {
-			key = append(key, command.Title)
 			commands += fmt.Sprintf(" %s %d %s", ui.Quote(ui.EscapeLine(command.Title)), len(command.Words), s.words(command.Words))
 		}
 		when := "start"
@@ -125,9 +124,7 @@ func (p *planner) planScript(lateEnv []devcontainer.Variable) {
 		} else if step.Stage == "postAttachCommand" {
 			when = "attach"
 		}
-		id := disk.HashName(key...)
-		seen[id]++
-		s.line("\t\"$1\" %s-%d %s %s%s || return", id, seen[id], when, ui.Quote(onOff(step.Awaited), ui.EscapeLine(name)), commands)
+		s.line("\t\"$1\" %s %s %s%s || return", key, when, ui.Quote(onOff(step.Awaited), ui.EscapeLine(name)), commands)
 	}
 	s.line("}")
 	if !p.plan.Keep && len(hostMounts)+len(d.Mounts)+len(d.Lifecycle)+len(d.Entrypoints) == 0 { // else the shell's files can change
@@ -139,6 +136,21 @@ func (p *planner) planScript(lateEnv []devcontainer.Variable) {
 		}
 	}
 	p.plan.devScript, p.plan.devSecrets = s.text.String(), s.secrets
+}
+
+// stepKeys names the marks of each lifecycle step. An edited step has a new key.
+func (d *dev) stepKeys() (keys []string) {
+	seen := map[string]int{}
+	for _, step := range d.Lifecycle {
+		parts := []string{step.Stage, step.From}
+		for _, command := range step.Commands {
+			parts = append(parts, command.Title)
+		}
+		id := disk.HashName(parts...)
+		seen[id]++
+		keys = append(keys, id+"-"+strconv.Itoa(seen[id]))
+	}
+	return keys
 }
 
 // ownCommand is what the container would run if agentbox did not start it.

@@ -137,7 +137,7 @@ func (s *launch) steps(plan Plan) []string {
 	if s.in.NoLifecycle {
 		return steps
 	}
-	return append(steps, s.in.dev.steps()...)
+	return append(steps, s.devSteps(plan)...)
 }
 
 // prepare readies what the plan needs. The user's uncommitted changes move only once the slow steps have succeeded.
