@@ -48,6 +48,24 @@ func (b *bench) warmLaunches(engine string) error {
 	return nil
 }
 
+// secondProject is the first launch in a project, once another has been launched.
+func (b *bench) secondProject(engine string) error {
+	p, err := b.newProject(engine, plainFiles)
+	if err != nil {
+		return err
+	}
+	bare, err := p.bare()
+	if err != nil {
+		return err
+	}
+	p.beforeRound = []string{"sh", "-c", `dir=$(mktemp -d "$PWD-XXXXXX") && git clone -q . "$dir" && ln -sfn "$dir" "$PWD-next"`}
+	times, err := p.medians(b.pairs/2, same(append([]string{"env", "-C", p.dir + "-next"}, p.launch("b", "--", "true")...)), same(bare))
+	if err == nil {
+		b.report("first launch in a second project, "+engine, ms(times[0]), "bare "+ms(times[1]), times[0]/times[1], 2, "x")
+	}
+	return err
+}
+
 // tenAtOnce starts ten boxes of one project together, and counts until all their containers are gone.
 func (b *bench) tenAtOnce(engine string) error {
 	p, err := b.newProject(engine, plainFiles)
