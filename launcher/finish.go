@@ -31,6 +31,12 @@ func (b *box) finish(ctx context.Context, c client, result outcome) (int, error)
 		return result.status, nil
 	}
 	containerRemains := b.record.Container.Keep
+	if !ended && c.run.statusLost() {
+		b.Streams.Warn("the box could not record its end, as the disk of %s is full", b.Dirs.State)
+		if status, ended = result.status, true; c.rejoin { // an attach may lose the status
+			status = cmp.Or(status, ui.StatusFailure)
+		}
+	}
 	if !ended {
 		found, err := b.engine.FindContainer(ctx, c.container)
 		if err != nil {

@@ -3,8 +3,10 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"agentbox/internal/boxgit"
@@ -152,6 +154,9 @@ func (b *box) merge(ctx context.Context, target git.Git, into, tip string, squas
 	if ignored := ignoredAmong(ctx, target, changed); len(ignored) > 0 {
 		return ui.Fail("the merge would overwrite %s, which git ignores here", strings.Join(ignored, ", ")).Hint("move that away first")
 	}
+	if err := checkRoom(ctx, target, tip, changed); err != nil {
+		return err
+	}
 	said, err := target.Output(ctx, append(args, "--", revision)...)
 	conflicts, _ := target.Fields(ctx, "diff", "-z", "--name-only", "--diff-filter=U")
 	if err != nil && len(conflicts) == 0 {
@@ -185,6 +190,33 @@ func (b *box) merge(ctx context.Context, target git.Git, into, tip string, squas
 		b.Streams.Say("submodules have changed: run `git submodule update --recursive`")
 	}
 	return b.git.Save()
+}
+
+// checkRoom is there because git, out of room, leaves the checkout half merged, and then refuses to merge again.
+func checkRoom(ctx context.Context, target git.Git, tip string, changed []string) error {
+	const block, forGit = 4 << 10, 256 << 10
+	paths, _ := target.Lines(ctx, nil, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-path", "index")
+	if len(paths) != 2 {
+		return nil
+	}
+	needed := int64(forGit)
+	if index, err := os.Stat(paths[1]); err == nil {
+		needed += 2 * index.Size()
+	}
+	var blobs []string
+	for _, name := range changed {
+		blobs = append(blobs, tip+":"+name)
+	}
+	sizes, _ := target.Lines(ctx, blobs, "cat-file", "--batch-check=%(objectsize)")
+	for _, line := range sizes {
+		if size, err := strconv.ParseInt(line, 10, 64); err == nil {
+			needed += size + block
+		}
+	}
+	if disk.Room(paths[0]) >= needed {
+		return nil
+	}
+	return ui.Fail("the disk of %s is too full for the merge", paths[0]).Hint("make room for %d MiB, and merge again; nothing is merged yet", needed>>20+1)
 }
 
 // ignoredAmong returns those of the paths that exist in the checkout as ignored files.

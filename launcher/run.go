@@ -150,6 +150,12 @@ func (r run) status() (status int, ended bool) {
 	return status & 0xff, ended
 }
 
+// statusLost is true if the run has ended, and found no room to write its status.
+func (r run) statusLost() bool {
+	text, err := disk.ReadUntrusted(r.folder.Outbox(), r.id+".status", 16)
+	return err == nil && len(text) == 0
+}
+
 // endedAt is zero for a run that has not ended, or was killed.
 func (r run) endedAt() time.Time {
 	info, err := os.Lstat(filepath.Join(r.folder.Outbox(), r.id+".status"))

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"agentbox/internal/disk"
@@ -234,6 +235,14 @@ func treeish(ctx context.Context, g git.Git, commit string) (string, error) {
 
 // Explain wraps an error of ComeHome for the user.
 func (b *Box) Explain(err error) error {
-	return ui.Fail("the box's commits did not come home: %w", err).
+	const tooLittle = 1 << 20
+	if errors.Is(err, ErrNoReport) && disk.Room(b.folder.Dir) < tooLittle {
+		err = fmt.Errorf("%w: %w", err, syscall.ENOSPC)
+	}
+	problem := ui.Fail("the box's commits did not come home: %w", err)
+	if ui.DiskFull(err) {
+		return problem.Hint("they are safe in %s; make room on the disk, and `agentbox diff` or any other command on the box brings them", b.folder.Path("git"))
+	}
+	return problem.
 		Hint("they are safe in %s, and the next command tries again; if git refuses one, undo it in the box and run `git reflog expire --expire=now --all` there", b.folder.Path("git"))
 }

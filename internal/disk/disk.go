@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -228,4 +229,13 @@ func CreateLocked(path string) (*os.File, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
+}
+
+// Room returns the bytes that are left on a path's file system, or the largest number if that does not say.
+func Room(path string) int64 {
+	var stat syscall.Statfs_t
+	if syscall.Statfs(path, &stat) != nil || stat.Blocks == 0 {
+		return math.MaxInt64
+	}
+	return int64(min(stat.Bavail, 1<<32) * uint64(stat.Bsize))
 }

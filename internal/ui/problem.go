@@ -1,6 +1,11 @@
 package ui
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
 
 // Exit statuses of agentbox's own failures.
 const (
@@ -39,3 +44,25 @@ func (p *Problem) Hint(format string, args ...any) *Problem {
 
 func (p *Problem) Error() string { return p.Cause.Error() }
 func (p *Problem) Unwrap() error { return p.Cause }
+
+// DiskFull goes by the text, as the error may be another program's.
+func DiskFull(err error) bool {
+	signs := []string{
+		"no space left on device", "disk quota exceeded",
+		"disk is full", "disk i/o error (4874)", // SQLite
+		"out of diskspace", "couldn't write '", "unknown write failure", // git
+	}
+	text := strings.ToLower(err.Error())
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(text, sign) })
+}
+
+// fixFor drops a hint that does not reckon with a full disk: following it, as with --force, could do harm.
+func fixFor(err error) (fix string) {
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		fix = problem.Fix
+	}
+	if DiskFull(err) && !strings.Contains(fix, " room") {
+		return "the disk is full: make room on it, and try again"
+	}
+	return fix
+}

@@ -78,14 +78,23 @@ func (s Streams) DiffLine(line string) string {
 // Report prints err with its hint and returns its exit status.
 func (s Streams) Report(err error) int {
 	fmt.Fprintln(s.Err, s.paint("31", "error:"), strings.ReplaceAll(Escape(err.Error()), "\n", "\n  "))
-	problem, ok := errors.AsType[*Problem](err)
-	if !ok {
-		return StatusFailure
+	s.hint(err)
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		return problem.Status
 	}
-	if problem.Fix != "" {
-		fmt.Fprintln(s.Err, s.paint("36", "hint:"), Escape(problem.Fix))
+	return StatusFailure
+}
+
+// Caution is Report for an error that does not end the command.
+func (s Streams) Caution(err error) {
+	s.Warn("%v", err)
+	s.hint(err)
+}
+
+func (s Streams) hint(err error) {
+	if fix := fixFor(err); fix != "" {
+		fmt.Fprintln(s.Err, s.paint("36", "hint:"), Escape(fix))
 	}
-	return problem.Status
 }
 
 // JSON prints a command's result for programs.
