@@ -3,6 +3,7 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"errors"
 	"syscall"
 	"time"
 
@@ -39,7 +40,10 @@ func (b *box) finish(ctx context.Context, c client, result outcome) (int, error)
 	}
 	if !ended {
 		found, err := b.engine.FindContainer(ctx, c.container)
-		if err != nil {
+		if problem, ok := errors.AsType[*ui.Problem](err); ok {
+			return 0, ui.Fail("lost the connection to box %s: %w", b.record.Name, err).
+				Hint("%s; the box's work is kept, and `agentbox diff %s` then shows it", problem.Fix, ui.Quote(b.record.Name))
+		} else if err != nil {
 			return 0, err
 		}
 		containerRemains = containerRemains && b.owns(found)
@@ -74,6 +78,9 @@ func (b *box) finish(ctx context.Context, c client, result outcome) (int, error)
 	// Another agentbox may have seen the end first, and even started the next session.
 	if b.record != nil && b.record.Session != nil && b.record.Session.Run == c.run.id {
 		b.summing = true
+		if terminated := (proc.Interrupted{Signal: syscall.SIGTERM}).Status(); status == terminated && !result.signalled {
+			b.Streams.Say("the session was ended by SIGTERM, as happens when %s or the container is stopped", b.engine.Name)
+		}
 		if b.container = (&runtime.Container{Name: c.container, Running: !b.rests()}); containerRemains && b.rests() {
 			b.putToRest(ctx, c)
 		}

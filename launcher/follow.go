@@ -46,6 +46,8 @@ type outcome struct {
 	left bool
 	// justBegun is true if the user went at once, by --detach.
 	justBegun bool
+	// signalled is true if agentbox has passed on a signal.
+	signalled bool
 	// status is the client's exit status, or agentbox's own after left.
 	status int
 	// complaint is what the engine said, if that was not shown.
@@ -221,6 +223,7 @@ func (f *follower) signal(ctx context.Context, signal syscall.Signal) {
 	case signal == syscall.SIGHUP && f.terminal && f.run.main:
 		f.leave(proc.Interrupted{Signal: signal}.Status())
 	default:
+		f.signalled = true
 		go f.box.sendSignal(ctx, f.container, f.run, signal)
 	}
 }

@@ -3,10 +3,12 @@ package launcher
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"agentbox/internal/boxgit"
@@ -45,7 +47,10 @@ func (b *box) bringHome(ctx context.Context, runID string, final bool) {
 		}
 		r.discard()
 	}
-	g.Unseen, b.stranded = err != nil || !final, err != nil
+	if errors.Is(err, boxgit.ErrNoReport) && disk.Room(b.folder.Dir) < 1<<20 {
+		err = fmt.Errorf("%w: %w", err, syscall.ENOSPC)
+	}
+	g.Unseen, b.stranded, b.strandedBy = err != nil || !final, err != nil, err
 	if err = errors.Join(err, g.Save()); err != nil {
 		b.Streams.Report(g.Explain(err))
 	}

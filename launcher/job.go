@@ -3,6 +3,7 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"agentbox/internal/gateway"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
+	"agentbox/runtime"
 )
 
 // A job is one attempt at a task: a detached safe session whose command is the guest's driver.
@@ -68,6 +70,7 @@ type Job struct {
 	// over is when the session's end was seen, and nextLook when the engine may be asked again.
 	over, nextLook time.Time
 	unreachable    int
+	lostEngine     bool
 	stopRelay      func()
 }
 
@@ -106,6 +109,9 @@ func (j *Job) Limit() gateway.Limit {
 	limit, _ := disk.ReadJSON[gateway.Limit](j.box.gatewayFiles().Limit())
 	return limit
 }
+
+// LostEngine reports whether the session ended while the engine was away.
+func (j *Job) LostEngine() bool { return j.lostEngine || disk.Exists(j.box.gatewayFiles().Outage()) }
 
 // Lasted is how long the session has run.
 func (j *Job) Lasted() time.Duration { return cmp.Or(j.run.endedAt(), j.over, time.Now()).Sub(j.Began) }
@@ -150,7 +156,7 @@ func (j *Job) Stop(ctx context.Context) error {
 	return j.box.engine.Stop(ctx, j.box.record.Container.Name, stopGrace)
 }
 
-// Finish brings the commits home and, unless the agent is to go on, commits the loose work.
+// Finish brings the commits home and, unless the agent is to go on, commits the loose work. It can be repeated.
 func (j *Job) Finish(ctx context.Context, message string, goesOn func() bool) error {
 	b := j.box
 	j.over = cmp.Or(j.over, time.Now())
@@ -161,6 +167,7 @@ func (j *Job) Finish(ctx context.Context, message string, goesOn func() bool) er
 	defer b.close()
 	b.summing = true
 	if err := b.look(ctx); err != nil || b.record == nil {
+		j.lostEngine = j.lostEngine || errors.Is(err, runtime.ErrNotWorking)
 		return cmp.Or[error](err, ui.Fail("its box has been removed"))
 	}
 	if b.live() { // the user has launched the branch again
@@ -172,7 +179,7 @@ func (j *Job) Finish(ctx context.Context, message string, goesOn func() bool) er
 	case err != nil:
 		return err
 	case b.stranded:
-		return ui.Fail("some of its commits have not come home")
+		return ui.Fail("some of its commits have not come home: %w", b.strandedBy)
 	case goesOn():
 		return nil
 	}

@@ -145,12 +145,15 @@ func (e *Engine) TryRuntime(ctx context.Context) error {
 	return e.notWorking(err)
 }
 
+// ErrNotWorking is in the error of an engine that does not answer.
+var ErrNotWorking = errors.New("installed but not working")
+
 func (e *Engine) notWorking(err error) error {
 	if _, interrupted := errors.AsType[proc.Interrupted](err); interrupted {
 		return err
 	}
 	lines := strings.Split(err.Error(), "\n")
-	return ui.Fail("%s is installed but not working: %s", e.Name, lines[len(lines)-1]).Hint("%s", startHint(e.Name))
+	return ui.Fail("%s is %w: %s", e.Name, ErrNotWorking, lines[len(lines)-1]).Hint("%s", startHint(e.Name))
 }
 
 func startHint(name string) string {

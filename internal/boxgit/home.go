@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"agentbox/internal/disk"
@@ -235,10 +234,6 @@ func treeish(ctx context.Context, g git.Git, commit string) (string, error) {
 
 // Explain wraps an error of ComeHome for the user.
 func (b *Box) Explain(err error) error {
-	const tooLittle = 1 << 20
-	if errors.Is(err, ErrNoReport) && disk.Room(b.folder.Dir) < tooLittle {
-		err = fmt.Errorf("%w: %w", err, syscall.ENOSPC)
-	}
 	problem := ui.Fail("the box's commits did not come home: %w", err)
 	if ui.DiskFull(err) {
 		return problem.Hint("they are safe in %s; make room on the disk, and `agentbox diff` or any other command on the box brings them", b.folder.Path("git"))

@@ -85,6 +85,9 @@ func (f Files) Limit() string { return f.Path("limit.json") }
 // Authority holds the CA's key, so it lies outside all that is mounted.
 func (f Files) Authority() string { return f.Path("gateway-ca.pem") }
 
+// Outage exists from when a supervisor has lost the engine until one finds the container running.
+func (f Files) Outage() string { return f.Path("engine-outage") }
+
 // NoticesFile is in the inbox, and holds the last refusals.
 const NoticesFile = "refusals"
 

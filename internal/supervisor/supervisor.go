@@ -104,6 +104,7 @@ func (s *supervisor) setUp(ctx context.Context) (release func(), err error) {
 	if _, err := lock.TryLockContext(patient, time.Millisecond); err != nil {
 		return nil, context.Cause(patient)
 	}
+	_ = os.Remove(s.files.Outage())
 	return func() { _ = lock.Unlock() }, os.WriteFile(lock.Path(), []byte(strconv.Itoa(os.Getpid())), 0o600)
 }
 
@@ -135,7 +136,11 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 		if !proc.Sleep(ctx, wait) {
 			return
 		}
-		switch found, err := s.engine.FindContainer(ctx, s.Container); {
+		found, err := s.engine.FindContainer(ctx, s.Container)
+		if errors.Is(err, runtime.ErrNotWorking) && ctx.Err() == nil {
+			_ = disk.Write(s.files.Outage(), nil, 0o600)
+		}
+		switch {
 		case err != nil && s.Tripwire == nil: // a container that may be running must stay watched
 			failures++
 		case err != nil:
@@ -143,6 +148,7 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 			return
 		default:
 			failures = 0
+			_ = os.Remove(s.files.Outage())
 		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"agentbox/internal/policy"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
+	"agentbox/runtime"
 )
 
 // RunnerName is the program name under which agentbox sees one attempt at a task through.
@@ -111,7 +112,18 @@ func (r *runner) failed(err error) Task {
 	if r.stopReason() == Cancelled {
 		return r.task.ended(Cancelled, "")
 	}
-	return r.task.ended(Failed, err.Error())
+	return r.task.ended(Failed, r.detail(err))
+}
+
+// detail names the way on after a fault that is not the task's. The error is cut to leave room for that.
+func (r *runner) detail(err error) string {
+	switch {
+	case ui.DiskFull(err):
+		return fmt.Sprintf("%.350v; make room on the disk, then run `agentbox task retry %s`", err, r.task.ID)
+	case errors.Is(err, runtime.ErrNotWorking):
+		return fmt.Sprintf("%.350v; start the engine, then run `agentbox task retry %s`", err, r.task.ID)
+	}
+	return err.Error()
 }
 
 func (r *runner) attempt(ctx context.Context) Task {
@@ -133,7 +145,7 @@ func (r *runner) attempt(ctx context.Context) Task {
 	if err := r.watch(ctx); err != nil {
 		return r.failed(err)
 	}
-	unsaved := r.box.Finish(ctx, "Commit the loose work of: "+r.task.Title, r.lastsLonger)
+	unsaved := r.finishBox(ctx)
 	r.collectLogs()
 	t := r.judge()
 	if unsaved != nil {
@@ -141,9 +153,23 @@ func (r *runner) attempt(ctx context.Context) Task {
 		if t.State == Done {
 			t.State = Failed
 		}
-		return t.ended(cmp.Or(map[bool]string{true: t.State}[t.Finished()], Failed), unsaved.Error())
+		return t.ended(cmp.Or(map[bool]string{true: t.State}[t.Finished()], Failed), r.detail(unsaved))
 	}
 	return t
+}
+
+// finishBox waits for an engine that has stopped, and has taken the box with it.
+func (r *runner) finishBox(ctx context.Context) error {
+	const patience = 5 * time.Minute
+	for began, said := time.Now(), false; ; time.Sleep(time.Second) {
+		err := r.box.Finish(ctx, "Commit the loose work of: "+r.task.Title, r.lastsLonger)
+		if !errors.Is(err, runtime.ErrNotWorking) || r.stopReason() == Cancelled || time.Since(began) > patience {
+			return err
+		} else if !said {
+			r.l.Streams.Caution(fmt.Errorf("waiting for the engine: %w", err))
+			said = true
+		}
+	}
 }
 
 // lastsLonger is true if the agent will go on, and so may want its files as it has left them.
@@ -241,7 +267,8 @@ func (r *runner) judge() Task {
 		_ = file.Close()
 	}
 	// A container that is killed hangs up its terminal first, which the driver may have time to take for a stop.
-	if result.Outcome == driver.Stopped && r.box.ExitStatus == nil {
+	// An engine that goes down, or comes back, does stop it, but nobody has meant the task.
+	if result.Outcome == driver.Stopped && (r.box.ExitStatus == nil || r.box.LostEngine()) {
 		result.Outcome = ""
 	}
 	t, reason, limit, said := r.task, r.stopReason(), r.box.Limit(), complaint(result, r.spec.Prompt)
@@ -268,7 +295,7 @@ func (r *runner) judge() Task {
 		return t.ended(Cancelled, "its box was stopped")
 	case result.Outcome != "":
 		return t.ended(Failed, result.Detail)
-	case r.box.ExitStatus != nil && *r.box.ExitStatus < 128 && r.copied == 0:
+	case r.box.ExitStatus != nil && *r.box.ExitStatus < 128 && r.copied == 0 && !r.box.LostEngine():
 		return t.ended(Failed, fmt.Sprintf("the box ended with status %d before the agent started; see %s", *r.box.ExitStatus, r.Log(t.ID)))
 	case t.Spent.Interruptions >= maxInterruptions:
 		return t.ended(Failed, "its container was killed each time, by its memory limit or from outside")
