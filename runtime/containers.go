@@ -98,6 +98,9 @@ func (e *Engine) Unpause(ctx context.Context, name string) error {
 func (e *Engine) Remove(ctx context.Context, name string) error {
 	args := appendIf([]string{"rm", "--force", "--volumes"}, e.Info.Podman, "--time=0")
 	_, err := e.output(ctx, append(args, name)...)
+	if err != nil && e.Info.Podman { // which finds out only now that the container's conmon has died
+		_, err = e.output(ctx, append(args, name)...)
+	}
 	// Docker refuses while its own --rm is at work.
 	for deadline := time.Now().Add(30 * time.Second); err != nil && time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		if container, findErr := e.FindContainer(ctx, name); container == nil {
