@@ -25,8 +25,10 @@ func (b *box) reportSettingsChanges() {
 	if !disk.Exists(path) {
 		return
 	}
-	defer os.Remove(path)
-	before, readErr := disk.ReadJSON[agent.Snapshot](path)
+	before, readErr := agent.ReadSnapshot(path)
+	if !errors.Is(readErr, ui.ErrNewerFormat) {
+		defer os.Remove(path)
+	}
 	watched, err := agent.Lookup(b.record.Agent)
 	var changes []agent.Change
 	keepDir := filepath.Join(b.Dirs.State, "earlier-settings", time.Now().Format("2006-01-02T150405")+"-"+disk.RandomName()[:4])

@@ -79,7 +79,7 @@ func (s *launch) mayOverlay() bool {
 // probeOverlay tries, once, whether this engine's overlay masks a path and stores each kind of change
 // as Scan reads it. A mount that merely succeeds could be fuse-overlayfs, or store only a file's new mode.
 func (s *launch) probeOverlay(ctx context.Context) error {
-	if !s.mayOverlay() || s.continuing || disk.Exists(s.overlayMemory()) {
+	if answer, _ := os.ReadFile(s.overlayMemory()); !s.mayOverlay() || s.continuing || string(answer) == "yes" {
 		return nil
 	}
 	dir := filepath.Join(s.Dirs.State, "boxes", "probe-"+disk.RandomName())

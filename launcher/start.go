@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"agentbox/internal/agent"
 	"agentbox/internal/disk"
 	"agentbox/internal/preset"
 	"agentbox/internal/state"
@@ -90,6 +91,12 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	}
 	before := *s.record
 	gatewayBefore, gatewayErr := s.gatewayFiles().Load()
+	_, settingsErr := agent.ReadSnapshot(s.folder.Path(settingsSnapshot))
+	for _, err := range []error{gatewayErr, settingsErr} {
+		if errors.Is(err, ui.ErrNewerFormat) {
+			return refusal{err}
+		}
+	}
 	s.undo = append(s.undo, func() error {
 		if !reusing {
 			s.removeOwnContainer(lasting)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/ui"
 )
 
 const (
@@ -53,10 +54,21 @@ type Change struct {
 	Earlier string
 }
 
+// ReadSnapshot reads a stored one.
+func ReadSnapshot(path string) (Snapshot, error) {
+	stored, err := disk.ReadJSON[Snapshot](path)
+	if stored.Version > snapshotVersion {
+		return Snapshot{}, ui.NewerFormat(path, stored.Version)
+	} else if err != nil {
+		return Snapshot{}, fmt.Errorf("cannot read %s: %w", path, err)
+	}
+	return stored, nil
+}
+
 // Snapshot records the watched files and saves a copy of each.
 func (w Watcher) Snapshot() (Snapshot, error) {
 	index := filepath.Join(w.Dir, w.Agent.Name+".json")
-	last, _ := disk.ReadJSON[Snapshot](index) // only a shortcut
+	last, lastErr := ReadSnapshot(index) // only a shortcut
 	now := Snapshot{Version: snapshotVersion, Files: map[string]WatchedFile{}}
 	for _, folder := range w.Agent.Folders {
 		for _, watch := range folder.Watched {
@@ -65,7 +77,7 @@ func (w Watcher) Snapshot() (Snapshot, error) {
 			}
 		}
 	}
-	if maps.EqualFunc(last.Files, now.Files, func(a, b WatchedFile) bool { return a.Stamp == b.Stamp }) {
+	if errors.Is(lastErr, ui.ErrNewerFormat) || maps.EqualFunc(last.Files, now.Files, func(a, b WatchedFile) bool { return a.Stamp == b.Stamp }) {
 		return now, nil
 	}
 	return now, disk.WriteJSON(index, now)

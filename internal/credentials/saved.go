@@ -75,6 +75,9 @@ func (k Keys) Load(agent string) (*Saved, error) {
 
 // Save keeps a key, and says whether it is in the keychain.
 func (k Keys) Save(agent, variable, value string) (inKeychain bool, err error) {
+	if _, err := k.Find(agent); errors.Is(err, ui.ErrNewerFormat) {
+		return false, err
+	}
 	saved := Saved{Version: savedVersion, Variable: variable, Keychain: hasKeychain() && keyring.Set(service, k.account(agent), value) == nil}
 	if !saved.Keychain {
 		saved.Value = value
@@ -84,7 +87,9 @@ func (k Keys) Save(agent, variable, value string) (inKeychain bool, err error) {
 
 // Remove forgets a key, if there is one.
 func (k Keys) Remove(agent string) error {
-	if saved, _ := k.Find(agent); saved != nil && saved.Keychain {
+	if saved, err := k.Find(agent); errors.Is(err, ui.ErrNewerFormat) {
+		return err
+	} else if saved != nil && saved.Keychain {
 		err := errors.New("this session has none")
 		if hasKeychain() {
 			err = keyring.Delete(service, k.account(agent))

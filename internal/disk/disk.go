@@ -2,6 +2,7 @@
 package disk
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -136,7 +137,11 @@ func ReadJSON[T any](path string) (T, error) {
 	if err != nil {
 		return value, err
 	}
-	return value, json.Unmarshal(data, &value)
+	if string(bytes.TrimSpace(data)) == "null" { // which would pass for the zero value
+		return value, errors.New("it holds only null")
+	}
+	err = json.Unmarshal(data, &value)
+	return value, err
 }
 
 // Link makes path a symbolic link to target in one step.

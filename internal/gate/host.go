@@ -33,6 +33,9 @@ func On(ctx context.Context, dirs config.Dirs, shell string) ([]selfinstall.Chan
 		}
 	}
 	s, names := hostShims(dirs), installed(rules)
+	if err := s.check(); errors.Is(err, ui.ErrNewerFormat) {
+		return nil, err
+	}
 	startUp, err := selfinstall.GateOn(dirs, own, shell)
 	return append([]selfinstall.Change{
 		{What: "start the daemon", Do: func() error {
@@ -51,7 +54,8 @@ func On(ctx context.Context, dirs config.Dirs, shell string) ([]selfinstall.Chan
 // Off lists what is to be done to undo that, in open shells too.
 func Off(dirs config.Dirs) ([]selfinstall.Change, error) {
 	changes, err := selfinstall.GateOff(dirs)
-	if s, found := readShims(hostShims(dirs).dir); found && !s.Off {
+	s := hostShims(dirs)
+	if stored, found := readShims(s.dir); found && !stored.Off || s.check() != nil {
 		s.Off = true
 		changes = append(changes, selfinstall.Change{What: "let everything through the shims in " + s.dir, Do: s.save})
 	}
@@ -63,7 +67,7 @@ func Env(dirs config.Dirs, fish, dryRun bool) (code string, err error) {
 	s, found := readShims(os.Getenv(sessionVariable))
 	if !found {
 		if s, found = readShims(hostShims(dirs).dir); !found || s.Off {
-			return "", nil
+			return "", hostShims(dirs).check()
 		} else if rules, rulesErr := Rules(dirs); !dryRun {
 			err = errors.Join(rulesErr, s.link(installed(rules)), approval.In(dirs).Nudge())
 		}
@@ -117,5 +121,5 @@ func Look(dirs config.Dirs) (Status, error) {
 		status.Server = settings.Phone.URL
 	}
 	status.Daemon, status.Seconds, status.Pending, status.Rules = down == nil, int(settings.Timeout().Seconds()), len(pending), len(rules)
-	return status, errors.Join(settingsErr, rulesErr)
+	return status, errors.Join(settingsErr, rulesErr, hostShims(dirs).check())
 }

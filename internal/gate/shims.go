@@ -53,6 +53,18 @@ func readShims(dir string) (s shims, found bool) {
 	return s, err == nil && s.Home != ""
 }
 
+// check finds fault with a stored file, if there is one.
+func (s shims) check() error {
+	path := filepath.Join(s.dir, shimsFile)
+	switch stored, found := readShims(s.dir); {
+	case stored.Version > shimsVersion:
+		return ui.NewerFormat(path, stored.Version)
+	case !found && disk.Exists(path):
+		return ui.Fail("%s is damaged, so new shells get no shims", path).Hint("run `agentbox gate on` or `agentbox gate off`")
+	}
+	return nil
+}
+
 func searchPath() []string { return filepath.SplitList(os.Getenv("PATH")) }
 
 func plainPath() []string { return slices.DeleteFunc(searchPath(), isShimDir) }
@@ -103,7 +115,12 @@ func program() (string, error) {
 	return disk.Real(path), err
 }
 
-func (s shims) save() error { return disk.WriteJSON(filepath.Join(s.dir, shimsFile), s) }
+func (s shims) save() error {
+	if err := s.check(); errors.Is(err, ui.ErrNewerFormat) {
+		return err
+	}
+	return disk.WriteJSON(filepath.Join(s.dir, shimsFile), s)
+}
 
 // link adds the shims that are missing, or lead to another agentbox.
 func (s shims) link(names []string) error {

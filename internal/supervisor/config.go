@@ -98,7 +98,7 @@ func (f Files) Load() (Config, error) {
 	if config.Version > configVersion {
 		return Config{}, ui.NewerFormat(path, config.Version)
 	} else if err != nil {
-		return Config{}, ui.Fail("cannot read the box's network settings: %w", err).Hint("stop the box, and launch it again")
+		return Config{}, ui.Fail("cannot read the box's network settings in %s: %w", path, err).Hint("stop the box, and launch it again")
 	}
 	return config, nil
 }

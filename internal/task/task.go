@@ -140,8 +140,10 @@ func (s Store) spec(id string) (Spec, error) {
 	spec, err := disk.ReadJSON[Spec](s.specFile(id))
 	if spec.Version > formatVersion {
 		return spec, ui.NewerFormat(s.specFile(id), spec.Version)
+	} else if err != nil {
+		return spec, ui.Fail("cannot read %s: %w", s.specFile(id), err).Hint("submit the task again; --branch goes on with the work that it has done")
 	}
-	return spec, err
+	return spec, nil
 }
 
 // title is the start of a prompt.

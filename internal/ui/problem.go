@@ -31,9 +31,12 @@ func Usage(format string, args ...any) *Problem {
 	return &Problem{Cause: fmt.Errorf(format, args...), Status: StatusUsage}
 }
 
+// ErrNewerFormat is in what NewerFormat returns.
+var ErrNewerFormat = errors.New("written by a newer agentbox")
+
 // NewerFormat refuses a stored file whose version this agentbox does not know.
 func NewerFormat(path string, version int) *Problem {
-	return Fail("%s was written by a newer agentbox (format %d)", path, version).Hint("upgrade agentbox")
+	return Fail("%s was %w (format %d)", path, ErrNewerFormat, version).Hint("upgrade agentbox")
 }
 
 // Hint adds the fix.
