@@ -19,6 +19,9 @@ func (a *app) findTasks(names []string) (journal *task.Journal, tasks []task.Tas
 	if journal, err = task.In(a.dirs.State).Read(); err != nil {
 		return nil, nil, err
 	}
+	if damage := journal.Damage(); damage != nil {
+		a.Caution(damage)
+	}
 	for _, name := range names {
 		t, err := journal.Find(name)
 		if err != nil {

@@ -11,7 +11,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -51,8 +54,12 @@ func (s Store) record(t Task) error {
 	}
 	defer file.Close()
 	size, _ := file.Seek(0, io.SeekEnd)
-	last := []byte{'\n'}
-	if _, _ = file.ReadAt(last, size-1); last[0] != '\n' { // a write was cut short
+	end := make([]byte, min(size, 16<<10))
+	_, _ = file.ReadAt(end, size-int64(len(end)))
+	before, whole := bytes.CutSuffix(end, []byte("\n"))
+	if err := s.checkVersion(before[bytes.LastIndexByte(before, '\n')+1:]); err != nil {
+		return err
+	} else if size > 0 && !whole { // a write was cut short
 		line = append([]byte("!\n"), line...)
 	}
 	if _, err := file.Write(append(line, '\n')); err != nil {
@@ -62,6 +69,14 @@ func (s Store) record(t Task) error {
 		return err
 	}
 	_ = os.Remove(s.environmentFile(t.ID))
+	return nil
+}
+
+func (s Store) checkVersion(line []byte) error {
+	var version int
+	if _, _ = fmt.Sscanf(string(line), `{"version":%d,`, &version); version > formatVersion {
+		return ui.NewerFormat(s.journalFile(), version)
+	}
 	return nil
 }
 
@@ -78,13 +93,47 @@ type Journal struct {
 	rows   map[string]*Row
 	// stale counts the lines that a later one has replaced.
 	stale int
+	// hasty leaves the check of each line for later.
+	hasty bool
+	// count is that of all lines, and damaged has the numbers of those that are left out.
+	count   int
+	damaged []string
 }
 
 // Read returns a view of all tasks.
 func (s Store) Read() (*Journal, error) {
-	j := &Journal{Store: s}
+	// Most lines have been replaced, so all are checked only if one of the others is damaged.
+	j := &Journal{Store: s, hasty: true}
 	_, err := j.Refresh()
+	if j.hasty = false; err == nil && !j.allSound() {
+		j = &Journal{Store: s}
+		_, err = j.Refresh()
+	}
 	return j, err
+}
+
+func (j *Journal) allSound() bool {
+	var unsound atomic.Bool
+	j.eachLine(func(_ int, line []byte) {
+		if !isSound(line) {
+			unsound.Store(true)
+		}
+	})
+	return !unsound.Load()
+}
+
+// eachLine visits the tasks' lines, with their places in the order, on all cores.
+func (j *Journal) eachLine(visit func(at int, line []byte)) {
+	const share = 1000
+	var visiting sync.WaitGroup
+	for first := 0; first < len(j.order); first += share {
+		visiting.Go(func() {
+			for at := first; at < min(first+share, len(j.order)); at++ {
+				visit(at, j.lines[j.order[at]])
+			}
+		})
+	}
+	visiting.Wait()
 }
 
 // Refresh reports whether anything has changed.
@@ -103,6 +152,7 @@ func (j *Journal) Refresh() (changed bool, err error) {
 	// A compacted journal may get the inode of an earlier one, but not its birth time.
 	if born, _ := disk.Born(file.Name()); !os.SameFile(info, j.file) || info.Size() < j.offset || born.After(j.file.ModTime()) {
 		j.offset, j.order, j.lines, j.rows, j.stale = 0, nil, map[string][]byte{}, map[string]*Row{}, 0
+		j.count, j.damaged = 0, nil
 	}
 	j.file = info
 	for reader := bufio.NewReaderSize(io.NewSectionReader(file, j.offset, info.Size()-j.offset), 256<<10); ; {
@@ -120,23 +170,27 @@ func (j *Journal) Refresh() (changed bool, err error) {
 }
 
 func (j *Journal) take(line []byte) error {
-	var version int
 	rest, known := bytes.CutPrefix(line, []byte(`{"version":1,"id":"`))
 	if !known {
-		if _, _ = fmt.Sscanf(string(line), `{"version":%d,`, &version); version > formatVersion {
-			return ui.NewerFormat(j.journalFile(), version)
+		if err := j.checkVersion(line); err != nil {
+			return err
 		}
 	}
 	id, rest, _ := bytes.Cut(rest, []byte(`","state":"`))
 	state, _, whole := bytes.Cut(rest, []byte(`"`))
-	if !known || !whole || !bytes.HasSuffix(line, []byte("}\n")) {
+	if j.count++; !known || !whole || !bytes.HasSuffix(line, []byte("}\n")) || !j.hasty && !isSound(line[:len(line)-1]) {
+		// Whoever cut a line short has reported that.
+		if !bytes.HasSuffix(line, []byte("!\n")) && len(bytes.TrimSpace(line)) > 0 {
+			j.damaged = append(j.damaged, strconv.Itoa(j.count))
+		}
 		return nil
 	}
 	earlier, seen := j.lines[string(id)]
 	if delete(j.rows, string(id)); seen {
 		j.stale++
 	} else {
-		j.order = append(j.order, string(id))
+		const growth = 200 // of a line, by the task's end
+		j.order, earlier = append(j.order, string(id)), make([]byte, 0, len(line)+growth)
 	}
 	if j.lines[string(id)] = append(earlier[:0], line[:len(line)-1]...); j.OpenOnly && isFinal(string(state)) {
 		delete(j.lines, string(id))
@@ -147,6 +201,64 @@ func (j *Journal) take(line []byte) error {
 		}
 	}
 	return nil
+}
+
+func isSound(line []byte) bool {
+	return bytes.Contains(line, []byte(`,"created":"`)) && (isPlainObject(line) || json.Valid(line))
+}
+
+// isPlainObject is true only for valid JSON, and for nearly all that record writes. It is several times as fast as json.Valid.
+func isPlainObject(line []byte) bool {
+	rest, ok := bytes.CutPrefix(line, []byte("{"))
+	for depth := 1; ok; {
+		if rest = afterString(rest); len(rest) < 2 || rest[0] != ':' {
+			return false
+		}
+		switch rest = rest[1:]; rest[0] {
+		case '{':
+			rest, depth = rest[1:], depth+1
+			continue
+		case '"':
+			rest = afterString(rest)
+		default:
+			end := slices.IndexFunc(rest, func(b byte) bool { return b == ',' || b == '}' })
+			if end < 0 || (end != 1 || rest[0] < '0' || rest[0] > '9') && !json.Valid(rest[:end]) {
+				return false
+			}
+			rest = rest[end:]
+		}
+		for len(rest) > 0 && rest[0] == '}' {
+			if rest, depth = rest[1:], depth-1; depth == 0 {
+				return len(rest) == 0
+			}
+		}
+		rest, ok = bytes.CutPrefix(rest, []byte(","))
+	}
+	return false
+}
+
+// afterString is nil unless text starts with a string that has no escapes.
+func afterString(text []byte) []byte {
+	if len(text) == 0 || text[0] != '"' {
+		return nil
+	}
+	for i, b := range text[1:] {
+		if b == '"' {
+			return text[i+2:]
+		} else if b < ' ' || b == '\\' {
+			break
+		}
+	}
+	return nil
+}
+
+// Damage names the lines that have been left out, if any.
+func (j *Journal) Damage() error {
+	if len(j.damaged) == 0 {
+		return nil
+	}
+	return ui.Fail("%s is damaged at line %s, so a task may be missing or show an earlier state", j.journalFile(), strings.Join(ui.Shorten(j.damaged, 5), ", ")).
+		Hint("delete what is damaged from that file; `agentbox ls` still has every task's box")
 }
 
 // Get returns false for a task that is unknown, or damaged.
@@ -185,11 +297,10 @@ func (j *Journal) Unfinished() []string {
 // Rows returns all tasks, the oldest first, without what only the queue needs. Decoding whole lines would take most of the time of `ls`.
 func (j *Journal) Rows() []Row {
 	rows := make([]Row, len(j.order))
-	for i, id := range j.order {
-		line := j.lines[id]
-		rows[i] = Row{ID: id, State: textField(line, "state"), Title: textField(line, "title"), Agent: textField(line, "agent"), Branch: textField(line, "branch")}
+	j.eachLine(func(i int, line []byte) {
+		rows[i] = Row{ID: j.order[i], State: textField(line, "state"), Title: textField(line, "title"), Agent: textField(line, "agent"), Branch: textField(line, "branch")}
 		rows[i].Created, _ = time.Parse(time.RFC3339Nano, textField(line, "created"))
-	}
+	})
 	return rows
 }
 

@@ -1,6 +1,8 @@
 package task
 
 import (
+	"encoding/json"
+	"slices"
 	"testing"
 	"time"
 )
@@ -17,5 +19,19 @@ func TestRowsReadWhatWasRecorded(t *testing.T) {
 	journal, err := store.Read()
 	if rows := journal.Rows(); err != nil || len(rows) != 1 || rows[0] != want {
 		t.Errorf("got %+v, %v", rows, err)
+	}
+}
+
+func TestPlainObjectsAreValidJSON(t *testing.T) {
+	line, _ := json.Marshal(Task{Version: 1, ID: "abc", Title: "é, {a}", Spent: Spent{Seconds: 1.5}})
+	if !isPlainObject(line) {
+		t.Fatalf("%s takes the slow way", line)
+	}
+	for at := range line {
+		for _, text := range []string{"", "\x00", `"`, `\`, ",", ":", "{", "}", "0", "x"} {
+			if damaged := slices.Concat(line[:at], []byte(text), line[at+1:]); isPlainObject(damaged) && !json.Valid(damaged) {
+				t.Errorf("%q passes", damaged)
+			}
+		}
 	}
 }

@@ -172,7 +172,9 @@ func (p Prepared) Submit(l *launcher.Launcher) (Task, error) {
 		t.Branch, t.Box, t.Created = p.Launch.Name, state.WorktreeID(t.Box, p.Launch.Name), time.Now()
 		return store.enqueue(&t, p.Spec)
 	})
-	if err != nil {
+	if errors.Is(err, ui.ErrNewerFormat) {
+		return t, err
+	} else if err != nil {
 		return t, ui.Fail("cannot queue the task: %w", err).Hint("check the room in %s", store.Dir)
 	}
 	wake(l)
