@@ -31,7 +31,7 @@ func (w Wire) readTrusted() (trusted, error) {
 	case t.Version > trustedVersion:
 		return trusted{}, ui.NewerFormat(w.trustedFile(), t.Version)
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return trusted{}, ui.Fail("%s is damaged", w.trustedFile()).Hint("delete it, and promote its files again")
+		return trusted{}, ui.Fail("%s is damaged", w.trustedFile()).Hint("delete that file, and promote its files again")
 	case t.Files == nil:
 		t.Files = map[string]string{}
 	}

@@ -119,7 +119,11 @@ func (w Wire) Check(ctx context.Context) error {
 		err = w.sweepAll(ctx, "")
 	}
 	if err != nil {
-		return ui.Fail("the tripwire cannot check %s: %w", w.Workspace(), err).Hint("keep your editor and git out of that folder until a check passes")
+		fix := "keep your editor and git out of that folder until a check passes"
+		if cause, ok := errors.AsType[*ui.Problem](err); ok && cause.Fix != "" {
+			fix = cause.Fix + "; " + fix
+		}
+		return ui.Fail("the tripwire cannot check %s: %w", w.Workspace(), err).Hint("%s", fix)
 	}
 	return nil
 }
