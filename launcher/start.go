@@ -230,7 +230,9 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 	s.record.Session = &state.Session{Began: time.Now(), Run: c.run.id, Main: c.run.main, Settings: s.in.sessionSettings()}
 	switch {
 	case s.record.Stage != nil:
-		s.record.Stage.Run = c.run.id
+		if s.record.Stage.Run = c.run.id; s.in.Staging != nil {
+			s.in.Staging.Run = c.run.id
+		}
 	case s.in.Visit != nil:
 		s.record.Session.Purpose = s.in.Visit.Purpose
 	case s.in.Job != nil:

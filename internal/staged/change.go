@@ -35,14 +35,17 @@ func open(ctx context.Context, l *launcher.Launcher, name string) (*change, erro
 	c := &change{Staged: box, l: l}
 	if box.Live {
 		box.Close()
-		return nil, running{ui.Fail("box %s is still running", box.Record.Name).Hint("join it with `agentbox attach %[1]s`, or end it with `agentbox stop %[1]s`", c.name())}
+		return nil, running{ui.Fail("box %s is still running", box.Record.Name).Hint("join it with `agentbox attach %[1]s`, or end it with `agentbox stop %[1]s`", c.name()), box.Record.Stage.Run}
 	}
 	c.hosts = hostsOf(l, box.Record.ID, box.Record.Stage.Observed)
 	return c, nil
 }
 
 // running marks the error for a live box.
-type running struct{ error }
+type running struct {
+	error
+	run string
+}
 
 func (r running) Unwrap() error { return r.error }
 

@@ -77,7 +77,14 @@ func launch(ctx context.Context, l *launcher.Launcher, request launcher.Request)
 		return nil, status, err
 	}
 	c, err = open(context.WithoutCancel(ctx), l, request.Staging.BoxID)
-	if _, left := errors.AsType[running](err); left {
+	left, isLeft := errors.AsType[running](err)
+	// The box is not locked between a run's end and its review.
+	if own := request.Staging.Run; own != "" && (isLeft && left.run != own || c != nil && c.Record.Stage.Run != own) {
+		if c != nil {
+			c.Close()
+		}
+		return nil, status, ui.Fail("another run in the same box has replaced this one's change").Hint("run it again, with a --name of its own")
+	} else if isLeft {
 		return nil, status, nil
 	}
 	return c, status, err

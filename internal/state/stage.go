@@ -25,8 +25,8 @@ type Staging struct {
 	Prompt string
 	// Again is stored, for whoever may want to repeat the run.
 	Again json.RawMessage
-	// BoxID is set by the launch.
-	BoxID string
+	// BoxID is set by the launch, and so is Run unless it joins one.
+	BoxID, Run string
 }
 
 // Stage describes a box's layer, and the run that last wrote it.
