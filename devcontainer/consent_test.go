@@ -79,3 +79,22 @@ func TestConsentEndsWithAScript(t *testing.T) {
 		}
 	}
 }
+
+func TestEnvFileFromAnyEditor(t *testing.T) {
+	t.Setenv("FORWARDED", "yes")
+	project := disk.Real(t.TempDir())
+	if _, err := resolveIn(t, project, map[string]string{
+		fileName: `{"image": "x", "runArgs": ["--env-file=.devcontainer/env"]}`, "env": "\ufeffA =café\r\n \r\n  # note\r\nFORWARDED \t",
+	}); err != nil {
+		t.Fatal(err)
+	}
+	file, _ := Open(project, Find(project)[0], nil)
+	setup, err := file.Resolve(Inputs{Granted: func(Ask) bool { return true }})
+	var got []string
+	for _, variable := range setup.ContainerEnv {
+		got = append(got, variable.Name+"="+variable.Value[0].Value)
+	}
+	if err != nil || strings.Join(got, "|") != "A=café|FORWARDED=yes" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

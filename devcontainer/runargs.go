@@ -139,7 +139,8 @@ func (r *resolver) readEnvFile(path string) {
 		r.skip("runArgs --env-file: %v", err)
 	}
 	for line := range strings.SplitSeq(text, "\n") {
-		switch name, value, assigned := strings.Cut(strings.TrimLeft(line, " \t"), "="); {
+		name, value, assigned := strings.Cut(line, "=")
+		switch name = strings.TrimSpace(name); {
 		case name == "" || name[0] == '#':
 		case assigned:
 			r.ContainerEnv = append(r.ContainerEnv, Variable{Name: name, Value: Text{{Value: value, Secret: "(from --env-file)"}}})
