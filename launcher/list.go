@@ -64,12 +64,16 @@ func (l *Launcher) List(ctx context.Context, all bool) ([]Status, error) {
 			status.State, status.Container = l.stateOf(record, engines[record.Engine])
 		}
 		if status.State == "ended" && record.Session != nil {
-			record = l.settleIfReported(ctx, record)
+			lingers := slices.ContainsFunc(engines[record.Engine].containers, func(c runtime.Container) bool { return c.Box == record.ID })
+			record = l.settleIfReported(ctx, record, lingers)
 		}
 		status.ExitStatus = record.ExitStatus
 		if g, err := boxgit.Open(l.Runner, l.store().Box(record.ID), record.Workspace); err != nil {
-			l.Streams.Warn("%v", err)
+			l.Streams.Caution(err)
 		} else {
+			if g.Unseen && record.Container == nil && record.Session == nil {
+				l.Streams.Warn("box %s may have commits that have not come home; `agentbox diff %s` brings them", record.Name, ui.Quote(record.Name))
+			}
 			gits[g], status.Dirty = len(statuses), g.Dirty || record.Pending()
 		}
 		if record.Import != nil && !l.DryRun {
@@ -88,7 +92,7 @@ func (l *Launcher) List(ctx context.Context, all bool) ([]Status, error) {
 
 // settleIfReported deals with a session that has ended unseen, if that needs neither the engine nor
 // a wait for the box's lock. It returns the current record.
-func (l *Launcher) settleIfReported(ctx context.Context, record *state.Record) *state.Record {
+func (l *Launcher) settleIfReported(ctx context.Context, record *state.Record, lingers bool) *state.Record {
 	session := record.Session.Run
 	if _, ended := (run{folder: l.store().Box(record.ID), id: session}).status(); !ended || l.DryRun {
 		return record
@@ -104,8 +108,13 @@ func (l *Launcher) settleIfReported(ctx context.Context, record *state.Record) *
 		return record
 	}
 	l.Streams.Say("the session of box %s has ended", record.Name)
-	if err := b.settle(ctx, false); err != nil {
-		l.Streams.Warn("%v", err)
+	if lingers { // as podman's does when its conmon has died
+		err = b.look(ctx)
+	} else {
+		err = b.settle(ctx, false)
+	}
+	if err != nil {
+		l.Streams.Caution(err)
 	}
 	return b.record
 }
@@ -127,7 +136,7 @@ func (l *Launcher) listContainers(ctx context.Context, name string) (list contai
 		list.containers, err = engine.Containers(ctx, runtime.LabelState+"="+l.stateLabel())
 	}
 	if list.failed = err != nil; list.failed {
-		l.Streams.Warn("%v", err)
+		l.Streams.Caution(err)
 	}
 	return list
 }
@@ -183,7 +192,7 @@ func (l *Launcher) scope(ctx context.Context) (s scope, err error) {
 	var unreadable []error
 	s.all, unreadable = l.store().Records()
 	for _, err := range unreadable {
-		l.Streams.Warn("%v", err)
+		l.Streams.Caution(err)
 	}
 	slices.SortFunc(s.all, func(a, b *state.Record) int {
 		return slices.Compare([]string{a.Project, a.Name, a.ID}, []string{b.Project, b.Name, b.ID})
