@@ -20,6 +20,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
 )
 
 // world is a gateway whose outside is made up: every dial, whatever its address, reaches a server on loopback.
@@ -256,4 +259,14 @@ func TestClientThatClosesItsSendingHalf(t *testing.T) {
 	_ = closeWrite(client)
 	answer, _ := io.ReadAll(client)
 	expect(t, "the answer", string(answer), "400 Bad Request")
+}
+
+func TestNewerLogIsRefused(t *testing.T) {
+	path := t.TempDir() + "/contacts.jsonl"
+	if err := disk.Write(path, []byte(`{"version":1,"id":"a"}`+"\n"+`{"version":2,"id":7}`+"\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := Contacts(path, 0); !errors.Is(err, ui.ErrNewerFormat) {
+		t.Errorf("got %v", err)
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/ui"
 )
 
 // The verdicts. Failed is for what was allowed and could not be reached.
@@ -167,7 +168,10 @@ func ReadLog(path string, offset int64, visit func(Contact)) (int64, error) {
 		}
 		var contact Contact
 		// A full disk may have left half a line before it.
-		if offset += int64(len(line)); json.Unmarshal(line[max(0, bytes.LastIndex(line, []byte(`{"version"`))):], &contact) == nil {
+		err = json.Unmarshal(line[max(0, bytes.LastIndex(line, []byte(`{"version"`))):], &contact)
+		if contact.Version > logVersion {
+			return offset, ui.NewerFormat(path, contact.Version)
+		} else if offset += int64(len(line)); err == nil {
 			visit(contact)
 		}
 	}
