@@ -135,6 +135,9 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	if !reusing || s.newTree {
 		err := s.clearOutbox(func(name string) bool {
 			lasts := strings.HasPrefix(name, lingersPrefix) || strings.HasPrefix(name, plainPrefix)
+			if id, isStatus := strings.CutSuffix(name, ".status"); isStatus && time.Since(run{folder: s.folder, id: id}.endedAt()) < time.Minute {
+				return false // a terminal that had joined that run may have yet to read it
+			}
 			return !reusing && (!lasts || s.in.Rebuild) || strings.HasPrefix(name, donePrefix)
 		})
 		if err != nil {
