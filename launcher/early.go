@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"agentbox/internal/disk"
@@ -60,23 +62,27 @@ func newMarkFilter(out io.Writer, r run) *markFilter {
 }
 
 func (m *markFilter) Write(p []byte) (int, error) {
-	data, mark := p, []byte(m.run.endMark())
+	data, mark, marked := p, []byte(m.run.endMark()), false
 	if len(m.held) > 0 {
 		data, m.held = slices.Concat(m.held, p), nil
 	}
 	if before, after, found := bytes.Cut(data, mark); found {
 		data = slices.Concat(before, after)
-		defer m.once.Do(func() { close(m.seen) })
+		marked = true
 	} else if at := bytes.LastIndexByte(data, mark[0]); at >= 0 && bytes.HasPrefix(mark, data[at:]) {
 		if _, ended := m.run.status(); ended { // until then it is the command's own, and must not wait
 			data, m.held = data[:at], bytes.Clone(data[at:])
 		}
 	}
-	if len(data) == 0 {
-		return len(p), nil
+	if len(data) > 0 {
+		if _, err := m.out.Write(data); err != nil {
+			return len(p), err
+		}
 	}
-	_, err := m.out.Write(data)
-	return len(p), err
+	if marked {
+		m.once.Do(func() { close(m.seen) })
+	}
+	return len(p), nil
 }
 
 func (m *markFilter) flush() {
@@ -90,6 +96,8 @@ type relay struct {
 	read, write *os.File
 	ending      atomic.Bool
 	done        chan struct{}
+	// lost is why the output could not be written, unless its reader has just gone.
+	lost atomic.Pointer[fs.PathError]
 }
 
 // relayPatience is for a daemon that the client has started, and that holds the pipe open.
@@ -104,7 +112,10 @@ func newRelay(to *markFilter) (*relay, error) {
 	go func() {
 		defer close(r.done)
 		defer read.Close() // so the client learns of a reader that has gone
-		_, _ = io.Copy(to, r)
+		_, err := io.Copy(to, r)
+		if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Op == "write" && !errors.Is(err, syscall.EPIPE) {
+			r.lost.Store(failure)
+		}
 		to.flush()
 	}()
 	return r, nil

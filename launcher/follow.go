@@ -85,6 +85,11 @@ func (b *box) follow(ctx context.Context, c client) (outcome, error) {
 			_, _ = b.Streams.Out.WriteString(belowTheScreen)
 		}
 	}
+	for _, relay := range f.early.relays {
+		if err := relay.lost.Load(); err != nil {
+			b.Streams.Warn("some of the output is lost: %v", err)
+		}
+	}
 	f.complaint = strings.TrimSpace(f.stderr.held.String())
 	if !f.begun && f.pending != 0 {
 		return f.outcome, proc.Interrupted{Signal: f.pending}
