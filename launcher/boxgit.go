@@ -113,6 +113,18 @@ func (b *box) openGit() (*boxgit.Box, error) {
 	return b.git, nil
 }
 
+// parentOf returns the reference from which this launch makes a branch, or "".
+func (s *launch) parentOf(ctx context.Context, branch string) string {
+	parent, _ := s.in.repo.Output(ctx, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", cmp.Or(s.in.From, "HEAD"))
+	if s.in.Job != nil {
+		parent = cmp.Or(s.in.Job.Parent, parent)
+	}
+	if !strings.HasPrefix(parent, "refs/") || parent == git.Heads+branch {
+		return ""
+	}
+	return parent
+}
+
 // prepareGit readies the box's private git dirs for the session.
 func (s *launch) prepareGit(ctx context.Context, plan Plan) error {
 	if len(s.in.places) == 0 || s.in.Staging != nil {
@@ -137,13 +149,7 @@ func (s *launch) prepareGit(ctx context.Context, plan Plan) error {
 		if g.Main() == nil || tree.NewBranchAt != "" {
 			g.MadeBranch, setup.Adopted = tree.NewBranchAt != "", tree.Exists
 			setup.Restarted = g.MadeBranch
-			g.Parent, _ = s.in.repo.Output(ctx, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", cmp.Or(s.in.From, "HEAD"))
-			if s.in.Job != nil {
-				g.Parent = cmp.Or(s.in.Job.Parent, g.Parent)
-			}
-			if !strings.HasPrefix(g.Parent, "refs/") || g.Parent == git.Heads+tree.Branch {
-				g.Parent = ""
-			}
+			g.Parent = s.parentOf(ctx, tree.Branch)
 		}
 	}
 	defer s.Streams.SayIfSlow("copying the branch into the box's git")()

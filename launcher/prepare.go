@@ -211,7 +211,9 @@ func (s *launch) provide(ctx context.Context) error {
 	if err == nil {
 		err = s.pullSidecars(ctx)
 	}
-	s.spareEdits()
+	if lasting := context.WithoutCancel(ctx); s.spareEdits(lasting) && err != nil {
+		s.noteBranch(lasting)
+	}
 	return err
 }
 

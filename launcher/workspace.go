@@ -58,11 +58,28 @@ func (s *launch) lockRepository(ctx context.Context) (release func(), err error)
 }
 
 // spareEdits keeps a failed start from removing a new worktree in which the user has worked during a build.
-func (s *launch) spareEdits() {
-	if since := s.checkedOut; !since.IsZero() && time.Since(since) > time.Second && disk.ChangedSince(s.in.worktree.Path, since) {
-		s.in.worktree.Exists, s.fresh, s.undo = true, false, nil
+func (s *launch) spareEdits(ctx context.Context) (spared bool) {
+	since, tree := s.checkedOut, s.in.worktree
+	if s.checkedOut = (time.Time{}); since.IsZero() || time.Since(since) <= time.Second {
+		return false
 	}
-	s.checkedOut = time.Time{}
+	// A commit need not change a file.
+	tip, _ := s.in.repo.Commit(ctx, git.Heads+tree.Branch)
+	moved := tree.NewBranchAt != "" && tip != tree.NewBranchAt
+	if spared = moved || disk.ChangedSince(tree.Path, since); spared {
+		tree.Exists, s.fresh, s.undo = true, false, nil
+	}
+	return spared
+}
+
+// noteBranch records where a spared worktree's new branch began, or all of its history would count as the box's work.
+func (s *launch) noteBranch(ctx context.Context) {
+	tree := s.in.worktree
+	if g, err := s.openGit(); err == nil && g.Main() == nil && tree.NewBranchAt != "" {
+		g.Adopt(tree.Branch, s.in.places[0])
+		g.Main().Base, g.MadeBranch, g.Parent = tree.NewBranchAt, true, s.parentOf(ctx, tree.Branch)
+		_ = g.Save()
+	}
 }
 
 func (s *launch) carryChanges(ctx context.Context) error {
