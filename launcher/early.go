@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"agentbox/internal/disk"
@@ -96,7 +95,7 @@ type relay struct {
 	read, write *os.File
 	ending      atomic.Bool
 	done        chan struct{}
-	// lost is why the output could not be written, unless its reader has just gone.
+	// lost is why the output could not be written.
 	lost atomic.Pointer[fs.PathError]
 }
 
@@ -113,7 +112,7 @@ func newRelay(to *markFilter) (*relay, error) {
 		defer close(r.done)
 		defer read.Close() // so the client learns of a reader that has gone
 		_, err := io.Copy(to, r)
-		if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Op == "write" && !errors.Is(err, syscall.EPIPE) {
+		if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Op == "write" {
 			r.lost.Store(failure)
 		}
 		to.flush()

@@ -68,6 +68,11 @@ func (b *box) finish(ctx context.Context, c client, result outcome) (int, error)
 			b.sendSignal(ctx, c.container, c.run, syscall.SIGTERM)
 		}
 	}
+	if ended && result.cutOff {
+		if err := b.engine.Stop(ctx, c.container, stopGrace); err != nil {
+			return 0, err
+		}
+	}
 	if ended {
 		status = b.explainEarlyEnd(c.run, status)
 	}

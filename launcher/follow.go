@@ -3,6 +3,7 @@ package launcher
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"strconv"
@@ -48,6 +49,8 @@ type outcome struct {
 	justBegun bool
 	// signalled is true if agentbox has passed on a signal.
 	signalled bool
+	// cutOff is true if the client lost its output, and so may have ended before its container.
+	cutOff bool
 	// status is the client's exit status, or agentbox's own after left.
 	status int
 	// complaint is what the engine said, if that was not shown.
@@ -87,7 +90,9 @@ func (b *box) follow(ctx context.Context, c client) (outcome, error) {
 	}
 	for _, relay := range f.early.relays {
 		if err := relay.lost.Load(); err != nil {
-			b.Streams.Warn("some of the output is lost: %v", err)
+			if f.cutOff = true; !errors.Is(err, syscall.EPIPE) {
+				b.Streams.Warn("some of the output is lost: %v", err)
+			}
 		}
 	}
 	f.complaint = strings.TrimSpace(f.stderr.held.String())
