@@ -76,6 +76,9 @@ func (b *box) finish(ctx context.Context, c client, result outcome) (int, error)
 	if ended {
 		status = b.explainEarlyEnd(c.run, status)
 	}
+	if result.lostOutput {
+		status = cmp.Or(status, ui.StatusFailure)
+	}
 	identity := b.record.Identity
 	if err := b.lock(ctx); err != nil {
 		return 0, err

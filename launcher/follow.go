@@ -51,6 +51,8 @@ type outcome struct {
 	signalled bool
 	// cutOff is true if the client lost its output, and so may have ended before its container.
 	cutOff bool
+	// lostOutput is true unless the reason was a reader that has gone.
+	lostOutput bool
 	// status is the client's exit status, or agentbox's own after left.
 	status int
 	// complaint is what the engine said, if that was not shown.
@@ -91,6 +93,7 @@ func (b *box) follow(ctx context.Context, c client) (outcome, error) {
 	for _, relay := range f.early.relays {
 		if err := relay.lost.Load(); err != nil {
 			if f.cutOff = true; !errors.Is(err, syscall.EPIPE) {
+				f.lostOutput = true
 				b.Streams.Warn("some of the output is lost: %v", err)
 			}
 		}

@@ -27,7 +27,8 @@ func Ahead(ctx context.Context, boxes []*Box) map[*Box]int {
 }
 
 func countAhead(ctx context.Context, family []*Box, parent string, counts map[*Box]int) {
-	objects, tips := family[0].objects(family[0].Main()), branchTips(ctx, family)
+	common := family[0].Main().CommonDir
+	objects, tips := family[0].objects(&Repo{Place: Place{GitDir: common, CommonDir: common}}), branchTips(ctx, family)
 	var revisions []string
 	for _, b := range family {
 		if tip := tips[b]; tip == "" || tip == b.Main().Base || tip == b.squashed(ctx) {

@@ -3,6 +3,7 @@ package git
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -12,6 +13,9 @@ import (
 // plainCheckout returns the checkout around dir if it is of the kind that `git init` makes, and
 // otherwise "". Asking git instead takes a tenth of the time that agentbox adds to a launch.
 func plainCheckout(dir string) string {
+	if runtime.GOOS != "linux" { // where git also corrects the case of the path
+		return ""
+	}
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); movesRepository(name) {
 			return ""
