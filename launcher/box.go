@@ -25,9 +25,8 @@ type box struct {
 	git *boxgit.Box
 	// knownRivals, by repository, is filled by rivals.
 	knownRivals map[string]*boxgit.Rivals
-	// stranded is true if commits have just failed to come home.
-	stranded   bool
-	strandedBy error
+	// stranded is why commits have just failed to come home, or nil.
+	stranded error
 	// summing is true if a summary will tell of the commits that come home.
 	summing bool
 	// networked is true if a session behind the gateway has just ended.

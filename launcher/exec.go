@@ -107,8 +107,8 @@ func (b *box) followHost(ctx context.Context) error {
 	case !moved || switched || g.Main().Private.Broken:
 		return nil
 	}
-	if b.bringHome(ctx, "", false); b.stranded {
-		return nil
+	if b.bringHome(ctx, "", false); b.stranded != nil {
+		return nil //nolint:nilerr // bringHome has reported it
 	}
 	_, err = g.Prepare(ctx, b.importSetup())
 	b.syncing = err == nil

@@ -71,7 +71,7 @@ func (l *Launcher) PreparePush(ctx context.Context, boxID string, wish link.Push
 	if err != nil {
 		return boxgit.Push{}, err
 	}
-	if b.bringHome(ctx, "", false); b.stranded {
+	if b.bringHome(ctx, "", false); b.stranded != nil {
 		return boxgit.Push{}, errors.New("the box's commits did not come home; `agentbox diff` on the host says why")
 	}
 	return g.PlanPush(ctx, wish)

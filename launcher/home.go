@@ -47,10 +47,10 @@ func (b *box) bringHome(ctx context.Context, runID string, final bool) {
 		}
 		r.discard()
 	}
-	if errors.Is(err, boxgit.ErrNoReport) && disk.Room(b.folder.Dir) < 1<<20 {
+	if errors.Is(err, boxgit.ErrNoReport) && disk.IsFull(b.folder.Dir) {
 		err = fmt.Errorf("%w: %w", err, syscall.ENOSPC)
 	}
-	g.Unseen, b.stranded, b.strandedBy = err != nil || !final, err != nil, err
+	g.Unseen, b.stranded = err != nil || !final, err
 	if err = errors.Join(err, g.Save()); err != nil {
 		b.Streams.Report(g.Explain(err))
 	}

@@ -178,8 +178,8 @@ func (j *Job) Finish(ctx context.Context, message string, goesOn func() bool) er
 	switch {
 	case err != nil:
 		return err
-	case b.stranded:
-		return ui.Fail("some of its commits have not come home: %w", b.strandedBy)
+	case b.stranded != nil:
+		return ui.Fail("some of its commits have not come home: %w", b.stranded)
 	case goesOn():
 		return nil
 	}

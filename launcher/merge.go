@@ -80,7 +80,7 @@ func (b *box) mergeTarget(ctx context.Context, options MergeOptions) (target git
 	switch {
 	case err != nil || repo.CommonDir != b.record.Repository || repo.Checkout == "" || repo.Checkout == b.record.Workspace:
 		return target, "", ui.Fail("run merge in the checkout that is to get the work").Hint("cd %s", ui.Quote(b.record.Project))
-	case b.stranded:
+	case b.stranded != nil:
 		return target, "", ui.Fail("some of the box's commits have not come home").Hint("see the error above")
 	case options.Remove && b.live():
 		return target, "", ui.Fail("box %s is running", b.record.Name).Hint("end it with `agentbox stop %s`, or leave out --rm", name)

@@ -200,7 +200,7 @@ func (b *box) retrieve(ctx context.Context, r run) error {
 
 // comeBack makes the box a local one, once its commits are home.
 func (b *box) comeBack(ctx context.Context) {
-	if b.stranded {
+	if b.stranded != nil {
 		return
 	}
 	var warnings []string

@@ -94,7 +94,7 @@ func (b *box) unsaved(ctx context.Context) (reasons []string, err error) {
 	if b.live() && b.record.Session.Purpose != state.Idle {
 		reasons = append(reasons, "its session is running")
 	}
-	if b.stranded {
+	if b.stranded != nil {
 		reasons = append(reasons, "some of its commits have not come home")
 	}
 	if b.record.Stage != nil {

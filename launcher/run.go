@@ -153,7 +153,7 @@ func (r run) status() (status int, ended bool) {
 // statusLost is true if the run has ended, and found no room to write its status.
 func (r run) statusLost() bool {
 	text, err := disk.ReadUntrusted(r.folder.Outbox(), r.id+".status", 16)
-	return err == nil && len(text) == 0 && disk.Room(r.folder.Dir) < 1<<20
+	return err == nil && len(text) == 0 && disk.IsFull(r.folder.Dir)
 }
 
 // endedAt is zero for a run that has not ended, or was killed.

@@ -244,3 +244,6 @@ func Room(path string) int64 {
 	}
 	return int64(min(stat.Bavail, 1<<32) * uint64(stat.Bsize))
 }
+
+// IsFull reports whether a path's file system has so little room that it explains a failed write.
+func IsFull(path string) bool { return Room(path) < 1<<20 }

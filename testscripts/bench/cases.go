@@ -26,11 +26,7 @@ var (
 
 func (b *bench) warmLaunches(engine string) error {
 	for i, files := range []map[string]string{plainFiles, devcontainerFiles} {
-		p, err := b.newProject(engine, files)
-		if err != nil {
-			return err
-		}
-		bare, err := p.bare()
+		p, bare, err := b.launchedProject(engine, files)
 		if err != nil {
 			return err
 		}
@@ -50,11 +46,7 @@ func (b *bench) warmLaunches(engine string) error {
 
 // secondProject is the first launch in a project, once another has been launched.
 func (b *bench) secondProject(engine string) error {
-	p, err := b.newProject(engine, plainFiles)
-	if err != nil {
-		return err
-	}
-	bare, err := p.bare()
+	p, bare, err := b.launchedProject(engine, plainFiles)
 	if err != nil {
 		return err
 	}
@@ -68,11 +60,7 @@ func (b *bench) secondProject(engine string) error {
 
 // tenAtOnce starts ten boxes of one project together, and counts until all their containers are gone.
 func (b *bench) tenAtOnce(engine string) error {
-	p, err := b.newProject(engine, plainFiles)
-	if err != nil {
-		return err
-	}
-	bare, err := p.bare()
+	p, bare, err := b.launchedProject(engine, plainFiles)
 	if err != nil {
 		return err
 	}

@@ -42,6 +42,14 @@ func (b *bench) newProject(engine string, files map[string]string) (project, err
 	return p, err
 }
 
+// launchedProject is a new project after its first launch, and the bare run to compare with.
+func (b *bench) launchedProject(engine string, files map[string]string) (p project, bare []string, err error) {
+	if p, err = b.newProject(engine, files); err == nil {
+		bare, err = p.bare()
+	}
+	return p, bare, err
+}
+
 func (p project) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.Env = p.dir, append(os.Environ(), "AGENTBOX_HOME="+p.dir+"-home")
