@@ -1,6 +1,7 @@
 package testscripts
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -24,6 +26,7 @@ const patience = 2 * time.Minute
 
 var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"status":     affirmative(cmdStatus),
+	"hint":       cmdHint,
 	"eventually": affirmative(cmdEventually),
 	"save":       affirmative(cmdSave),
 	"owned":      affirmative(cmdOwned),
@@ -137,4 +140,48 @@ func cmdFreePort(ts *testscript.TestScript, args []string) {
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	ts.Check(listener.Close())
 	ts.Setenv(args[0], port)
+}
+
+// inBackticks finds a command in a message. A backtick inside the command's own quotes does not end it.
+var inBackticks = regexp.MustCompile("`((?:'[^'\n]*'|\\\\.|[^`'\\\\\n])+)`")
+
+// hint [PATTERN] pastes into a shell the command that the last command's stderr offers in backticks on its "hint:" line.
+// A pattern chooses among the commands in backticks on all lines. If the pattern has a group, that group is the command.
+// The shell is $HINT_SHELL, or else bash.
+func cmdHint(ts *testscript.TestScript, negated bool, args []string) {
+	offered := offeredCommands(ts.ReadFile("stderr"), args)
+	if len(offered) != 1 {
+		ts.Fatalf("want one offered command, found %q", offered)
+	}
+	ts.Logf("pasting: %s", offered[0])
+	err := ts.Exec(cmp.Or(ts.Getenv("HINT_SHELL"), "bash"), "-c", offered[0])
+	if !negated {
+		ts.Check(err)
+	} else if err == nil {
+		ts.Fatalf("unexpected success of the hint")
+	}
+}
+
+// offeredCommands returns the different commands in stderr that fit the arguments of hint.
+func offeredCommands(stderr string, args []string) []string {
+	pattern := regexp.MustCompile("")
+	if len(args) > 0 {
+		pattern = regexp.MustCompile("(?m)" + args[0])
+	} else {
+		stderr = strings.Join(regexp.MustCompile("(?m)^hint: .*").FindAllString(stderr, -1), "\n")
+	}
+	var offered []string
+	if pattern.NumSubexp() > 0 {
+		for _, match := range pattern.FindAllStringSubmatch(stderr, -1) {
+			offered = append(offered, match[1])
+		}
+	} else {
+		for _, match := range inBackticks.FindAllStringSubmatch(stderr, -1) {
+			if pattern.MatchString(match[1]) {
+				offered = append(offered, match[1])
+			}
+		}
+	}
+	slices.Sort(offered)
+	return slices.Compact(offered)
 }
