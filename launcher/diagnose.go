@@ -40,6 +40,11 @@ func (s *launch) repair(ctx context.Context, plan *Plan) (repaired bool, err err
 		// The last session's, still being removed, or what this start left.
 		return true, s.engine.Remove(ctx, holder.Name)
 	}
+	if changed, err := s.engine.Recheck(ctx); err != nil {
+		return false, err
+	} else if changed {
+		return true, s.replan(ctx, plan)
+	}
 	if built, err := s.engine.FindImage(ctx, s.image.Tag); err != nil || built != nil {
 		return err == nil, err // the name may have been in use a moment ago
 	}
@@ -47,6 +52,18 @@ func (s *launch) repair(ctx context.Context, plan *Plan) (repaired bool, err err
 	s.image.Ready = false
 	s.image, err = s.builder.Ensure(ctx, s.image, false)
 	return true, err
+}
+
+// replan adapts the container to an engine that has changed since it was last asked, as a resized VM has.
+func (s *launch) replan(ctx context.Context, plan *Plan) error {
+	fresh, err := s.plan()
+	if err != nil {
+		return err
+	}
+	s.tell(nil, filter(fresh.Warnings, func(warning string) bool { return !slices.Contains(plan.Warnings, warning) }))
+	fresh.Name = plan.Name
+	plan.Spec = fresh.Spec
+	return context.Cause(ctx)
 }
 
 func (s *launch) explainFailedStart(plan Plan, result outcome) error {
@@ -60,7 +77,10 @@ func (s *launch) explainFailedStart(plan Plan, result outcome) error {
 	if plan.OCIRuntime != "" {
 		return problem.Hint("check that %s knows the runtime %s", s.engine.Name, plan.OCIRuntime)
 	}
-	if plan.CPUs > 0 || plan.Memory > 0 {
+	if s.reusing() && strings.Contains(strings.ToLower(result.complaint), "range of cpus") {
+		return problem.Hint("the engine has fewer CPUs than when the container was made; " + rebuildHint)
+	}
+	if s.in.CPUs > 0 || s.in.Memory > 0 {
 		return problem.Hint("check --cpus and --memory against what the engine has, or run `agentbox doctor`")
 	}
 	return problem.Hint("run `agentbox doctor`, or add -v to see the command")

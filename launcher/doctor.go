@@ -64,8 +64,7 @@ func (l *Launcher) Doctor(ctx context.Context, request Request) []Check {
 }
 
 func (l *Launcher) checkEngine(ctx context.Context, found *checks, name string) *runtime.Engine {
-	// No cache folder, so that the engines are really asked.
-	engine, passedOver, err := runtime.Finder{Runner: l.Runner, CacheDir: "/dev/null", ReadOnly: true}.Choose(ctx, name)
+	engine, passedOver, err := runtime.Finder{Runner: l.Runner, CacheDir: l.Dirs.Cache, ReadOnly: true, Afresh: true}.Choose(ctx, name)
 	if err == nil {
 		err = engine.TryRuntime(ctx)
 	}

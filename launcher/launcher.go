@@ -56,7 +56,8 @@ type Request struct {
 	TrustDevcontainer, NoLifecycle bool
 
 	// Engine is "podman", "docker" or empty for the first that works.
-	Engine, OCIRuntime            string
+	Engine, OCIRuntime string
+	// Memory and CPUs are 0 for the default, and negative for no limit even in a safe box.
 	Memory                        int64
 	CPUs                          float64
 	Privileged, DockerSocket, SSH bool

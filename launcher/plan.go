@@ -231,33 +231,6 @@ func (p *planner) planCommand() {
 	}
 }
 
-func (p *planner) planLimits() {
-	info, limits := p.engine.Info, runtime.Spec{Memory: p.Memory, CPUs: p.CPUs}
-	if p.Safe {
-		limits = safeLimits(limits)
-	}
-	var unenforced []string
-	if info.LimitsMemory {
-		p.plan.Memory = limits.Memory
-	} else if limits.Memory > 0 {
-		unenforced = append(unenforced, "--memory")
-	}
-	if info.LimitsCPU {
-		p.plan.CPUs = limits.CPUs
-	} else if limits.CPUs > 0 {
-		unenforced = append(unenforced, "--cpus")
-	}
-	if info.LimitsProcesses {
-		p.plan.Processes = limits.Processes
-	} else if limits.Processes > 0 {
-		unenforced = append(unenforced, "the process limit")
-	}
-	if len(unenforced) > 0 {
-		p.warn("%s: this %s cannot set that limit (cgroup v%s); see `agentbox doctor`",
-			strings.Join(append([]string{unenforced[0] + " is not enforced"}, unenforced[1:]...), ", nor is "), p.engine.Name, info.CgroupVersion)
-	}
-}
-
 const boxSocket = "/var/run/docker.sock"
 
 func (p *planner) planSocket() error {

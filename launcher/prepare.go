@@ -38,7 +38,7 @@ func (s *launch) lookUp() (err error) {
 
 // chooseImage settles the devcontainer, as far as that is possible before its image is built.
 func (s *launch) chooseImage(ctx context.Context) error {
-	if err := s.reviewEngine(); err != nil {
+	if err := s.reviewEngine(ctx); err != nil {
 		return err
 	}
 	if err := s.reviewList(ctx); err != nil {

@@ -32,16 +32,30 @@ func (b *box) isRemote() bool {
 
 // needLocal refuses an engine that cannot see this machine's folders.
 func needLocal(engine *runtime.Engine) error {
-	if !engine.Info.OverSSH() {
+	if engine.Info.Elsewhere == "" {
 		return nil
 	}
 	return ui.Fail("%s is set to use %s, which cannot see this machine's folders", engine.Name, engine.Info.Elsewhere).Hint(remoteHint)
 }
 
-const remoteHint = "only `agentbox task` works on another machine's engine; for this, unset DOCKER_HOST or CONTAINER_HOST, or choose a local context or connection"
+const remoteHint = "only `agentbox task` works on another machine's engine; for this, unset DOCKER_HOST or CONTAINER_HOST, or choose a local context or connection. " +
+	"If the engine is in a VM on this machine, share your home folder and agentbox's cache folder with that VM"
 
 // reviewEngine comes once the engine is chosen.
-func (s *launch) reviewEngine() (err error) {
+func (s *launch) reviewEngine(ctx context.Context) (err error) {
+	// Nothing is refused or lowered on the strength of a remembered answer alone.
+	if s.in.Job == nil && s.engine.Info.Elsewhere != "" || s.asksForMoreThanEngineHas() {
+		if _, err := s.engine.Recheck(ctx); err != nil {
+			return err
+		}
+	}
+	if s.in.net != nil && s.engine.Info.Arch != "" {
+		s.in.net.guest, err = guestfiles.FindFor(s.Dirs.Cache, s.engine.Info.Arch)
+		if err != nil {
+			return err
+		}
+		s.in.net.Guest = s.in.net.guest.Command(boxGuest)
+	}
 	if s.in.Job == nil || s.engine.Info.Elsewhere == "" {
 		return needLocal(s.engine)
 	}
@@ -55,9 +69,7 @@ func (s *launch) reviewEngine() (err error) {
 		return problem("cannot use a devcontainer's compose files").Hint("add --no-devcontainer, and --with for its services")
 	}
 	s.in.safe.logins = ""
-	s.in.net.guest, err = guestfiles.FindFor(s.Dirs.Cache, s.engine.Info.Arch)
-	s.in.net.Guest = s.in.net.guest.Command(boxGuest)
-	return err
+	return nil
 }
 
 func (s *launch) goesRemote() bool { return s.in.Job != nil && s.engine.Info.Elsewhere != "" }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	goruntime "runtime"
 	"strings"
 	"time"
 
@@ -16,13 +15,6 @@ import (
 	"agentbox/internal/disk"
 	"agentbox/internal/ui"
 	"agentbox/runtime"
-)
-
-// The limits of a safe box, unless the user gives others.
-const (
-	safeMemory    = 4 << 30
-	safeCPUs      = 4
-	safeProcesses = 2048
 )
 
 // safeDirs are the folders of a project's safe boxes. None lies in another: a box could put a link in its place.
@@ -79,10 +71,6 @@ func (l *Launcher) checkSafeLogin(in *inputs) error {
 			Hint("run `agentbox auth login --agent %s`, or set %s", in.agent.Name, in.agent.Keys[0])
 	}
 	return nil
-}
-
-func safeLimits(given runtime.Spec) runtime.Spec {
-	return runtime.Spec{Memory: cmp.Or(given.Memory, safeMemory), CPUs: cmp.Or(given.CPUs, float64(min(safeCPUs, goruntime.NumCPU()))), Processes: safeProcesses}
 }
 
 func (p *planner) planSafe() {

@@ -27,8 +27,8 @@ func (in *inputs) containerSettings() []state.Setting {
 		state.Setting{Name: "--history none", Value: onOff(in.History == boxgit.NoGit)},
 		state.Setting{Name: "--privileged", Value: onOff(in.Privileged)},
 		state.Setting{Name: "--mount-docker-socket", Value: onOff(in.DockerSocket)},
-		state.Setting{Name: "--memory", Value: amount(float64(in.Memory>>20), "m")},
-		state.Setting{Name: "--cpus", Value: amount(in.CPUs, "")},
+		state.Setting{Name: "--memory", Value: in.limitSetting(float64(in.Memory>>20), "m")},
+		state.Setting{Name: "--cpus", Value: in.limitSetting(in.CPUs, "")},
 		state.Setting{Name: "--oci-runtime", Value: in.OCIRuntime},
 		state.Setting{Name: "the gateway (--net)", Value: onOff(in.net != nil)},
 		state.Setting{Name: "--safe", Value: onOff(in.Safe)},
@@ -82,8 +82,12 @@ func sorted(values []string) string {
 	return ui.Quote(slices.Compact(slices.Sorted(slices.Values(values)))...)
 }
 
-func amount(number float64, unit string) string {
-	if number == 0 {
+// limitSetting is empty for the default. Outside a safe box, no limit is the default.
+func (in *inputs) limitSetting(number float64, unit string) string {
+	switch {
+	case number < 0 && in.Safe:
+		return "0 (no limit)"
+	case number <= 0:
 		return ""
 	}
 	return strconv.FormatFloat(number, 'f', -1, 64) + unit

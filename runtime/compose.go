@@ -1,9 +1,11 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,12 +34,25 @@ func (e *Engine) composeCommand(ctx context.Context) ([]string, error) {
 	case e.Info.Podman && !e.Info.Remote && proc.Installed("docker-compose"):
 		return []string{"docker-compose"}, nil
 	case e.Call(ctx, []string{"compose", "version"}) == nil:
-		return []string{e.Name, "compose"}, nil
-	case proc.Installed(e.Name + "-compose"):
+		command := e.command("compose")
+		return append([]string{command.Name}, command.Args...), nil
+	case e.Info.Podman && e.remoteSocket() != "" && proc.Installed("docker-compose"):
+		return []string{"docker-compose"}, nil
+	case e.Info.Podman && proc.Installed("podman-compose"):
+		return []string{"podman-compose"}, nil
+	case !e.Info.Podman && proc.Installed(e.Name+"-compose"):
 		return []string{e.Name + "-compose"}, nil
 	}
 	return nil, ui.Fail("the devcontainer uses compose, and %s has no compose command here", e.Name).
 		Hint("install docker-compose (or podman-compose, for podman), or pass --no-devcontainer")
+}
+
+// remoteSocket returns the unix socket through which a remote podman is reached, if it is reached that way.
+func (e *Engine) remoteSocket() string {
+	if len(e.flags) > 0 || os.Getenv("CONTAINER_CONNECTION") != "" {
+		return ""
+	}
+	return unixSocket(os.Getenv("CONTAINER_HOST"))
 }
 
 func (c Compose) command(program []string, args ...string) proc.Command {
@@ -83,12 +98,17 @@ func (e *Engine) ComposeUp(ctx context.Context, c Compose, keep bool, progress i
 				return name == needed || strings.HasSuffix(needed, "_") && strings.HasPrefix(name, needed)
 			})
 	})
+	command.Env = append(command.Env, e.connectionEnv()...)
 	if e.Info.Podman && program[0] == "docker-compose" {
-		socket, stop, err := e.serve(ctx)
-		if err != nil {
-			return err
+		socket := e.remoteSocket()
+		if !e.Info.Remote {
+			var stop func()
+			socket, stop, err = e.serve(ctx)
+			if err != nil {
+				return err
+			}
+			defer stop()
 		}
-		defer stop()
 		command.Env = append(command.Env, "DOCKER_HOST=unix://"+socket, "DOCKER_CONTEXT=")
 	}
 	return e.runner.Run(ctx, command)
@@ -131,11 +151,14 @@ func (e *Engine) Existing(ctx context.Context, kind string, names []string) ([]s
 	if len(names) == 0 {
 		return nil, nil
 	}
-	listed, err := e.output(ctx, kind, "ls", "--format", "{{.Name}}")
-	if err != nil {
-		return nil, e.notWorking(err)
+	listed, err := queryList[struct{ Name string }](ctx, e, kind, "ls", "--format", wholeAsJSON)
+	var existing []string
+	for _, object := range listed {
+		if slices.Contains(names, object.Name) {
+			existing = append(existing, object.Name)
+		}
 	}
-	return slices.DeleteFunc(strings.Fields(listed), func(name string) bool { return !slices.Contains(names, name) }), nil
+	return existing, err
 }
 
 // RemoveAll removes the named objects of a kind, "volume" or "network", that exist.
@@ -152,8 +175,22 @@ func (e *Engine) RemoveAll(ctx context.Context, kind string, names []string) err
 
 // Ports lists a container's published ports, as "80/tcp -> 127.0.0.1:32768".
 func (e *Engine) Ports(ctx context.Context, name string) []string {
-	out, _ := e.output(ctx, "port", name)
-	return strings.FieldsFunc(out, func(r rune) bool { return r == '\n' })
+	type inspected struct {
+		NetworkSettings struct {
+			Ports map[string][]struct{ HostIP, HostPort string }
+		}
+	}
+	containers, _ := queryList[inspected](ctx, e, "container", "inspect", name)
+	var lines []string
+	for _, container := range containers {
+		for port, bindings := range container.NetworkSettings.Ports {
+			for _, binding := range bindings {
+				lines = append(lines, port+" -> "+net.JoinHostPort(cmp.Or(binding.HostIP, "0.0.0.0"), binding.HostPort))
+			}
+		}
+	}
+	slices.Sort(lines)
+	return lines
 }
 
 // LastWords returns the end of a container's log.

@@ -3,7 +3,6 @@ package runtime
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -49,25 +48,38 @@ func (e *Engine) FindContainer(ctx context.Context, name string) (*Container, er
 	return nil, err
 }
 
+// listedContainer is an entry of podman's `ps --format json`.
+type listedContainer struct {
+	Names         []string
+	Labels        map[string]string
+	State, Status string
+}
+
+// dockerListFormat makes docker print a listedContainer. Its own JSON joins the labels into one
+// ambiguous string, and has the daemon add up the size of every container.
+const dockerListFormat = `{"Names":[{{json .Names}}],"State":{{json .State}},"Status":{{json .Status}},"Labels":{` +
+	`"` + LabelBox + `":{{json (.Label "` + LabelBox + `")}},"` + LabelState + `":{{json (.Label "` + LabelState + `")}}}}`
+
 func (e *Engine) list(ctx context.Context, filter string) ([]Container, error) {
-	label := `{{.Label %q}}`
+	format := dockerListFormat
 	if e.Info.Podman {
-		label = `{{index .Labels %q}}`
+		format = "json"
 	}
-	format := fmt.Sprintf("{{.Names}}|"+label+"|"+label+"|{{.Status}}", LabelBox, LabelState)
-	out, err := e.output(ctx, "ps", "--all", "--filter", filter, "--format", format)
-	if err != nil {
-		return nil, e.notWorking(err)
-	}
+	entries, err := queryList[listedContainer](ctx, e, "ps", "--all", "--filter", filter, "--format", format)
 	var containers []Container
-	for line := range strings.Lines(out) {
-		if fields := strings.Split(line, "|"); len(fields) == 4 {
-			running := strings.HasPrefix(fields[3], "Up") || strings.HasPrefix(strings.ToLower(fields[3]), "paused")
-			failed := strings.HasPrefix(fields[3], "Restarting") || strings.HasPrefix(fields[3], "Exited") && !strings.HasPrefix(fields[3], "Exited (0)")
-			containers = append(containers, Container{Name: fields[0], Box: fields[1], State: fields[2], Running: running, Failed: failed})
+	for _, entry := range entries {
+		if len(entry.Names) == 0 {
+			continue
 		}
+		// Docker gives the exit status only as part of this text.
+		exitedBadly := strings.HasPrefix(entry.Status, "Exited") && !strings.HasPrefix(entry.Status, "Exited (0)")
+		containers = append(containers, Container{
+			Name: entry.Names[0], Box: entry.Labels[LabelBox], State: entry.Labels[LabelState],
+			Running: entry.State == "running" || entry.State == "paused",
+			Failed:  entry.State == "restarting" || exitedBadly,
+		})
 	}
-	return containers, nil
+	return containers, err
 }
 
 // Stop ends a container's processes, giving them some time to do so themselves.
@@ -145,6 +157,7 @@ func (e *Engine) RunHelper(ctx context.Context, spec Spec, stdin io.Reader, stdo
 
 // Client starts the engine with arguments from one of the Args methods, on the streams of client.
 func (e *Engine) Client(ctx context.Context, args []string, client proc.Command) (*proc.Process, error) {
-	client.Name, client.Args, client.OwnSession = e.Name, slices.Concat(e.flags, args), true
+	command := e.command(args...)
+	client.Name, client.Args, client.OwnSession = command.Name, command.Args, true
 	return e.runner.Start(context.WithoutCancel(ctx), client)
 }

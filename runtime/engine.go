@@ -27,8 +27,11 @@ type Engine struct {
 	Name string
 	Info Info
 
-	runner proc.Runner
-	memory string
+	runner           proc.Runner
+	cacheDir, memory string
+	readOnly         bool
+	// asked is true once Info has come from the engine itself, and not from memory.
+	asked bool
 	// flags are those of a Reference.
 	flags []string
 }
@@ -39,6 +42,8 @@ type Finder struct {
 	CacheDir string
 	// ReadOnly keeps new answers from being remembered.
 	ReadOnly bool
+	// Afresh has the engines asked even if their answers are remembered.
+	Afresh bool
 }
 
 // Choose returns the named engine or, without a name, the first that works. If that is docker
@@ -58,10 +63,13 @@ func (f Finder) Choose(ctx context.Context, name string) (engine *Engine, passed
 		if engine, passedOver = f.open(ctx, Podman, true); passedOver == nil || ctx.Err() != nil {
 			return engine, nil, passedOver
 		}
-		if engine, err = f.open(ctx, Docker, false); err != nil {
+		if engine != nil { // podman works, and only its answer could not be remembered
+			return nil, nil, passedOver
+		}
+		if engine, err = f.open(ctx, Docker, false); err != nil && engine == nil {
 			return nil, nil, ui.Fail("%w\n%w", passedOver, err).Hint("%s; or %s", startHint(Podman), startHint(Docker))
 		}
-		return engine, passedOver, nil
+		return engine, passedOver, err
 	}
 	engine, err = f.open(ctx, name, false)
 	return engine, nil, err
@@ -73,12 +81,12 @@ func (f Finder) open(ctx context.Context, name string, tryRuntime bool) (*Engine
 	if !proc.Installed(name) {
 		return nil, ui.Fail("%s is not on PATH", name).Hint("install it, or leave out --%s", name)
 	}
-	engine := &Engine{Name: name, runner: f.Runner, flags: flags, memory: filepath.Join(f.CacheDir, "engines", name+"-"+connection())}
+	engine := &Engine{Name: name, runner: f.Runner, flags: flags, cacheDir: f.CacheDir, readOnly: f.ReadOnly}
+	engine.memory = filepath.Join(f.CacheDir, "engines", name+"-"+connection())
 	if len(flags) > 0 {
 		engine.memory = filepath.Join(f.CacheDir, "engines", name+"-"+disk.HashName(flags...))
 	}
-	if info, err := disk.ReadJSON[Info](engine.infoFile()); err == nil && info.Format == infoFormat {
-		engine.Info = info
+	if !f.Afresh && engine.recall() {
 		return engine, nil
 	}
 	if err := engine.Refresh(ctx); err != nil {
@@ -89,10 +97,7 @@ func (f Finder) open(ctx context.Context, name string, tryRuntime bool) (*Engine
 			return nil, err
 		}
 	}
-	if f.ReadOnly {
-		return engine, nil
-	}
-	return engine, disk.WriteJSON(engine.infoFile(), engine.Info)
+	return engine, engine.remember()
 }
 
 // connection names the daemon or store that the engines' clients would use.
@@ -117,14 +122,6 @@ func dockerConfigDir(home string) string {
 	}
 	return filepath.Join(home, ".docker")
 }
-
-// MemoryDir is where facts about this engine's images can be kept.
-func (e *Engine) MemoryDir() string { return e.memory }
-
-func (e *Engine) infoFile() string { return filepath.Join(e.memory, "info.json") }
-
-// Forget makes the next Choose ask the engine again.
-func (e *Engine) Forget() { _ = os.Remove(e.infoFile()) }
 
 // TryRuntime checks that a local podman can set a container up, which `podman info` does not
 // show. It needs no image: in an empty root, "command not found" is as far as one can get.
@@ -164,9 +161,10 @@ func startHint(name string) string {
 }
 
 func (e *Engine) command(args ...string) proc.Command {
-	return proc.Command{Name: e.Name, Args: slices.Concat(e.flags, args)}
+	return proc.Command{Name: cmp.Or(e.Info.Program, e.Name), Args: slices.Concat(e.flags, args)}
 }
 
 func (e *Engine) output(ctx context.Context, args ...string) (string, error) {
-	return e.runner.Output(ctx, e.command(args...))
+	out, err := e.runner.Output(ctx, e.command(args...))
+	return withoutShimBanner(out), err
 }

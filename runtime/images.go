@@ -20,7 +20,9 @@ type Image struct {
 	ID       string `json:"Id"`
 	RepoTags []string
 	Size     int64
-	Config   struct {
+	// Architecture is as Go spells it.
+	Architecture string
+	Config       struct {
 		Labels          map[string]string
 		User            string
 		Entrypoint, Cmd []string
@@ -38,14 +40,16 @@ func (e *Engine) FindImage(ctx context.Context, ref string) (*Image, error) {
 
 // Images lists the images that carry a label, given as NAME=VALUE.
 func (e *Engine) Images(ctx context.Context, label string) ([]Image, error) {
-	out, err := e.output(ctx, "images", "--quiet", "--no-trunc", "--filter", "label="+label)
-	if err != nil {
-		return nil, e.notWorking(err)
+	listed, err := queryList[struct{ ID string }](ctx, e, "images", "--no-trunc", "--filter", "label="+label, "--format", wholeAsJSON)
+	if len(listed) == 0 {
+		return nil, err
 	}
-	if ids := slices.Compact(slices.Sorted(strings.FieldsSeq(out))); len(ids) > 0 {
-		return e.inspectImages(ctx, ids...)
+	var ids []string
+	for _, image := range listed {
+		ids = append(ids, image.ID)
 	}
-	return nil, nil
+	slices.Sort(ids)
+	return e.inspectImages(ctx, slices.Compact(ids)...)
 }
 
 // inspectImages relies on both engines printing the list of what they found, even when they fail.
@@ -97,7 +101,9 @@ func imageIDFromSocket(path, ref string) string {
 
 // Pull fetches an image.
 func (e *Engine) Pull(ctx context.Context, ref string, progress io.Writer) error {
-	return e.runner.Run(ctx, proc.Command{Name: e.Name, Args: []string{"pull", "--", ref}, Stdout: progress, Stderr: progress})
+	command := e.command("pull", "--", ref)
+	command.Stdout, command.Stderr = progress, progress
+	return e.runner.Run(ctx, command)
 }
 
 // Build describes an image build on the host's network.
@@ -136,7 +142,12 @@ func (e *Engine) Build(ctx context.Context, build Build, progress io.Writer) err
 		}
 		args = appendValue(args, "--cache-from", ref)
 	}
-	return e.runner.Run(ctx, proc.Command{Name: e.Name, Args: slices.Concat(args, build.Options, []string{build.Context}), Env: append(os.Environ(), build.SecretArgs...), Stdout: progress, Stderr: progress})
+	command := e.command(slices.Concat(args, build.Options, []string{build.Context})...)
+	command.Stdout, command.Stderr = progress, progress
+	// Another builder would neither find this engine's images nor leave the result among them.
+	command.Env = proc.Environ(func(name string) bool { return name == "BUILDX_BUILDER" })
+	command.Env = append(command.Env, build.SecretArgs...)
+	return e.runner.Run(ctx, command)
 }
 
 // appendValue adds flag=value for each value that is not empty.

@@ -1,7 +1,6 @@
 package runtime
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,10 +12,7 @@ import (
 	"time"
 )
 
-const (
-	infoFormat  = 4
-	infoTimeout = 30 * time.Second
-)
+const infoTimeout = 30 * time.Second
 
 // Info is what an engine says about itself.
 type Info struct {
@@ -27,7 +23,7 @@ type Info struct {
 	Rootless bool `json:"rootless"`
 	// Remote is true for a podman in a VM or on another machine.
 	Remote bool `json:"remote"`
-	// Elsewhere is the address of an engine on another machine, and Reach the flags that lead there.
+	// Elsewhere is the address of an engine that does not see this machine's folders, and Reach the flags that lead there.
 	Elsewhere string   `json:"elsewhere,omitempty"`
 	Reach     []string `json:"reach,omitempty"`
 	// Arch is as Go spells it.
@@ -45,6 +41,15 @@ type Info struct {
 	ImageIndex string `json:"image_index"`
 	// OldRunc is true for a podman with runc before 1.2.
 	OldRunc bool `json:"old_runc"`
+	// CPUs and Memory, in bytes, are what the engine's machine or VM has. They are 0 if it does not say.
+	CPUs   int   `json:"cpus"`
+	Memory int64 `json:"memory_bytes"`
+	// ID tells one docker daemon from another.
+	ID string `json:"id,omitempty"`
+	// Snap is true for a docker that runs confined, as a snap package.
+	Snap bool `json:"snap,omitempty"`
+	// Program is the podman to run in place of the podman-docker shim.
+	Program string `json:"program,omitempty"`
 }
 
 // infoReply holds the fields of both engines' replies; only podman's has Host.
@@ -52,6 +57,8 @@ type infoReply struct {
 	Host *struct {
 		CgroupVersion, Arch string
 		CgroupControllers   []string
+		CPUs                int
+		MemTotal            int64
 		ServiceIsRemote     bool
 		RemoteSocket        struct{ Path string }
 		OCIRuntime          struct{ Version string }
@@ -62,6 +69,9 @@ type infoReply struct {
 	Version struct{ Version string }
 
 	ServerVersion, Driver, CgroupVersion, Architecture string
+	ID, DockerRootDir                                  string
+	NCPU                                               int
+	MemTotal                                           int64
 	MemoryLimit, CPUCfsQuota, PidsLimit                bool
 	SecurityOptions, ServerErrors                      []string
 }
@@ -70,30 +80,49 @@ type infoReply struct {
 func (e *Engine) Refresh(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, infoTimeout, fmt.Errorf("no answer in %s", infoTimeout))
 	defer cancel()
-	out, err := e.output(ctx, "info", "--format", "{{json .}}")
-	var reply infoReply
-	decodeErr := json.Unmarshal([]byte(out), &reply)
+	e.Info.Program = ""
+	reply, isShim, err := e.askInfo(ctx)
+	if err != nil {
+		return e.notWorking(err)
+	}
+	var where location
+	if reply.Host == nil {
+		e.Info = reply.dockerInfo()
+		where = e.locateDocker(ctx)
+		e.Info.Socket = unixSocket(where.address)
+	} else {
+		e.Info = reply.podmanInfo()
+		if isShim {
+			e.Info.Program = e.podmanBehindShim(ctx, reply)
+		}
+		if e.Info.Remote {
+			where = e.locatePodman(ctx)
+		}
+	}
+	e.Info.Format, e.Info.Reach = memoryFormat, e.flags
+	if err := e.checkSharing(ctx, where); err != nil {
+		return err
+	}
+	e.asked = true
+	return nil
+}
+
+func (e *Engine) askInfo(ctx context.Context) (reply infoReply, isShim bool, err error) {
+	var stderr strings.Builder
+	command := e.command("info", "--format", wholeAsJSON)
+	command.Stderr = &stderr
+	out, err := e.runner.Output(ctx, command)
+	decodeErr := json.Unmarshal([]byte(withoutShimBanner(out)), &reply)
+	complaint := strings.TrimSpace(withoutShimBanner(stderr.String()))
 	switch {
 	case len(reply.ServerErrors) > 0:
-		return e.notWorking(errors.New(reply.ServerErrors[0]))
-	case err != nil:
-		return e.notWorking(err)
-	case decodeErr != nil:
-		return e.notWorking(fmt.Errorf("its info is not JSON: %w", decodeErr))
-	case reply.Host != nil:
-		if e.Info = reply.podmanInfo(); e.Info.Remote {
-			e.locatePodman(ctx)
-		}
-	default:
-		e.Info = reply.dockerInfo()
-		e.locateDocker(ctx)
+		err = errors.New(reply.ServerErrors[0])
+	case err != nil && ctx.Err() == nil && complaint != "":
+		err = errors.New(complaint)
+	case err == nil && decodeErr != nil:
+		err = fmt.Errorf("its info is not JSON: %w", decodeErr)
 	}
-	if len(e.flags) > 0 {
-		_, address, _ := strings.Cut(e.flags[0], "=")
-		e.Info.Elsewhere, e.Info.Reach = cmp.Or(e.Info.Elsewhere, address), e.flags
-	}
-	e.Info.Format = infoFormat
-	return nil
+	return reply, strings.Contains(out+stderr.String(), shimBanner), err
 }
 
 func (r infoReply) podmanInfo() Info {
@@ -105,6 +134,7 @@ func (r infoReply) podmanInfo() Info {
 		Version: r.Version.Version, Podman: true, Arch: host.Arch, Rootless: host.Security.Rootless, Remote: host.ServiceIsRemote,
 		CgroupVersion: strings.TrimPrefix(host.CgroupVersion, "v"), LimitsMemory: limits("memory"), LimitsCPU: limits("cpu"), LimitsProcesses: limits("pids"),
 		Storage: r.Store.GraphDriverName, SubordinateIDs: !host.Security.Rootless || len(host.IDMappings.UIDMap) > 1,
+		CPUs: host.CPUs, Memory: host.MemTotal,
 		Socket:  strings.TrimPrefix(host.RemoteSocket.Path, "unix://"),
 		OldRunc: strings.HasPrefix(host.OCIRuntime.Version, "runc version 1.0") || strings.HasPrefix(host.OCIRuntime.Version, "runc version 1.1."),
 	}
@@ -114,11 +144,15 @@ func (r infoReply) podmanInfo() Info {
 	return info
 }
 
+// goArch turns the kernel's name of an architecture, which docker reports, into Go's.
+var goArch = strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64", "armv7l", "arm", "armv6l", "arm", "i686", "386", "loongarch64", "loong64")
+
 func (r infoReply) dockerInfo() Info {
 	return Info{
-		Version: r.ServerVersion, Arch: strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(r.Architecture), Rootless: slices.Contains(r.SecurityOptions, "name=rootless"),
+		Version: r.ServerVersion, Arch: goArch.Replace(r.Architecture), Rootless: slices.Contains(r.SecurityOptions, "name=rootless"),
 		CgroupVersion: r.CgroupVersion, LimitsMemory: r.MemoryLimit, LimitsCPU: r.CPUCfsQuota, LimitsProcesses: r.PidsLimit,
 		Storage: r.Driver, SubordinateIDs: true,
+		CPUs: r.NCPU, Memory: r.MemTotal, ID: r.ID, Snap: strings.HasPrefix(r.DockerRootDir, "/var/snap/docker/"),
 	}
 }
 

@@ -3,9 +3,6 @@ package runtime
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"net"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,7 +30,7 @@ func Installed(reference string) bool {
 	return proc.Installed(name)
 }
 
-// OverSSH is true for an engine that surely has other files than this machine. One on TCP may share them, as in CI.
+// OverSSH is true for an engine that is reached by ssh and does not see this machine's folders.
 func (i Info) OverSSH() bool { return strings.HasPrefix(i.Elsewhere, "ssh:") }
 
 // PinContext returns the variables that keep a process on the present docker context, whichever is chosen later.
@@ -45,45 +42,96 @@ func PinContext() []string {
 	return []string{"DOCKER_CONTEXT=" + dockerContext()}
 }
 
-func isElsewhere(endpoint string) bool {
-	address, err := url.Parse(endpoint)
-	return err == nil && (address.Scheme == "ssh" || address.Scheme == "tcp" && address.Hostname() != "localhost" && !net.ParseIP(address.Hostname()).IsLoopback())
+// location is the address that the engine's client connects to, and the flags that select that address.
+type location struct {
+	address string
+	flags   []string
 }
 
-func (e *Engine) locateDocker(ctx context.Context) {
-	// This already takes DOCKER_HOST into account. Without an answer there is just no socket to offer.
-	out, _ := e.output(ctx, "context", "inspect", "--format", "{{.Endpoints.docker.Host}} {{.Name}}")
-	endpoint, name := out[:max(0, strings.LastIndex(out, " "))], out[strings.LastIndex(out, " ")+1:]
-	if e.Info.Socket = unixSocket(endpoint); !isElsewhere(endpoint) {
-		return
+// checkSharing finds out whether an engine behind a network address sees this machine's folders. The
+// address cannot tell: a podman machine, and a tunnel to another machine, are both ssh to loopback.
+func (e *Engine) checkSharing(ctx context.Context, where location) error {
+	if !strings.HasPrefix(where.address, "ssh:") && !strings.HasPrefix(where.address, "tcp:") {
+		return nil
 	}
-	if e.Info.Elsewhere, e.Info.Reach = endpoint, []string{"--context=" + name}; name == "default" {
-		e.Info.Reach = []string{"--host=" + endpoint}
+	shared, err := e.seesCacheDir(ctx)
+	if err != nil || shared {
+		return err
 	}
+	e.Info.Elsewhere = where.address
+	if len(e.flags) == 0 {
+		e.Info.Reach = where.flags
+	}
+	return nil
 }
 
-// locatePodman passes over a podman machine, which is reached by ssh too but shares the home folder.
-func (e *Engine) locatePodman(ctx context.Context) {
-	if address := os.Getenv("CONTAINER_HOST"); address != "" && os.Getenv("CONTAINER_CONNECTION") == "" {
-		if isElsewhere(address) {
-			e.Info.Elsewhere, e.Info.Reach = address, []string{"--url=" + address}
+// flagValue returns the value of one of the flags of the engine's Reference, or "".
+func (e *Engine) flagValue(name string) string {
+	for _, flag := range e.flags {
+		if value, found := strings.CutPrefix(flag, name+"="); found {
+			return value
 		}
-		if key := os.Getenv("CONTAINER_SSHKEY"); key != "" && isElsewhere(address) {
-			e.Info.Reach = append(e.Info.Reach, "--identity="+key)
-		}
-		return
 	}
-	var connections []struct {
+	return ""
+}
+
+// connectionEnv returns variables that mean the same as the flags of the engine's Reference, for a
+// program such as compose that does not take those flags.
+func (e *Engine) connectionEnv() []string {
+	var env []string
+	for _, flag := range e.flags {
+		name, value, _ := strings.Cut(flag, "=")
+		switch name {
+		case "--context":
+			env = append(env, "DOCKER_CONTEXT="+value, "DOCKER_HOST=")
+		case "--host":
+			env = append(env, "DOCKER_HOST="+value, "DOCKER_CONTEXT=")
+		case "--connection":
+			env = append(env, "CONTAINER_CONNECTION="+value)
+		case "--url":
+			env = append(env, "CONTAINER_HOST="+value, "CONTAINER_CONNECTION=")
+		case "--identity":
+			env = append(env, "CONTAINER_SSHKEY="+value)
+		}
+	}
+	return env
+}
+
+func (e *Engine) locateDocker(ctx context.Context) location {
+	type dockerContext struct {
+		Name      string
+		Endpoints struct{ Docker struct{ Host string } }
+	}
+	// The answer takes DOCKER_HOST into account. A client that has no contexts goes by that variable alone.
+	current := dockerContext{Name: "default"}
+	current.Endpoints.Docker.Host = cmp.Or(e.flagValue("--host"), os.Getenv("DOCKER_HOST"))
+	if contexts, _ := queryList[dockerContext](ctx, e, "context", "inspect"); len(contexts) > 0 {
+		current = contexts[0]
+	}
+	address := current.Endpoints.Docker.Host
+	if current.Name == "default" {
+		return location{address: address, flags: []string{"--host=" + address}}
+	}
+	return location{address: address, flags: []string{"--context=" + current.Name}}
+}
+
+func (e *Engine) locatePodman(ctx context.Context) location {
+	address, name := e.flagValue("--url"), e.flagValue("--connection")
+	if address == "" && name == "" {
+		address, name = os.Getenv("CONTAINER_HOST"), os.Getenv("CONTAINER_CONNECTION")
+	}
+	if address != "" && name == "" {
+		return location{address: address, flags: appendValue([]string{"--url=" + address}, "--identity", os.Getenv("CONTAINER_SSHKEY"))}
+	}
+	type podmanConnection struct {
 		Name, URI string
 		Default   bool
 	}
-	out, _ := e.output(ctx, "system", "connection", "list", "--format=json")
-	_ = json.Unmarshal([]byte(out), &connections)
-	for _, c := range connections {
-		chosen := cmp.Or(os.Getenv("CONTAINER_CONNECTION"), map[bool]string{true: c.Name}[c.Default])
-		isMachine := strings.HasPrefix(c.Name, "podman-machine") || strings.Contains(c.URI, "core@127.0.0.1:") || strings.Contains(c.URI, "core@localhost:")
-		if c.Name == chosen && isElsewhere(c.URI) && !isMachine {
-			e.Info.Elsewhere, e.Info.Reach = c.URI, []string{"--connection=" + c.Name}
+	connections, _ := queryList[podmanConnection](ctx, e, "system", "connection", "list", "--format=json")
+	for _, connection := range connections {
+		if connection.Name == name || name == "" && connection.Default {
+			return location{address: connection.URI, flags: []string{"--connection=" + connection.Name}}
 		}
 	}
+	return location{}
 }

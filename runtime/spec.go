@@ -185,9 +185,10 @@ func (e *Engine) ExecArgs(name string, terminal bool, command ...string) []strin
 }
 
 // detachKeys frees Ctrl-P, which agents use. Docker cannot turn its keys off, so it gets a
-// sequence that nobody types.
+// sequence that nobody types. So does a remote podman: before 5.8 its client refuses an empty value,
+// and for an exec its server takes an empty value to mean Ctrl-P Ctrl-Q.
 func (e *Engine) detachKeys() string {
-	if e.Info.Podman {
+	if e.Info.Podman && !e.Info.Remote {
 		return "--detach-keys="
 	}
 	return "--detach-keys=ctrl-^,ctrl-@,ctrl-^"

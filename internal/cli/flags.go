@@ -70,8 +70,8 @@ type sessionFlags struct {
 
 // limitFlags choose the engine, and what it gives a box.
 type limitFlags struct {
-	Memory     memory `placeholder:"SIZE" help:"limit memory: 4g, 512m, or a number of MiB"`
-	CPUs       cpus   `name:"cpus" placeholder:"N" help:"limit CPU time to N cores"`
+	Memory     memory `placeholder:"SIZE" help:"limit memory: 4g, 512m, or a number of MiB; 0 for no limit"`
+	CPUs       cpus   `name:"cpus" placeholder:"N" help:"limit CPU time to N cores; 0 for no limit"`
 	OCIRuntime string `placeholder:"NAME" help:"use this OCI runtime, such as runsc"`
 	engineFlags
 }
@@ -143,6 +143,9 @@ func (s *size) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// noLimit is what a limit of 0 is stored as, to tell it from a flag that was not given.
+const noLimit = -1
+
 // memory is a size; 0 is no limit.
 type memory size
 
@@ -152,7 +155,7 @@ func (m *memory) UnmarshalText(text []byte) error {
 	if err := bytes.UnmarshalText(text); err != nil || 0 < bytes && bytes < least {
 		return errors.New(strconv.Quote(string(text)) + " is not a size of 6m or more, such as 4g or 512")
 	}
-	*m = memory(bytes)
+	*m = memory(cmp.Or(bytes, noLimit))
 	return nil
 }
 
@@ -164,7 +167,7 @@ func (c *cpus) UnmarshalText(text []byte) error {
 	if inRange := number == 0 || 0.01 <= number && number <= math.MaxInt16; err != nil || !inRange {
 		return errors.New(strconv.Quote(string(text)) + " is not a number of cores, such as 2 or 0.5")
 	}
-	*c = cpus(number)
+	*c = cpus(cmp.Or(number, noLimit))
 	return nil
 }
 

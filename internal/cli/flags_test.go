@@ -35,9 +35,9 @@ func TestDefaultFlagsLines(t *testing.T) {
 }
 
 func TestMemorySizes(t *testing.T) {
-	const refused = -1
+	const refused = -2
 	for text, want := range map[string]memory{
-		"512": 512 << 20, "4g": 4 << 30, "4GiB": 4 << 30, "1.5G": 3 << 29, "64mb": 64 << 20, "0": 0,
+		"512": 512 << 20, "4g": 4 << 30, "4GiB": 4 << 30, "1.5G": 3 << 29, "64mb": 64 << 20, "0": noLimit,
 		"": refused, "g": refused, "1": refused, "-4g": refused, "4gg": refused, "NaN": refused, "1e30": refused, "100b": refused,
 	} {
 		got := memory(refused)
