@@ -21,8 +21,11 @@ import (
 // walkCopied visits what the Dockerfile can read of its context, parents first. It leaves out
 // ignored files, and .git and the boxes' worktrees, which would reach a box through its image.
 func (s Source) walkCopied(visit func(name string, info fs.FileInfo) error) error {
+	if s.Context == "" {
+		return nil
+	}
 	patterns := copiedPatterns(s.text)
-	if s.Context == "" || len(patterns) == 0 {
+	if len(patterns) == 0 {
 		return nil
 	}
 	ignore, err := s.ignoreRules()

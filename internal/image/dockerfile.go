@@ -1,66 +1,58 @@
 package image
 
 import (
-	"encoding/json"
+	"encoding/csv"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
+
+	"github.com/moby/buildkit/frontend/dockerfile/parser"
 )
 
-// instruction is one instruction of a Dockerfile, or a comment or blank line between two.
-type instruction struct {
-	// name is in upper case, and empty for a comment or blank line.
-	name string
-	args string
-	// raw is its text as written, with any here-documents.
-	raw string
+var wordBeforeOperator = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(<<-?["']?\w+["']?)([<>|&;)])`) })
+
+// parseDockerfile returns a Dockerfile's instructions, as BuildKit reads them. BuildKit rejects two
+// things that other builders accept, so a rejected file is read again with those respelled. A
+// respelling keeps every line's number, and never reaches the engine.
+func parseDockerfile(text string) (instructions []*parser.Node, err error) {
+	// A shell ends a here-document's word at an operator, as in <<EOF>/file.
+	spaced := wordBeforeOperator().ReplaceAllString(text, "$1 $2")
+	// A builder that has no here-documents accepts a shift, as in $(( 1 << 2 )).
+	withoutHereDocuments := strings.ReplaceAll(text, " << ", " ")
+	for _, spelling := range []string{text, spaced, withoutHereDocuments} {
+		var result *parser.Result
+		if result, err = parser.Parse(strings.NewReader(spelling)); err == nil {
+			return result.AST.Children, nil
+		}
+	}
+	return nil, err
 }
 
-func parseDockerfile(text string) []instruction {
-	lines := slices.Collect(strings.Lines(strings.TrimSuffix(text, "\n") + "\n"))
-	var instructions []instruction
-	for len(lines) > 0 {
-		var raw, joined string
-		take := func() string {
-			line := lines[0]
-			raw, lines = raw+line, lines[1:]
-			return strings.TrimSpace(line)
-		}
-		for continues := true; continues && len(lines) > 0; {
-			line := take()
-			if line == "" || line[0] == '#' {
-				continues = joined != ""
-				continue
-			}
-			line, continues = strings.CutSuffix(line, `\`)
-			joined += line + " "
-		}
-		words := strings.Fields(joined)
-		if len(words) == 0 {
-			instructions = append(instructions, instruction{raw: raw})
-			continue
-		}
-		for _, word := range words {
-			_, marker, heredoc := strings.Cut(word, "<<")
-			marker = strings.Trim(marker, `-"'`)
-			ends := func(line string) bool { return strings.TrimSpace(line) == marker }
-			if heredoc && marker != "" {
-				for range slices.IndexFunc(lines, ends) + 1 {
-					take()
-				}
-			}
-		}
-		instructions = append(instructions, instruction{name: strings.ToUpper(words[0]), args: strings.TrimSpace(joined[len(words[0]):]), raw: raw})
+func isInstruction(node *parser.Node, name string) bool { return strings.EqualFold(node.Value, name) }
+
+func arguments(instruction *parser.Node) []string {
+	var words []string
+	for node := instruction.Next; node != nil; node = node.Next {
+		words = append(words, node.Value)
 	}
-	return instructions
+	return words
 }
 
 // copiedPatterns lists what the Dockerfile reads from its context. Where that cannot be told, it
-// lists too much.
+// lists too much: the empty pattern is the whole context.
 func copiedPatterns(text string) []string {
+	if text == "" {
+		return nil
+	}
+	instructions, err := parseDockerfile(text)
+	if err != nil {
+		return []string{""}
+	}
 	var patterns []string
-	for _, instruction := range parseDockerfile(text) {
-		for _, source := range instruction.contextSources() {
+	for _, instruction := range instructions {
+		for _, source := range contextSources(instruction) {
 			if at := strings.IndexAny(source, `$"'`); at >= 0 {
 				source = path.Dir(source[:at] + "x")
 			}
@@ -70,29 +62,23 @@ func copiedPatterns(text string) []string {
 	return patterns
 }
 
-func (i instruction) contextSources() []string {
+func contextSources(instruction *parser.Node) []string {
+	if isInstruction(instruction, "ONBUILD") && instruction.Next != nil && len(instruction.Next.Children) > 0 {
+		return contextSources(instruction.Next.Children[0])
+	}
 	var sources []string
-	rest := i.args
-	for strings.HasPrefix(rest, "--") {
-		flag := strings.Fields(rest)[0]
-		rest = strings.TrimSpace(rest[len(flag):])
+	for _, flag := range instruction.Flags {
 		if strings.HasPrefix(flag, "--from=") {
 			return nil
 		}
-		if mount, ok := strings.CutPrefix(flag, "--mount="); ok {
+		if mount, found := strings.CutPrefix(flag, "--mount="); found {
 			sources = append(sources, boundSource(mount)...)
 		}
 	}
-	if i.name == "ONBUILD" {
-		return parseDockerfile(rest)[0].contextSources()
-	}
-	if i.name != "COPY" && i.name != "ADD" {
+	if !isInstruction(instruction, "COPY") && !isInstruction(instruction, "ADD") {
 		return sources
 	}
-	var words []string
-	if json.Unmarshal([]byte(rest), &words) != nil {
-		words = strings.Fields(rest)
-	}
+	words := arguments(instruction)
 	return slices.DeleteFunc(words[:max(len(words)-1, 0)], func(word string) bool {
 		return strings.HasPrefix(word, "<<") || strings.Contains(word, "://")
 	})
@@ -101,9 +87,11 @@ func (i instruction) contextSources() []string {
 // boundSource returns the context path of a RUN --mount, if it has one.
 func boundSource(mount string) []string {
 	source := "."
-	for field := range strings.SplitSeq(mount, ",") {
-		switch key, value, _ := strings.Cut(field, "="); {
-		case key == "from", key == "type" && value != "bind":
+	fields, _ := csv.NewReader(strings.NewReader(mount)).Read()
+	for _, field := range fields {
+		key, value, _ := strings.Cut(field, "=")
+		switch key = strings.ToLower(key); {
+		case key == "from", key == "type" && !strings.EqualFold(value, "bind"):
 			return nil
 		case key == "source", key == "src":
 			source = value
@@ -112,16 +100,29 @@ func boundSource(mount string) []string {
 	return []string{source}
 }
 
+// insertAfter returns the Dockerfile with the lines that addition gives for each instruction, and
+// with no other change. A Dockerfile that cannot be parsed gets no lines, since they could land
+// anywhere. The engine then says what is wrong with the file, or knows a syntax that this parser does not.
+func insertAfter(text string, addition func(instruction *parser.Node) string) string {
+	instructions, err := parseDockerfile(text)
+	if err != nil {
+		return text
+	}
+	lines := slices.Collect(strings.Lines(strings.TrimSuffix(text, "\n") + "\n"))
+	for _, instruction := range instructions {
+		lines[instruction.EndLine-1] += addition(instruction)
+	}
+	return strings.Join(lines, "")
+}
+
 // afterEachFrom inserts lines at the start of every stage.
 func afterEachFrom(text, lines string) string {
-	var out strings.Builder
-	for _, instruction := range parseDockerfile(text) {
-		out.WriteString(instruction.raw)
-		if instruction.name == "FROM" {
-			out.WriteString(lines)
+	return insertAfter(text, func(instruction *parser.Node) string {
+		if isInstruction(instruction, "FROM") {
+			return lines
 		}
-	}
-	return out.String()
+		return ""
+	})
 }
 
 // secretPrefix goes before the name of an argument that travels in the engine's environment, where
@@ -130,16 +131,15 @@ const secretPrefix = "AGENTBOX_ARG_"
 
 // withSecretArgs gives each of args, which are NAME=VALUE, its value wherever it is declared.
 func withSecretArgs(text string, args []string) string {
-	var out strings.Builder
-	for _, instruction := range parseDockerfile(text) {
-		out.WriteString(instruction.raw)
+	return insertAfter(text, func(instruction *parser.Node) string {
+		var lines string
 		for _, arg := range args {
 			name, _, _ := strings.Cut(arg, "=")
 			declares := func(word string) bool { return word == name || strings.HasPrefix(word, name+"=") }
-			if instruction.name == "ARG" && slices.ContainsFunc(strings.Fields(instruction.args), declares) {
-				out.WriteString("ARG " + secretPrefix + name + "\nARG " + name + "=${" + secretPrefix + name + "}\n")
+			if isInstruction(instruction, "ARG") && slices.ContainsFunc(arguments(instruction), declares) {
+				lines += "ARG " + secretPrefix + name + "\nARG " + name + "=${" + secretPrefix + name + "}\n"
 			}
 		}
-	}
-	return out.String()
+		return lines
+	})
 }
