@@ -83,7 +83,7 @@ func (r *resolver) resolveImage() {
 			r.CacheFrom = append(r.CacheFrom, ref)
 		}
 	}
-	if len(build.options) > 0 && r.ask(r.file.Name, "build.options", "pass these options to the engine's build: "+ui.Quote(build.options...)) {
+	if len(build.options) > 0 && r.ask(r.file.Name, "build.options", "pass these options to the engine's build: "+ui.QuotePOSIX(build.options...)) {
 		for _, option := range build.options {
 			r.Options = append(r.Options, r.onHost(option).Reveal())
 		}

@@ -44,7 +44,7 @@ func (c command) resolve(expand func(string) Text) Command {
 }
 
 func (c command) String() string {
-	line := ui.Quote(c.words...)
+	line := ui.QuotePOSIX(c.words...)
 	if c.shell {
 		line = c.words[0]
 	}

@@ -76,7 +76,7 @@ func (r *resolver) resolveRunArgs() {
 			r.applyRunArg(arg)
 		case arg.flag == "--privileged":
 			r.Privileged = arg.isOn() && r.askForContainer(r.file.Name, "runArgs", "run with --privileged, and so with all of this machine's devices") || r.Privileged
-		case !r.askForContainer(r.file.Name, "runArgs", "start the container with "+ui.Quote(arg.String())):
+		case !r.askForContainer(r.file.Name, "runArgs", "start the container with "+ui.QuotePOSIX(arg.String())):
 		case arg.flag == "--publish" || arg.flag == "--publish-all":
 			published = append(published, runArg{arg.flag, r.onHost(arg.value).Reveal()}.String())
 		default:

@@ -7,6 +7,7 @@ import (
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
+	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/runtime"
 )
@@ -146,6 +147,7 @@ func isLive(folder state.Box, record *state.Record, container *runtime.Container
 
 // settle deals with the end of the box's session, and of its container unless that remains. It can be repeated.
 func (b *box) settle(ctx context.Context, containerRemains bool) error {
+	defer proc.Protect()()
 	ctx = context.WithoutCancel(ctx)
 	if !containerRemains {
 		b.container = nil

@@ -20,6 +20,7 @@ const stopGrace = 10 * time.Second
 
 // finish deals with the end of a session's client, and returns agentbox's exit status.
 func (b *box) finish(ctx context.Context, c client, result outcome) (int, error) {
+	defer proc.Protect()()
 	ctx = context.WithoutCancel(ctx)
 	status, ended := c.run.status()
 	if result.left && !ended {

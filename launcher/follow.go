@@ -75,6 +75,7 @@ type follower struct {
 
 // follow runs the client to its end, passing on keys, size and signals.
 func (b *box) follow(ctx context.Context, c client) (outcome, error) {
+	defer proc.Protect()()
 	if ctx.Err() != nil {
 		return outcome{}, context.Cause(ctx)
 	}

@@ -14,6 +14,7 @@ import (
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/hazard"
+	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/runtime"
@@ -24,6 +25,7 @@ import (
 //
 // A failure is reported, not returned: the commits stay in the box, and the next command tries again.
 func (b *box) bringHome(ctx context.Context, runID string, final bool) {
+	defer proc.Protect()()
 	ctx = context.WithoutCancel(ctx)
 	g, err := b.openGit()
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"agentbox/internal/agent"
 	"agentbox/internal/image"
+	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/internal/worktree"
@@ -247,6 +248,7 @@ func (s *launch) attempt(ctx context.Context) (status int, err error) {
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
+	defer proc.Protect()()
 	for _, undo := range slices.Backward(s.undo) {
 		if undoErr := undo(); undoErr != nil {
 			// What was done earlier may now be the only place where some work is.

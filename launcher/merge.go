@@ -13,6 +13,7 @@ import (
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
 	"agentbox/internal/hazard"
+	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 )
@@ -140,6 +141,7 @@ func (b *box) commitLoose(ctx context.Context, decided *bool) error {
 }
 
 func (b *box) merge(ctx context.Context, target git.Git, into, tip string, squash bool) error {
+	defer proc.Protect()()
 	branch := b.git.Main().Branch()
 	changed, _ := target.Fields(ctx, "diff", "-z", "--name-only", "--no-renames", "HEAD..."+tip)
 	// Git would overwrite an ignored file, such as the user's .env, without a word.

@@ -10,6 +10,7 @@ import (
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
+	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/internal/worktree"
@@ -157,6 +158,7 @@ func (b *box) remove(ctx context.Context, force bool) error {
 
 // erase takes each step so that it can be repeated, and the record last.
 func (b *box) erase(ctx context.Context) error {
+	defer proc.Protect()()
 	b.awaitRemoval(ctx)
 	if b.record.Pending() && b.record.Stage.Observed { // nobody has vouched for the hosts that filled it
 		if err := disk.RemoveAll(b.record.Stage.Cache); err != nil {

@@ -89,15 +89,15 @@ func (r run) post(o order) error {
 	}
 	text := fmt.Sprintf("agentbox_run=%s agentbox_session=%s agentbox_term=%s agentbox_rows=%d agentbox_columns=%d\n"+
 		"agentbox_interpreter=%s\nagentbox_command=(%s)\n",
-		r.id, session, ui.Quote(o.term), o.rows, o.columns, ui.Quote(o.interpreter), ui.Quote(o.command...))
+		r.id, session, ui.QuotePOSIX(o.term), o.rows, o.columns, ui.QuotePOSIX(o.interpreter), ui.QuotePOSIX(o.command...))
 	text += fmt.Sprintf("agentbox_no_lifecycle=%s agentbox_logged=%s agentbox_may_ask=%s\n", onOff(o.noLifecycle), onOff(o.logged), onOff(o.mayAsk))
 	text += fmt.Sprintf("agentbox_sync=%s agentbox_unreported=%s\n", onOff(o.session || o.sync), onOff(o.unreported))
-	text += "agentbox_guest=(" + ui.Quote(o.guest...) + ") agentbox_writes=(" + ui.Quote(o.writes...) + ") agentbox_set_up=" + ui.Quote(o.setUp) + "\n"
+	text += "agentbox_guest=(" + ui.QuotePOSIX(o.guest...) + ") agentbox_writes=(" + ui.QuotePOSIX(o.writes...) + ") agentbox_set_up=" + ui.QuotePOSIX(o.setUp) + "\n"
 	if o.marked {
 		text += "agentbox_mark='" + r.endMark() + "'\n"
 	}
 	// The extra variables follow a NUL, which no value has.
-	secret := handover(o.env, o.preStart) + "agentbox_secrets=(" + ui.Quote(o.secrets...) + ")\n\x00" + exports(o.extra)
+	secret := handover(o.env, o.preStart) + "agentbox_secrets=(" + ui.QuotePOSIX(o.secrets...) + ")\n\x00" + exports(o.extra)
 	// The id is new, so the box cannot have put a link in the way of the variables.
 	return errors.Join(
 		disk.WriteIfChanged(filepath.Join(r.folder.Inbox(), "entry.sh"), entryScript),
@@ -108,13 +108,13 @@ func (r run) post(o order) error {
 
 // handover is the script that carries secrets into a container. The entry script empties it at once.
 func handover(env []config.Variable, preStart string) string {
-	return exports(env) + "agentbox_pre_start=" + ui.Quote(preStart) + "\n"
+	return exports(env) + "agentbox_pre_start=" + ui.QuotePOSIX(preStart) + "\n"
 }
 
 func exports(env []config.Variable) string {
 	var script strings.Builder
 	for _, variable := range env {
-		fmt.Fprintf(&script, "export %s=%s\n", variable.Name, ui.Quote(variable.Value))
+		fmt.Fprintf(&script, "export %s=%s\n", variable.Name, ui.QuotePOSIX(variable.Value))
 	}
 	return script.String()
 }

@@ -65,7 +65,7 @@ func (in *inputs) sessionSettings() []state.Setting {
 			"--strict": in.Strict, "--learn": in.Learn, "--composer-auth": in.ComposerAuth, "--npm-auth": in.NPMAuth, "--real-keys": in.RealKeys,
 			"--gate": in.asksForGate() && !in.Safe, "--no-gate": in.Gate != nil && !*in.Gate && in.Safe,
 		}), " ")},
-		state.Setting{Name: "arguments", Value: ui.Quote(in.Args...)},
+		state.Setting{Name: "arguments", Value: ui.QuotePOSIX(in.Args...)},
 		state.Setting{Name: "--no-autostart", Value: onOff(in.NoAutostart)},
 		state.Setting{Name: "--dangerously-skip-permissions", Value: onOff(in.SkipPermissions)},
 		state.Setting{Name: "--history", Value: history},
@@ -79,7 +79,7 @@ func chosen(settings ...state.Setting) []state.Setting {
 }
 
 func sorted(values []string) string {
-	return ui.Quote(slices.Compact(slices.Sorted(slices.Values(values)))...)
+	return ui.QuotePOSIX(slices.Compact(slices.Sorted(slices.Values(values)))...)
 }
 
 // limitSetting is empty for the default. Outside a safe box, no limit is the default.

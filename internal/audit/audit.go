@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"agentbox/internal/disk"
 	"agentbox/internal/policy"
 )
 
@@ -99,7 +100,7 @@ func (l Log) lockSpool(how int) (spool *os.File, size int64, err error) {
 		if spool, err = os.OpenFile(l.file("spool"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
 			return nil, 0, err
 		}
-		lockErr := syscall.Flock(int(spool.Fd()), how)
+		lockErr := disk.LockError(spool.Name(), syscall.Flock(int(spool.Fd()), how))
 		opened, err := spool.Stat()
 		if named, _ := os.Stat(spool.Name()); lockErr == nil && err == nil && os.SameFile(opened, named) {
 			return spool, opened.Size(), nil

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/proc"
 )
 
 // Options shape an Apply.
@@ -183,6 +184,7 @@ func chmodFolder(path string, mode fs.FileMode) error {
 }
 
 func (l Layer) finish(j journal) error {
+	defer proc.Protect()()
 	root, err := os.OpenRoot(l.Project)
 	if err != nil {
 		return err

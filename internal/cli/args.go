@@ -102,12 +102,21 @@ func parseSwitch(text string) (on, ok bool) {
 // effective drops the assignments that a later one overrides. Repeatable flags add up.
 func effective(assignments []assignment) []assignment {
 	var kept []assignment
-	for _, later := range assignments {
-		kept = append(slices.DeleteFunc(kept, func(earlier assignment) bool {
-			return earlier.flag.Name == later.flag.Name && !later.flag.IsSlice() ||
-				later.value != "false" && slices.Contains(overrules[later.flag.Name], earlier.flag.Name)
-		}), later)
+	overridden := map[string]bool{}
+	for _, given := range slices.Backward(assignments) {
+		if !overridden[given.flag.Name] {
+			kept = append(kept, given)
+		}
+		if !given.flag.IsSlice() {
+			overridden[given.flag.Name] = true
+		}
+		if given.value != "false" {
+			for _, name := range overrules[given.flag.Name] {
+				overridden[name] = true
+			}
+		}
 	}
+	slices.Reverse(kept)
 	return kept
 }
 

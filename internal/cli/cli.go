@@ -42,6 +42,7 @@ type app struct {
 // Main runs one command line and returns the exit status.
 func Main(args []string, streams ui.Streams, containerfile string) int {
 	ctx, signals := proc.WatchSignals()
+	proc.EndIfStuck(func() { streams.Say("interrupted") })
 	a := &app{Streams: streams, containerfile: containerfile, signals: signals}
 	err := a.run(ctx, args)
 	if err == nil {
@@ -51,7 +52,7 @@ func Main(args []string, streams ui.Streams, containerfile string) int {
 		a.Say("interrupted")
 		return interrupted.Status()
 	}
-	if status := a.Report(err); !a.ownStatuses {
+	if status := a.Report(a.dirs.Explain(err)); !a.ownStatuses {
 		return status
 	}
 	return ui.StatusFailure
@@ -123,7 +124,7 @@ func (a *app) parse(ctx context.Context, args []string) (parsed *kong.Context, e
 		return nil, ui.Usage("%w", err).Hint("see `%s`", ui.Quote(append([]string{"agentbox", "help"}, commandPath(command)...)...))
 	}
 	if len(a.tail) > 0 && !takesCommand(command.Name) && !slices.Contains(takeTails, strings.Join(commandPath(command), " ")) {
-		return nil, ui.Usage("%s takes no words after --", command.Name).Hint("to run a command in a box: agentbox exec [BOX] -- COMMAND")
+		return nil, ui.Usage("%s takes no words after --", command.Name).Hint("to run a command in a box, use `agentbox exec [BOX] -- COMMAND`")
 	}
 	return parsed, nil
 }

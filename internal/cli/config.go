@@ -108,6 +108,7 @@ func (c *configEditCmd) Run(ctx context.Context, a *app) error {
 	// cancelled, and never is.
 	editing, done := context.WithCancel(context.WithoutCancel(ctx))
 	defer done()
+	defer proc.Protect()()
 	err := a.runner().Run(editing, proc.Command{
 		Name: "sh", Args: []string{"-c", cmp.Or(editor, "vi") + ` "$1"`, "editor", path}, Stdin: a.In, Stdout: a.Out, Stderr: a.Err,
 	})

@@ -28,7 +28,13 @@ func (s flagSet) fromFile(path string) ([]assignment, error) {
 			name, _, _ := strings.Cut(result.rest[0], "=")
 			err = ui.Usage("%q is not a session flag", name).Hint("write one flag per line; `agentbox help start` lists them")
 		}
-		if err = cmp.Or(err, check(result.assignments)); err != nil {
+		if err == nil {
+			err = checkSize(len(assignments), result.assignments)
+		}
+		if err == nil {
+			err = check(result.assignments)
+		}
+		if err != nil {
 			return nil, locate(line.Place, err)
 		}
 		assignments = append(assignments, result.assignments...)
@@ -36,15 +42,29 @@ func (s flagSet) fromFile(path string) ([]assignment, error) {
 	return assignments, nil
 }
 
+// checkSize keeps default-flags within what a command line could hold. Earlier is the number of flags before those added.
+func checkSize(earlier int, added []assignment) error {
+	const maxFlags, maxValue = 1000, 128 << 10
+	if earlier+len(added) > maxFlags {
+		return ui.Usage("the file has more flags than the limit of %d", maxFlags).Hint("shorten it with `agentbox config edit default-flags`")
+	}
+	for _, given := range added {
+		if len(given.value) >= maxValue {
+			return ui.Usage("the value of --%s reaches the limit of 128 KiB", given.flag.Name).Hint("write one flag per line")
+		}
+	}
+	return nil
+}
+
 // splitLine cuts a line into flags and values. A value runs to the next flag, so it may hold
 // spaces, and loses the quotes around it. Nothing in it is expanded or run.
 func (s flagSet) splitLine(line string) (words []string) {
 	for line != "" {
-		end := strings.IndexAny(line+" ", " \t=")
+		end := endOfWord(line, " \t=")
 		name, rest := line[:end], line[end:]
 		_, takesValue := s.read(name)
 		if !takesValue {
-			end = strings.IndexAny(line+" ", " \t")
+			end = endOfWord(line, " \t")
 			words, line = append(words, line[:end]), strings.TrimSpace(line[end:])
 			continue
 		}
@@ -57,6 +77,16 @@ func (s flagSet) splitLine(line string) (words []string) {
 	return words
 }
 
+// endOfWord returns the index of the first separator in text, or its length.
+func endOfWord(text, separators string) int {
+	if end := strings.IndexAny(text, separators); end >= 0 {
+		return end
+	}
+	return len(text)
+}
+
+func firstWord(text string) string { return text[:endOfWord(text, " \t")] }
+
 func cutValue(text string, flags flagSet) (value, rest string) {
 	if text != "" && (text[0] == '"' || text[0] == '\'') {
 		if value, rest, closed := strings.Cut(text[1:], text[:1]); closed {
@@ -66,7 +96,7 @@ func cutValue(text string, flags flagSet) (value, rest string) {
 	value = text
 	for i := range len(text) - 1 {
 		if startsFlag := (text[i] == ' ' || text[i] == '\t') && text[i+1] == '-'; startsFlag {
-			if found, _ := flags.read(strings.Fields(text[i:])[0]); found != nil {
+			if found, _ := flags.read(firstWord(text[i+1:])); found != nil {
 				value, rest = strings.TrimSpace(text[:i]), text[i+1:]
 				break
 			}

@@ -40,5 +40,5 @@ func (c *execCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err er
 }
 
 func execUsage() error {
-	return ui.Usage("exec needs its command after --, or else --sh").Hint("write agentbox exec [BOX] -- COMMAND")
+	return ui.Usage("exec needs its command after --, or else --sh").Hint("write `agentbox exec [BOX] -- COMMAND`")
 }

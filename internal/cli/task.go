@@ -162,6 +162,7 @@ func (c *taskRunCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) erro
 	err = a.await(ctx, &t, a.Err)
 	// Closing the terminal leaves it running.
 	if interrupted, ok := errors.AsType[proc.Interrupted](err); ok && interrupted.Signal != syscall.SIGHUP {
+		defer proc.Protect()()
 		if _, err := task.Cancel(l, t.ID); err == nil {
 			a.Say("cancelling task %s; its work stays on %s", t.ID, t.Branch)
 		}

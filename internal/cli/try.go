@@ -60,7 +60,7 @@ func (c *tryCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err err
 	run := c.Flags.run(a.tail)
 	switch run.Copy = c.NoOverlay; {
 	case len(a.tail) == 0:
-		return ui.Usage("try needs a command").Hint("for example: agentbox try npm install")
+		return ui.Usage("try needs a command").Hint("for example `agentbox try npm install`")
 	case c.JSON && run.Learn:
 		return ui.Usage("--json enforces the allowlist, so it cannot go with --learn").Hint("add a blocked host with `agentbox net allow HOST`, and run it again")
 	case l.DryRun:

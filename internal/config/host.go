@@ -113,11 +113,25 @@ func npmSetting(home, key string) string {
 		settings, _ := textfile.Settings(file)
 		for _, setting := range settings {
 			if setting.Key == key {
-				value = os.ExpandEnv(setting.Value)
+				value = ExpandBraced(setting.Value)
 			}
 		}
 	}
 	return value
+}
+
+// ExpandBraced replaces ${NAME} as npm does. A bare $ may be part of a password.
+func ExpandBraced(text string) string {
+	var expanded strings.Builder
+	for {
+		before, rest, _ := strings.Cut(text, "${")
+		name, after, found := strings.Cut(rest, "}")
+		if !found {
+			return expanded.String() + text
+		}
+		expanded.WriteString(before + os.Getenv(strings.TrimSuffix(name, "?")))
+		text = after
+	}
 }
 
 func withoutCredentials(address string) string {

@@ -31,3 +31,17 @@ func TestHostSecretsStayOut(t *testing.T) {
 		t.Errorf("got the registry %q", host.NPMRegistry)
 	}
 }
+
+func TestExpandBraced(t *testing.T) {
+	t.Setenv("A", "x")
+	const many = 400_000
+	for text, want := range map[string]string{
+		"pa$A${A}${A?}${A":           "pa$Axx${A",
+		strings.Repeat("${", many):   strings.Repeat("${", many),
+		strings.Repeat("${A}", many): strings.Repeat("x", many),
+	} {
+		if got := ExpandBraced(text); got != want {
+			t.Errorf("%.20q: got %.20q", text, got)
+		}
+	}
+}

@@ -112,6 +112,10 @@ func (d Dirs) DefaultMounts(cwd string) ([]Mount, error) {
 	if err != nil {
 		return nil, err
 	}
+	const maxMounts = 1000
+	if len(lines) > maxMounts {
+		return nil, ui.Usage("%s has more mounts than the limit of %d", d.Setting(MountsFile), maxMounts).Hint("mount a folder that holds several of them")
+	}
 	mounts := make([]Mount, len(lines))
 	for i, line := range lines {
 		if mounts[i], err = d.ParseMount(line.Text, cwd, line.Place); err != nil {

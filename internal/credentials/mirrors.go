@@ -33,7 +33,7 @@ func Mirrors(home string, host config.Host) (mirrors []gateway.Destination) {
 		found, _ := textfile.Settings(path)
 		for _, s := range found {
 			if slices.ContainsFunc([]string{"registry", "index-url", "index", "GOPROXY"}, func(key string) bool { return strings.HasSuffix(s.Key, key) }) {
-				add(expandBraced(s.Value))
+				add(config.ExpandBraced(s.Value))
 			}
 		}
 	}

@@ -2,7 +2,6 @@ package credentials
 
 import (
 	"encoding/base64"
-	"os"
 	"strings"
 
 	"agentbox/internal/config"
@@ -24,26 +23,17 @@ func (l *Logins) hide(name, value string, hosts ...gateway.Destination) string {
 	return secret.Placeholder
 }
 
-// expandBraced replaces ${NAME} as npm does. A bare $ may be part of a password.
-func expandBraced(text string) string {
-	before, rest, _ := strings.Cut(text, "${")
-	name, after, found := strings.Cut(rest, "}")
-	if !found {
-		return text
-	}
-	return before + os.Getenv(strings.TrimSuffix(name, "?")) + expandBraced(after)
-}
-
 // NPM reads the registries and logins in the user's .npmrc.
 func NPM(home string) (logins Logins, err error) {
 	settings, err := textfile.Settings(config.UserNPMRC(home))
 	if err != nil {
 		return logins, err
 	}
+	var text strings.Builder
 	for _, s := range settings {
-		value, at := expandBraced(s.Value), strings.LastIndex(s.Key, ":")
+		value, at := config.ExpandBraced(s.Value), strings.LastIndex(s.Key, ":")
 		if strings.HasPrefix(s.Key, "@") && strings.HasSuffix(s.Key, ":registry") && !strings.Contains(value, "@") {
-			logins.Text += s.Key + "=" + value + "\n"
+			text.WriteString(s.Key + "=" + value + "\n")
 		}
 		if !strings.HasPrefix(s.Key, "//") || at < 0 || value == "" {
 			continue
@@ -65,8 +55,9 @@ func NPM(home string) (logins Logins, err error) {
 		default:
 			continue
 		}
-		logins.Text += s.Key + "=" + value + "\n"
+		text.WriteString(s.Key + "=" + value + "\n")
 	}
+	logins.Text = text.String()
 	if len(logins.Secrets) == 0 {
 		return logins, ui.Fail("--npm-auth: %s has no login", config.UserNPMRC(home)).Hint("run `npm login`, or leave the flag out")
 	}

@@ -2,6 +2,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -163,6 +164,9 @@ func (c Client) await(ctx context.Context) (Status, error) {
 		if status, err := c.Status(); err == nil {
 			return status, nil
 		}
+	}
+	if err := cmp.Or(context.Cause(ctx), c.Dirs.Probe()); err != nil {
+		return Status{}, err
 	}
 	return Status{}, ui.Fail("the daemon did not start").Hint("see %s", c.Path("log"))
 }

@@ -211,9 +211,20 @@ func Lock(ctx context.Context, path string, waiting func()) (release func(), err
 	defer time.AfterFunc(time.Second, waiting).Stop()
 	lock := flock.New(path)
 	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
-		return nil, err
+		return nil, LockError(path, err)
 	}
 	return func() { _ = lock.Unlock() }, nil
+}
+
+// LockOp is the Op of a LockError.
+const LockOp = "flock"
+
+// LockError adds the path to the bare error of a file system that has no locks. Other errors, and nil, stay as they are.
+func LockError(path string, err error) error {
+	if errors.Is(err, syscall.ENOLCK) || errors.Is(err, errors.ErrUnsupported) {
+		return &fs.PathError{Op: LockOp, Path: path, Err: err}
+	}
+	return err
 }
 
 // Held reports whether a process has the lock at path to itself. The look takes it, shared, for a moment.
@@ -231,7 +242,7 @@ func CreateLocked(path string) (*os.File, error) {
 		return nil, err
 	}
 	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return nil, errors.Join(err, file.Close())
+		return nil, errors.Join(LockError(path, err), file.Close())
 	}
 	return file, nil
 }

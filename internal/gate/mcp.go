@@ -93,6 +93,7 @@ func eachLine(in io.Reader, from string, visit func([]byte)) error {
 
 // ProxyMCP runs a stdio server, and returns its exit status.
 func (g Gate) ProxyMCP(ctx context.Context, runner proc.Runner, command []string, signals <-chan syscall.Signal) (int, error) {
+	defer proc.Protect()()
 	if _, err := Rules(g.Dirs); err != nil {
 		return 0, err
 	}

@@ -35,7 +35,7 @@ func visible(text string) string {
 func commandLine(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = ui.Quote(word); visible(word) != word {
+		if quoted[i] = ui.QuotePOSIX(word); visible(word) != word {
 			quoted[i] = "$'" + visible(strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(word)) + "'"
 		}
 	}

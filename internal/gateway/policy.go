@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"agentbox/internal/ui"
 )
 
 // The network modes. The gateway has no part in ModeHost.
@@ -79,7 +81,7 @@ func (p Policy) decide(d Destination, lists func() []Group) decision {
 	if at := slices.IndexFunc(groups, func(g Group) bool { return covers(g.Rules, d) }); at >= 0 {
 		return decision{allowed: true, reason: groups[at].Reason}
 	}
-	switch rule := strings.TrimPrefix(RuleFor(d).String(), "="); {
+	switch rule := ui.Quote(strings.TrimPrefix(RuleFor(d).String(), "=")); {
 	case p.Mode == ModeOpen:
 		return decision{allowed: true, reason: ReasonOpen}
 	case p.Strict:

@@ -41,7 +41,7 @@ func FindFor(cacheDir, arch string) (Files, error) {
 	info, err := os.Stat(sources[0])
 	if err != nil {
 		return Files{}, ui.Fail("the gateway needs agentbox's Linux build at %s", sources[0]).
-			Hint("make it in the source folder: CGO_ENABLED=0 GOOS=linux GOARCH=%s go build -o %s .", arch, ui.Quote(sources[0]))
+			Hint("make it in the source folder with `CGO_ENABLED=0 GOOS=linux GOARCH=%s go build -o %s .`", arch, ui.Quote(sources[0]))
 	}
 	mapped, _ := os.ReadFile("/proc/self/maps")
 	for line := range strings.Lines(string(mapped)) {

@@ -105,9 +105,9 @@ func (d *Dev) featuresKey() (string, error) {
 func wholeFolder(dir string) Source { return Source{Context: dir, text: "COPY . /"} }
 
 func optionsScript(feature devcontainer.Feature) string {
-	script := "agentbox_feature=" + ui.Quote(feature.ID) + "\n"
+	script := "agentbox_feature=" + ui.QuotePOSIX(feature.ID) + "\n"
 	for _, option := range feature.Options {
-		script += "export " + option.Name + "=" + ui.Quote(option.Value.Reveal()) + "\n"
+		script += "export " + option.Name + "=" + ui.QuotePOSIX(option.Value.Reveal()) + "\n"
 	}
 	return script
 }
@@ -160,7 +160,7 @@ func featuresJob(features []devcontainer.Feature, base devBase) (job, error) {
 		text += fmt.Sprintf("COPY %[1]s/ /tmp/%[1]s/\nRUN [\"/bin/sh\", \"/tmp/%[1]s/run.sh\", \"/tmp/%[1]s\"]\n", name)
 		j.folders = append(j.folders, folder{name + "/files", feature.Dir})
 		j.files = append(j.files, file{name + "/run.sh", featureScript},
-			file{name + "/options.sh", optionsScript(feature) + "export _CONTAINER_USER=" + ui.Quote(user(base.container)) + " _REMOTE_USER=" + ui.Quote(user(base.remote)) + "\n"})
+			file{name + "/options.sh", optionsScript(feature) + "export _CONTAINER_USER=" + ui.QuotePOSIX(user(base.container)) + " _REMOTE_USER=" + ui.QuotePOSIX(user(base.remote)) + "\n"})
 		if feature.Digest == "" { // as an editor may have saved it
 			script, err := textfile.Read(filepath.Join(feature.Dir, "install.sh"))
 			if err != nil {
@@ -187,7 +187,7 @@ func (b *Builder) devLayer(source Source, base devBase, found survey) (*DevFacts
 		facts.Starter = b.User
 	}
 	return &facts, file{"setup/devuser", fmt.Sprintf("user=%s old_uid=%d old_gid=%d user_home=%s user_shell=%s project=%s\nset -- %s\n",
-		ui.Quote(user.name), user.UID, user.GID, ui.Quote(user.home), ui.Quote(user.shell), ui.Quote(facts.ProjectPath), ui.Quote(source.Dev.Folders...))}, nil
+		ui.QuotePOSIX(user.name), user.UID, user.GID, ui.QuotePOSIX(user.home), ui.QuotePOSIX(user.shell), ui.QuotePOSIX(facts.ProjectPath), ui.QuotePOSIX(source.Dev.Folders...))}, nil
 }
 
 // BuildPlain builds a source as it is, without the layer, and returns its name.

@@ -128,6 +128,7 @@ func (p *Process) Kill() { _ = p.cmd.Process.Kill() }
 
 // Run runs c to its end. Unless c.Stderr is set, an ExitError carries what the program said there.
 func (r Runner) Run(ctx context.Context, c Command) error {
+	defer underWay.program()()
 	var stderr bytes.Buffer
 	if c.Stderr == nil {
 		c.Stderr = &stderr

@@ -22,11 +22,7 @@ func (i Interrupted) Status() int { return 128 + int(i.Signal) }
 // for a session to pass on.
 func WatchSignals() (context.Context, <-chan syscall.Signal) {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	received := make(chan os.Signal, 8)
-	signal.Notify(received, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
-	if !signal.Ignored(syscall.SIGHUP) { // respect nohup
-		signal.Notify(received, syscall.SIGHUP)
-	}
+	received := endingSignals()
 	// A closed pipe must fail the write and leave the process alive to clean up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
@@ -42,6 +38,15 @@ func WatchSignals() (context.Context, <-chan syscall.Signal) {
 		}
 	}()
 	return ctx, passed
+}
+
+func endingSignals() <-chan os.Signal {
+	received := make(chan os.Signal, 8)
+	signal.Notify(received, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
+	if !signal.Ignored(syscall.SIGHUP) { // respect nohup
+		signal.Notify(received, syscall.SIGHUP)
+	}
+	return received
 }
 
 // Sleep is false if ctx ends first.

@@ -187,7 +187,7 @@ func (c *change) explainClashes(clashed *changes.ClashError) error {
 		fix = "move what is in the way, add --without PATH,"
 	}
 	return ui.Fail("%s:\n%s", what, strings.Join(clashLines(clashed.Clashes), "\n")).
-		Hint("it is still pending: run `agentbox apply %s` and %s or drop it with `agentbox discard`", c.name(), fix)
+		Hint("it is still pending: run `agentbox apply %s` and %s or drop it with `agentbox discard %[1]s`", c.name(), fix)
 }
 
 // Discard drops a pending change, with its box.

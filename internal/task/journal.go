@@ -35,7 +35,7 @@ func (s Store) locked(change func() error) error {
 	}
 	lock := flock.New(filepath.Join(s.Dir, "journal.lock"))
 	if err := lock.Lock(); err != nil {
-		return err
+		return disk.LockError(lock.Path(), err)
 	}
 	defer func() { _ = lock.Unlock() }()
 	return change()

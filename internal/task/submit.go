@@ -227,7 +227,7 @@ func Retry(ctx context.Context, l *launcher.Launcher, name string, timeout time.
 	store := In(l.Dirs.State)
 	err = store.change(name, func(found Task) error {
 		if t = found; !t.Finished() || t.State == Done {
-			return ui.Fail("task %s is %s", t.ID, t.State).Hint("for more work on its branch: agentbox task submit --branch %s PROMPT", ui.Quote(t.Branch))
+			return ui.Fail("task %s is %s", t.ID, t.State).Hint("for more work on its branch, run `agentbox task submit --branch %s PROMPT`", ui.Quote(t.Branch))
 		}
 		spec, err := store.spec(t.ID)
 		if err == nil {

@@ -77,7 +77,7 @@ func (s Streams) DiffLine(line string) string {
 
 // Report prints err with its hint and returns its exit status.
 func (s Streams) Report(err error) int {
-	fmt.Fprintln(s.Err, s.paint("31", "error:"), strings.ReplaceAll(Escape(err.Error()), "\n", "\n  "))
+	fmt.Fprintln(s.Err, s.paint("31", "error:"), strings.ReplaceAll(Escape(clipLines(err.Error())), "\n", "\n  "))
 	s.hint(err)
 	if problem, ok := errors.AsType[*Problem](err); ok {
 		return problem.Status

@@ -34,21 +34,16 @@ func EscapeLine(text string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(Escape(text), "\n", `\n`), "\t", `\t`)
 }
 
-// Quote joins words so that a POSIX shell reads them back unchanged.
-func Quote(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if word == "" || strings.ContainsFunc(word, needsQuoting) {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+// clipLines leaves out the middle of each line that would fill the screen, as one that quotes a huge value does.
+func clipLines(text string) string {
+	const kept = 2000
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		if len(line) > 3*kept {
+			lines[i] = strings.ToValidUTF8(line[:kept], "") + " […] " + strings.ToValidUTF8(line[len(line)-kept:], "")
 		}
-		quoted[i] = word
 	}
-	return strings.Join(quoted, " ")
-}
-
-func needsQuoting(r rune) bool {
-	plain := r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r))
-	return !plain && !strings.ContainsRune("-_./:=@,+", r)
+	return strings.Join(lines, "\n")
 }
 
 // Count writes "1 file" or "2 files".

@@ -12,6 +12,7 @@ import (
 
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
+	"agentbox/internal/proc"
 	"agentbox/internal/ui"
 )
 
@@ -57,6 +58,7 @@ func Carry(ctx context.Context, repo *git.Repo, plan Plan, needed []string) (*Ca
 	}
 
 	ctx = context.WithoutCancel(ctx)
+	defer proc.Protect()()
 	if err := carried.push(ctx, "agentbox: on the way to "+plan.Branch); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,72 @@
+package proc
+
+import (
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// A signal cancels the context, and a command then cleans up and returns. A command that is blocked, or busy
+// with work that does not look at the context, is ended after these times.
+const (
+	idlePatience    = 3 * time.Second
+	programPatience = 30 * time.Second
+)
+
+// activity counts the work that a forced end has to wait for.
+type activity struct{ protected, programs atomic.Int64 }
+
+var underWay activity
+
+// Protect keeps signals from ending agentbox until release is called. It is for work that must not be cut short,
+// and for the time in which signals are meant for another program.
+func Protect() (release func()) {
+	underWay.protected.Add(1)
+	return func() { underWay.protected.Add(-1) }
+}
+
+func (a *activity) program() (ended func()) {
+	a.programs.Add(1)
+	return func() { a.programs.Add(-1) }
+}
+
+// EndIfStuck sees to it that a signal ends this process even if the command does not return. It calls announce first.
+func EndIfStuck(announce func()) {
+	received := endingSignals()
+	go func() {
+		number := underWay.firstUnprotected(received)
+		const step = 100 * time.Millisecond
+		for wait := (patience{}); !wait.runsOut(&underWay, step); {
+			time.Sleep(step)
+		}
+		exit := func() { os.Exit(Interrupted{Signal: number}.Status()) }
+		time.AfterFunc(time.Second, exit) // standard error may be the very thing that is blocked
+		announce()
+		exit()
+	}()
+}
+
+// firstUnprotected passes over the signals that come during protected work. A box's command may take such a signal and go on.
+func (a *activity) firstUnprotected(received <-chan os.Signal) syscall.Signal {
+	for {
+		number, _ := (<-received).(syscall.Signal)
+		if a.protected.Load() == 0 {
+			return number
+		}
+	}
+}
+
+// patience adds up the time since protected work was last seen, and since any work was.
+type patience struct{ unprotected, idle time.Duration }
+
+func (p *patience) runsOut(a *activity, step time.Duration) bool {
+	p.unprotected += step
+	p.idle += step
+	if a.protected.Load() > 0 {
+		*p = patience{}
+	} else if a.programs.Load() > 0 {
+		p.idle = 0
+	}
+	return p.idle > idlePatience || p.unprotected > programPatience
+}
