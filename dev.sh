@@ -131,6 +131,21 @@ build() {
 	(cd "$root" && CGO_ENABLED=0 go build -trimpath -o "$1" .)
 }
 
+# provide_released_program builds the last release from the history, for the tests of an upgrade.
+provide_released_program() {
+	local folder status=0 not_in_history=3
+	export AGENTBOX_TEST_RELEASED_BINARY=
+	folder=$("$root/testscripts/released/build.sh") || status=$?
+	if [ $status = 0 ]; then
+		AGENTBOX_TEST_RELEASED_BINARY=$scratch/agentbox-released
+		cp "$folder/agentbox" "$AGENTBOX_TEST_RELEASED_BINARY"
+	elif [ $status = $not_in_history ] && [ -z "${CI:-}" ]; then
+		say "skipping the tests of an upgrade from the last release"
+	else
+		die "could not build the last release, which the tests of an upgrade need"
+	fi
+}
+
 # release [URL] fills dist/release. The formula downloads from URL.
 release() {
 	local goreleaser=(goreleaser) version
@@ -202,7 +217,8 @@ test)
 	[ $# -gt 0 ] || go test -short ./...
 	build "$scratch/agentbox"
 	go test -c -o "$scratch/scripts.test" ./testscripts
-	cp -r testscripts/{engine,gate,release,root} "$scratch"
+	provide_released_program
+	cp -r testscripts/{engine,gate,release,released,root} "$scratch"
 	chmod -R a+rX "$scratch"
 	cd "$scratch"
 	export AGENTBOX_TEST_BINARY=$scratch/agentbox AGENTBOX_TEST_REQUIRE_ENGINES=1
