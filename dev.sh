@@ -3,37 +3,20 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")" && pwd)
-base_image=$(sed -n 's/^FROM //p' "$root/Containerfile")
 reference_version=0.91.0
 goreleaser_version=2.11.2
 test_user=agentbox-test
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 chmod 755 "$scratch"
-
-say() { echo "dev.sh: $*" >&2; }
-die() { say "$*"; exit 1; }
-has() { command -v "$1" >/dev/null; }
-is_root() { [ "$(id -u)" = 0 ]; }
-as_root() { if is_root; then "$@"; else sudo "$@"; fi; }
+# shellcheck source=testscripts/helpers.sh
+. "$root/testscripts/helpers.sh"
 
 # Root cannot stand in for a user of rootless podman, so it tests through an ordinary account.
 as_tester() {
 	is_root || { "$@"; return; }
 	(cd "$scratch" && runuser -u $test_user -g $test_user -G docker -- env -u XDG_RUNTIME_DIR \
 		-u XDG_CONFIG_HOME -u XDG_DATA_HOME -u XDG_CACHE_HOME -u XDG_STATE_HOME -u TMPDIR "$@")
-}
-
-# need PROGRAM[:PACKAGE]... installs the packages of the programs that are missing.
-need() {
-	local item missing=()
-	for item; do PATH=$PATH:/usr/sbin has "${item%%:*}" || missing+=("${item##*:}"); done
-	[ ${#missing[@]} -gt 0 ] || return 0
-	has apt-get || die "install these, then run this again: ${missing[*]}"
-	say "installing ${missing[*]}"
-	as_root apt-get update -qq >&2 </dev/null || say "some package lists could not be updated"
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >"$scratch/apt.log" 2>&1 </dev/null ||
-		{ cat "$scratch/apt.log" >&2; die "could not install ${missing[*]}"; }
 }
 
 start_docker() {
@@ -69,34 +52,13 @@ install_podman() {
 	configure_podman env
 }
 
-# Debian plus Node 24, shaped like the official image, for machines that reach no image registry.
-build_base_archive() {
-	[ ! -e "$scratch/base.tar" ] || return 0
-	has micromamba || die "no registry answers, and building the base image here needs micromamba for Node 24"
-	need mmdebstrap
-	local mirror
-	# shellcheck disable=SC2016
-	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
-	say "building a stand-in for $base_image from Debian and conda-forge packages"
-	micromamba create -q -y -p "$scratch/node" --relocate-prefix /opt/node --always-copy -c conda-forge nodejs=24 >&2
-	rm -rf "$scratch"/node/{include,share,conda-meta}
-	# shellcheck disable=SC2016
-	as_root mmdebstrap --quiet --variant=minbase --include=ca-certificates \
-		--customize-hook="copy-in $scratch/node /opt" \
-		--customize-hook='for p in node npm npx; do ln -s /opt/node/bin/$p "$1/usr/local/bin/$p"; done' \
-		--customize-hook='chroot "$1" useradd --uid 1000 --create-home node' \
-		trixie "$scratch/base.tar" ${mirror:+"$mirror"} </dev/null
-}
-
 # get_base_image RUNNER ENGINE
 get_base_image() {
 	"$@" image inspect "$base_image" >/dev/null 2>&1 && return
 	say "pulling $base_image with $2"
 	[ ! -e "$scratch/base.tar" ] && "$@" pull -q "$base_image" >&2 && return
-	build_base_archive
-	"$@" import --change 'CMD ["node"]' \
-		--change 'ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin' \
-		- "$base_image" <"$scratch/base.tar" >&2
+	[ -e "$scratch/base.tar" ] || build_base_archive "$scratch/base.tar"
+	import_base_archive "$scratch/base.tar" "$@"
 }
 
 # get_service_images RUNNER ENGINE
@@ -126,9 +88,19 @@ install_reference_cli() {
 	as_root "$(command -v npm)" install --silent --global --prefix /usr/local "$scratch"/devcontainers-cli-*.tgz
 }
 
-build() {
-	has go || die "install Go first: https://go.dev/doc/install"
-	(cd "$root" && CGO_ENABLED=0 go build -trimpath -o "$1" .)
+# provide_released_program builds the last release from the history, for the tests of an upgrade.
+provide_released_program() {
+	local folder status=0 not_in_history=3
+	export AGENTBOX_TEST_RELEASED_BINARY=
+	folder=$("$root/testscripts/released/build.sh") || status=$?
+	if [ $status = 0 ]; then
+		AGENTBOX_TEST_RELEASED_BINARY=$scratch/agentbox-released
+		cp "$folder/agentbox" "$AGENTBOX_TEST_RELEASED_BINARY"
+	elif [ $status = $not_in_history ] && [ -z "${CI:-}" ]; then
+		say "skipping the tests of an upgrade from the last release"
+	else
+		die "could not build the last release, which the tests of an upgrade need"
+	fi
 }
 
 # provide_released_program builds the last release from the history, for the tests of an upgrade.
@@ -230,6 +202,9 @@ test)
 		AGENTBOX_TEST_CHECKOUT=$root ./scripts.test -test.run='^TestRelease'
 	fi
 	;;
+lab)
+	as_root env "PATH=$PATH" "$root/testscripts/lab/lab.sh" "$@"
+	;;
 bench)
 	set_up_both_engines
 	build "$scratch/agentbox"
@@ -243,6 +218,6 @@ setup)
 	set_up_both_engines
 	;;
 *)
-	die "usage: dev.sh run [AGENTBOX ARGS] | test [--all] [-test.run=PATTERN] | bench [FLAGS] | release [URL] | setup"
+	die "usage: dev.sh run [AGENTBOX ARGS] | test [--all] [-test.run=PATTERN] | lab NAME [OPTIONS] | bench [FLAGS] | release [URL] | setup"
 	;;
 esac

@@ -29,6 +29,12 @@ type engine struct {
 	built []string
 }
 
+// engineVariables lead an engine's client to its settings and images.
+var engineVariables = []string{
+	"HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS",
+	"CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF", "PODMAN_IGNORE_CGROUPSV1_WARNING",
+}
+
 func findEngine(t *testing.T, name string) *engine {
 	if testing.Short() {
 		t.Skip("needs an engine")
@@ -64,7 +70,7 @@ func (e *engine) buildBuiltInImage(t *testing.T) {
 func (e *engine) setUp(env *testscript.Env) error {
 	calls := filepath.Join(env.WorkDir, "calls")
 	wrapper := fmt.Sprintf("#!/bin/sh\nprintf '%%s\\n' \"$*\" | head -n 1 >>%s\nunset TMPDIR\n", ui.Quote(calls))
-	for _, name := range []string{"HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"} {
+	for _, name := range engineVariables {
 		if value, set := os.LookupEnv(name); set {
 			wrapper += "export " + name + "=" + ui.Quote(value) + "\n"
 		} else {
@@ -75,7 +81,7 @@ func (e *engine) setUp(env *testscript.Env) error {
 		return err
 	}
 	env.Vars = append(env.Vars, "ENGINE="+e.name, "AGENTBOX_"+strings.ToUpper(e.name)+"=1", "AGENTBOX_AGENT=none")
-	for _, variable := range config.Forward("", append([]string{"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "DOCKER_HOST"}, config.ProxyVariables...)...) {
+	for _, variable := range config.Forward("", append([]string{"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "DOCKER_HOST", "CONTAINER_HOST"}, config.ProxyVariables...)...) {
 		env.Setenv(variable.Name, variable.Value)
 	}
 	if registry := config.ReadHost(os.Getenv("HOME")).NPMRegistry; registry != "" {

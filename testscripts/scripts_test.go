@@ -1,6 +1,7 @@
 // Package testscripts drives the built program as a user would.
 //
 // cli/ and gate/ need no engine. engine/ runs on real podman and on real docker. root/ runs on docker as root.
+// lab/ runs on the environments of `./dev.sh lab`.
 package testscripts
 
 import (
@@ -134,6 +135,9 @@ func runScripts(t *testing.T, dir string, engine *engine, variables ...string) {
 			if condition == "podman" || condition == "docker" {
 				return engine != nil && engine.name == condition, nil
 			}
+			if trait, ok := strings.CutPrefix(condition, "lab:"); ok {
+				return labHas(trait)
+			}
 			if strings.HasPrefix(condition, "AGENTBOX_") {
 				return slices.Contains(variables, condition), nil
 			}
@@ -185,6 +189,9 @@ func setUp(env *testscript.Env, engine *engine) error {
 		return err
 	}
 	env.Cd = repo
+	if err := setUpLab(env); err != nil {
+		return err
+	}
 	if out, err := inScript(env, "sh", "-c", "git init -q && git add -A && git commit -qm first").CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
 	}

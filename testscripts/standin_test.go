@@ -30,7 +30,9 @@ var vendorHosts = []string{"claude.ai", "cursor.com", "intranet.example", "api.a
 // standin starts a server on loopback, at $STANDIN, that is both the model API and a proxy. The
 // proxy connects to nothing: it answers vendorHosts itself, with the certificate in
 // $WORK/standin.crt, and refuses all others. Requests are logged to $WORK/requests.
-func cmdStandIn(ts *testscript.TestScript, _ []string) {
+//
+// In the lab, `standin $HOST_ADDRESS` listens where a box reaches it even from a VM.
+func cmdStandIn(ts *testscript.TestScript, args []string) {
 	work := ts.Getenv("WORK")
 	log, err := os.OpenFile(filepath.Join(work, "requests"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	ts.Check(err)
@@ -51,7 +53,7 @@ func cmdStandIn(ts *testscript.TestScript, _ []string) {
 	sites.Config.ErrorLog = stdlog.New(io.Discard, "", 0) // the gateway drops a connection whose requests it will read
 	sites.StartTLS()
 
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch body := record(r); {
 		case r.Method != http.MethodConnect:
 			answerModel(w, r, body, work)
@@ -61,6 +63,12 @@ func cmdStandIn(ts *testscript.TestScript, _ []string) {
 			w.WriteHeader(http.StatusForbidden)
 		}
 	}))
+	if len(args) > 0 {
+		ts.Check(server.Listener.Close())
+		server.Listener, err = net.Listen("tcp", net.JoinHostPort(args[0], "0"))
+		ts.Check(err)
+	}
+	server.Start()
 	ts.Defer(func() {
 		server.Close()
 		sites.Close()

@@ -18,6 +18,9 @@ jobs:
         with: { fetch-depth: 0 }
       - uses: actions/setup-go@v5
         with: { go-version-file: go.mod }
+      # The lab takes its engines and git from Debian and conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
+      - run: sudo apt-get update && sudo apt-get install -y debian-archive-keyring
       # Some tests need root, and the others then run as a user of their own.
       - run: sudo env CI=true "PATH=$PATH" .ci/run --all
 
