@@ -197,12 +197,17 @@ func (c *composeReader) noteVariables(text string) {
 
 // withDefaults replaces each ${NAME:-default} by its default, as a guess at what compose will do.
 func withDefaults(text string) string {
-	return os.Expand(text, func(variable string) string {
+	// For each unclosed "${", os.Expand would search the whole rest of the text.
+	end, lastClosed := len(text), strings.LastIndex(text, "}")+1
+	if unclosed := strings.Index(text[lastClosed:], "${"); unclosed >= 0 {
+		end = lastClosed + unclosed
+	}
+	return os.Expand(text[:end], func(variable string) string {
 		if _, fallback, found := strings.Cut(variable, "-"); found {
 			return fallback
 		} else if variable == "$" {
 			return "$"
 		}
 		return "${" + variable + "}"
-	})
+	}) + text[end:]
 }

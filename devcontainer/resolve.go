@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"agentbox/internal/disk"
@@ -66,7 +67,9 @@ type Setup struct {
 	CapAdd, SecurityOpt []string
 	// Network is empty for the host's.
 	Network string
-	RunArgs []string
+	// MovedOffHost is true if the container has a network of its own only to protect the host's.
+	MovedOffHost bool
+	RunArgs      []string
 	// Ports are those that the box's own programs are said to listen on.
 	Ports []int
 
@@ -222,6 +225,8 @@ func (r *resolver) resolvePorts() {
 		case r.Compose != nil && r.Compose.publish(p):
 		case p.service != "":
 			r.skip("forwardPorts %s:%d: no service has that name", p.service, p.number)
+		case r.MovedOffHost: // at any free port, so that two boxes do not clash
+			r.RunArgs = appendNew(r.RunArgs, "--publish=127.0.0.1::"+strconv.Itoa(p.number))
 		case r.Network != "" && r.Network != "host":
 			r.skip("forwardPorts %d: runArgs has moved the box off the host's network", p.number)
 		default:

@@ -83,6 +83,7 @@ func (r *resolver) resolveRunArgs() {
 			r.applyRunArg(arg)
 		}
 	}
+	r.protectHostNetwork()
 	if r.Network != "" && r.Network != "host" {
 		r.RunArgs = append(r.RunArgs, published...)
 	} else if len(published) > 0 {

@@ -80,6 +80,11 @@ func (p *planner) planDevcontainer() (late []devcontainer.Variable) {
 	if p.Safe && len(d.Lifecycle)+len(d.Entrypoints) > 0 {
 		p.note("under --safe, the devcontainer's commands run without root, and can write only the project, the home folder and /tmp")
 	}
+	if d.MovedOffHost {
+		p.note("%s may change its network's routes and firewall, so the box has a network of its own; `%s port %s` lists its published ports", d.file.Name, p.engine.Name, spec.Name)
+	} else if d.Network == "host" && p.net == nil && d.ControlsNetwork() {
+		p.warn("%s asks for the host's network and may change it: a dockerd or a firewall script in the box rewrites the host's own rules", d.file.Name)
+	}
 	var early []string
 	for _, variable := range d.ContainerEnv {
 		late = slices.DeleteFunc(late, func(other devcontainer.Variable) bool { return other.Name == variable.Name })
