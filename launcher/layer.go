@@ -185,7 +185,7 @@ func (b *box) resumeApply() error {
 		b.Streams.Warn("finished an apply that was cut short, apart from %s that you have changed since", ui.Count(len(clashed.Clashes), "path"))
 		return nil
 	} else if err != nil {
-		return ui.Fail("cannot finish an apply that was cut short: %w", err).Hint("remove the cause, and run `agentbox apply` again")
+		return ui.Fail("cannot finish an apply that was cut short: %w", err).Hint("remove the cause, and run `agentbox apply %s` again", ui.Quote(b.record.Name))
 	} else if !finished {
 		return nil
 	}

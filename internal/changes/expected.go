@@ -26,6 +26,9 @@ type Group struct {
 // Manifest is the What of a file in which only the list of dependencies has changed.
 const Manifest = "dependencies"
 
+// packages is the What of a folder that a package manager or a compiler fills.
+const packages = "packages and build output"
+
 // Finding is a change that no package manager is expected to make. Note may say what is wrong with it.
 type Finding struct {
 	Change
@@ -82,7 +85,7 @@ func (s sorter) expect(c Change) (group, what string) {
 	for end := range len(c.Path) + 1 {
 		whole := end == len(c.Path) && (c.New == nil || c.New.IsDir()) && (c.Old == nil || c.Old.IsDir())
 		if (whole || end < len(c.Path) && c.Path[end] == '/') && s.holdsOutput(c.Path[:end]) {
-			return c.Path[:end], "packages and build output"
+			return c.Path[:end], packages
 		}
 	}
 	name := path.Base(c.Path)

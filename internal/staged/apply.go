@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -65,6 +66,12 @@ func Apply(ctx context.Context, l *launcher.Launcher, name string, options Apply
 func (c *change) apply(ctx context.Context, options ApplyOptions) (outcome Outcome, err error) {
 	outcome = Outcome{Clashes: []changes.Clash{}, Refused: []string{}}
 	chosen := changes.Select(c.list, changes.NewPathSet(options.Without))
+	linuxOnly := c.Layer.LinuxOnly(chosen, runtime.GOOS)
+	if len(linuxOnly) > 0 {
+		chosen = changes.Select(c.list, changes.NewPathSet(slices.Concat(options.Without, linuxOnly)))
+		c.l.Streams.Warn("left out %s: the box has put programs for Linux there, which would break yours; install the packages on this machine, from the lock file",
+			strings.Join(linuxOnly, ", "))
+	}
 	// An agent's layer may be written again, if some of this fails.
 	how := changes.Options{Overwrite: options.Force, Share: !c.Kept && !c.isSession()}
 	if !options.Branch {
@@ -99,7 +106,7 @@ func (c *change) apply(ctx context.Context, options ApplyOptions) (outcome Outco
 	} else if err != nil {
 		return outcome, ui.Fail("%w", err).Hint("remove the cause, and run `agentbox apply %s`", c.name())
 	}
-	outcome.Refused = c.sayApplied(outcome.Applied, chosen)
+	outcome.Refused = append(c.sayApplied(outcome.Applied, chosen), linuxOnly...)
 	return outcome, c.Finish(ctx, state.Applied, true)
 }
 
