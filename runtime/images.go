@@ -143,11 +143,10 @@ func (e *Engine) Build(ctx context.Context, build Build, progress io.Writer) err
 		args = appendValue(args, "--cache-from", ref)
 	}
 	command := e.command(slices.Concat(args, build.Options, []string{build.Context})...)
-	command.Stdout, command.Stderr = progress, progress
 	// Another builder would neither find this engine's images nor leave the result among them.
 	command.Env = proc.Environ(func(name string) bool { return name == "BUILDX_BUILDER" })
 	command.Env = append(command.Env, build.SecretArgs...)
-	return e.runner.Run(ctx, command)
+	return e.runGuarded(ctx, command, progress)
 }
 
 // appendValue adds flag=value for each value that is not empty.
