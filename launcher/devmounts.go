@@ -52,7 +52,9 @@ func (p *planner) mountDevcontainer() {
 				p.plan.volumes = append(p.plan.volumes, mount.Source)
 			}
 		case devcontainer.MountHost:
-			if p.hasSource(mount) {
+			if isDockerSocket(mount) && p.found.Socket != nil {
+				p.mountSocket(*p.found.Socket, mount.Target)
+			} else if p.hasSource(mount) {
 				p.mountFromHost(p.hostMount(mount))
 			}
 		}

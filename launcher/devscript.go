@@ -87,7 +87,7 @@ func (p *planner) planScript(lateEnv []devcontainer.Variable) {
 	var writable []string
 	for _, mount := range p.plan.Mounts {
 		usersOwn := slices.ContainsFunc(hostMounts, func(m config.Mount) bool { return m.Source == mount.Source })
-		if mount.Type == "" && !mount.ReadOnly && !usersOwn && mount.Target != boxOutbox && mount.Target != boxSocket {
+		if mount.Type == "" && !mount.ReadOnly && !usersOwn && mount.Target != boxOutbox && mount.Target != usualSocket {
 			writable = append(writable, mount.Target)
 		}
 	}

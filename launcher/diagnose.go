@@ -35,7 +35,7 @@ func (s *launch) repair(ctx context.Context, plan *Plan) (repaired bool, err err
 		return repaired, nil
 	case holder.Running:
 		return false, refusal{ui.Fail("the container %s belongs to this box, but agentbox has no record of its session", holder.Name).
-			Hint("end it with `%s rm -f %s`; the worktree is not affected", s.engine.Name, holder.Name)}
+			Hint("end it with `%s rm -f %s`; the worktree is not affected", ui.Quote(strings.Fields(s.engine.Reference())...), holder.Name)}
 	default:
 		// The last session's, still being removed, or what this start left.
 		return true, s.engine.Remove(ctx, holder.Name)
@@ -102,6 +102,10 @@ func (b *box) explainUnseen(mounts []runtime.Mount, complaint string) *ui.Proble
 	said := lines[max(0, slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, unseen) }))]
 	if b.engine.Info.Elsewhere != "" {
 		return ui.Fail("%s is set to use %s, which cannot see %s", b.engine.Name, b.engine.Info.Elsewhere, unseen).Hint(remoteHint)
+	}
+	if b.engine.Info.Snap {
+		return ui.Fail("docker is installed as a snap, which cannot see %s:\n%s", unseen, said).
+			Hint("move that folder below your home folder, or replace the snap with your distribution's docker package")
 	}
 	return ui.Fail("%s cannot mount %s, which exists on this machine:\n%s", b.engine.Name, unseen, said).
 		Hint("if the engine runs in a VM, share that folder with it (Docker Desktop: Settings > Resources > File sharing; " +

@@ -47,6 +47,9 @@ func (l *Launcher) Doctor(ctx context.Context, request Request) []Check {
 	var found checks
 	engine := l.checkEngine(ctx, &found, request.Engine)
 	l.checkGit(ctx, &found, &request)
+	if err := l.Dirs.Probe(); err != nil {
+		found.fail("folders", err)
+	}
 	l = new(*l)
 	l.DryRun = true
 	in, err := l.readInputs(ctx, request)
@@ -74,6 +77,7 @@ func (l *Launcher) checkEngine(ctx context.Context, found *checks, name string) 
 	}
 	info := engine.Info
 	found.ok("engine", "%s %s", engine.Name, info.Version)
+	found.describeMachine(engine)
 	if passedOver != nil {
 		found.warn("engine", passedOver.Error(), "repair podman, or put --docker in default-flags to stop trying it")
 	}
@@ -85,7 +89,7 @@ func (l *Launcher) checkEngine(ctx context.Context, found *checks, name string) 
 		found.ok("rootless", "no: the engine runs as root, and boxes as your user")
 	case !info.SubordinateIDs || !info.Remote && info.Podman && !proc.Installed("newuidmap"):
 		found.fail("rootless", ui.Fail("your user has no subordinate ids, or newuidmap is missing").
-			Hint("install uidmap; then: sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER && podman system migrate"))
+			Hint("install uidmap; then run `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER && podman system migrate`"))
 	default:
 		found.ok("rootless", "yes")
 	}
@@ -153,6 +157,73 @@ func (l *Launcher) checkImage(ctx context.Context, found *checks, engine *runtim
 		found.warn("image", in.source.Name()+": not built yet", "the first launch builds it, which needs the network")
 	default:
 		found.ok("image", "%s: built, and starts", in.source.Name())
+		l.checkSharing(ctx, found, prober{engine: engine, image: wanted.Tag, user: builder.User}, in)
+	}
+}
+
+// describeMachine reports what the engine says about the machine or VM that it runs on.
+func (c *checks) describeMachine(engine *runtime.Engine) {
+	info := engine.Info
+	resources := fmt.Sprintf("%s, %s, %d MiB", info.Arch, ui.Count(info.CPUs, "CPU"), info.Memory>>20)
+	switch {
+	case info.Elsewhere != "":
+		c.warn("machine", info.Elsewhere+", which cannot see this machine's folders: "+resources, remoteHint)
+	case info.Native:
+		c.ok("machine", "this one: %s", resources)
+	default:
+		c.ok("machine", "a VM, or namespaces of the engine's own: %s", resources)
+	}
+}
+
+// checkSharing reports what containers of this engine share with this machine. Each answer comes from a new probe.
+func (l *Launcher) checkSharing(ctx context.Context, found *checks, probe prober, in *inputs) {
+	if probe.engine.Info.Elsewhere != "" {
+		return
+	}
+	if problem, refused := errors.AsType[*ui.Problem](probe.engine.CheckHardening(ctx, probe.image)); refused && in.Safe {
+		found.fail("hardening", problem)
+	} else if refused {
+		found.warn("hardening", problem.Error(), problem.Fix)
+	}
+
+	var unseen error
+	for _, dir := range union([]string{in.identity.Project}, existingFolder(l.Dirs.State), existingFolder(l.Dirs.Cache)) {
+		unseen = cmp.Or(unseen, probe.sees(ctx, dir))
+	}
+	if unseen != nil {
+		found.fail("files", unseen)
+	} else {
+		found.ok("files", "a box can mount the project and agentbox's own folders")
+	}
+
+	switch shared := probe.sharesLoopback(ctx); {
+	case shared == nil:
+		found.warn("network", "the probe of localhost did not run", "run this again with -v to see its command")
+	case *shared:
+		found.ok("network", "localhost in a box is this machine")
+	default:
+		found.warn("network", "localhost in a box is not this machine", loopbackWays)
+	}
+	if probe.engine.Info.Native {
+		return
+	}
+
+	switch events := probe.hasFileEvents(ctx, l.Dirs.State); {
+	case events == nil:
+		found.warn("events", "the probe of file events did not run", "run this again with -v to see its command")
+	case *events:
+		found.ok("events", "a box is told when you save a file")
+	default:
+		found.warn("events", "a box is not told when you save a file", "serve tells the usual watchers to poll; in other boxes, add -e CHOKIDAR_USEPOLLING=1 or your watcher's own option")
+	}
+
+	switch socket, err := probe.findSocket(ctx); {
+	case err == nil:
+		found.ok("socket", "--mount-docker-socket mounts the engine's %s", socket.Path)
+	case in.DockerSocket:
+		found.fail("socket", err)
+	default:
+		found.warn("socket", err.Error(), "only --mount-docker-socket needs it")
 	}
 }
 

@@ -268,7 +268,7 @@ func (s *launch) recheckEngine(ctx context.Context, failure error) (switched boo
 	}
 	name := s.in.Engine
 	if s.container != nil || s.in.Visit != nil {
-		name = s.engine.Name
+		name = s.engine.Reference()
 	}
 	s.engine.Forget()
 	engine, err := s.chooseEngine(ctx, name)

@@ -22,6 +22,7 @@ func (b *box) furnish(plan Plan, host config.Host) error {
 	inbox := b.folder.Inbox()
 	errs := []error{
 		b.furnishDevcontainer(plan),
+		b.furnishSSHConfig(plan),
 		os.MkdirAll(filepath.Join(inbox, emptyFolder), 0o700),
 		disk.WriteIfChanged(filepath.Join(inbox, emptyFile), nil),
 		disk.WriteIfChanged(filepath.Join(inbox, npmrcFile), []byte("registry="+cmp.Or(host.NPMRegistry, "https://registry.npmjs.org/")+"\n"+plan.npmrc)),

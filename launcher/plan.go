@@ -2,11 +2,8 @@ package launcher
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"syscall"
 
 	"agentbox/devcontainer"
 	"agentbox/internal/agent"
@@ -17,7 +14,6 @@ import (
 	"agentbox/internal/image"
 	"agentbox/internal/state"
 	"agentbox/internal/supervisor"
-	"agentbox/internal/ui"
 	"agentbox/internal/worktree"
 	"agentbox/runtime"
 )
@@ -61,6 +57,8 @@ type Plan struct {
 	holder       string
 	serviceNames []string
 	npmrc        string
+	// sshConfig is the box's copy of the user's, if it needs one.
+	sshConfig string
 	// direct are the paths in the workspace that a devcontainer's mounts use.
 	direct []string
 	// devScript holds a devcontainer's settings, and refers to devSecrets.
@@ -83,6 +81,9 @@ func (p Plan) serviceContainers() (names []string) {
 func (p Plan) targets() []string {
 	var targets []string
 	for _, mount := range p.Mounts {
+		if p.sshConfig != "" && filepath.Base(mount.Source) == sshConfigFile {
+			continue // a kept container is of use with or without it
+		}
 		_, inProject := disk.Within(p.Workdir, mount.Target)
 		if _, inHome := disk.Within(config.BoxHome, mount.Target); (inHome || inProject) && mount.Type == "" {
 			targets = append(targets, mount.Target)
@@ -104,6 +105,7 @@ type planner struct {
 	install    agent.Install
 	terminal   bool
 	overlay    bool
+	found      findings
 	// tree is the folder to look in for the workspace's files: the workspace, once that exists.
 	tree string
 
@@ -142,7 +144,12 @@ func makePlan(p planner) (Plan, error) {
 	if p.Visit != nil {
 		p.planVisit()
 	}
+	if err := p.checkArchitecture(); err != nil {
+		return Plan{}, err
+	}
 	p.planLimits()
+	p.planPolling()
+	p.warnOfLoopback()
 	var lateEnv []devcontainer.Variable
 	if p.dev != nil {
 		lateEnv = p.planDevcontainer()
@@ -158,6 +165,7 @@ func makePlan(p planner) (Plan, error) {
 	if err := p.planMounts(); err != nil {
 		return Plan{}, err
 	}
+	p.planSSHConfig()
 	if p.dev != nil {
 		p.planScript(lateEnv)
 	}
@@ -229,33 +237,4 @@ func (p *planner) planCommand() {
 	default:
 		p.plan.Command = []string{"bash"}
 	}
-}
-
-const boxSocket = "/var/run/docker.sock"
-
-func (p *planner) planSocket() error {
-	if !p.DockerSocket {
-		return nil
-	}
-	socket := p.engine.Socket()
-	info, err := os.Stat(socket)
-	switch {
-	case err == nil && info.Mode().Type() == os.ModeSocket:
-		socket = disk.Real(socket)
-		if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) != p.host.UID && !p.engine.Info.Rootless {
-			p.plan.Groups = append(p.plan.Groups, int(stat.Gid))
-		}
-	case p.engine.Info.Remote && socket != "": // it lies in podman's VM
-	case p.engine.Info.Podman:
-		return ui.Fail("--mount-docker-socket: podman's socket is not at %s", socket).
-			Hint("start it with `systemctl --user start podman.socket` or `podman system service --time=0 &`, or set DOCKER_HOST=unix://PATH")
-	default:
-		return ui.Fail("--mount-docker-socket: docker has no unix socket at %q", socket).Hint("set DOCKER_HOST=unix://PATH")
-	}
-	p.plan.Mounts = append(p.plan.Mounts, runtime.Mount{Source: socket, Target: boxSocket})
-	p.plan.Unconfined = p.engine.Info.Podman || p.host.SELinux
-	// The host's own DOCKER_HOST may have been forwarded, and names a path that the box lacks.
-	p.plan.Env = slices.DeleteFunc(p.plan.Env, func(v config.Variable) bool { return v.Name == "DOCKER_HOST" })
-	p.plan.Spec.Env = append(p.plan.Spec.Env, "DOCKER_HOST=unix://"+boxSocket)
-	return nil
 }

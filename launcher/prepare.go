@@ -3,6 +3,7 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
@@ -90,7 +91,7 @@ func (s *launch) plan() (Plan, error) {
 	}
 	plan, err := makePlan(planner{
 		inputs: s.in, dirs: s.Dirs, folder: s.folder, stateLabel: s.stateLabel(), boxID: s.boxID(s.in), engine: s.engine, user: s.builder.User,
-		image: s.image, install: s.install, terminal: s.wantsTerminal(), tree: tree, overlay: s.mayOverlay(),
+		image: s.image, install: s.install, terminal: s.wantsTerminal(), tree: tree, overlay: s.mayOverlay(), found: knownFindings(s.engine),
 	})
 	if err != nil {
 		return plan, refusal{err}
@@ -123,6 +124,7 @@ func (s *launch) steps(plan Plan) []string {
 	add(s.in.Rebuild, "build the image afresh")
 	add(!s.in.Rebuild && !s.image.Ready && !s.reusing(), "build the image, unless %s has it", plan.Engine)
 	add(s.needsInstall(), "install %s", plan.Agent)
+	add(s.in.DockerSocket && !s.engine.Info.Native && knownFindings(s.engine).Socket == nil && !s.reusing(), "find the socket of %s on its own machine", s.engine.Name)
 	if tree := plan.Worktree; tree != nil {
 		add(tree.NewBranchAt != "", "make branch %s at %s", tree.Branch, cmp.Or(tree.Track, tree.NewBranchAt))
 		add(!tree.Exists, "make the worktree")
@@ -156,6 +158,12 @@ func (s *launch) prepare(ctx context.Context) error {
 		}
 	}
 	if err := s.provide(ctx); err != nil {
+		if _, refused := errors.AsType[refusal](err); !refused && ctx.Err() == nil {
+			s.explainDownloadFailure()
+		}
+		return err
+	}
+	if err := s.probeEngine(ctx); err != nil {
 		return err
 	}
 	if err := s.carryChanges(ctx); err != nil {

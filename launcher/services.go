@@ -36,8 +36,12 @@ func (b *box) serviceLabels() []string {
 }
 
 // withComposeFiles writes texts where only the user can read them, for as long as use takes.
-func withComposeFiles(texts []string, use func(files []string) error) error {
-	dir, err := os.MkdirTemp("", "agentbox-compose-")
+func (b *box) withComposeFiles(texts []string, use func(files []string) error) error {
+	parent := b.engine.ScratchDir(os.TempDir())
+	if err := os.MkdirAll(parent, 0o700); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(parent, "agentbox-compose-")
 	if err != nil {
 		return err
 	}
@@ -62,7 +66,7 @@ func (s *launch) askCompose(ctx context.Context) error {
 		return err
 	}
 	project := d.Compose
-	err := withComposeFiles(project.Texts, func(files []string) (err error) {
+	err := s.withComposeFiles(project.Texts, func(files []string) (err error) {
 		call := runtime.Compose{Project: project.Name, Dir: project.Dir, Files: files, Originals: project.Files, Profiles: project.Profiles, Env: project.Env}
 		d.inputs.Composed, err = s.engine.ComposeConfig(ctx, call, project.Altered)
 		if exit, ok := errors.AsType[*proc.ExitError](err); ok {
@@ -163,7 +167,7 @@ func (s *launch) startServices(ctx context.Context, plan Plan) error {
 		return err
 	}
 	step := s.Streams.Step(s.Verbose, "starting %s", cmp.Or(strings.Join(names, ", "), "the compose project"))
-	err = withComposeFiles([]string{text}, func(files []string) error {
+	err = s.withComposeFiles([]string{text}, func(files []string) error {
 		return s.engine.ComposeUp(ctx, runtime.Compose{Project: project.Name, Dir: filepath.Dir(files[0]), Files: files}, s.reusing(), step)
 	})
 	step.Done()

@@ -130,6 +130,15 @@ func (e *Engine) Call(ctx context.Context, args []string) error {
 
 // RunHelper runs a throwaway container to its end. If ctx is cancelled, the container is removed.
 func (e *Engine) RunHelper(ctx context.Context, spec Spec, stdin io.Reader, stdout, stderr io.Writer) error {
+	if spec.Hardened {
+		if err := e.CheckHardening(ctx, spec.Image); err != nil {
+			return err
+		}
+	}
+	return e.runHelper(ctx, spec, stdin, stdout, stderr)
+}
+
+func (e *Engine) runHelper(ctx context.Context, spec Spec, stdin io.Reader, stdout, stderr io.Writer) error {
 	spec.Name = "agentbox-helper-" + disk.RandomName()
 	spec.Labels = append(slices.Clone(spec.Labels), LabelHelper+"=1")
 	command := e.command(e.RunArgs(spec, false)...)

@@ -10,6 +10,10 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"agentbox/internal/disk"
 )
 
 const infoTimeout = 30 * time.Second
@@ -23,6 +27,9 @@ type Info struct {
 	Rootless bool `json:"rootless"`
 	// Remote is true for a podman in a VM or on another machine.
 	Remote bool `json:"remote"`
+	// Native is true if the engine's answer shows that it has this machine's kernel, files and network.
+	// Of any other engine, only a probe can tell what it shares.
+	Native bool `json:"native"`
 	// Elsewhere is the address of an engine that does not see this machine's folders, and Reach the flags that lead there.
 	Elsewhere string   `json:"elsewhere,omitempty"`
 	Reach     []string `json:"reach,omitempty"`
@@ -69,7 +76,8 @@ type infoReply struct {
 	Version struct{ Version string }
 
 	ServerVersion, Driver, CgroupVersion, Architecture string
-	ID, DockerRootDir                                  string
+	ID, DockerRootDir, OperatingSystem                 string
+	Name, KernelVersion                                string
 	NCPU                                               int
 	MemTotal                                           int64
 	MemoryLimit, CPUCfsQuota, PidsLimit                bool
@@ -90,6 +98,7 @@ func (e *Engine) Refresh(ctx context.Context) error {
 		e.Info = reply.dockerInfo()
 		where = e.locateDocker(ctx)
 		e.Info.Socket = unixSocket(where.address)
+		e.Info.Native = !e.Info.Rootless && reply.describesThisMachine() && disk.Real(e.Info.Socket) == disk.Real("/var/run/docker.sock")
 	} else {
 		e.Info = reply.podmanInfo()
 		if isShim {
@@ -131,7 +140,7 @@ func (r infoReply) podmanInfo() Info {
 		return !host.Security.Rootless || host.CgroupVersion == "v2" && slices.Contains(host.CgroupControllers, controller)
 	}
 	info := Info{
-		Version: r.Version.Version, Podman: true, Arch: host.Arch, Rootless: host.Security.Rootless, Remote: host.ServiceIsRemote,
+		Version: r.Version.Version, Podman: true, Arch: host.Arch, Rootless: host.Security.Rootless, Remote: host.ServiceIsRemote, Native: !host.ServiceIsRemote,
 		CgroupVersion: strings.TrimPrefix(host.CgroupVersion, "v"), LimitsMemory: limits("memory"), LimitsCPU: limits("cpu"), LimitsProcesses: limits("pids"),
 		Storage: r.Store.GraphDriverName, SubordinateIDs: !host.Security.Rootless || len(host.IDMappings.UIDMap) > 1,
 		CPUs: host.CPUs, Memory: host.MemTotal,
@@ -152,8 +161,22 @@ func (r infoReply) dockerInfo() Info {
 		Version: r.ServerVersion, Arch: goArch.Replace(r.Architecture), Rootless: slices.Contains(r.SecurityOptions, "name=rootless"),
 		CgroupVersion: r.CgroupVersion, LimitsMemory: r.MemoryLimit, LimitsCPU: r.CPUCfsQuota, LimitsProcesses: r.PidsLimit,
 		Storage: r.Driver, SubordinateIDs: true,
-		CPUs: r.NCPU, Memory: r.MemTotal, ID: r.ID, Snap: strings.HasPrefix(r.DockerRootDir, "/var/snap/docker/"),
+		CPUs: r.NCPU, Memory: r.MemTotal, ID: r.ID, Snap: r.isSnap(),
 	}
+}
+
+// describesThisMachine reports whether docker has this machine's host name and kernel.
+func (r infoReply) describesThisMachine() bool {
+	var own unix.Utsname
+	return unix.Uname(&own) == nil && r.Name == unix.ByteSliceToString(own.Nodename[:]) && r.KernelVersion == unix.ByteSliceToString(own.Release[:])
+}
+
+// Platform returns the architecture for which the engine pulls and builds images, as Go spells it.
+func (e *Engine) Platform() string {
+	if parts := strings.Split(os.Getenv("DOCKER_DEFAULT_PLATFORM"), "/"); len(parts) > 1 && !e.Info.Podman {
+		return goArch.Replace(parts[1])
+	}
+	return e.Info.Arch
 }
 
 // Socket returns the API socket to offer a box: DOCKER_HOST's, or else the engine's own.

@@ -13,7 +13,7 @@ import (
 
 const (
 	// memoryFormat changes whenever Info gets a field, so that older answers are asked for again.
-	memoryFormat = 5
+	memoryFormat = 6
 	// memoryLifetime bounds the effect of a change that leaves no trace on this machine.
 	memoryLifetime = 24 * time.Hour
 )

@@ -49,7 +49,7 @@ ARG APT_CONFIG=/etc/agentbox-build/apt.conf
 `
 
 func (b *Builder) build(ctx context.Context, job job, step *ui.Step) error {
-	scratch := filepath.Join(b.Dirs.Cache, "builds", disk.RandomName())
+	scratch := filepath.Join(b.Engine.ScratchDir(filepath.Join(b.Dirs.Cache, "builds")), disk.RandomName())
 	defer func() { _ = disk.RemoveAll(scratch) }()
 	build := runtime.Build{
 		Tag: job.tag, File: filepath.Join(scratch, "Dockerfile"), Context: filepath.Join(scratch, "context"),
@@ -101,9 +101,23 @@ func (b *Builder) build(ctx context.Context, job job, step *ui.Step) error {
 }
 
 // explain turns a step's failure into an error that shows its last output.
-func explain(ctx context.Context, err error, step *ui.Step, what, hint string) error {
+func (b *Builder) explain(ctx context.Context, err error, step *ui.Step, what, hint string) error {
 	if _, explained := errors.AsType[*ui.Problem](err); err == nil || explained || ctx.Err() != nil {
 		return err
 	}
-	return ui.Fail("%s:\n%s", what, step.Tail(12)).Hint("%s", hint)
+	said := step.Tail(12)
+	if blamesArchitecture(said) {
+		hint = b.architectureHint()
+	}
+	return ui.Fail("%s:\n%s", what, said).Hint("%s", hint)
+}
+
+// blamesArchitecture recognises the engines' words for an image that is not made for their processor.
+func blamesArchitecture(said string) bool {
+	return slices.ContainsFunc([]string{"no matching manifest for", "no match for platform", "for architecture", "exec format error"},
+		func(words string) bool { return strings.Contains(strings.ToLower(said), words) })
+}
+
+func (b *Builder) architectureHint() string {
+	return fmt.Sprintf("%s runs on %s, and the image or a program in it is for another architecture; choose one for %[2]s", b.Engine.Name, b.Engine.Platform())
 }

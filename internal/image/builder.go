@@ -68,6 +68,8 @@ type Facts struct {
 	Base string `json:"base,omitempty"`
 	// SourceID is the image that the source's reference named at the time.
 	SourceID string `json:"source_id,omitempty"`
+	// ForeignArch is the image's architecture, if the engine runs that only by emulation.
+	ForeignArch string `json:"foreign_arch,omitempty"`
 	// Dev is nil unless the image is a devcontainer's.
 	Dev *DevFacts `json:"dev,omitempty"`
 }
@@ -198,7 +200,7 @@ func (b *Builder) Pull(ctx context.Context, source Source) (string, error) {
 		err = b.Engine.Pull(ctx, source.Ref, step)
 		step.Done()
 		if err != nil {
-			return "", explain(ctx, err, step, "cannot get the image "+source.Ref+" (from "+source.Origin+")",
+			return "", b.explain(ctx, err, step, "cannot get the image "+source.Ref+" (from "+source.Origin+")",
 				"check the name, and `"+b.Engine.Name+" login` for a private registry")
 		}
 		found, err = b.Engine.FindImage(ctx, source.Ref)
@@ -222,7 +224,7 @@ func (b *Builder) buildOnce(ctx context.Context, job job, announcement, hint str
 	step := b.Streams.Step(b.Verbose, "building %s", announcement)
 	err = b.build(ctx, job, step)
 	step.Done()
-	return explain(ctx, err, step, "cannot build "+announcement, hint)
+	return b.explain(ctx, err, step, "cannot build "+announcement, hint)
 }
 
 func sourceTag(image Image) string { return sourceName + image.sourceKey }

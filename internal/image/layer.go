@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -57,6 +58,17 @@ type survey struct {
 	strangers         []string
 }
 
+var errNoShell = errors.New("cannot run /bin/sh")
+
+// foreignArch returns an image's architecture, or "" if that is the engine's own.
+func (b *Builder) foreignArch(ctx context.Context, name string) (string, error) {
+	found, err := b.Engine.FindImage(ctx, name)
+	if own := b.Engine.Platform(); found == nil || own == "" || found.Architecture == own {
+		return "", err
+	}
+	return found.Architecture, nil
+}
+
 func (b *Builder) probe(ctx context.Context, source Source, name string, users ...string) (survey, error) {
 	var stdout, stderr strings.Builder
 	entry := append([]string{"/bin/sh", "-c", probeScript, "probe", strconv.FormatBool(b.needsLFS(source))}, users...)
@@ -64,8 +76,11 @@ func (b *Builder) probe(ctx context.Context, source Source, name string, users .
 	if ctx.Err() != nil {
 		return survey{}, err
 	} else if err != nil {
-		return survey{}, ui.Fail("cannot run /bin/sh in the image %s: %s", source.Name(), strings.TrimSpace(stderr.String())).
-			Hint("an image needs a shell and this machine's architecture; scratch and distroless images have no shell")
+		said, hint := strings.TrimSpace(stderr.String()), "an image needs a shell; scratch and distroless images have no shell"
+		if blamesArchitecture(said) {
+			hint = b.architectureHint()
+		}
+		return survey{}, ui.Fail("%w in the image %s: %s", errNoShell, source.Name(), said).Hint("%s", hint)
 	}
 	var found survey
 	var missing []string
@@ -113,8 +128,14 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 		}
 		facts.From, facts.Base, users = base.name, from, []string{base.container, base.remote}
 	}
+	if facts.ForeignArch, err = b.foreignArch(ctx, from); err != nil {
+		return Facts{}, err
+	}
 	found, err := b.probe(ctx, image.source, facts.From, users...)
-	if err != nil {
+	if errors.Is(err, errNoShell) && facts.ForeignArch != "" {
+		return Facts{}, ui.Fail("the image %s is for %s, which %s cannot run: it runs on %s", image.source.Name(), facts.ForeignArch, b.Engine.Name, b.Engine.Platform()).
+			Hint("choose an image for %s", b.Engine.Platform())
+	} else if err != nil {
 		return Facts{}, err
 	}
 	home := config.BoxHome
@@ -147,7 +168,7 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 		files: files,
 	}, step)
 	step.Done()
-	return facts, explain(ctx, err, step, "cannot add agentbox's layer to "+image.source.Name(), "-v shows the whole build")
+	return facts, b.explain(ctx, err, step, "cannot add agentbox's layer to "+image.source.Name(), "-v shows the whole build")
 }
 
 // boxPath puts the layer's Node and bash last, so that the image's own stay what the project

@@ -81,6 +81,8 @@ func (i *importer) clone(ctx context.Context) (cloned, error) {
 	}
 	if failed := <-ended; ctx.Err() != nil {
 		return result, context.Cause(ctx)
+	} else if problem, explained := errors.AsType[*ui.Problem](failed); explained {
+		return result, problem
 	} else if failed != nil || err != nil {
 		return result, i.explainClone(cmp.Or(step.Tail(4), errors.Join(failed, err).Error()))
 	}
