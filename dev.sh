@@ -103,21 +103,6 @@ provide_released_program() {
 	fi
 }
 
-# provide_released_program builds the last release from the history, for the tests of an upgrade.
-provide_released_program() {
-	local folder status=0 not_in_history=3
-	export AGENTBOX_TEST_RELEASED_BINARY=
-	folder=$("$root/testscripts/released/build.sh") || status=$?
-	if [ $status = 0 ]; then
-		AGENTBOX_TEST_RELEASED_BINARY=$scratch/agentbox-released
-		cp "$folder/agentbox" "$AGENTBOX_TEST_RELEASED_BINARY"
-	elif [ $status = $not_in_history ] && [ -z "${CI:-}" ]; then
-		say "skipping the tests of an upgrade from the last release"
-	else
-		die "could not build the last release, which the tests of an upgrade need"
-	fi
-}
-
 # release [URL] fills dist/release. The formula downloads from URL.
 release() {
 	local goreleaser=(goreleaser) version
