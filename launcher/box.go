@@ -30,6 +30,8 @@ type box struct {
 	stranded error
 	// summing is true if a summary will tell of the commits that come home.
 	summing bool
+	// rescuing is true while commits go to a stand-in for a lost repository, which rescue tells of itself.
+	rescuing bool
 	// networked is true if a session behind the gateway has just ended.
 	networked bool
 	// launched is true if this process has started the session.
@@ -54,11 +56,13 @@ func (b *box) lock(ctx context.Context) (err error) {
 		}
 		b.unlock = unlock
 	}
-	if b.git != nil && b.git.Reload() != nil {
-		b.git = nil // openGit reports it
-	}
+	before := b.record
 	if b.record, err = b.folder.Load(); err != nil {
 		b.unlock()
+	}
+	moved := before != nil && b.record != nil && before.Workspace != b.record.Workspace
+	if b.git != nil && (moved || b.git.Reload() != nil) {
+		b.git = nil // openGit reads it again, and reports any failure
 	}
 	return err
 }
@@ -152,6 +156,8 @@ func (b *box) settle(ctx context.Context, containerRemains bool) error {
 	if !containerRemains {
 		b.container = nil
 	}
+	b.followRepository(ctx)
+	b.restorePointers()
 	stopped := b.container == nil || !b.container.Running
 	if b.hasGateway() && (stopped || b.record.Session != nil) {
 		b.gatewayFiles().Stop()

@@ -179,20 +179,20 @@ func (s *launch) fillWorktree(ctx context.Context, plan worktree.Plan) error {
 	return err
 }
 
-// startsFromBoxWork reports whether a new worktree would hold files that a box committed, and that
-// the user has not merged. It looks only where there are filters that such files could choose.
+// startsFromBoxWork reports whether a new worktree would hold files that a box committed, and that the user has not merged.
 func (s *launch) startsFromBoxWork(ctx context.Context, plan worktree.Plan) bool {
 	records, _ := s.store().Records()
 	records = filter(records, func(r *state.Record) bool { return r.Repository == s.in.repo.CommonDir })
 	if len(records) == 0 {
 		return false
 	}
-	if config, err := s.in.repo.Config(ctx); err == nil && len(config.Filters()) == 0 {
+	start := cmp.Or(plan.NewBranchAt, git.Heads+plan.Branch)
+	trusted, _ := s.in.repo.At(s.in.repo.Root).Commit(ctx, "HEAD")
+	if s.in.repo.IsAncestor(ctx, start, trusted) {
 		return false
 	}
-	trusted, _ := s.in.repo.At(s.in.repo.Root).Commit(ctx, "HEAD")
 	return slices.ContainsFunc(records, func(record *state.Record) bool {
 		g, err := boxgit.Open(s.Runner, s.store().Box(record.ID), record.Workspace)
-		return err != nil || g.Wrote(ctx, cmp.Or(plan.NewBranchAt, git.Heads+plan.Branch), trusted)
+		return err != nil || g.Wrote(ctx, start, trusted)
 	})
 }

@@ -107,10 +107,26 @@ agentbox_traps() {
 	trap 'agentbox_signalled=1; sleep 0.1; kill -s CONT 0' TSTP
 }
 
+# Ends the run if another spelling of a hidden path leads past the mount that covers it.
+agentbox_check_covers() {
+	local i
+	for i in "${!agentbox_spellings[@]}"; do
+		[[ -e ${agentbox_spellings[i]} && ! ${agentbox_spellings[i]} -ef ${agentbox_hidden[i]} ]] || continue
+		echo "$i" >"$files.uncovered"
+		exit 125
+	done
+}
+
 agentbox_main() {
-	[[ -e $agentbox_in/$1.sh ]] && . "$agentbox_in/$1.sh"
+	local order
+	for order in "$agentbox_in/$1".*.order "$agentbox_in/$1.sh"; do
+		[[ -e $order ]] || continue
+		. "$order"
+		break
+	done
 	local files=$agentbox_out/$agentbox_run status=0 waited
 	[[ -z $agentbox_run || -e $files.pid ]] && agentbox_idle
+	agentbox_check_covers
 	if [[ -e $agentbox_in/devcontainer.sh ]]; then
 		. $agentbox_in/devcontainer.sh
 		. $agentbox_in/lifecycle.sh

@@ -196,7 +196,7 @@ func (b *box) execute(ctx context.Context, e Execution) (int, error) {
 	case b.container == nil && (!imported || !b.DryRun):
 		return 0, b.notRunning()
 	case b.isRemote():
-		return 0, ui.Fail("box %s runs on another machine", b.record.Name).Hint("follow it with `agentbox task logs -f %s`", b.record.Name)
+		return 0, ui.Fail("box %s runs on another machine", b.record.Name).Hint("follow it with `agentbox task logs -f %s`", ui.Quote(b.record.Name))
 	case b.live() && b.record.Session.Purpose == state.Deps:
 		return 0, b.busyWithDeps()
 	}

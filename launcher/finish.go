@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"syscall"
 	"time"
 
@@ -111,6 +112,8 @@ func (b *box) catchUp(ctx context.Context, runID string) {
 	record := b.record
 	if b.lock(ctx) == nil && b.record != nil && b.record.Container != nil {
 		b.container = &runtime.Container{Name: b.record.Container.Name, Running: true}
+		b.followRepository(ctx)
+		b.restorePointers()
 		b.bringHome(ctx, runID, false)
 	}
 	b.record = cmp.Or(b.record, record)
@@ -122,11 +125,11 @@ func (b *box) explainEarlyEnd(r run, status int) int {
 	switch r.stage() {
 	case stagePreStart:
 		b.Streams.Report(ui.Fail("%s ended with status %d before the command started", config.PreStartFile, status).
-			Hint("it is sourced, so `exit` and `set -e` end the session: agentbox config edit %s", config.PreStartFile))
+			Hint("it is sourced, so `exit` and `set -e` end the session; change it with `agentbox config edit %s`", config.PreStartFile))
 		return max(status, ui.StatusFailure)
 	case stageFailed:
 		b.Streams.Report(ui.Fail("the devcontainer could not be set up, so the session did not start").
-			Hint("the next launch goes on from the failed command; for a shell without it: %s --no-lifecycle --no-autostart", b.launchCommand()))
+			Hint("the next launch goes on from the failed command; for a shell without it, run `%s`", b.launchCommand("--no-lifecycle", "--no-autostart")))
 	case stageMissing:
 		b.Streams.Report(ui.Fail("%s: no such command in the box", r.program).Hint("check the name, or choose an image that has it"))
 	}
@@ -138,13 +141,14 @@ func (b *box) leaveKept(ctx context.Context, c client) {
 	if c.run.main {
 		err := b.engine.Stop(ctx, c.container, stopGrace) // after an attach it may still be going down
 		if err == nil {
-			err = b.checkKeptLinks()
+			err = cmp.Or(b.checkKeptLinks(), b.checkWorkspaceExists())
 		}
 		if err == nil {
 			err = b.engine.Call(ctx, b.engine.StartArgs(c.container, true))
 		}
 		if err != nil {
-			b.Streams.Warn("cannot start the kept container again: %v", err)
+			b.Streams.Caution(fmt.Errorf("cannot start the kept container again: %w", err))
+			return
 		}
 	}
 	if name := ui.Quote(b.record.Name); b.record.Stage != nil {
@@ -176,7 +180,7 @@ func (b *box) startIdle(ctx context.Context) error {
 }
 
 func (b *box) sayRunning() {
-	name := ui.Quote(b.record.Name)
+	name := b.argument()
 	if b.launched && b.record.Job != nil && b.record.Job.Run == b.record.Session.Run {
 		b.Streams.Say("the agent is at work; `agentbox attach %s` shows it", name)
 		return

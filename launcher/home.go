@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -66,7 +67,9 @@ func (b *box) takeReport(ctx context.Context, runID string, final bool) error {
 		b.git.DropReport(runID)
 	}
 	for _, arrival := range arrivals {
-		b.sayArrival(arrival)
+		if !b.rescuing {
+			b.sayArrival(arrival)
+		}
 	}
 	return err
 }
@@ -76,6 +79,10 @@ func (b *box) sayArrival(arrival boxgit.Arrival) {
 	where, dropped := "", 0
 	if arrival.Repo.Path != "." {
 		where = " in submodule " + arrival.Repo.Path
+	}
+	if arrival.Destroyed {
+		b.Streams.Warn("the box has deleted its own git dir%s, and with it any commit that had not come home yet", where)
+		b.Streams.Detail("its files are still in %s, and the next launch makes a new git dir", b.record.Workspace)
 	}
 	if arrival.Moved && where != "" {
 		b.Streams.Say("the box's commits%s have come home", where)
@@ -94,7 +101,7 @@ func (b *box) sayArrival(arrival boxgit.Arrival) {
 		b.Streams.Detail("get it:  %s", command)
 	}
 	if dropped > maxDropped {
-		b.Streams.Detail("and %d more like it:  git for-each-ref %s", dropped-maxDropped, b.git.Prefix)
+		b.Streams.Detail("and %d more like it:  git for-each-ref %s", dropped-maxDropped, ui.Quote(b.git.Prefix))
 	}
 	for _, link := range arrival.Gitlinks {
 		b.Streams.Warn("%s is a new gitlink: your git obeys the config of any repository that is put there", ui.EscapeLine(path.Join(arrival.Repo.Path, link)))
@@ -152,9 +159,17 @@ func (b *box) nameHazards(ctx context.Context, began, ended time.Time) {
 		return
 	}
 	g, err := b.openGit()
-	if err != nil || !disk.IsDir(b.record.Workspace) || b.record.Stage != nil {
+	if err != nil || b.record.Stage != nil {
 		return
 	}
+	if unchecked := b.record.Unchecked; !unchecked.IsZero() && unchecked.Before(began) {
+		began = unchecked
+	}
+	if _, err := os.Lstat(b.record.Workspace); err != nil {
+		b.record.Unchecked = began
+		return
+	}
+	b.record.Unchecked = time.Time{}
 	scan := hazard.Scan{Dir: b.record.Workspace, Since: began, HooksDir: g.HooksDir(ctx)}
 	if b.record.Container != nil {
 		scan.Skip = b.record.Container.Covered
@@ -163,6 +178,9 @@ func (b *box) nameHazards(ctx context.Context, began, ended time.Time) {
 	for _, finding := range scan.Run() {
 		// In the user's own folder, a repository from after the run is the user's.
 		theirs := b.record.Kind == state.InPlace && !finding.Made.Before(ended.Add(time.Second))
+		if g.IsOwnWorktree(finding.Path) {
+			continue
+		}
 		if finding.Made.IsZero() || theirs {
 			lines = append(lines, finding.Path+": "+finding.What)
 		} else if place, err := disk.MoveAside(filepath.Join(scan.Dir, finding.Path), g.Aside(), "nested-git"); err != nil {
@@ -196,10 +214,11 @@ func (b *box) summarize(ctx context.Context) {
 	commits, changed, commitsErr := g.Committed(ctx)
 	loose, looseErr := g.Loose(ctx)
 	if err := errors.Join(commitsErr, looseErr, g.Save()); err != nil {
-		b.Streams.Warn("cannot sum up the box's work: %v", err)
+		b.Streams.Caution(fmt.Errorf("cannot sum up the box's work: %w", err))
 	}
 	if len(commits) > 0 {
-		b.Streams.Say("%s on %s, changing %s", ui.Count(len(commits), "commit"), g.Main().Branch(), ui.Count(len(changed), "file"))
+		_, place, _ := g.Work(ctx)
+		b.Streams.Say("%s on %s, changing %s", ui.Count(len(commits), "commit"), place, ui.Count(len(changed), "file"))
 		b.Streams.List(commits, maxListed)
 	}
 	if len(loose) > 0 {
@@ -207,7 +226,8 @@ func (b *box) summarize(ctx context.Context) {
 		b.Streams.List(loose, maxListed)
 	}
 	b.sayWorkspace(b.record.Identity)
-	if name := ui.Quote(b.record.Name); len(commits)+len(loose) > 0 {
+	if len(commits)+len(loose) > 0 {
+		name := b.argument()
 		b.Streams.Detail("see it:     agentbox diff %s", name)
 		if b.record.Kind == state.Worktree {
 			b.Streams.Detail("take it:    agentbox merge %s", name)

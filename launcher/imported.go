@@ -175,7 +175,7 @@ func (l *Launcher) OpenImported(ctx context.Context, name string) (*Imported, er
 	if err != nil {
 		return nil, err
 	}
-	if err := b.needGit(); err != nil {
+	if err := b.needGit(ctx); err != nil {
 		b.close()
 		return nil, err
 	}
@@ -240,7 +240,7 @@ func (b *box) unexported(ctx context.Context) (reasons []string, err error) {
 	if !disk.IsDir(b.record.Workspace) {
 		return nil, nil
 	}
-	if err := b.needGit(); err != nil {
+	if err := b.needGit(ctx); err != nil {
 		return nil, err
 	}
 	loose, looseErr := b.git.Unsaved(ctx)

@@ -147,7 +147,7 @@ func (l *Launcher) identify(ctx context.Context, in *inputs) error {
 		return ui.Fail("this folder belongs to the imported box %s, which takes no other box and no allowlist", name).
 			Hint("use `agentbox %[1]s`, or once you trust it `agentbox promote %[1]s --to DIR`", name)
 	}
-	repo, err := git.Discover(ctx, l.Runner, l.Dir)
+	repo, err := l.discover(ctx)
 	if in.loggingIn { // the state folder may lie in a repository of dotfiles
 		repo, err = nil, nil
 	}
@@ -179,6 +179,10 @@ func (l *Launcher) identify(ctx context.Context, in *inputs) error {
 	default:
 		id.Kind, id.Name = state.Worktree, cmp.Or(in.Name, "agentbox-"+time.Now().Format(time.DateOnly))
 		id.ID = state.WorktreeID(repo.CommonDir, id.Name)
+	}
+	id.ID = l.boxIDFor(ctx, in.repo, id.ID)
+	if in.Staging != nil {
+		in.Staging.BoxID = id.ID
 	}
 	return git.CheckBranchName(id.Name)
 }

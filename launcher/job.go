@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"agentbox/internal/agent"
+	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
 	"agentbox/internal/state"
@@ -184,13 +185,15 @@ func (j *Job) Finish(ctx context.Context, message string, goesOn func() bool) er
 		return nil
 	}
 	defer b.summarize(ctx)
-	if loose, err := g.Loose(ctx); err != nil || len(loose) == 0 {
+	if loose, err := g.Loose(ctx); err != nil || len(loose) == 0 && g.Side(ctx) == nil {
 		return err
 	}
 	if err = g.CheckCommittable(ctx); err == nil {
 		err = g.CommitLoose(ctx, message)
 	}
-	if err != nil {
+	if errors.Is(err, boxgit.ErrUnreadable) {
+		return err
+	} else if err != nil {
 		return ui.Fail("its loose work is not committed: %w", err).Hint("it is in %s", b.record.Workspace)
 	}
 	return nil

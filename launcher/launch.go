@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"agentbox/internal/agent"
+	"agentbox/internal/boxgit"
 	"agentbox/internal/image"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
@@ -43,6 +45,8 @@ type launch struct {
 	continuing, overlayFailed bool
 	// displacing is true if an imported box's idle session is to end for this one.
 	displacing bool
+	// spellings are those that the box has been told to try.
+	spellings []spelling
 	// undo takes back, in reverse order, what a start that failed has done.
 	undo []func() error
 	// begun is true from the moment when the box may hold new work, which rules out undo.
@@ -122,26 +126,66 @@ func (l *Launcher) newLaunch(ctx context.Context, request Request) (s *launch, e
 			g.Anticipate(ctx)
 		}
 	}
-	if err = b.clearHalfMade(ctx); err == nil {
-		err = in.resolveWorkspace(ctx)
-	}
-	if err == nil && !s.assumeResting(ctx) {
-		err = b.look(ctx)
-	}
-	if err == nil {
-		err = cmp.Or(s.checkWorkspace(), s.reviewStage(), s.reviewVisit())
-	}
-	if err == nil {
-		err = s.offerReplacement(ctx, s.checkSettings())
-	}
-	if err == nil && !s.assumed {
-		err = s.lookAgain(ctx)
-	}
-	if err != nil {
+	if err := s.check(ctx); err != nil {
 		b.close()
 		return nil, err
 	}
 	return s, nil
+}
+
+// check repairs what an accident has left, and then refuses a launch that cannot go ahead.
+func (s *launch) check(ctx context.Context) error {
+	if err := s.clearHalfMade(ctx); err != nil {
+		return err
+	}
+	if err := s.relinkWorktree(ctx); err != nil {
+		return err
+	}
+	s.restorePointers()
+	if err := s.in.resolveWorkspace(ctx); err != nil {
+		return err
+	}
+	lost := s.lostRepository(ctx)
+	if lost || !s.assumeResting(ctx) {
+		if err := s.look(ctx); err != nil {
+			return err
+		}
+	}
+	if lost && !s.live() && !s.DryRun {
+		if err := s.rescue(ctx); err != nil {
+			return err
+		}
+	}
+	if err := cmp.Or(s.checkWorkspace(), s.checkOperations(ctx)); err != nil {
+		return err
+	}
+	if err := s.reviewStage(); err != nil {
+		return err
+	}
+	if err := s.reviewVisit(); err != nil {
+		return err
+	}
+	if err := s.offerReplacement(ctx, s.checkSettings()); err != nil || s.assumed {
+		return err
+	}
+	return s.lookAgain(ctx)
+}
+
+// checkOperations refuses a checkout in which the user's git has stopped halfway. The box's git knows nothing of
+// that, so its next commit would lose a merge's second parent, or the rest of a rebase.
+func (s *launch) checkOperations(ctx context.Context) error {
+	if s.live() || s.in.History == boxgit.NoGit || s.in.Staging != nil || s.in.Visit != nil || s.in.worktree != nil && !s.in.worktree.Exists {
+		return nil
+	}
+	for _, place := range s.in.places {
+		dir := filepath.Join(s.in.identity.Workspace, place.Path)
+		if operation := s.in.repo.InCheckout(dir, place.GitDir).Operation(ctx); operation != "" {
+			return ui.Fail("git is in the middle of a %s in %s, which the box's git cannot finish", operation, dir).
+				Hint("finish it there, or run `%s`; or add --history none, so that the box only edits the files",
+					ui.Quote("git", "-C", dir, string(operation), "--abort"))
+		}
+	}
+	return nil
 }
 
 // reusing reports whether the session will run in the box's kept container.
@@ -161,7 +205,7 @@ func (s *launch) checkWorkspace() error {
 		for _, other := range records {
 			if other.ID != s.folder.ID && other.Kind == state.Worktree && other.Workspace == tree.Path {
 				return ui.Fail("branch %s is checked out in the worktree of box %s", tree.Branch, other.Name).
-					Hint("launch that box: agentbox start %s", ui.Quote(other.Name))
+					Hint("launch that box: `agentbox start %s`", ui.Quote(other.Name))
 			}
 		}
 	}
@@ -189,6 +233,9 @@ const rebuildHint = "add --rebuild to replace the container and lose its files o
 func (s *launch) checkSettings() error {
 	if !s.live() && !s.reusing() || s.in.idles() {
 		return nil
+	}
+	if err := s.checkKeptPlace(); err != nil && !s.live() {
+		return err
 	}
 	has, wanted := s.record.Container.Settings, s.in.containerSettings()
 	if made := s.record.Container.Devcontainer; made != "" && made == s.in.devcontainer() { // reviewKept sees to that

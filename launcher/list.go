@@ -72,7 +72,8 @@ func (l *Launcher) List(ctx context.Context, all bool) ([]Status, error) {
 			l.Streams.Caution(err)
 		} else {
 			if g.Unseen && record.Container == nil && record.Session == nil {
-				l.Streams.Warn("box %s may have commits that have not come home; `agentbox diff %s` brings them", record.Name, ui.Quote(record.Name))
+				name := (&box{Launcher: l, record: record}).argument()
+				l.Streams.Warn("box %s may have commits that have not come home; `agentbox diff %s` brings them", record.Name, name)
 			}
 			gits[g], status.Dirty = len(statuses), g.Dirty || record.Pending()
 		}
@@ -201,10 +202,11 @@ func (l *Launcher) scope(ctx context.Context) (s scope, err error) {
 		s.project, s.inProject = filter(s.all, func(r *state.Record) bool { return r.ID == importID(name) }), true
 		return s, nil
 	}
-	repo, err := git.Discover(ctx, l.Runner, l.Dir)
+	repo, err := l.discover(ctx)
 	if err != nil && !errors.Is(err, git.ErrNotRepository) {
 		return s, err
 	}
+	l.gatherMoved(ctx, repo, s.all)
 	for _, record := range s.all {
 		if _, inside := disk.Within(record.Workspace, l.Dir); repo != nil && record.Repository == repo.CommonDir || inside && record.Repository == "" {
 			s.project = append(s.project, record)
@@ -259,7 +261,7 @@ func (l *Launcher) find(ctx context.Context, name string) (*state.Record, error)
 func (l *Launcher) findEach(ctx context.Context, names []string, all bool) ([]*state.Record, error) {
 	if all {
 		scope, err := l.scope(ctx)
-		return scope.near(), err
+		return scope.listed(), err
 	}
 	if len(names) == 0 {
 		names = []string{""}

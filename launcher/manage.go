@@ -1,12 +1,11 @@
 package launcher
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"agentbox/internal/disk"
-	"agentbox/internal/gateway"
 	"agentbox/internal/state"
 	"agentbox/internal/tty"
 	"agentbox/internal/ui"
@@ -26,7 +25,11 @@ func (l *Launcher) openExisting(ctx context.Context, record *state.Record) (*box
 	if err != nil {
 		return nil, err
 	}
-	if err = cmp.Or(b.clearHalfMade(ctx), b.look(ctx)); err == nil && b.record == nil {
+	if err = b.clearHalfMade(ctx); err == nil {
+		b.restorePointers()
+		err = b.look(ctx)
+	}
+	if err == nil && b.record == nil {
 		err = ui.Fail("box %s has just been removed", record.Name)
 	}
 	if err != nil {
@@ -34,30 +37,6 @@ func (l *Launcher) openExisting(ctx context.Context, record *state.Record) (*box
 		return nil, err
 	}
 	return b, nil
-}
-
-// launchCommand is the command line that starts the box again, no less protected.
-func (b *box) launchCommand() string {
-	switch stage := b.record.Stage; {
-	case b.record.Import != nil:
-		return ui.Quote("agentbox", b.record.Name, "--agent", b.record.Agent)
-	case stage == nil:
-	case stage.Purpose == state.StagedSession:
-		return ui.Quote("agentbox", "start", b.record.Name, "--agent", b.record.Agent, "--staged")
-	default:
-		return ui.Quote(append([]string{"agentbox", stage.Purpose, "--keep-container"}, stage.Command...)...)
-	}
-	words := []string{"agentbox", "start", b.record.Name, "--agent", b.record.Agent}
-	if b.record.Kind == state.InPlace {
-		words = append(words, "--no-git-worktree")
-	}
-	if b.record.Safe {
-		words = append(words, "--safe")
-	}
-	if mode := b.record.Net; mode != "" && mode != gateway.ModeHost {
-		words = append(words, "--net", mode)
-	}
-	return ui.Quote(words...)
 }
 
 func (b *box) notRunning() error {
@@ -77,7 +56,7 @@ func (b *box) checkWorkspaceExists() error {
 		return nil
 	}
 	return ui.Fail("the folder of box %s, %s, is gone", b.record.Name, b.record.Workspace).
-		Hint("end it with `agentbox stop %s`, and launch it again", ui.Quote(b.record.Name))
+		Hint("end it with `agentbox stop %s`, and launch it again", b.argument())
 }
 
 // Attach joins a box's running session and returns its exit status.
@@ -101,9 +80,9 @@ func (b *box) attach(ctx context.Context) (int, error) {
 	if _, err := b.restoreGateway(ctx); err != nil {
 		return 0, err
 	}
-	useExec := "run a command in it with `agentbox exec " + ui.Quote(b.record.Name) + " -- COMMAND`"
+	useExec := "run a command in it with `agentbox exec " + b.argument() + " -- COMMAND`"
 	if b.record.Session.Purpose == state.Idle {
-		return 0, ui.Fail("box %s is up, but no agent is running in it", b.record.Name).Hint("open a shell with `agentbox shell %s`", b.record.Name)
+		return 0, ui.Fail("box %s is up, but no agent is running in it", b.record.Name).Hint("open a shell with `agentbox shell %s`", b.argument())
 	}
 	if !b.Streams.Interactive() {
 		return 0, ui.Fail("joining box %s needs a terminal", b.record.Name).Hint("%s", useExec)
@@ -130,30 +109,34 @@ func (b *box) attach(ctx context.Context) (int, error) {
 }
 
 // Stop ends the sessions of the named boxes or, with all, of every box that List shows. Worktrees
-// and kept containers stay.
+// and kept containers stay. It goes on after a box that it cannot stop.
 func (l *Launcher) Stop(ctx context.Context, names []string, all bool) error {
 	records, err := l.findEach(ctx, names, all)
 	if err != nil {
 		return err
 	}
-	stopped := 0
-	for _, record := range records {
-		if all && record.Container == nil {
-			continue
-		}
-		b, err := l.openExisting(ctx, record)
-		if err != nil {
-			return err
-		}
-		err = b.stop(ctx)
-		b.close()
-		if err != nil {
-			return err
-		}
-		stopped++
+	if all {
+		records = filter(records, func(record *state.Record) bool { return record.Container != nil })
 	}
-	if stopped == 0 {
+	if len(records) == 0 {
 		l.Streams.Say("no box is running here")
+	}
+	var failed []string
+	for _, record := range records {
+		b, err := l.openExisting(ctx, record)
+		if err == nil {
+			err = b.stop(ctx)
+			b.close()
+		}
+		if err != nil && (len(records) == 1 || ctx.Err() != nil) {
+			return err
+		} else if err != nil {
+			l.Streams.Report(err)
+			failed = append(failed, record.Name)
+		}
+	}
+	if len(failed) > 0 {
+		return ui.Fail("these boxes may still be running: %s", strings.Join(failed, ", "))
 	}
 	return nil
 }

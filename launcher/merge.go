@@ -3,10 +3,8 @@ package launcher
 import (
 	"cmp"
 	"context"
-	"os"
-	"path/filepath"
+	"errors"
 	"slices"
-	"strconv"
 	"strings"
 
 	"agentbox/internal/boxgit"
@@ -32,78 +30,108 @@ func (l *Launcher) Merge(ctx context.Context, name string, options MergeOptions)
 		return err
 	}
 	defer b.close()
-	target, into, err := b.mergeTarget(ctx, options)
+	repo, err := b.checkMergeable(ctx, options)
 	if err != nil {
 		return err
 	}
-	b.sayLeftOut(ctx)
+	// The checkout is checked before the question about loose work, and again after it: a question holds no lock.
+	err = b.inTurn(ctx, repo.CommonDir, func() error {
+		_, err := openMergeTarget(ctx, repo, options.Squash)
+		return err
+	})
+	if err != nil {
+		return err
+	}
 	if err := b.commitLoose(ctx, options.Commit); err != nil {
 		return err
 	}
-	branch, squash := b.git.Main().Branch(), b.git.Squash
-	tip, err := target.Commit(ctx, b.git.Main().Ref)
-	switch {
-	case err != nil:
+	b.sayLeftOut(ctx)
+	if err := b.inTurn(ctx, repo.CommonDir, func() error { return b.mergeInto(ctx, repo, options.Squash) }); err != nil {
 		return err
-	case l.DryRun:
-		l.Streams.Say("would merge %s into %s", branch, into)
-		return nil
-	case target.IsAncestor(ctx, tip, "HEAD") || squash != nil && squash.Tip == tip && target.IsAncestor(ctx, squash.Result, "HEAD"):
-		l.Streams.Say("%s has all of %s already", into, branch)
-	default:
-		// Not to be interrupted: git would leave half a merge.
-		if err := b.merge(context.WithoutCancel(ctx), target, into, tip, options.Squash); err != nil {
-			return err
-		}
 	}
-	if options.Remove {
+	if options.Remove && !l.DryRun {
 		return b.remove(ctx, false)
 	}
 	return nil
 }
 
-// mergeTarget checks that a merge can go ahead, and returns the checkout and its branch.
-func (b *box) mergeTarget(ctx context.Context, options MergeOptions) (target git.Git, branch string, err error) {
-	name := ui.Quote(b.record.Name)
-	if b.record.Import != nil {
-		return target, "", ui.Fail("box %s is imported, so it has no branch in a repository of yours", name).Hint("use `agentbox export %[1]s` or `agentbox promote %[1]s --to DIR`", name)
-	}
-	if b.record.Kind == state.InPlace {
-		return target, "", ui.Fail("box %s works in place, so its commits are on your branch already", b.record.Name).Hint("`agentbox diff %s` shows them", name)
-	}
-	if err := b.needGit(); err != nil {
-		return target, "", err
-	}
-	if err := b.git.CheckBranch(ctx); err != nil {
-		return target, "", err
-	}
-	repo, err := git.Discover(ctx, b.Runner, b.Dir)
-	switch {
-	case err != nil || repo.CommonDir != b.record.Repository || repo.Checkout == "" || repo.Checkout == b.record.Workspace:
-		return target, "", ui.Fail("run merge in the checkout that is to get the work").Hint("cd %s", ui.Quote(b.record.Project))
-	case b.stranded != nil:
-		return target, "", ui.Fail("some of the box's commits have not come home").Hint("see the error above")
-	case options.Remove && b.live():
-		return target, "", ui.Fail("box %s is running", b.record.Name).Hint("end it with `agentbox stop %s`, or leave out --rm", name)
-	case disk.Exists(filepath.Join(repo.GitDirOf(repo.Checkout), "MERGE_HEAD")):
-		return target, "", ui.Fail("a merge is in progress here").Hint("commit it, or run `git merge --abort`")
-	}
-	config, err := repo.Config(ctx)
+func (b *box) mergeInto(ctx context.Context, repo *git.Repo, squash bool) error {
+	target, err := openMergeTarget(ctx, repo, squash)
 	if err != nil {
-		return target, "", err
+		return err
 	}
-	target = repo.At(repo.Checkout).Guarded(config)
-	if options.Squash && target.Run(ctx, "diff", "--cached", "--quiet") != nil {
-		return target, "", ui.Fail("staged changes here would become part of the squashed commit").Hint("commit or stash them first")
+	tip, name, err := b.git.Work(ctx)
+	squashed := b.git.Squash
+	switch {
+	case err != nil:
+		return err
+	case b.DryRun:
+		b.Streams.Say("would merge %s into %s", name, target.branch)
+	case target.IsAncestor(ctx, tip, "HEAD") || squashed != nil && squashed.Tip == tip && target.IsAncestor(ctx, squashed.Result, "HEAD"):
+		b.Streams.Say("%s has all of %s already", target.branch, name)
+	default:
+		// Not to be interrupted: git would leave half a merge.
+		return b.merge(context.WithoutCancel(ctx), target, name, tip, squash)
 	}
-	branch, _ = target.Output(ctx, "symbolic-ref", "--quiet", "--short", "HEAD")
-	return target, cmp.Or(branch, "HEAD"), nil
+	return nil
 }
 
-// sayLeftOut names the box's commits that are not on its branch.
+// checkMergeable checks that the box can be merged, and returns the repository as seen from the current folder.
+func (b *box) checkMergeable(ctx context.Context, options MergeOptions) (*git.Repo, error) {
+	name := b.argument()
+	if b.record.Import != nil {
+		return nil, ui.Fail("box %s is imported, so it has no branch in a repository of yours", b.record.Name).
+			Hint("use `agentbox export %[1]s --patch` or `agentbox promote %[1]s --to DIR`", name)
+	}
+	if b.record.Kind == state.InPlace {
+		b.sayKept(ctx, "these are on no branch of yours:", "")
+		return nil, ui.Fail("box %s works in place, so its work is in your checkout already", b.record.Name).Hint("`agentbox diff %s` shows it", name)
+	}
+	if err := b.needGit(ctx); err != nil {
+		return nil, err
+	}
+	if err := b.git.CheckBranch(ctx); err != nil {
+		return nil, err
+	}
+	repo, err := b.discover(ctx)
+	_, inWorktree := disk.Within(b.record.Workspace, b.Dir)
+	switch {
+	case err != nil || repo.CommonDir != b.record.Repository || repo.Checkout == "" || inWorktree:
+		return nil, ui.Fail("run merge in the checkout that is to get the work").Hint("run `cd %s && agentbox merge %s`", ui.Quote(b.record.Project), name)
+	case b.stranded != nil:
+		return nil, ui.Fail("some of the box's commits have not come home").Hint("see the error above")
+	case options.Remove && b.live():
+		return nil, ui.Fail("box %s is running", b.record.Name).Hint("end it with `agentbox stop %s`, or leave out --rm", name)
+	}
+	return repo, nil
+}
+
+// sayLeftOut names the box's commits that the merge does not take.
 func (b *box) sayLeftOut(ctx context.Context) {
-	if lines, _ := b.git.Unmerged(ctx, "", nil); len(lines) > 0 {
-		b.Streams.Warn("these are not on %s; take one with `git merge REFERENCE` or `git stash apply REFERENCE`", b.git.Main().Branch())
+	tip, name, _ := b.git.Work(ctx)
+	b.sayKept(ctx, "these are not on "+name+", so they are not merged:", tip)
+	if main := b.git.Main(); b.git.Side(ctx) != nil && !git.In(b.Runner, main.CommonDir).IsAncestor(ctx, main.Agreed, tip) {
+		b.Streams.Warn("branch %s has commits that %s lacks; take them with `%s`", main.Branch(), name, ui.Quote("git", "merge", "--no-edit", main.Branch()))
+	}
+}
+
+// sayKept lists, under a heading, the box's commits that no branch has, other than those that lead to tip.
+func (b *box) sayKept(ctx context.Context, heading, tip string) {
+	unmerged, _ := b.git.KeptUnmerged(ctx)
+	var lines []string
+	for _, kept := range unmerged {
+		if git.In(b.Runner, b.record.Repository).IsAncestor(ctx, kept.ID, tip) {
+			continue
+		}
+		command := ui.Quote("git", "merge", "--no-edit", kept.Ref)
+		if kept.Kind == boxgit.Stash {
+			command = ui.Quote("git", "stash", "apply", kept.Ref)
+		}
+		what, _ := kept.Describe("")
+		lines = append(lines, what+": `"+command+"`")
+	}
+	if len(lines) > 0 {
+		b.Streams.Warn("%s", heading)
 		b.Streams.List(lines, 10)
 	}
 }
@@ -122,7 +150,9 @@ func (b *box) commitLoose(ctx context.Context, decided *bool) error {
 	switch obstacle := b.git.CheckCommittable(ctx); {
 	case b.live():
 		return ui.Fail("the box is running, so they cannot be committed from outside").
-			Hint("end it with `agentbox stop %s`, or merge only its commits with --no-commit", ui.Quote(b.record.Name))
+			Hint("end it with `agentbox stop %s`, or merge only its commits with --no-commit", b.argument())
+	case errors.Is(obstacle, boxgit.ErrUnreadable):
+		return obstacle
 	case obstacle != nil:
 		return ui.Fail("they cannot be committed from outside: %w", obstacle).
 			Hint("commit them yourself, in the box or in %s; or leave them out with --no-commit", b.record.Workspace)
@@ -140,99 +170,87 @@ func (b *box) commitLoose(ctx context.Context, decided *bool) error {
 	return cmp.Or(err, b.git.Save())
 }
 
-func (b *box) merge(ctx context.Context, target git.Git, into, tip string, squash bool) error {
+// merge merges the commit tip, which is the end of what name stands for.
+func (b *box) merge(ctx context.Context, target mergeTarget, name, tip string, squash bool) error {
 	defer proc.Protect()()
-	branch := b.git.Main().Branch()
-	changed, _ := target.Fields(ctx, "diff", "-z", "--name-only", "--no-renames", "HEAD..."+tip)
+	changed, err := target.Fields(ctx, "diff", "-z", "--name-only", "--no-renames", "HEAD..."+tip)
+	if err != nil {
+		return ui.Fail("git cannot compare %s with %s: %w", name, target.branch, err).Hint("nothing is merged; see `git status`")
+	}
 	// Git would overwrite an ignored file, such as the user's .env, without a word.
+	if ignored := ignoredAmong(ctx, target.Git, changed); len(ignored) > 0 {
+		return ui.Fail("the merge would overwrite %s, which git ignores here", strings.Join(ignored, ", ")).Hint("move that away first")
+	}
+	if err := checkRoom(ctx, target.Git, tip, changed); err != nil {
+		return err
+	}
 	args := []string{"merge", "--no-edit", "--no-overwrite-ignore", "--no-verify-signatures"}
 	if squash {
 		args = append(args, "--squash", "--ff")
 	}
 	revision := tip
-	if named, _ := target.Commit(ctx, branch); named == tip {
-		revision = branch // for the commit's message
-	}
-	if ignored := ignoredAmong(ctx, target, changed); len(ignored) > 0 {
-		return ui.Fail("the merge would overwrite %s, which git ignores here", strings.Join(ignored, ", ")).Hint("move that away first")
-	}
-	if err := checkRoom(ctx, target, tip, changed); err != nil {
-		return err
+	if named, _ := target.Commit(ctx, name); named == tip {
+		revision = name // for the commit's message
+	} else if !squash {
+		args = append(args, "--message=Merge branch '"+name+"'")
 	}
 	said, err := target.Output(ctx, append(args, "--", revision)...)
-	conflicts, _ := target.Fields(ctx, "diff", "-z", "--name-only", "--diff-filter=U")
-	if err != nil && len(conflicts) == 0 {
-		return ui.Fail("git cannot merge %s: %w", branch, err).Hint("the box is unchanged; see `git status`")
-	}
-	b.sayMergedHazards(ctx, target, changed)
-	if len(conflicts) > 0 {
+	conflicts, _ := target.Conflicts(ctx)
+	merged := target.IsAncestor(ctx, tip, "HEAD")
+	switch {
+	case merged:
+	case len(conflicts) > 0:
+		b.sayMergedHazards(ctx, target, changed)
 		abort := "git merge --abort"
 		if squash {
 			abort = "git reset --merge"
 		}
 		return ui.Fail("the merge has conflicts in:\n%s", strings.Join(conflicts, "\n")).
 			Hint("resolve them and commit, or run `%s`; the box is unchanged", abort)
+	case err != nil || !squash:
+		err = errors.Join(cmp.Or(err, errors.New("it made no commit")), target.takeBack(ctx))
+		return ui.Fail("git cannot merge %s: %w", name, err).Hint("the box is unchanged; see `git status`")
 	}
+	b.sayMergedHazards(ctx, target, changed)
 	if squash {
-		if target.Run(ctx, "diff", "--cached", "--quiet") != nil {
-			subjects, _ := target.Output(ctx, "log", "--no-show-signature", "--reverse", "--format=* %s", "HEAD.."+tip)
-			message := strings.NewReader("Squash branch '" + branch + "'\n\n" + subjects + "\n")
-			if err := target.Pipe(ctx, message, nil, "commit", "--quiet", "--file=-"); err != nil {
-				return ui.Fail("cannot commit the squashed changes: %w", err).Hint("they are staged: run `git commit`")
-			}
+		if err := b.commitSquash(ctx, target, name, tip); err != nil {
+			return err
 		}
-		result, _ := target.Commit(ctx, "HEAD")
-		b.git.Squash = &boxgit.Squash{Tip: tip, Result: result}
 	}
 	if b.Verbose {
 		b.Streams.Say("%s", said)
 	}
-	b.Streams.Say("merged %s into %s, changing %s", branch, into, ui.Count(len(changed), "file"))
+	b.Streams.Say("merged %s into %s, changing %s", name, target.branch, ui.Count(len(changed), "file"))
+	if head, _ := target.Commit(ctx, "HEAD"); head != tip && target.SkipsSigning(target.config) {
+		b.Streams.Warn("the commit is not signed, as your signing program may lie in the project; `git commit --amend --no-edit` signs it")
+	}
 	if slices.ContainsFunc(b.git.Repos, func(repo *boxgit.Repo) bool { return slices.Contains(changed, repo.Path) }) {
 		b.Streams.Say("submodules have changed: run `git submodule update --recursive`")
 	}
-	return b.git.Save()
+	if err := b.git.Save(); err != nil {
+		return err
+	}
+	if conflicts, _ := target.Conflicts(ctx); len(conflicts) > 0 {
+		return ui.Fail("your uncommitted changes, which merge.autoStash had put aside, conflict with the merge in:\n%s", strings.Join(conflicts, "\n")).
+			Hint("the merge is done, and `git stash list` has a copy of them; resolve the conflicts")
+	}
+	return nil
 }
 
-// checkRoom is there because git, out of room, leaves the checkout half merged, and then refuses to merge again.
-func checkRoom(ctx context.Context, target git.Git, tip string, changed []string) error {
-	const block, forGit = 4 << 10, 256 << 10
-	paths, _ := target.Lines(ctx, nil, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-path", "index")
-	if len(paths) != 2 {
-		return nil
-	}
-	needed := int64(forGit)
-	if index, err := os.Stat(paths[1]); err == nil {
-		needed += 2 * index.Size()
-	}
-	var blobs []string
-	for _, name := range changed {
-		blobs = append(blobs, tip+":"+name)
-	}
-	sizes, _ := target.Lines(ctx, blobs, "cat-file", "--batch-check=%(objectsize)")
-	for _, line := range sizes {
-		if size, err := strconv.ParseInt(line, 10, 64); err == nil {
-			needed += size + block
+func (b *box) commitSquash(ctx context.Context, target mergeTarget, name, tip string) error {
+	if target.anyStaged(ctx) {
+		subjects, _ := target.Output(ctx, "log", "--no-show-signature", "--reverse", "--format=* %s", "HEAD.."+tip)
+		message := strings.NewReader("Squash branch '" + name + "'\n\n" + subjects + "\n")
+		if err := target.Pipe(ctx, message, nil, "commit", "--quiet", "--file=-"); err != nil {
+			return ui.Fail("cannot commit the squashed changes: %w", err).Hint("they are staged: run `git commit`")
 		}
 	}
-	if disk.Room(paths[0]) >= needed {
-		return nil
-	}
-	return ui.Fail("the disk of %s is too full for the merge", paths[0]).Hint("make room for %d MiB, and merge again; nothing is merged yet", needed>>20+1)
+	result, err := target.Commit(ctx, "HEAD")
+	b.git.Squash = &boxgit.Squash{Tip: tip, Result: result}
+	return err
 }
 
-// ignoredAmong returns those of the paths that exist in the checkout as ignored files.
-func ignoredAmong(ctx context.Context, target git.Git, paths []string) []string {
-	ignored, _ := target.Fields(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-	top, _ := target.Output(ctx, "rev-parse", "--show-toplevel")
-	return slices.DeleteFunc(slices.Clone(paths), func(name string) bool {
-		return !slices.ContainsFunc(ignored, func(entry string) bool {
-			return strings.TrimSuffix(entry, "/") == name || strings.HasSuffix(entry, "/") && strings.HasPrefix(name, entry) && disk.Exists(filepath.Join(top, name))
-		})
-	})
-}
-
-func (b *box) sayMergedHazards(ctx context.Context, target git.Git, changed []string) {
+func (b *box) sayMergedHazards(ctx context.Context, target mergeTarget, changed []string) {
 	var lines []string
 	hooks := b.git.HooksDir(ctx)
 	for _, name := range changed {
@@ -244,8 +262,7 @@ func (b *box) sayMergedHazards(ctx context.Context, target git.Git, changed []st
 		b.Streams.Warn("these are now in your checkout, and can make your git, editor or shell run a program:")
 		b.Streams.List(lines, 15)
 	}
-	config, _ := git.In(b.Runner, b.Dir).Config(ctx)
-	for _, filter := range config.Filters() {
+	for _, filter := range target.config.Filters() {
 		filtered, _ := target.Fields(ctx, "ls-files", "-z", ":(attr:filter="+filter+")")
 		if filtered = slices.DeleteFunc(filtered, func(name string) bool { return !slices.Contains(changed, name) }); len(filtered) > 0 {
 			b.Streams.Warn("the git filter %q did not run on these, as the box could have chosen it; to run it, delete and check them out again:", filter)

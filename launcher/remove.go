@@ -107,10 +107,19 @@ func (b *box) unsaved(ctx context.Context) (reasons []string, err error) {
 		return append(reasons, work...), err
 	}
 	main, branch := b.git.Main(), ""
+	if b.ownsWorktree() && git.IsDenied(b.record.Workspace) {
+		return nil, b.git.Unreadable(".")
+	}
 	if b.ownsWorktree() && disk.IsDir(b.record.Workspace) && (main == nil || !disk.IsDir(main.GitDir)) {
 		return append(reasons, "git no longer knows its folder, so all files in it count as unsaved"), nil
 	}
-	if main == nil || !disk.IsDir(main.CommonDir) {
+	if b.lostRepository(ctx) {
+		if b.git.HasCommits() {
+			reasons = append(reasons, "its repository is gone or has moved, and the box has commits")
+		}
+		return reasons, nil
+	}
+	if main == nil {
 		return reasons, nil
 	}
 	if b.ownsWorktree() {
@@ -131,19 +140,16 @@ func (b *box) unsaved(ctx context.Context) (reasons []string, err error) {
 }
 
 func (b *box) remove(ctx context.Context, force bool) error {
-	name := ui.Quote(b.record.Name)
-	if reasons, err := b.unsaved(ctx); err != nil && !force {
+	if reasons, err := b.unsaved(ctx); errors.Is(err, boxgit.ErrUnreadable) && !force {
+		return refusal{err}
+	} else if err != nil && !force {
 		return ui.Fail("cannot tell whether box %s has unsaved work: %w", b.record.Name, err).Hint("look at %s, and add --force", b.record.Workspace)
 	} else if len(reasons) > 0 && !force && b.record.Stage != nil {
 		return refusal{ui.Fail("box %s is not done with:\n%s", b.record.Name, strings.Join(reasons, "\n")).
-			Hint("see `agentbox review %[1]s`, or drop it all with `agentbox rm --force %[1]s`", name)}
+			Hint("see `agentbox review %[1]s`, or drop it all with `agentbox rm --force %[1]s`", b.argument())}
 	} else if len(reasons) > 0 && !force {
-		fix := "take the branch with `agentbox merge " + name + "`, or a reference with `git merge`"
-		if b.record.Import != nil {
-			fix = "commit it, and run `agentbox export " + name + " --bundle` or `agentbox promote " + name + " --to DIR`"
-		}
 		return refusal{ui.Fail("box %s has work that is saved nowhere else:\n%s", b.record.Name, strings.Join(reasons, "\n")).
-			Hint("%s; or add --force, which deletes uncommitted files and keeps every commit", fix)}
+			Hint("%s; or add --force, which deletes uncommitted files and keeps every commit", b.howToSave(ctx))}
 	}
 	if b.DryRun {
 		b.Streams.Say("would remove box %s", b.record.Name)
@@ -154,6 +160,28 @@ func (b *box) remove(ctx context.Context, force bool) error {
 	}
 	b.Streams.Say("removed box %s", b.record.Name)
 	return nil
+}
+
+// howToSave is the first step towards a box that rm accepts.
+func (b *box) howToSave(ctx context.Context) string {
+	name := b.argument()
+	unreadable, _ := errors.AsType[*ui.Problem](b.git.CheckReadable(ctx))
+	switch {
+	case b.live() && b.record.Session.Purpose != state.Idle:
+		return "end it with `agentbox stop " + name + "`"
+	case b.lostRepository(ctx):
+		return "if you have moved the repository, run agentbox there"
+	case unreadable != nil && errors.Is(unreadable, boxgit.ErrUnreadable):
+		return unreadable.Fix
+	case b.record.Import != nil:
+		return "commit it, and run `agentbox export " + name + " --bundle` or `agentbox promote " + name + " --to DIR`"
+	case b.record.Kind == state.InPlace:
+		return "take a reference with `git merge`"
+	}
+	if loose, _ := b.git.Loose(ctx); len(loose) > 0 {
+		return "take the work with `agentbox merge " + name + " --commit`"
+	}
+	return "take the work with `agentbox merge " + name + "`, which also names what it leaves out"
 }
 
 // erase takes each step so that it can be repeated, and the record last.
@@ -194,14 +222,25 @@ func (b *box) erase(ctx context.Context) error {
 		err = b.removeGit(ctx)
 	}
 	if err != nil {
-		return ui.Fail("cannot remove box %s: %w", b.record.Name, err).Hint("remove what is in the way, and run `agentbox rm --force %s`", ui.Quote(b.record.Name))
+		return ui.Fail("cannot remove box %s: %w", b.record.Name, err).Hint("remove what is in the way, and run `agentbox rm --force %s`", b.argument())
 	}
 	return b.folder.Remove()
 }
 
 func (b *box) removeGit(ctx context.Context) error {
+	lost := b.lostRepository(ctx)
+	if lost {
+		if err := b.rescue(ctx); err != nil {
+			return err
+		}
+	}
+	release, err := b.lockRepository(ctx, b.record.Repository)
+	if err != nil {
+		return err
+	}
+	defer release()
 	var repo *git.Repo
-	if b.record.Kind == state.Worktree && disk.IsDir(b.record.Repository) {
+	if b.record.Kind == state.Worktree && !lost && disk.IsDir(b.record.Repository) {
 		var err error
 		if repo, err = git.Discover(ctx, b.Runner, b.record.Repository); err != nil {
 			return err

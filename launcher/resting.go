@@ -103,6 +103,9 @@ func (s *launch) reviewKept(ctx context.Context) (again bool, err error) {
 
 // checkKeptLinks is isDirect for a container that exists: each start follows its mounts' paths anew.
 func (b *box) checkKeptLinks() error {
+	if err := b.checkKeptPlace(); err != nil {
+		return err
+	}
 	links := filter(b.record.Container.Direct, func(name string) bool { return hasLink(b.record.Workspace, name) })
 	if len(links) == 0 {
 		return nil

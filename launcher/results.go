@@ -54,14 +54,19 @@ func (l *Launcher) openNamedWork(ctx context.Context, name string) (*box, error)
 		return nil, err
 	}
 	if record.Stage != nil {
-		return nil, ui.Fail("box %s is staged, so it has no branch or folder of its own", record.Name).Hint("use `agentbox review`, `apply` or `discard`")
+		return nil, ui.Fail("box %s is staged, so it has no branch or folder of its own", record.Name).Hint("see its changes with `agentbox review %s`", (&box{Launcher: l, record: record}).argument())
 	}
 	return l.openWork(ctx, record)
 }
 
-func (b *box) needGit() error {
+func (b *box) needGit(ctx context.Context) error {
+	if b.lostRepository(ctx) {
+		return ui.Fail("the repository that box %s was made from is no longer at %s", b.record.Name, b.record.Project).
+			Hint("if you have moved it, run agentbox there; if not, `agentbox rm --force %s` saves the box's commits and says where", b.argument())
+	}
 	if main := b.git.Main(); main == nil || !disk.IsDir(main.CommonDir) {
-		return ui.Fail("box %s has no git repository", b.record.Name).Hint("its files are in %s; `agentbox export --zip` packs them", b.record.Workspace)
+		return ui.Fail("box %s has no git repository", b.record.Name).
+			Hint("its files are in %s; `agentbox export %s --zip` packs them", b.record.Workspace, b.argument())
 	}
 	return nil
 }
@@ -73,7 +78,7 @@ func (l *Launcher) Diff(ctx context.Context, name string, out io.Writer, options
 		return err
 	}
 	b.close() // a reader as slow as a pager must not hold up the box
-	if err := b.needGit(); err != nil {
+	if err := b.needGit(ctx); err != nil {
 		return err
 	}
 	return b.git.Diff(ctx, out, options...)
@@ -89,7 +94,7 @@ func (l *Launcher) Export(ctx context.Context, name, format, file string) error 
 	b.close()
 	write := b.writeZip
 	if format != "zip" {
-		if err := b.needGit(); err != nil {
+		if err := b.needGit(ctx); err != nil {
 			return err
 		}
 		write = b.git.Bundle
@@ -117,8 +122,12 @@ func (l *Launcher) Export(ctx context.Context, name, format, file string) error 
 			return ui.Fail("%s exists already", file).Hint("name the file with -o, which also overwrites it")
 		}
 	}
-	if loose, _ := b.git.Loose(ctx); format == "bundle" && len(loose) > 0 {
-		l.Streams.Warn("a bundle holds only commits: it lacks the changes to %s", ui.Count(len(loose), "file"))
+	if format == "bundle" {
+		if loose, err := b.git.Loose(ctx); err != nil {
+			l.Streams.Warn("a bundle holds only commits, and it cannot be told whether there is other work: %v", err)
+		} else if len(loose) > 0 {
+			l.Streams.Warn("a bundle holds only commits: it lacks the changes to %s", ui.Count(len(loose), "file"))
+		}
 	}
 	switch {
 	case l.DryRun:
@@ -143,15 +152,15 @@ func (l *Launcher) Export(ctx context.Context, name, format, file string) error 
 
 // writeZip packs the files as they are on disk, less what git ignores. Links stay links.
 func (b *box) writeZip(ctx context.Context, out io.Writer) error {
+	listed, err := b.git.Files(ctx)
+	if err != nil {
+		return err
+	}
 	root, err := os.OpenRoot(b.record.Workspace)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	listed, err := b.git.Files(ctx)
-	if err != nil {
-		return err
-	}
 	if b.git.Main() == nil {
 		listed = []string{"./"}
 	}
@@ -167,17 +176,20 @@ func (b *box) writeZip(ctx context.Context, out io.Writer) error {
 			names = append(names, name)
 			return err
 		}); err != nil {
-			return err
+			return b.cannotRead(err)
 		}
 	}
 	archive := zip.NewWriter(out)
 	for _, name := range names {
 		info, err := root.Lstat(name)
+		if errors.Is(err, fs.ErrPermission) {
+			return b.cannotRead(err)
+		}
 		if err != nil || !info.Mode().IsRegular() && info.Mode().Type() != fs.ModeSymlink || strings.Contains(filepath.Base(name), disk.Unfinished) {
 			continue
 		}
 		if err := errors.Join(context.Cause(ctx), addToZip(archive, root, name, info)); err != nil {
-			return err
+			return b.cannotRead(err)
 		}
 	}
 	if b.record.Import != nil {
@@ -186,6 +198,14 @@ func (b *box) writeZip(ctx context.Context, out io.Writer) error {
 		}
 	}
 	return archive.Close()
+}
+
+// cannotRead explains an error of permissions in the workspace, and returns any other as it is.
+func (b *box) cannotRead(err error) error {
+	if denied, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrPermission) {
+		return b.git.Unreadable(denied.Path)
+	}
+	return err
 }
 
 // zipWithheld adds the quarantined files as they are committed, since leaving them out would be a change.

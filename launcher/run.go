@@ -65,6 +65,8 @@ type order struct {
 	secrets []string
 	// Lifecycle commands can be skipped, write to a log in the outbox, or offer a shell when they fail.
 	noLifecycle, logged, mayAsk bool
+	// spellings must not lead anywhere, or the run ends before it has begun.
+	spellings []spelling
 	// marked makes it print its endMark last.
 	marked bool
 }
@@ -93,6 +95,9 @@ func (r run) post(o order) error {
 	text += fmt.Sprintf("agentbox_no_lifecycle=%s agentbox_logged=%s agentbox_may_ask=%s\n", onOff(o.noLifecycle), onOff(o.logged), onOff(o.mayAsk))
 	text += fmt.Sprintf("agentbox_sync=%s agentbox_unreported=%s\n", onOff(o.session || o.sync), onOff(o.unreported))
 	text += "agentbox_guest=(" + ui.QuotePOSIX(o.guest...) + ") agentbox_writes=(" + ui.QuotePOSIX(o.writes...) + ") agentbox_set_up=" + ui.QuotePOSIX(o.setUp) + "\n"
+	for _, spelling := range o.spellings {
+		text += "agentbox_hidden+=(" + ui.QuotePOSIX(spelling.hidden) + ") agentbox_spellings+=(" + ui.QuotePOSIX(spelling.other) + ")\n"
+	}
 	if o.marked {
 		text += "agentbox_mark='" + r.endMark() + "'\n"
 	}
@@ -103,7 +108,25 @@ func (r run) post(o order) error {
 		disk.WriteIfChanged(filepath.Join(r.folder.Inbox(), "entry.sh"), entryScript),
 		disk.WriteIfChanged(filepath.Join(r.folder.Inbox(), "git.sh"), boxgit.Script),
 		disk.Write(filepath.Join(r.folder.Outbox(), r.id+".env"), []byte(secret), 0o600),
-		disk.Write(r.orderFile(), []byte(text), 0o600))
+		r.writeOrder(text))
+}
+
+// writeOrder gives the order of the main process a second name, which is new. A VM's file sharing can go on
+// serving the old content of a name that it has seen.
+func (r run) writeOrder(text string) error {
+	if err := disk.Write(r.orderFile(), []byte(text), 0o600); err != nil || !r.main {
+		return err
+	}
+	r.removeOrderCopies()
+	return disk.Write(filepath.Join(r.folder.Inbox(), "main."+disk.RandomName()+".order"), []byte(text), 0o600)
+}
+
+func (r run) removeOrderCopies() {
+	for _, file := range disk.List(r.folder.Inbox()) {
+		if r.main && strings.HasSuffix(file, ".order") {
+			_ = os.Remove(file)
+		}
+	}
 }
 
 // handover is the script that carries secrets into a container. The entry script empties it at once.
@@ -120,7 +143,7 @@ func exports(env []config.Variable) string {
 }
 
 // withdraw makes a run that has not begun end at once.
-func (r run) withdraw() { _ = disk.Write(r.orderFile(), []byte("exit 130\n"), 0o600) }
+func (r run) withdraw() { _ = r.writeOrder("exit 130\n") }
 
 // pid returns the entry script's process id in the container, once the run has begun.
 func (r run) pid() (pid int, begun bool) {
@@ -129,6 +152,9 @@ func (r run) pid() (pid int, begun bool) {
 }
 
 func (r run) begun() bool { return disk.Exists(filepath.Join(r.folder.Outbox(), r.id+".pid")) }
+
+// uncoveredSuffix ends the name of the file in which a run says which spelling has worked.
+const uncoveredSuffix = ".uncovered"
 
 // How far the start of a run has come.
 const (
@@ -180,6 +206,7 @@ func (r run) remove(suffixes ...string) {
 // clean removes the order. The status stays, for any other agentbox that follows the same run.
 func (r run) clean() {
 	_ = os.Remove(r.orderFile())
+	r.removeOrderCopies()
 	r.remove(".env")
 }
 

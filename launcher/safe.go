@@ -13,6 +13,7 @@ import (
 	"agentbox/internal/agent"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
+	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/runtime"
 )
@@ -55,7 +56,7 @@ func (l *Launcher) readSafe(in *inputs) error {
 			in.note("%s: skipped under --safe, as it is a socket or has your SSH keys", mount.Origin)
 		}
 	}
-	project := filepath.Join(l.Dirs.State, "safe", disk.HashName(cmp.Or(in.identity.Repository, in.identity.Project)))
+	project := l.safeHome(in.identity)
 	in.mounts, in.safe = mounts, &safeDirs{home: filepath.Join(project, "home"), agent: filepath.Join(project, in.agent.Name), logins: l.loginsDir(in.agent.Name)}
 	if in.loggingIn {
 		in.safe.agent = in.safe.logins
@@ -63,6 +64,11 @@ func (l *Launcher) readSafe(in *inputs) error {
 		in.safe.agent = l.store().Box(in.identity.ID).Path("agent-" + in.agent.Name)
 	}
 	return nil
+}
+
+// safeHome holds what a project's safe boxes share.
+func (l *Launcher) safeHome(id state.Identity) string {
+	return filepath.Join(l.Dirs.State, "safe", disk.HashName(cmp.Or(id.Repository, id.Project)))
 }
 
 func (l *Launcher) checkSafeLogin(in *inputs) error {

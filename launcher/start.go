@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -58,6 +57,11 @@ func (s *launch) start(ctx context.Context) (int, error) {
 		c.run.clean()
 		if err != nil {
 			return 0, err
+		}
+		if err := c.run.checkCovers(plan, s.spellings); err != nil && s.mayOverlay() {
+			return 0, startFailure{err} // a copy of the project has no such gap
+		} else if err != nil {
+			return 0, refusal{err}
 		}
 		if repaired, err := s.repair(ctx, &plan); err != nil {
 			return 0, err
@@ -124,7 +128,7 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	})
 
 	s.record.Identity, s.record.Agent, s.record.Engine, s.record.Started = plan.Box, plan.Agent, plan.Engine, time.Now()
-	s.record.Import = s.in.imported
+	s.record.Import, s.record.Flags, s.record.RepositoryStamp = s.in.imported, s.flagsToRepeat(), state.FolderStamp(plan.Box.Repository)
 	s.record.Image, s.record.Net, s.record.Safe, s.record.Forwarded = plan.Image, plan.Net, s.in.Safe, nil
 	for _, variable := range plan.Env {
 		if variable.Value == os.Getenv(variable.Name) && variable.Origin != gatewayOrigin {
@@ -152,7 +156,10 @@ func (s *launch) openRecord(ctx context.Context, plan Plan) error {
 	}
 	if tools := s.folder.Path(toolsFolder); s.in.Visit != nil {
 		// Afresh, as the last session may have left links there.
-		if err := cmp.Or(disk.RemoveAll(tools), preset.Furnish(tools), s.checkWire(ctx)); err != nil {
+		if err := disk.RemoveAll(tools); err != nil {
+			return refusal{err}
+		}
+		if err := errors.Join(preset.Furnish(tools), s.checkWire(ctx)); err != nil {
 			return refusal{err}
 		}
 	}
@@ -247,8 +254,10 @@ func (s *launch) post(ctx context.Context, plan Plan) (c client, err error) {
 	if err := s.startGateway(ctx, plan, c.run); err != nil {
 		return c, refusal{err}
 	}
+	s.spellings = plan.spellingsToTry(s.folder.Inbox())
 	err = c.run.post(s.order(order{
-		guest: holdCommand(plan.Gateway), writes: writesCommand(plan, c.run), setUp: plan.setUp,
+		spellings: s.spellings,
+		guest:     holdCommand(plan.Gateway), writes: writesCommand(plan, c.run), setUp: plan.setUp,
 		command: plan.Command, interpreter: plan.interpreter, session: true, env: plan.Env, preStart: s.in.preStart,
 		secrets: plan.devSecrets, noLifecycle: s.in.NoLifecycle, logged: s.in.Detach, mayAsk: !s.in.Detach && c.terminal, marked: c.endsEarly,
 	}))

@@ -31,13 +31,16 @@ func (s *launch) provideWorkspace(ctx context.Context) error {
 	if plan == nil || plan.Exists {
 		return nil
 	}
-	release, err := s.lockRepository(ctx)
+	release, err := s.lockRepository(ctx, repo.CommonDir)
 	if err != nil {
 		return err
 	}
 	defer release()
-	if plan.Untrusted = s.startsFromBoxWork(ctx, *plan); plan.Untrusted {
-		s.Streams.Warn("this branch has a box's unmerged commits, so your git filters are not run on its files")
+	plan.Untrusted = s.startsFromBoxWork(ctx, *plan)
+	if plan.Untrusted {
+		if config, _ := repo.Config(ctx); len(config.Filters()) > 0 {
+			s.Streams.Warn("this branch has a box's unmerged commits, so your git filters are not run on its files")
+		}
 	}
 	defer s.Streams.SayIfSlow("checking out %s", plan.Branch)()
 	if err := s.createWorktree(ctx, *plan); err != nil {
@@ -50,11 +53,25 @@ func (s *launch) provideWorkspace(ctx context.Context) error {
 	return s.in.findRepositories(ctx)
 }
 
-// lockRepository is needed as git's own locks make a second `worktree add` or `stash` fail rather than wait.
-func (s *launch) lockRepository(ctx context.Context) (release func(), err error) {
-	return disk.Lock(ctx, filepath.Join(s.Dirs.State, "locks", disk.HashName(s.in.repo.CommonDir)), func() {
-		s.Streams.Say("waiting for another agentbox that is changing this repository")
+// lockRepository has agentbox processes take turns. Git's own locks make a second `worktree add`, `stash` or
+// `merge` fail halfway rather than wait. Take a box's lock first, if that is needed too.
+func (l *Launcher) lockRepository(ctx context.Context, commonDir string) (release func(), err error) {
+	if l.DryRun {
+		return func() {}, nil
+	}
+	return disk.Lock(ctx, filepath.Join(l.Dirs.State, "locks", disk.HashName(commonDir)), func() {
+		l.Streams.Say("waiting for another agentbox that is changing this repository")
 	})
+}
+
+// inTurn calls change with the repository's lock held.
+func (l *Launcher) inTurn(ctx context.Context, commonDir string, change func() error) error {
+	release, err := l.lockRepository(ctx, commonDir)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return change()
 }
 
 // spareEdits keeps a failed start from removing a new worktree in which the user has worked during a build.
@@ -86,7 +103,7 @@ func (s *launch) carryChanges(ctx context.Context) error {
 	if !s.in.UseStash || s.in.worktree == nil {
 		return nil
 	}
-	release, err := s.lockRepository(ctx)
+	release, err := s.lockRepository(ctx, s.in.repo.CommonDir)
 	if err != nil {
 		return err
 	}

@@ -64,12 +64,16 @@ func countAhead(ctx context.Context, family []*Box, parent string, counts map[*B
 	}
 }
 
-// branchTips is tip for the boxes of one repository, with one call of git for all branches that it has packed.
+// branchTips is workTip for the boxes of one repository, with one call of git for all branches that it has packed.
 func branchTips(ctx context.Context, family []*Box) map[*Box]string {
 	tips := map[*Box]string{}
 	var packed map[string]string
 	for _, b := range family {
 		main := b.Main()
+		if side := b.Side(ctx); side != nil {
+			tips[b] = side.ID
+			continue
+		}
 		if !strings.HasPrefix(main.Ref, git.Heads) || disk.Exists(main.CommonDir+"/"+main.Ref) {
 			tips[b], _ = b.tip(ctx, main)
 			continue

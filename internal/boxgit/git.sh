@@ -7,20 +7,21 @@ agentbox_git() { git --git-dir="$dir" -c core.hooksPath=/dev/null -c core.fsmoni
 # Before a session. With "main", the container has just started and nothing else runs in it,
 # so any lock is left from a kill.
 agentbox_git_begin() {
-	local dir locks
+	local dir locks sync
 	shopt -s nullglob globstar
 	for dir in /.agentbox/git/*; do
-		locks=("$dir"/*.lock "$dir"/{refs,logs}/**/*.lock)
+		locks=("$dir"/*.lock "$dir"/{refs,logs,worktrees}/**/*.lock)
 		[[ $1 != main || ${#locks[@]} == 0 ]] || rm -f -- "${locks[@]}"
-		[[ ! -s $agentbox_in/git/${dir##*/}/sync ]] || (agentbox_git_sync) ||
-			echo "warning: the box's git could not be brought up to date with the host's" >&2
+		for sync in "$agentbox_in/git/${dir##*/}"/sync.*; do
+			(agentbox_git_sync) || echo "warning: the box's git could not be brought up to date with the host's" >&2
+		done
 	done
 	shopt -u nullglob globstar # pre_start.sh runs in this shell
 } </dev/null >&2
 
 # Moves the branch to where the host has it. The files are the host's already.
 agentbox_git_sync() {
-	. "$agentbox_in/git/${dir##*/}/sync"
+	. "$sync"
 	cd "$tree" || return
 	if [[ -n $tip ]]; then
 		local -A cut=()
@@ -63,18 +64,29 @@ agentbox_git_known_refs() {
 	echo "$id HEAD"
 	for file in "$dir"/refs/**; do
 		[[ ! -L $file && $file != *[[:space:]]* && $file != *.lock ]] || return
-		[[ -d $file ]] && continue
+		[[ -d $file && -r $file && -x $file ]] && continue
 		[[ -f $file ]] && read -r id <"$file" && [[ -n ${known[${id:-none}]} ]] || return
 		echo "$id ${file#"$dir"/}"
+	done
+} 2>/dev/null
+
+# Has each worktree that the box added name its git dir by the one path that the host knows to be harmless.
+agentbox_git_mark_worktrees() {
+	local admin pointer
+	for admin in "$dir"/worktrees/*; do
+		IFS= read -r pointer <"$admin/gitdir" || continue
+		[[ $pointer == /* ]] || pointer=$admin/$pointer
+		[[ ! -f $pointer || $(<"$pointer") != "gitdir: "*/worktrees/"${admin##*/}" ]] || echo "gitdir: $admin" >"$pointer"
 	done
 } 2>/dev/null
 
 # After a run: for each git dir, a pack of what the host lacks, and then a list of "id name" lines.
 agentbox_git_report() {
 	shopt -s nullglob globstar
-	local dir files line id log
+	local dir files line id log head
 	for dir in /.agentbox/git/*; do
 		files=$agentbox_out/$agentbox_run.${dir##*/}
+		[[ -r $dir/HEAD && -x $dir/objects && -x $dir/refs ]] || chmod -R u+rwX "$dir" 2>/dev/null
 		if [[ ! -e $dir/HEAD || ! -d $dir/objects || ! -d $dir/refs ]]; then
 			echo broken >"$files.refs"
 			continue
@@ -82,12 +94,19 @@ agentbox_git_report() {
 		local -A known=() new=()
 		local lines=()
 		for id in $(<"$agentbox_in/git/${dir##*/}/known"); do known[$id]=1; done
-		# Status 1 means that there is no commit yet.
-		agentbox_git_known_refs >"$files.all" || agentbox_git show-ref --head >"$files.all" 2>"$files.error" || (($? == 1)) || continue
+		if ! agentbox_git_known_refs >"$files.all"; then
+			# Git silently passes over references that it may not read.
+			chmod -R u+rwX "$dir/refs" "$dir/logs" 2>/dev/null
+			# Status 1 means that there is no commit yet.
+			agentbox_git show-ref --head >"$files.all" 2>"$files.error" || (($? == 1)) || continue
+		fi
 		while read -r id line; do
 			[[ -z $id || $line == refs/remotes/* || $line == refs/stash ]] || lines+=("$id $line")
 		done <"$files.all"
-		[[ $(<"$dir/HEAD") == ref:* ]] || lines+=("$(<"$dir/HEAD") detached")
+		for head in "$dir/HEAD" "$dir"/worktrees/*/HEAD; do
+			[[ $(<"$head") == ref:* ]] || lines+=("$(<"$head") detached")
+		done
+		agentbox_git_mark_worktrees
 		agentbox_git_note_staged
 		read -r id <"$dir/agentbox-staged" && lines+=("$id staged")
 		if [[ -e $dir/logs/refs/stash ]]; then

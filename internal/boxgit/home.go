@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,6 +26,8 @@ type Arrival struct {
 	Kept []Kept
 	// Gitlinks are the paths at which the branch has gained a submodule.
 	Gitlinks []string
+	// Destroyed is true if the box has just been found to have deleted its private git dir.
+	Destroyed bool
 }
 
 // ComeHome takes in a run's report. It can be repeated, so a kill at any point loses nothing.
@@ -38,7 +42,7 @@ func (b *Box) ComeHome(ctx context.Context, run string) (arrivals []Arrival, err
 			repo.Private.Known = nil // the host may have lost one of them
 			repoErr = errors.Join(repoErr, b.writeKnown(repo))
 		}
-		if err = errors.Join(err, repoErr); arrival.Moved || len(arrival.Kept) > 0 {
+		if err = errors.Join(err, repoErr); arrival.Moved || len(arrival.Kept) > 0 || arrival.Destroyed {
 			arrivals = append(arrivals, arrival)
 		}
 	}
@@ -53,7 +57,12 @@ func (b *Box) comeHome(ctx context.Context, repo *Repo, run string) (arrival Arr
 	if stale := r.written.Before(private.Reported) && private.Reported.Before(time.Now()); err != nil || stale {
 		return arrival, err
 	}
-	if private.Reported, private.Broken = r.written, r.broken; r.broken || b.unchanged(repo, r.entries) {
+	// A git dir that `git init` has made again is whole, but has lost the link to its history.
+	_, err = os.Lstat(filepath.Join(PrivateDir(b.folder, repo.Place), "objects", "info", "alternates"))
+	broken := r.broken || errors.Is(err, fs.ErrNotExist)
+	arrival.Destroyed = broken && !private.Broken
+	private.Reported, private.Broken, private.Head = r.written, broken, reported(r.entries, "HEAD")
+	if r.broken || b.unchanged(repo, r.entries) {
 		return arrival, nil
 	}
 	if !disk.IsDir(repo.CommonDir) {
@@ -100,13 +109,14 @@ func (b *Box) unchanged(repo *Repo, entries []entry) bool {
 			return false
 		}
 	}
-	return boxTip(repo, entries) == repo.Private.Tip && !slices.ContainsFunc(entries, func(e entry) bool {
+	return reported(entries, repo.Ref) == repo.Private.Tip && !slices.ContainsFunc(entries, func(e entry) bool {
 		return !known[e.id] || strings.HasPrefix(e.name, "refs/tags/") && !repo.keeps(Tag, e.id)
 	})
 }
 
-func boxTip(repo *Repo, entries []entry) string {
-	if i := slices.IndexFunc(entries, func(e entry) bool { return e.name == repo.Ref }); i >= 0 {
+// reported returns the object that has a name in the box, or "".
+func reported(entries []entry, name string) string {
+	if i := slices.IndexFunc(entries, func(e entry) bool { return e.name == name }); i >= 0 {
 		return entries[i].id
 	}
 	return ""
@@ -114,7 +124,7 @@ func boxTip(repo *Repo, entries []entry) string {
 
 // land moves the branch where that cuts nothing off, and gives every other commit a reference.
 func (b *Box) land(ctx context.Context, repo *Repo, entries []entry, arrival *Arrival) error {
-	tip := boxTip(repo, entries)
+	tip := reported(entries, repo.Ref)
 	hostTip, err := b.tip(ctx, repo)
 	if err != nil {
 		return err
@@ -174,6 +184,9 @@ func (b *Box) mayMove(ctx context.Context, repo *Repo, head, hostTip, tip string
 	case !objects.IsAncestor(ctx, repo.Agreed, hostTip) || !objects.IsAncestor(ctx, hostTip, tip):
 		return false, Diverged
 	}
+	if b.Operation(ctx, repo.Place) != "" { // the user's next commit would record it with the wrong parent
+		return false, Busy
+	}
 	if head != repo.Ref {
 		// Moving a branch under another checkout would show there as changes.
 		if elsewhere, err := objects.CheckedOutAt(ctx, repo.Branch()); repo.Ref == detached || err != nil || elsewhere != "" && elsewhere != b.dir(repo) {
@@ -181,6 +194,11 @@ func (b *Box) mayMove(ctx context.Context, repo *Repo, head, hostTip, tip string
 		}
 	}
 	return true, ""
+}
+
+// Operation returns the merge, rebase or pick that the user's git has left unfinished in a checkout, or "".
+func (b *Box) Operation(ctx context.Context, place Place) git.Operation {
+	return git.InCheckout(b.runner, place.GitDir, place.GitDir).Operation(ctx)
 }
 
 // advanceIndex makes the host's index follow the branch, and leaves what else is staged there.
@@ -235,6 +253,9 @@ func treeish(ctx context.Context, g git.Git, commit string) (string, error) {
 // Explain wraps an error of ComeHome for the user.
 func (b *Box) Explain(err error) error {
 	problem := ui.Fail("the box's commits did not come home: %w", err)
+	if main := b.Main(); main != nil && !disk.IsDir(main.CommonDir) {
+		return problem.Hint("they are safe in %s; if you have moved the repository, any agentbox command in its new place brings them", b.folder.Path("git"))
+	}
 	if ui.DiskFull(err) {
 		return problem.Hint("they are safe in %s; make room on the disk, and `agentbox diff` or any other command on the box brings them", b.folder.Path("git"))
 	}

@@ -46,17 +46,17 @@ func (k Kept) Describe(checkout string) (what, command string) {
 	case Diverged:
 		// The checkout has the box's files, which a merge would not overwrite and a stash would hide.
 		return "the box's commits, as " + k.Name + " has moved on the host",
-			git + " add -A && " + git + " commit --allow-empty -m 'Add the files as the box left them' && " + git + " merge --no-edit " + k.Ref
+			git + " add -A && " + git + " commit --allow-empty -m 'Add the files as the box left them' && " + git + " merge --no-edit " + ui.Quote(k.Ref)
 	case Rewritten:
 		return "the box's commits, as they replace one that came from the host; their changes are in the files", branch
 	case Busy:
-		return "the box's commits, as " + k.Name + " is no longer checked out there", branch
+		return "the box's commits, as " + k.Name + " is no longer checked out there, or is in the middle of a merge or rebase", branch
 	case Branch:
 		return "the box's branch " + k.Name, branch
 	case Tag:
 		return "the box's tag " + k.Name, git + " tag -- " + ui.Quote(k.Name, k.Ref)
 	case Stash:
-		return "a stash", git + " stash apply " + k.Ref
+		return "a stash", git + " stash apply " + ui.Quote(k.Ref)
 	case Detached:
 		return "commits on a detached HEAD", branch
 	}
@@ -128,7 +128,7 @@ func (t *transaction) keep(kind Kind, name, id, commit string) {
 }
 
 func (t *transaction) setPin(id string) {
-	t.commands, t.loose = append(t.commands, "update "+t.box.Prefix+"pin "+id), append(t.loose, t.repo.Agreed)
+	t.commands, t.loose = append(t.commands, "update "+t.box.Pin()+" "+id), append(t.loose, t.repo.Agreed)
 }
 
 // keepOthers keeps what the box has beside its branch.

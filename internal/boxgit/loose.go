@@ -13,48 +13,133 @@ import (
 
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
+	"agentbox/internal/ui"
 )
 
-// checkouts returns the repositories whose files are there.
+// checkouts returns the repositories whose files are there, and can be read.
 func (b *Box) checkouts() []*Repo {
-	return slices.DeleteFunc(slices.Clone(b.Repos), func(repo *Repo) bool { return !b.hasCheckout(repo) })
+	return slices.DeleteFunc(slices.Clone(b.Repos), func(repo *Repo) bool {
+		return !b.hasCheckout(repo) || git.IsDenied(b.dir(repo)) // the checkout around it names that folder
+	})
 }
 
-// Loose lists the workspace's uncommitted paths, untracked ones included, and notes whether there are any.
-func (b *Box) Loose(ctx context.Context) (paths []string, err error) {
-	for _, repo := range b.checkouts() {
-		_, changed, err := b.loose(ctx, repo)
+// looseFiles is how one checkout differs from the last commit of the box's work.
+type looseFiles struct {
+	// git works on the checkout, with index as its index file.
+	git   git.Git
+	index string
+	// scratch is a folder that lasts as long as this value is in use.
+	scratch string
+	// side is set if the files were compared with a commit that is not on the box's branch.
+	side *Kept
+	// changed leaves out agentbox's own mount points. A folder that git does not look into has a final slash.
+	changed []string
+	// unreadable may hold any change.
+	unreadable []string
+}
+
+// eachCheckout looks at the files of each repository in turn, until use fails.
+func (b *Box) eachCheckout(ctx context.Context, repos []*Repo, use func(*Repo, looseFiles) error) error {
+	if git.IsDenied(b.workspace) {
+		return b.Unreadable(".")
+	}
+	scratch, err := os.MkdirTemp("", "agentbox-files-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	for _, repo := range repos {
+		files, err := b.loose(ctx, repo, scratch)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		for _, name := range changed {
-			paths = append(paths, repo.prefix()+name)
+		if err := use(repo, files); err != nil {
+			return err
 		}
 	}
-	b.Dirty = len(paths) > 0
-	return paths, nil
+	return nil
 }
 
-// loose lists a checkout's uncommitted paths, less agentbox's own mount points. A folder that git
-// does not look into has a final slash.
-func (b *Box) loose(ctx context.Context, repo *Repo) (git.Git, []string, error) {
-	checkout, err := b.checkout(ctx, repo)
-	if err != nil {
-		return checkout, nil, err
+const unreadableNote = " (cannot be read)"
+
+// described lists the changed and the unreadable paths for the user.
+func (f looseFiles) described() []string {
+	lines := slices.Clone(f.changed)
+	for _, name := range f.unreadable {
+		lines = append(lines, name+unreadableNote)
+	}
+	return lines
+}
+
+// ErrUnreadable is in the error of a result that lacks files which the user may not read.
+var ErrUnreadable = errors.New("cannot be read, and may hold work")
+
+// Unreadable returns that error for some paths in the workspace.
+func (b *Box) Unreadable(paths ...string) error {
+	return ui.Fail("these %w:\n%s", ErrUnreadable, strings.Join(ui.Shorten(paths, 20), "\n")).
+		Hint("run `%s`, and try again", ui.Quote("chmod", "-R", "u+rwX", b.workspace))
+}
+
+// CheckReadable fails if the user may not read some of the files that git does not ignore.
+func (b *Box) CheckReadable(ctx context.Context) error {
+	return b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files looseFiles) error {
+		if len(files.unreadable) > 0 {
+			return b.Unreadable(repo.inWorkspace(files.unreadable)...)
+		}
+		return nil
+	})
+}
+
+// Loose describes the workspace's uncommitted paths, untracked and unreadable ones included, and notes whether there are any.
+func (b *Box) Loose(ctx context.Context) (paths []string, err error) {
+	err = b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files looseFiles) error {
+		paths = append(paths, repo.inWorkspace(files.described())...)
+		return nil
+	})
+	b.Dirty = len(paths) > 0 || err != nil
+	return paths, err
+}
+
+func (b *Box) loose(ctx context.Context, repo *Repo, scratch string) (files looseFiles, err error) {
+	files = looseFiles{index: filepath.Join(repo.GitDir, "index"), scratch: scratch, side: b.side(ctx, repo)}
+	if files.git, err = b.checkout(ctx, repo); err != nil {
+		return files, err
 	}
 	if b.ReadOnly {
-		checkout = checkout.With("--no-optional-locks")
+		files.git = files.git.With("--no-optional-locks")
 	}
-	changed, err := checkout.Changed(ctx, true)
+	if files.side != nil {
+		if err := files.copyIndex(); err != nil {
+			return files, err
+		}
+		if err := files.git.Run(ctx, "read-tree", "--reset", "-i", files.side.ID); err != nil {
+			return files, err
+		}
+	}
+	status, err := files.git.Status(ctx, git.StatusOptions{Submodules: true, AgainstIndex: files.side != nil})
 	if err != nil {
-		return checkout, nil, err
+		return files, err
 	}
-	untouched := set(b.untouched(ctx, repo, checkout, b.filtered(ctx, repo, checkout, changed)))
-	changed = slices.DeleteFunc(changed, func(name string) bool {
-		return untouched[name] || slices.Contains(b.Mountpoints, path.Join(repo.Path, name))
+	untouched := set(b.untouched(ctx, repo, files.git, b.filtered(ctx, repo, files.git, status.Changed)))
+	worktrees := b.ownWorktrees(repo)
+	files.changed = slices.DeleteFunc(status.Changed, func(name string) bool {
+		inWorktree := slices.ContainsFunc(worktrees, func(folder string) bool { return strings.HasPrefix(name, folder) })
+		return inWorktree || untouched[name] || slices.Contains(b.Mountpoints, path.Join(repo.Path, name))
 	})
-	unseen, err := b.underGitlinks(ctx, repo, checkout)
-	return checkout, append(changed, unseen...), err
+	unseen, err := b.underGitlinks(ctx, repo, files.git)
+	files.changed, files.unreadable = slices.Concat(files.changed, union(unseen, worktrees)), status.Unreadable
+	return files, err
+}
+
+// copyIndex has git work on a copy of the index from here on.
+func (f *looseFiles) copyIndex() error {
+	original := f.index
+	f.index = filepath.Join(f.scratch, "index-"+disk.RandomName())
+	f.git = f.git.WithEnv("GIT_INDEX_FILE="+f.index).With("-c", "core.splitIndex=false")
+	if !disk.Exists(original) {
+		return nil
+	}
+	return disk.Copy(original, f.index)
 }
 
 // underGitlinks lists the folders with files that git ignores because it takes them for submodules.
@@ -65,7 +150,8 @@ func (b *Box) underGitlinks(ctx context.Context, repo *Repo, checkout git.Git) (
 	links, _, err := checkout.Gitlinks(ctx)
 	for _, link := range links {
 		known := slices.ContainsFunc(b.Repos, func(other *Repo) bool { return other.Path == path.Join(repo.Path, link) })
-		if !known && len(disk.List(filepath.Join(b.dir(repo), link))) > 0 {
+		dir := filepath.Join(b.dir(repo), link)
+		if git.IsDenied(dir) || !known && len(disk.List(dir)) > 0 {
 			folders = append(folders, link+"/")
 		}
 	}
@@ -108,26 +194,19 @@ func (b *Box) untouched(ctx context.Context, repo *Repo, checkout git.Git, paths
 	return same
 }
 
-// snapshot writes a tree of a checkout as it is on disk. With scratch as the object folder, the
+// snapshot writes a tree of a checkout as it is on disk, as far as that can be read. If it is temporary, the
 // repository is left as it was. The returned Git can read the tree.
-func (b *Box) snapshot(ctx context.Context, repo *Repo, scratch string, temporary bool) (git.Git, string, error) {
-	checkout, changed, err := b.loose(ctx, repo)
-	if err != nil {
-		return checkout, "", err
+func (b *Box) snapshot(ctx context.Context, repo *Repo, files looseFiles, temporary bool) (git.Git, string, error) {
+	if err := files.copyIndex(); err != nil {
+		return files.git, "", err
 	}
-	index := filepath.Join(scratch, "index-"+disk.RandomName())
-	if own := filepath.Join(repo.GitDir, "index"); disk.Exists(own) {
-		if err := disk.Copy(own, index); err != nil {
-			return checkout, "", err
-		}
-	}
-	checkout = checkout.WithEnv("GIT_INDEX_FILE="+index).With("-c", "core.splitIndex=false", "-c", "core.safecrlf=false")
+	checkout := files.git.With("-c", "core.safecrlf=false")
 	if temporary {
-		checkout = writingTo(checkout, repo, scratch)
+		checkout = writingTo(checkout, repo, files.scratch)
 	}
 	// An untracked repository is no file, and a file that has become a folder goes before its contents come.
 	var gone, present []string
-	for _, name := range changed {
+	for _, name := range files.changed {
 		file := filepath.Join(b.dir(repo), name)
 		info, err := os.Lstat(file)
 		switch {
@@ -148,118 +227,25 @@ func (b *Box) snapshot(ctx context.Context, repo *Repo, scratch string, temporar
 	return checkout, tree, err
 }
 
-// CheckCommittable says why the uncommitted files cannot be committed from outside the box, if they cannot.
-func (b *Box) CheckCommittable(ctx context.Context) error {
-	for _, repo := range b.checkouts() {
-		checkout, changed, err := b.loose(ctx, repo)
-		if err != nil {
-			return err
-		}
-		if len(changed) == 0 {
-			continue
-		}
-		if filtered := b.filtered(ctx, repo, checkout, changed); len(filtered) > 0 {
-			return errors.New(repo.prefix() + filtered[0] + " needs a git filter of yours, which agentbox does not run")
-		}
-		if head, _ := b.head(ctx, repo); head != repo.Ref {
-			return errors.New("the worktree is no longer on " + repo.Branch())
-		}
-		if err := b.checkPrivateState(repo); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// checkPrivateState notices when the files differ from the branch for a reason that only the box's git knows.
-func (b *Box) checkPrivateState(repo *Repo) error {
-	if repo.Private == nil || repo.Private.Broken {
-		return nil
-	}
-	dir := PrivateDir(b.folder, repo.Place)
-	if operation := git.OperationInProgress(dir); operation != "" {
-		return errors.New("the box is in the middle of a merge, rebase or pick (" + operation + ")")
-	}
-	if head, _ := disk.ReadUntrusted(dir, "HEAD", 4096); repo.Ref != detached && strings.TrimSpace(string(head)) != "ref: "+repo.Ref {
-		return errors.New("the box has left " + repo.Branch() + ", and they are another branch's files")
-	}
-	inBox, _ := disk.ReadUntrusted(dir, sparseFile, 1<<20)
-	if onHost, _ := os.ReadFile(filepath.Join(repo.GitDir, sparseFile)); string(inBox) != string(onHost) {
-		return errors.New("the box has changed the sparse checkout, so missing files may not be deletions")
-	}
-	return nil
-}
-
-const sparseFile = "info/sparse-checkout"
-
-// CommitLoose commits all uncommitted work, submodules first, as the user.
-func (b *Box) CommitLoose(ctx context.Context, message string) error {
-	scratch, err := os.MkdirTemp("", "agentbox-commit-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(scratch)
-	for _, repo := range slices.Backward(b.checkouts()) {
-		g, tree, err := b.snapshot(ctx, repo, scratch, false)
-		if err != nil {
-			return err
-		}
-		parent, err := g.Commit(ctx, "HEAD")
-		if err != nil {
-			return err
-		}
-		if before, _ := g.Output(ctx, "rev-parse", parent+"^{tree}"); before == tree {
-			continue
-		}
-		for _, role := range []string{"author", "committer"} { // as in the box, if git has no identity
-			if who, known := b.identity(ctx, repo, b.configs[repo.Path], role); !known {
-				g = g.WithEnv("GIT_"+strings.ToUpper(role)+"_NAME="+who.name, "GIT_"+strings.ToUpper(role)+"_EMAIL="+who.email)
-			}
-		}
-		commit, err := g.Output(ctx, "commit-tree", "-p", parent, "-m", message, tree)
-		if err != nil {
-			return err
-		}
-		if err := g.Run(ctx, "update-ref", "-m", "agentbox: "+message, "HEAD", commit, parent); err != nil {
-			return err
-		}
-		// From the index as it is, so that nothing stays staged that the commit lacks.
-		checkout, _ := b.checkout(ctx, repo)
-		if err := cmp.Or(checkout.Run(ctx, "read-tree", "--reset", "-i", commit), b.mirror(ctx, repo, "+HEAD:"+b.Prefix+"host-"+short(commit))); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Unsaved is Loose, less the files of a checkout that is exactly one of the kept commits, plus what
 // only the box's index holds.
 func (b *Box) Unsaved(ctx context.Context) (paths []string, err error) {
-	scratch, err := os.MkdirTemp("", "agentbox-unsaved-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(scratch)
-	for _, repo := range b.checkouts() {
-		_, changed, err := b.loose(ctx, repo)
-		if err == nil && len(repo.Kept) > 0 {
-			changed, err = b.compareWithKept(ctx, repo, scratch, changed)
+	err = b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files looseFiles) (err error) {
+		if len(repo.Kept) > 0 {
+			files.changed, err = b.compareWithKept(ctx, repo, files)
 		}
-		if err != nil {
-			return nil, err
-		}
-		for _, name := range changed {
-			paths = append(paths, repo.prefix()+name)
-		}
-	}
-	return paths, nil
+		paths = append(paths, repo.inWorkspace(files.described())...)
+		return err
+	})
+	return paths, err
 }
 
-func (b *Box) compareWithKept(ctx context.Context, repo *Repo, scratch string, changed []string) ([]string, error) {
-	g, tree, err := b.snapshot(ctx, repo, scratch, true)
+func (b *Box) compareWithKept(ctx context.Context, repo *Repo, files looseFiles) ([]string, error) {
+	g, tree, err := b.snapshot(ctx, repo, files, true)
 	if err != nil {
 		return nil, err
 	}
+	changed := files.changed
 	differing := func(from, to string) []string {
 		names, _ := g.Fields(ctx, "diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", from, to)
 		return names

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -147,8 +148,25 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 	}
 	return errors.Join(
 		b.writeSettings(ctx, repo, setup, result),
-		disk.WriteIfChanged(b.store(repo, "sync"), []byte(sync)),
+		b.writeSync(repo, sync),
 		b.writeKnown(repo))
+}
+
+// writeSync leaves the variables for git.sh, if there are any. The file is named after its content, because a VM's
+// file sharing can go on serving the old content of a name that it has seen.
+func (b *Box) writeSync(repo *Repo, variables string) error {
+	current := b.store(repo, "sync."+disk.HashName(variables))
+	for _, file := range disk.List(b.store(repo)) {
+		if strings.HasPrefix(filepath.Base(file), "sync") && file != current {
+			if err := os.Remove(file); err != nil {
+				return err
+			}
+		}
+	}
+	if variables == "" {
+		return nil
+	}
+	return disk.WriteIfChanged(current, []byte(variables))
 }
 
 // staleness says why a private git dir cannot serve the next session, if it cannot.
@@ -235,13 +253,16 @@ func (b *Box) writeKnown(repo *Repo) error {
 // retire removes a private git dir and its store. One that may hold the only copy of something is moved aside.
 func (b *Box) retire(repo *Repo, warnings *[]string) error {
 	dir := PrivateDir(b.folder, repo.Place)
-	entries, _ := os.ReadDir(dir)
+	entries, err := os.ReadDir(dir)
+	mayHoldCommits := len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
 	accountedFor := repo.Private != nil && !repo.Private.Broken && !b.Unseen && !disk.Exists(filepath.Join(dir, "modules"))
-	if len(entries) > 0 && !accountedFor {
+	if mayHoldCommits && !accountedFor {
 		place, err := disk.MoveAside(dir, b.Aside(), "private-git")
 		if err != nil {
 			return err
 		}
+		// Its commits build on those in the store.
+		_ = os.Rename(b.store(repo, "objects"), place+"-history")
 		*warnings = append(*warnings, "the box's git dir may hold commits that did not come home; it is now at "+place)
 	}
 	repo.Private = nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -17,10 +16,8 @@ import (
 
 // remotes lists those with a plain name.
 func remotes(host git.Config) (names []string) {
-	for _, key := range slices.Sorted(maps.Keys(host)) {
-		rest, isRemote := strings.CutPrefix(key, "remote.")
-		name, isURL := strings.CutSuffix(rest, ".url")
-		if isRemote && isURL && name != "" && name[0] != '-' && strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789-_") == "" {
+	for _, name := range host.Subsections("remote", "url") {
+		if name != "" && name[0] != '-' && strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789-_") == "" {
 			names = append(names, name)
 		}
 	}
@@ -36,7 +33,7 @@ func putRemotes(host git.Config, put func(key, value string)) {
 		// The host sends Git LFS files too. The box's own hook would fail the push, so it gets to send them to where they are.
 		put("remote."+name+".lfspushurl", "file://"+BoxDirs+"/"+Place{Path: "."}.Key())
 	}
-	if usual := host["remote.pushdefault"]; slices.Contains(names, usual) {
+	if usual := host.Get("remote.pushdefault"); slices.Contains(names, usual) {
 		put("remote.pushdefault", usual)
 	} else if len(names) == 1 {
 		put("remote.pushdefault", names[0])

@@ -42,22 +42,32 @@ func (b *Box) Unmerged(ctx context.Context, branch string, rivals *Rivals) (line
 			lines = append(lines, "unmerged commit "+commit)
 		}
 	}
-	for _, repo := range b.checkouts() {
+	others, err := b.KeptUnmerged(ctx)
+	for _, other := range others {
+		what, _ := other.Describe("")
+		lines = append(lines, "unmerged: "+what+" ("+other.Ref+")")
+	}
+	return lines, err
+}
+
+// KeptUnmerged lists what the box has beside its branch, and that no branch has.
+func (b *Box) KeptUnmerged(ctx context.Context) (unmerged []Kept, err error) {
+	for _, repo := range b.Repos {
 		for _, kept := range repo.Kept {
-			if kept.Kind == Dropped || kept.Kind == Staged {
+			if kept.Kind == Dropped || kept.Kind == Staged || !disk.IsDir(repo.CommonDir) {
 				continue
 			}
-			// Any branch will do here, as the box's own has been counted.
-			commits, err := b.oneLine(ctx, repo, slices.Concat([]string{"--ignore-missing", kept.Ref}, negated(repo.Agreed), []string{"--not", "--branches"})...)
+			revisions := slices.Concat([]string{"-1", "--ignore-missing", kept.Ref}, negated(repo.Agreed, b.squashed(ctx)), []string{"--not", "--branches"})
+			commits, err := b.oneLine(ctx, repo, revisions...)
 			if err != nil {
 				return nil, err
 			}
-			if what, _ := kept.Describe(""); len(commits) > 0 {
-				lines = append(lines, "unmerged: "+what+" ("+kept.Ref+")")
+			if len(commits) > 0 {
+				unmerged = append(unmerged, kept)
 			}
 		}
 	}
-	return lines, nil
+	return unmerged, nil
 }
 
 // BranchIsSpare reports whether agentbox made the branch, and deleting it would lose nothing.
@@ -112,7 +122,7 @@ func (b *Box) releaseRefs(ctx context.Context, repo *Repo, doomed string, notes 
 	}
 	var staying []string
 	for _, ref := range refs {
-		if ref.Name == b.Prefix+"pin" || strings.HasPrefix(ref.Name, b.Prefix+string(Staged)) { // that is uncommitted work
+		if ref.Name == b.Pin() || strings.HasPrefix(ref.Name, b.Prefix+string(Staged)) { // that is uncommitted work
 			t.commands = append(t.commands, "delete "+ref.Name)
 			continue
 		}
@@ -132,7 +142,7 @@ func (b *Box) releaseRefs(ctx context.Context, repo *Repo, doomed string, notes 
 		}
 	}
 	if len(staying) > 0 {
-		*notes = append(*notes, "commits that no branch has stay in the repository: git -C "+ui.Quote(repo.CommonDir)+" for-each-ref "+b.Prefix)
+		*notes = append(*notes, "commits that no branch has stay in the repository: `"+ui.Quote("git", "-C", repo.CommonDir, "for-each-ref", b.Prefix)+"`")
 	}
 	return t.commit(ctx, "")
 }
@@ -158,6 +168,6 @@ func (b *Box) releaseSubmodule(ctx context.Context, repo *Repo, notes *[]string)
 // Unpin takes back what Prepare did to the repository, for a box that never started.
 func (b *Box) Unpin(ctx context.Context) {
 	for _, repo := range b.Repos {
-		_ = b.objects(repo).Run(ctx, "update-ref", "-d", b.Prefix+"pin")
+		_ = b.objects(repo).Run(ctx, "update-ref", "-d", b.Pin())
 	}
 }

@@ -34,7 +34,7 @@ func (b *Box) CheckOut(ctx context.Context, from map[string]string) (err error) 
 			continue
 		}
 		checkout, configErr := b.checkout(ctx, repo)
-		if changed, _ := checkout.Changed(ctx, false); configErr != nil || len(changed) == 0 { // it is done already
+		if changed, _ := checkout.Changed(ctx); configErr != nil || len(changed) == 0 { // it is done already
 			err = errors.Join(err, configErr)
 			continue
 		}

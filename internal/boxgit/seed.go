@@ -35,7 +35,7 @@ func (b *Box) seed(ctx context.Context, repo *Repo, tip string, setup Setup) (er
 	}
 	store := boxStores + "/" + repo.Key()
 	own := "[core]\n\trepositoryformatversion = 1\n\tbare = false\n[include]\n\tpath = " + store + "/config\n"
-	if format := config["extensions.objectformat"]; format != "" {
+	if format := config.Get("extensions.objectformat"); format != "" {
 		own += "[extensions]\n\tobjectformat = " + format + "\n"
 	}
 	if repo.Private.Partial {

@@ -30,13 +30,7 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 		return err
 	}
 	var text strings.Builder
-	put := func(key, value string) {
-		section, name, _ := strings.Cut(key, ".")
-		if subsection, rest, nested := strings.Cut(name, "."); nested {
-			section, name = section+` "`+subsection+`"`, rest
-		}
-		fmt.Fprintf(&text, "[%s]\n\t%s = %s\n", section, name, git.Quote(value))
-	}
+	put := func(key, value string) { text.WriteString(git.ConfigLines(key, value)) }
 	author, known := b.identity(ctx, repo, host, "author")
 	committer, _ := b.identity(ctx, repo, host, "committer")
 	put("user.name", author.name)
@@ -46,7 +40,7 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 		put("committer.email", committer.email)
 	}
 	for _, key := range carried {
-		if value, set := host[key]; set {
+		if value, set := host.Lookup(key); set {
 			put(key, value)
 		}
 	}
@@ -60,7 +54,7 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 	put("gc.reflogexpire", "never")
 	put("gc.reflogexpireunreachable", "never")
 	put("maintenance.auto", "false")
-	if UsesLFS(repo.CommonDir) && host["filter.lfs.clean"] != "" {
+	if UsesLFS(repo.CommonDir) && host.Get("filter.lfs.clean") != "" {
 		put("filter.lfs.clean", "git-lfs clean -- %f")
 		put("filter.lfs.smudge", "git-lfs smudge -- %f")
 		put("filter.lfs.process", "git-lfs filter-process")
@@ -90,8 +84,8 @@ type person struct{ name, email string }
 // settings leave that open.
 func (b *Box) identity(ctx context.Context, repo *Repo, host git.Config, role string) (who person, known bool) {
 	variable := "GIT_" + strings.ToUpper(role)
-	who.name = cmp.Or(os.Getenv(variable+"_NAME"), host[role+".name"], host["user.name"])
-	who.email = cmp.Or(os.Getenv(variable+"_EMAIL"), host[role+".email"], host["user.email"])
+	who.name = cmp.Or(os.Getenv(variable+"_NAME"), host.Get(role+".name"), host.Get("user.name"))
+	who.email = cmp.Or(os.Getenv(variable+"_EMAIL"), host.Get(role+".email"), host.Get("user.email"))
 	if who.name != "" && who.email != "" {
 		return who, true
 	}
@@ -107,7 +101,7 @@ func (b *Box) identity(ctx context.Context, repo *Repo, host git.Config, role st
 // excludes is what the host's git ignores beyond .gitignore, and what agentbox mounts in the project.
 func excludes(repo *Repo, host git.Config, mounted []string) string {
 	home, _ := os.UserHomeDir()
-	global := cmp.Or(expandHome(host["core.excludesfile"], home), filepath.Join(config.EnvDir("XDG_CONFIG_HOME", home, ".config"), "git", "ignore"))
+	global := cmp.Or(expandHome(host.Get("core.excludesfile"), home), filepath.Join(config.EnvDir("XDG_CONFIG_HOME", home, ".config"), "git", "ignore"))
 	var text strings.Builder
 	for _, path := range []string{global, filepath.Join(repo.CommonDir, "info", "exclude")} {
 		if filepath.IsAbs(path) { // a relative one lies in the tree
@@ -153,7 +147,7 @@ func (b *Box) HooksDir(ctx context.Context) string {
 		return ""
 	}
 	host, _ := b.config(ctx, b.Main())
-	path := host["core.hookspath"]
+	path := host.Get("core.hookspath")
 	if within, inside := disk.Within(b.workspace, path); inside {
 		return within
 	}

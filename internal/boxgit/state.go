@@ -73,6 +73,14 @@ func (p Place) Key() string {
 // prefix turns a path in the checkout into one in the workspace.
 func (p Place) prefix() string { return strings.TrimPrefix(p.Path+"/", "./") }
 
+// inWorkspace turns paths in the checkout into paths in the workspace.
+func (p Place) inWorkspace(names []string) (paths []string) {
+	for _, name := range names {
+		paths = append(paths, p.prefix()+name)
+	}
+	return paths
+}
+
 // Repo is one repository of a box.
 type Repo struct {
 	Place
@@ -99,6 +107,8 @@ type Private struct {
 	Floor string `json:"floor"`
 	// Tip is where the box's branch was at the last report.
 	Tip string `json:"tip"`
+	// Head is where the box's HEAD was at the last report.
+	Head string `json:"head,omitempty"`
 	// Shallow are commits whose parents the box lacks. Deepened were such once.
 	Shallow  []string `json:"shallow,omitempty"`
 	Deepened []string `json:"deepened,omitempty"`
@@ -241,7 +251,7 @@ func (b *Box) hasCheckout(repo *Repo) bool {
 // checkout returns a Git for the files that the box can write. It does not read their .git.
 func (b *Box) checkout(ctx context.Context, repo *Repo) (git.Git, error) {
 	config, err := b.config(ctx, repo)
-	return git.In(b.runner, b.dir(repo)).With("--git-dir="+repo.GitDir, "--work-tree="+b.dir(repo)).Guarded(config), err
+	return git.InCheckout(b.runner, b.dir(repo), repo.GitDir).Sealed(config), err
 }
 
 // head returns the branch that the checkout is on, or "HEAD".

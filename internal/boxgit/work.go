@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"os"
 	"slices"
 
+	"agentbox/internal/git"
 	"agentbox/internal/ui"
 )
 
@@ -27,7 +27,7 @@ func (b *Box) base(ctx context.Context, repo *Repo, tip string) string {
 // Committed returns the box's commits, newest first, and the paths that they change.
 func (b *Box) Committed(ctx context.Context) (commits, paths []string, err error) {
 	repo := b.Main()
-	tip, err := b.tip(ctx, repo)
+	tip, err := b.workTip(ctx, repo)
 	if err != nil || tip == "" || tip == repo.Base {
 		return nil, nil, err
 	}
@@ -47,26 +47,14 @@ func (b *Box) oneLine(ctx context.Context, repo *Repo, revisions ...string) ([]s
 	return b.objects(repo).Lines(ctx, nil, slices.Concat([]string{"rev-list", "--oneline"}, revisions, []string{"--"})...)
 }
 
-// Diff writes all of the box's work against its base, with options for git diff-tree.
+// Diff writes all of the box's work against its base, with options for git diff-tree. If some files cannot be
+// read, it writes the rest and then fails with ErrUnreadable.
 func (b *Box) Diff(ctx context.Context, out io.Writer, options ...string) error {
-	scratch, err := os.MkdirTemp("", "agentbox-diff-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(scratch)
-	for _, repo := range b.Repos {
-		if repo.Path != "." && !b.hasCheckout(repo) {
-			continue
-		}
-		tip, err := b.tip(ctx, repo)
+	// An empty tree stands for the commits alone.
+	write := func(repo *Repo, g git.Git, tree string) error {
+		tip, err := b.workTip(ctx, repo)
 		if err != nil {
 			return err
-		}
-		g, now := b.objects(repo), cmp.Or(tip, repo.Agreed)
-		if b.hasCheckout(repo) {
-			if g, now, err = b.snapshot(ctx, repo, scratch, true); err != nil {
-				return err
-			}
 		}
 		base, err := treeish(ctx, g, b.base(ctx, repo, tip))
 		if err != nil {
@@ -74,16 +62,34 @@ func (b *Box) Diff(ctx context.Context, out io.Writer, options ...string) error 
 		}
 		prefix := repo.prefix()
 		args := []string{"diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv", "--src-prefix=a/" + prefix, "--dst-prefix=b/" + prefix}
-		if err := g.Pipe(ctx, nil, out, slices.Concat(args, options, []string{base, cmp.Or(now, base)})...); err != nil {
+		return g.Pipe(ctx, nil, out, slices.Concat(args, options, []string{base, cmp.Or(tree, tip, repo.Agreed, base)})...)
+	}
+	if main := b.Main(); !b.hasCheckout(main) {
+		if err := write(main, b.objects(main), ""); err != nil {
 			return err
 		}
 	}
-	return nil
+	var unreadable []string
+	err := b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files looseFiles) error {
+		unreadable = append(unreadable, repo.inWorkspace(files.unreadable)...)
+		g, tree, err := b.snapshot(ctx, repo, files, true)
+		if err != nil {
+			return err
+		}
+		return write(repo, g, tree)
+	})
+	if err == nil && len(unreadable) > 0 {
+		return b.Unreadable(unreadable...)
+	}
+	return err
 }
 
 // Files lists what git does not ignore in the workspace. A path may be missing. One with a
 // final slash is a folder that git does not look into.
 func (b *Box) Files(ctx context.Context) (paths []string, err error) {
+	if err := b.CheckReadable(ctx); err != nil {
+		return nil, err
+	}
 	for _, repo := range b.checkouts() {
 		checkout, err := b.checkout(ctx, repo)
 		if err != nil {
@@ -97,9 +103,7 @@ func (b *Box) Files(ctx context.Context) (paths []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range append(names, unseen...) {
-			paths = append(paths, repo.prefix()+name)
-		}
+		paths = append(paths, repo.inWorkspace(append(names, unseen...))...)
 	}
 	return slices.DeleteFunc(union(paths), func(name string) bool { return slices.Contains(b.Mountpoints, name) }), nil
 }
@@ -127,7 +131,7 @@ func (b *Box) Bundle(ctx context.Context, out io.Writer) error {
 // Wrote reports whether commit builds on the box's commits, and the checkout at trusted does not.
 func (b *Box) Wrote(ctx context.Context, commit, trusted string) bool {
 	repo := b.Main()
-	if repo == nil || repo.Agreed == "" {
+	if repo == nil || repo.Agreed == "" || repo.Agreed == repo.Base {
 		return false
 	}
 	objects := b.objects(repo)

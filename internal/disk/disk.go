@@ -190,6 +190,9 @@ func RemoveAll(path string) error {
 	if os.RemoveAll(path) == nil {
 		return nil
 	}
+	if IsDir(path) && !IsLink(path) {
+		_ = os.Chmod(path, 0o700)
+	}
 	if root, err := os.OpenRoot(path); err == nil {
 		_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() {

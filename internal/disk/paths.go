@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -25,9 +26,10 @@ func Size(path string) (bytes int64) {
 }
 
 // ChangedSince reports whether anything in a tree has been made, changed or removed after a time.
+// What cannot be read counts as changed.
 func ChangedSince(path string, since time.Time) (changed bool) {
 	_ = filepath.Walk(path, func(_ string, info fs.FileInfo, err error) error {
-		if changed = err == nil && Changed(info).After(since); changed {
+		if changed = errors.Is(err, fs.ErrPermission) || err == nil && Changed(info).After(since); changed {
 			return fs.SkipAll
 		}
 		return nil

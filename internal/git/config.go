@@ -2,76 +2,99 @@ package git
 
 import (
 	"context"
-	"fmt"
-	"maps"
-	"os"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
-// Config is git's configuration: each key's last value. Git prints sections and names in lower case.
-type Config map[string]string
+// Config is git's configuration, in the order in which git reads it.
+type Config []setting
 
-// Config reads the configuration in force.
+type setting struct {
+	// scope is "system", "global", "local", "worktree" or "command".
+	scope string
+	// key has its section and name in lower case, as git prints them.
+	key, value string
+}
+
+// Config reads the user's configuration, without this package's own overrides.
 func (g Git) Config(ctx context.Context) (Config, error) {
-	// Without this package's own -c options, which would hide the user's values.
-	g.options = g.options[len(noHooks):]
-	entries, err := g.Fields(ctx, "config", "--null", "--list")
+	out, err := g.runner.Output(ctx, g.command(nil, "config", "--null", "--list", "--show-scope"))
+	if err != nil {
+		return nil, explain(err)
+	}
 	config := Config{}
-	for _, entry := range entries {
-		key, value, hasValue := strings.Cut(entry, "\n")
+	for fields := range slices.Chunk(splitFields(out), 2) {
+		key, value, hasValue := strings.Cut(fields[len(fields)-1], "\n")
 		if !hasValue {
 			value = "true"
 		}
-		config[key] = value
+		config = append(config, setting{scope: fields[0], key: key, value: value})
 	}
-	return config, err
+	return config, nil
+}
+
+// Lookup returns the value that is in force for a key, and whether there is one.
+func (c Config) Lookup(key string) (value string, found bool) {
+	for _, s := range slices.Backward(c) {
+		if s.key == key {
+			return s.value, true
+		}
+	}
+	return "", false
+}
+
+// Get returns the value that is in force for a key, or "".
+func (c Config) Get(key string) string {
+	value, _ := c.Lookup(key)
+	return value
 }
 
 // Bool reads a switch.
 func (c Config) Bool(key string) bool {
-	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(c[key]))
+	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(c.Get(key)))
 }
 
-// Filters names the clean and smudge filters, other than Git LFS itself.
-func (c Config) Filters() []string {
+// Subsections returns, sorted, each NAME for which section.NAME.variable is set to anything for one of the variables.
+func (c Config) Subsections(section string, variables ...string) []string {
 	var names []string
-	for key, command := range c {
-		rest, isFilter := strings.CutPrefix(key, "filter.")
+	for _, s := range c {
+		rest, inSection := strings.CutPrefix(s.key, section+".")
 		dot := strings.LastIndex(rest, ".")
-		if isFilter && dot > 0 && rest[dot:] != ".required" && (rest[:dot] != "lfs" || !strings.HasPrefix(command, "git-lfs ")) {
+		if inSection && dot >= 0 && slices.Contains(variables, rest[dot+1:]) {
 			names = append(names, rest[:dot])
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// Guarded returns a Git for trees that a box has written. There, a .gitattributes file could choose
-// any filter or merge driver that the user has defined, and their commands may lie in the tree.
-// Git LFS stays on, but cannot download: .lfsconfig could name any server.
-func (g Git) Guarded(config Config) Git {
-	overrides := map[string]string{"submodule.recurse": "false", "lfs.url": "file:///dev/null", "lfs.skipdownloaderrors": "true"}
-	for _, name := range config.Filters() {
-		for _, key := range []string{"clean", "smudge", "process", "required"} {
-			overrides["filter."+name+"."+key] = ""
+var filterCommands = []string{"clean", "smudge", "process"}
+
+// lfsCommand matches the commands that `git lfs install` writes.
+var lfsCommand = regexp.MustCompile(`^git-lfs( [-\w%]+)+$`)
+
+// Filters names the clean and smudge filters, other than Git LFS itself.
+func (c Config) Filters() []string {
+	names := c.Subsections("filter", filterCommands...)
+	for _, variable := range filterCommands {
+		if command, set := c.Lookup("filter.lfs." + variable); set && !lfsCommand.MatchString(command) {
+			return names
 		}
 	}
-	for key := range config {
-		if strings.HasPrefix(key, "merge.") && strings.HasSuffix(key, ".driver") {
-			overrides[key] = "git merge-file -L ours -L base -L theirs %A %O %B"
-		}
-	}
-	// Variables, because -c cannot spell a name that holds "=".
-	count, _ := strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT"))
-	for _, key := range slices.Sorted(maps.Keys(overrides)) {
-		g = g.WithEnv(fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, overrides[key]))
-		count++
-	}
-	return g.WithEnv(fmt.Sprint("GIT_CONFIG_COUNT=", count))
+	return slices.DeleteFunc(names, func(name string) bool { return name == "lfs" })
 }
 
 // Quote writes text as git reads it in a config file or a list of paths.
 func Quote(text string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(text) + `"`
+}
+
+// ConfigLines writes one setting as it stands in a config file.
+func ConfigLines(key, value string) string {
+	first, last := strings.Index(key, "."), strings.LastIndex(key, ".")
+	header := key[:first]
+	if last > first {
+		header += " " + Quote(key[first+1:last])
+	}
+	return "[" + header + "]\n\t" + key[last+1:] + " = " + Quote(value) + "\n"
 }

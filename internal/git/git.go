@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,20 +14,26 @@ import (
 	"agentbox/internal/ui"
 )
 
-// Git runs git in one folder, with hooks off: a hook may lie in a tree that a box has written.
+// Git runs git in one folder, with hooks off. For files that a box has written, use Sealed.
 type Git struct {
-	runner  proc.Runner
-	dir     string
-	options []string
-	env     []string
+	runner proc.Runner
+	dir    string
+	// gitDir is set by InCheckout.
+	gitDir    string
+	options   []string
+	env       []string
+	overrides Config
+	// seal is nil for a git that reads the user's configuration.
+	seal *seal
 }
 
 // In returns a Git that works in dir.
-func In(runner proc.Runner, dir string) Git {
-	return Git{runner: runner, dir: dir, options: noHooks}
-}
+func In(runner proc.Runner, dir string) Git { return Git{runner: runner, dir: dir} }
 
-var noHooks = []string{"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
+// InCheckout returns a Git for a checkout and its git dir. It does not read the checkout's .git, which a box may have written.
+func InCheckout(runner proc.Runner, dir, gitDir string) Git {
+	return Git{runner: runner, dir: dir, gitDir: gitDir, options: []string{"--git-dir=" + gitDir, "--work-tree=" + dir}}
+}
 
 // At is the same Git in another folder.
 func (g Git) At(dir string) Git {
@@ -48,8 +55,9 @@ func (g Git) WithEnv(env ...string) Git {
 
 // Output runs a subcommand and returns its output without the final newline.
 func (g Git) Output(ctx context.Context, args ...string) (string, error) {
-	out, err := g.runner.Output(ctx, g.command(args))
-	return out, explain(err)
+	var out strings.Builder
+	err := g.Pipe(ctx, nil, &out, args...)
+	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
 // Run runs a subcommand for its effect.
@@ -57,34 +65,57 @@ func (g Git) Run(ctx context.Context, args ...string) error { return g.Pipe(ctx,
 
 // Pipe runs a subcommand between two streams, either of which may be nil.
 func (g Git) Pipe(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
-	command := g.command(args)
-	command.Stdin, command.Stdout = stdin, stdout
-	return explain(g.runner.Run(ctx, command))
+	return g.run(ctx, proc.Command{Stdin: stdin, Stdout: stdout}, args)
 }
 
 // Transcript runs a subcommand and returns what it says on both streams. A cancel also ends the programs that it has started.
 func (g Git) Transcript(ctx context.Context, args ...string) (string, error) {
 	var said strings.Builder
-	command := g.command(args)
-	command.Stdout, command.Stderr, command.OwnSession, command.WithGroup = &said, &said, true, true
-	err := explain(g.runner.Run(ctx, command))
+	err := g.run(ctx, proc.Command{Stdout: &said, Stderr: &said, OwnSession: true, WithGroup: true}, args)
 	return said.String(), err
 }
 
 // Fields runs a subcommand whose output is a list ended by NUL bytes.
 func (g Git) Fields(ctx context.Context, args ...string) ([]string, error) {
 	out, err := g.Output(ctx, args...)
-	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }), err
+	return splitFields(out), err
+}
+
+func splitFields(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == 0 })
+}
+
+// run runs a subcommand with the streams and the session that process describes.
+func (g Git) run(ctx context.Context, process proc.Command, args []string) (err error) {
+	if g.seal == nil {
+		g, err = g.withoutConfiguredHooks(ctx, args[0])
+	} else {
+		var view string
+		var env []string
+		view, env, err = g.seal.open()
+		defer os.RemoveAll(view)
+		g.env = slices.Concat(env, g.env)
+	}
+	if err != nil {
+		return err
+	}
+	command := g.command(noHooks, args...)
+	process.Name, process.Args, process.Dir = command.Name, command.Args, command.Dir
+	process.Env = append(command.Env, g.overrideVariables()...)
+	return explain(g.runner.Run(ctx, process))
 }
 
 // repositoryVariables would point git elsewhere than dir, as they do when a hook runs agentbox.
 var repositoryVariables = []string{
 	"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX", "GIT_NAMESPACE",
+	"GIT_CONFIG", // which would make `git config` read another file than all other subcommands
 }
 
-func (g Git) command(args []string) proc.Command {
-	env := proc.Environ(func(name string) bool { return slices.Contains(repositoryVariables, name) })
-	return proc.Command{Name: "git", Args: slices.Concat(g.options, args), Dir: g.dir, Env: append(env, g.env...)}
+func (g Git) command(options []string, args ...string) proc.Command {
+	env := proc.Environ(func(name string) bool {
+		return slices.Contains(repositoryVariables, name) || g.seal != nil && slices.Contains(sealedVariables, name)
+	})
+	return proc.Command{Name: "git", Args: slices.Concat(options, g.options, args), Dir: g.dir, Env: append(env, g.env...)}
 }
 
 func explain(err error) error {
@@ -169,19 +200,4 @@ func (g Git) Blobs(ctx context.Context, ids []string, limit int) (map[string]str
 // IsAncestor reports whether commit is descendant or lies in its history.
 func (g Git) IsAncestor(ctx context.Context, commit, descendant string) bool {
 	return commit != "" && descendant != "" && (commit == descendant || g.Run(ctx, "merge-base", "--is-ancestor", commit, descendant) == nil)
-}
-
-// Changed lists the paths that differ from HEAD, untracked files included. An untracked repository
-// is listed as its folder, with a final slash. It runs nothing in a submodule, which is listed
-// only if submodules is set and it is at another commit.
-func (g Git) Changed(ctx context.Context, submodules bool) ([]string, error) {
-	ignore := "--ignore-submodules=all"
-	if submodules {
-		ignore = "--ignore-submodules=dirty"
-	}
-	entries, err := g.Fields(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", ignore)
-	for i, entry := range entries {
-		entries[i] = entry[len("XY "):]
-	}
-	return slices.Compact(slices.Sorted(slices.Values(entries))), err
 }

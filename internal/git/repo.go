@@ -97,15 +97,18 @@ func (r *Repo) GitDirOf(checkout string) string {
 // At returns a Git that runs in another folder.
 func (r *Repo) At(dir string) Git { return In(r.runner, dir) }
 
+// InCheckout returns a Git for one of the repository's checkouts. It does not read the checkout's .git.
+func (r *Repo) InCheckout(dir, gitDir string) Git { return InCheckout(r.runner, dir, gitDir) }
+
 // AdminDir returns the git dir of the linked worktree at path, or "" if none is registered there.
 // It trusts the repository's records, not the worktree's .git file.
 func (r *Repo) AdminDir(path string) string {
 	base := filepath.Join(r.CommonDir, "worktrees")
-	if usual := filepath.Join(base, filepath.Base(path)); checkoutOf(usual) == path {
+	if usual := filepath.Join(base, filepath.Base(path)); CheckoutOf(usual) == path {
 		return usual
 	}
 	for _, admin := range disk.List(base) {
-		if checkoutOf(admin) == path {
+		if CheckoutOf(admin) == path {
 			return admin
 		}
 	}
@@ -115,27 +118,18 @@ func (r *Repo) AdminDir(path string) string {
 // LinkedWorktrees lists where the repository's linked worktrees are registered.
 func (r *Repo) LinkedWorktrees() (paths []string) {
 	for _, admin := range disk.List(filepath.Join(r.CommonDir, "worktrees")) {
-		paths = append(paths, checkoutOf(admin))
+		paths = append(paths, CheckoutOf(admin))
 	}
 	return paths
 }
 
-func checkoutOf(admin string) string {
+// CheckoutOf returns where the git dir of a linked worktree says that its files are, or "".
+func CheckoutOf(admin string) string {
 	pointer, err := os.ReadFile(filepath.Join(admin, "gitdir"))
 	if err != nil {
 		return ""
 	}
 	return disk.Real(filepath.Dir(absolute(admin, strings.TrimSuffix(string(pointer), "\n"))))
-}
-
-// OperationInProgress names the file that shows an unfinished merge, rebase or pick in a git dir, or returns "".
-func OperationInProgress(gitDir string) string {
-	for _, marker := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"} {
-		if disk.Exists(filepath.Join(gitDir, marker)) {
-			return marker
-		}
-	}
-	return ""
 }
 
 // CheckedOutAt returns the worktree that has a branch checked out, or "".

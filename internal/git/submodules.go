@@ -24,7 +24,7 @@ func (r *Repo) Gitlinks(ctx context.Context, checkout, gitDir string) (paths []s
 	if !disk.Exists(filepath.Join(checkout, ".gitmodules")) {
 		return nil, nil, nil
 	}
-	return r.At(checkout).With("--git-dir="+gitDir, "--work-tree="+checkout).Gitlinks(ctx)
+	return r.InCheckout(checkout, gitDir).Gitlinks(ctx)
 }
 
 // Gitlinks returns the paths of the submodules in the index, and each one's commit.

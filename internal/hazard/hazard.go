@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"agentbox/internal/disk"
 )
 
@@ -80,11 +82,15 @@ func (s Scan) read(dir string) (entries []fs.DirEntry, found []Finding) {
 		entries, err = file.ReadDir(-1)
 		_ = file.Close()
 	}
+	if err == nil {
+		err = unix.Access(filepath.Join(s.Dir, dir), unix.X_OK) // without which it only lists names
+	}
 	has := func(name string) bool {
 		return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == name })
 	}
 	switch {
-	case err != nil && s.changed(dir):
+	// What can be entered but not listed may have changed further down.
+	case err != nil && (s.changed(dir) || unix.Access(filepath.Join(s.Dir, dir), unix.X_OK) == nil):
 		found = append(found, Finding{Path: dir, What: "a folder that cannot be read, and so was not checked"})
 	case has("HEAD") && (has("objects") || has("commondir")) && s.changed(dir, path.Join(dir, "config")):
 		found = append(found, Finding{Path: dir, What: "a bare repository, whose config git obeys in that folder"})

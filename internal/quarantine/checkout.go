@@ -16,6 +16,7 @@ import (
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
 	"agentbox/internal/hazard"
+	"agentbox/internal/proc"
 	"agentbox/internal/tripwire"
 	"agentbox/internal/ui"
 )
@@ -47,15 +48,18 @@ func (i *importer) checkOut(ctx context.Context, c cloned) ([]file, error) {
 	}
 	// This outranks the tree's own attributes, which could have the user's git run a filter or driver on its files.
 	err = disk.Write(filepath.Join(i.draft.Workspace(), ".git", "info", "attributes"), []byte("* !filter !diff !merge\n"), 0o644)
-	guarded, guardErr := guard(ctx, i.git)
+	guarded, guardErr := guard(ctx, i.l.Runner, i.draft.Workspace())
 	if err = cmp.Or(err, guardErr); err == nil {
 		err = i.git.With("-c", "core.logAllRefUpdates=false").Feed(ctx, commands, "update-ref", "-z", "--stdin")
 	}
 	// The branch stays loose, which lets each command see without git whether it has moved.
-	for _, args := range [][]string{{"pack-refs", "--all"}, {"symbolic-ref", "HEAD", c.head.Name}, {"update-ref", "-m", "agentbox: import", "HEAD", c.head.ID}, checkOutHead} {
+	for _, args := range [][]string{{"pack-refs", "--all"}, {"symbolic-ref", "HEAD", c.head.Name}, {"update-ref", "-m", "agentbox: import", "HEAD", c.head.ID}} {
 		if err == nil {
-			err = guarded.Run(ctx, args...)
+			err = i.git.Run(ctx, args...)
 		}
+	}
+	if err == nil {
+		err = guarded.Run(ctx, checkOutHead...)
 	}
 	if err != nil && ctx.Err() == nil {
 		return nil, ui.Fail("cannot check the repository out: %.1000s", err.Error()).Hint("nothing was imported")
@@ -65,10 +69,11 @@ func (i *importer) checkOut(ctx context.Context, c cloned) ([]file, error) {
 
 var checkOutHead = []string{"read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD"}
 
-// guard returns a Git that runs none of the user's filters on a stranger's files.
-func guard(ctx context.Context, g git.Git) (git.Git, error) {
+// guard returns a Git for a new repository, which runs none of the user's programs on a stranger's files.
+func guard(ctx context.Context, runner proc.Runner, dir string) (git.Git, error) {
+	g := git.InCheckout(runner, dir, filepath.Join(dir, ".git"))
 	config, err := g.Config(ctx)
-	return g.Guarded(config).WithEnv("GIT_LFS_SKIP_SMUDGE=1").With("-c", "core.protectHFS=true", "-c", "checkout.workers=0"), err
+	return g.Sealed(config).WithEnv("GIT_LFS_SKIP_SMUDGE=1").With("-c", "core.protectHFS=true", "-c", "checkout.workers=0"), err
 }
 
 // listTree stops at the limit, since a few small trees can name billions of files.
@@ -114,7 +119,7 @@ func (i *importer) withhold(ctx context.Context, held []tripwire.Held) error {
 		}
 	}
 	gitDir := filepath.Join(i.draft.Workspace(), ".git")
-	guarded, err := guard(ctx, i.git)
+	guarded, err := guard(ctx, i.l.Runner, i.draft.Workspace())
 	missing, listErr := guarded.Fields(ctx, "ls-files", "-z", "--deleted")
 	if err = cmp.Or(err, listErr); err == nil {
 		err = guarded.Feed(ctx, missing, "update-index", "-z", "--skip-worktree", "--stdin")

@@ -4,6 +4,23 @@ set -euo pipefail
 eval "$(cat)"
 export HOME=/tmp GIT_TERMINAL_PROMPT=0 GIT_ALLOW_PROTOCOL=$protocols GIT_HTTP_LOW_SPEED_LIMIT=1 GIT_HTTP_LOW_SPEED_TIME=120
 git config --global safe.directory '*'
+
+# A newer git marks a repository whose worktrees have relative paths, and an older one then refuses to read it. The
+# mark does not bear on commits, so clone a view of the repository without it.
+if [[ -f /mnt/source/config ]] && git config --file /mnt/source/config extensions.relativeworktrees >/dev/null; then
+	view=/mnt/scratch/view
+	mkdir $view
+	ln -s /mnt/source/* $view
+	rm -f $view/{HEAD,config,worktrees}
+	cat /mnt/source/HEAD >$view/HEAD
+	cat /mnt/source/config >$view/config
+	git config --file $view/config --unset-all extensions.relativeworktrees
+	if [[ $source == /mnt/source/worktrees/* ]]; then
+		mkdir -p "$view/${source#/mnt/source/}"
+		cp -r "$source"/. "$view/${source#/mnt/source/}"
+	fi
+	source=$view${source#/mnt/source}
+fi
 git clone --bare --no-local --template= --progress -- "$source" /mnt/scratch/git >&2
 cd /mnt/scratch/git
 

@@ -94,6 +94,10 @@ func Promote(ctx context.Context, l *launcher.Launcher, name, dir string, force 
 		return done, ui.Fail("%s is a file", done.To).Hint("name a new folder")
 	case len(disk.List(done.To)) > 0 && !force:
 		return done, ui.Fail("%s is not empty", done.To).Hint("name a new folder, or add --force to put the repository beside what is there")
+	case box.Git.Side(ctx) != nil && !force:
+		_, side, _ := box.Git.Work(ctx)
+		return done, ui.Fail("the work of box %s is on %s, and the new repository would check out %s", box.Record.Name, side, box.Git.Main().Branch()).
+			Hint("merge it in the box, or add --force to get it as a reference only")
 	case len(loose) > 0 && !force:
 		return done, ui.Fail("box %s has uncommitted changes:\n%s", box.Record.Name, strings.Join(ui.Shorten(loose, 20), "\n")).Hint("commit them, or add --force to leave them behind")
 	}
@@ -214,7 +218,7 @@ func fill(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, ref
 	if err == nil {
 		_, err = to.Lines(ctx, refspecs, "fetch", "--quiet", "--update-head-ok", "--update-shallow", "--no-tags", "--no-recurse-submodules", "--stdin", box.Record.Repository)
 	}
-	steps := [][]string{{"update-ref", "--no-deref", "HEAD", head}, checkOutHead}
+	steps := [][]string{{"update-ref", "--no-deref", "HEAD", head}}
 	if branch, _ := from.Output(ctx, "symbolic-ref", "--quiet", "HEAD"); branch != "" {
 		steps[0] = []string{"symbolic-ref", "HEAD", branch}
 	}
@@ -224,11 +228,18 @@ func fill(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, ref
 	if source := box.Record.Import.Source; !path.IsAbs(source) {
 		steps = append(steps, []string{"remote", "add", "origin", source})
 	}
-	guarded, guardErr := guard(ctx, to)
 	for _, args := range steps {
-		if err = cmp.Or(err, guardErr); err == nil {
-			err = guarded.Run(ctx, args...)
+		if err == nil {
+			err = to.Run(ctx, args...)
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	// The files come last, so that only a sealed git ever runs beside them.
+	guarded, err := guard(ctx, l.Runner, dir)
+	if err != nil {
+		return err
+	}
+	return guarded.Run(ctx, checkOutHead...)
 }

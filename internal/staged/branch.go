@@ -26,17 +26,19 @@ func (c *change) git() git.Git {
 	return git.In(c.l.Runner, c.Layer.Project).With("--no-optional-locks")
 }
 
-func (c *change) dirtyPaths(ctx context.Context) changes.PathSet {
-	if c.Record.Repository == "" {
-		return nil
-	}
-	paths, _ := c.git().Changed(ctx, false)
-	return changes.NewPathSet(paths)
-}
-
 // unsaved has what git holds no copy of, for each checkout in the project that has been looked at.
 type unsaved struct {
 	seen, dirty, ignored changes.PathSet
+	// unknown are the folders whose state git could not tell. Every file in them may have edits.
+	unknown changes.PathSet
+}
+
+func newUnsaved() unsaved {
+	return unsaved{changes.PathSet{}, changes.PathSet{}, changes.PathSet{}, changes.PathSet{}}
+}
+
+func (u unsaved) mayHaveEdits(name string) bool {
+	return u.dirty[name] || u.unknown["."] || u.unknown.Covering(name) != ""
 }
 
 // lookAround reads each checkout that holds a path, as git's status leaves out submodules and nested clones.
@@ -47,14 +49,23 @@ func (c *change) lookAround(ctx context.Context, name string, u unsaved) {
 		if !disk.Exists(filepath.Join(root, ".git")) || disk.Real(root) != root {
 			continue
 		}
-		g := git.In(c.l.Runner, root).With("--no-optional-locks")
+		g, err := c.git(), error(nil)
 		if dir != "." { // whose configuration may not be the user's
-			config, _ := g.Config(ctx)
-			g = g.Guarded(config)
+			g, err = sealedAt(ctx, c.l.Runner, root)
 		}
-		dirty, _ := g.Changed(ctx, false)
-		for _, file := range dirty {
+		var status git.Status
+		if err == nil {
+			status, err = g.Status(ctx, git.StatusOptions{})
+		}
+		if err != nil {
+			u.unknown[dir] = true
+			continue
+		}
+		for _, file := range status.Changed {
 			u.dirty[path.Join(dir, file)] = true
+		}
+		for _, file := range status.Unreadable {
+			u.unknown[path.Join(dir, file)] = true
 		}
 		ignored, _ := g.Fields(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 		for _, file := range ignored {
@@ -63,10 +74,21 @@ func (c *change) lookAround(ctx context.Context, name string, u unsaved) {
 	}
 }
 
+// sealedAt returns a Git that runs none of the programs which the repository at root names.
+func sealedAt(ctx context.Context, runner proc.Runner, root string) (git.Git, error) {
+	gitDir, err := git.In(runner, root).Output(ctx, "rev-parse", "--absolute-git-dir")
+	if err != nil {
+		return git.Git{}, err
+	}
+	g := git.InCheckout(runner, root, gitDir).With("--no-optional-locks")
+	config, err := g.Config(ctx)
+	return g.Sealed(config), err
+}
+
 // uncommitted lists the further clashes of an agent's work: files of which git has no copy as they are.
 // Builds rewrite ignored files all the time, so only the removal of a whole one counts, as by `git clean -x`.
 func (c *change) uncommitted(ctx context.Context, chosen []changes.Change, known []changes.Clash) (clashes []changes.Clash) {
-	u, passed := unsaved{changes.PathSet{}, changes.PathSet{}, changes.PathSet{}}, changes.PathSet{}
+	u, passed := newUnsaved(), changes.PathSet{}
 	for _, clash := range known {
 		passed[clash.Path] = true
 	}
@@ -80,7 +102,7 @@ func (c *change) uncommitted(ctx context.Context, chosen []changes.Change, known
 				continue
 			}
 			reason = "would be deleted, and git ignores it"
-		} else if change.Old.IsDir() || !u.dirty[change.Path] {
+		} else if change.Old.IsDir() || !u.mayHaveEdits(change.Path) {
 			continue
 		}
 		if count, _ := c.Layer.Check([]changes.Change{change}, changes.Options{}); count > 0 {
@@ -171,7 +193,7 @@ func (c *change) commit(ctx context.Context, files []changes.Change) (string, er
 		err = g.Run(ctx, "read-tree", cmp.Or(head, "--empty"))
 	}
 	var removed, entries []string
-	dirty := c.dirtyPaths(ctx)
+	edits := newUnsaved()
 	for _, file := range files {
 		if err != nil {
 			return "", err
@@ -180,7 +202,8 @@ func (c *change) commit(ctx context.Context, files []changes.Change) (string, er
 			continue
 		}
 		var entry string
-		entry, err = c.store(ctx, file, dirty[file.Path], scratch)
+		c.lookAround(ctx, file.Path, edits)
+		entry, err = c.store(ctx, file, edits.mayHaveEdits(file.Path), scratch)
 		entries = append(entries, entry+"\t"+file.Path)
 	}
 	if err = errors.Join(err, g.Feed(ctx, removed, "update-index", "-z", "--force-remove", "--stdin"), g.Feed(ctx, entries, "update-index", "-z", "--index-info")); err != nil {

@@ -3,12 +3,8 @@ package state
 import (
 	"time"
 
-	"agentbox/internal/disk"
 	"agentbox/runtime"
 )
-
-// WorktreeID is the id of a branch's box.
-func WorktreeID(commonDir, branch string) string { return disk.HashName(Worktree, commonDir, branch) }
 
 // Job is one attempt at a task.
 type Job struct {

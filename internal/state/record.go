@@ -34,8 +34,10 @@ type Identity struct {
 type Record struct {
 	Version int `json:"version"`
 	Identity
-	Agent  string `json:"agent"`
-	Engine string `json:"engine"`
+	// RepositoryStamp is the FolderStamp of Repository, by which the box knows it after a move.
+	RepositoryStamp string `json:"repository_stamp,omitempty"`
+	Agent           string `json:"agent"`
+	Engine          string `json:"engine"`
 	// Image is that of the last session.
 	Image   string    `json:"image"`
 	Created time.Time `json:"created"`
@@ -43,6 +45,10 @@ type Record struct {
 	// Net and Safe are the last session's. Net is empty in a record from before there were modes.
 	Net  string `json:"net,omitempty"`
 	Safe bool   `json:"safe,omitempty"`
+	// Flags are the last launch's other flags that a hint has to repeat.
+	Flags []string `json:"flags,omitempty"`
+	// Unchecked is when a session began whose files could not be checked for hazards, as the workspace had gone.
+	Unchecked time.Time `json:"unchecked,omitzero"`
 	// Container is nil when the box is known to have none.
 	Container *Container `json:"container,omitempty"`
 	// Session is nil once the last session's end has been dealt with.
@@ -81,6 +87,8 @@ type Container struct {
 	Image    string `json:"image"`
 	Keep     bool   `json:"keep"`
 	Terminal bool   `json:"terminal"`
+	// MadeFor is the workspace that it mounts. It is empty unless the box has moved since.
+	MadeFor string `json:"made_for,omitempty"`
 	// Install is the agent installation that it mounts.
 	Install  string    `json:"install,omitempty"`
 	Settings []Setting `json:"settings"`

@@ -169,7 +169,7 @@ func (p Prepared) Submit(l *launcher.Launcher) (Task, error) {
 				return err
 			}
 		}
-		t.Branch, t.Box, t.Created = p.Launch.Name, state.WorktreeID(t.Box, p.Launch.Name), time.Now()
+		t.Branch, t.Box, t.Created = p.Launch.Name, state.Store{Dir: l.Dirs.State}.Locate(state.WorktreeID(t.Box, p.Launch.Name)), time.Now()
 		return store.enqueue(&t, p.Spec)
 	})
 	if errors.Is(err, ui.ErrNewerFormat) {

@@ -35,20 +35,20 @@ func Carry(ctx context.Context, repo *git.Repo, plan Plan, needed []string) (*Ca
 	}
 	carried := &Carried{
 		from: repo.At(repo.Checkout), toPath: plan.Path,
-		to: repo.At(plan.Path).With("--git-dir="+repo.AdminDir(plan.Path), "--work-tree="+plan.Path),
+		to: repo.InCheckout(plan.Path, repo.AdminDir(plan.Path)),
 	}
-	changed, err := carried.from.Changed(ctx, false)
+	changed, err := carried.from.Changed(ctx)
 	// Git stashes no nested repository, which it lists as a folder.
 	carried.Paths = slices.DeleteFunc(changed, func(path string) bool { return strings.HasSuffix(path, "/") })
 	if err != nil || len(carried.Paths) == 0 {
 		return nil, err
 	}
-	if plan.Exists {
+	if plan.Exists || plan.Untrusted {
 		config, err := carried.to.Config(ctx)
 		if err != nil {
 			return nil, err
 		}
-		carried.to = carried.to.Guarded(config)
+		carried.to = carried.to.Sealed(config)
 	}
 	if err := carried.checkSource(ctx, repo, needed); err != nil {
 		return nil, err
@@ -75,8 +75,8 @@ func Carry(ctx context.Context, repo *git.Repo, plan Plan, needed []string) (*Ca
 // checkSource refuses what a stash cannot give back as it was, and what the launch cannot do without.
 func (c *Carried) checkSource(ctx context.Context, repo *git.Repo, needed []string) error {
 	const hint = "commit that first, or leave out --use-stash"
-	if marker := git.OperationInProgress(repo.GitDirOf(repo.Checkout)); marker != "" {
-		return ui.Fail("--use-stash would cancel the merge, rebase or pick in progress (%s)", marker).Hint("finish that first, or leave out --use-stash")
+	if operation := repo.InCheckout(repo.Checkout, repo.GitDirOf(repo.Checkout)).Operation(ctx); operation != "" {
+		return ui.Fail("--use-stash would cancel the %s in progress", operation).Hint("finish that first, or leave out --use-stash")
 	}
 	deleted, err := c.from.Fields(ctx, "diff", "-z", "--name-only", "--no-renames", "--diff-filter=D", "HEAD")
 	if err != nil {
@@ -99,7 +99,7 @@ func (c *Carried) checkSource(ctx context.Context, repo *git.Repo, needed []stri
 
 // checkOverlap makes Undo exact: each carried path is at HEAD, or absent, in the worktree.
 func (c *Carried) checkOverlap(ctx context.Context) error {
-	differing, err := c.to.Changed(ctx, false)
+	differing, err := c.to.Changed(ctx)
 	if err != nil {
 		return err
 	}
@@ -143,7 +143,7 @@ func (c *Carried) push(ctx context.Context, message string) error {
 // apply keeps what was staged where git can. It refuses --index before changing anything if the
 // staged part does not apply.
 func apply(ctx context.Context, to git.Git, stash string) error {
-	before, err := to.Changed(ctx, false)
+	before, err := to.Changed(ctx)
 	if err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func apply(ctx context.Context, to git.Git, stash string) error {
 		if err = to.Run(ctx, "stash", "apply", "--quiet", "--index", stash); err == nil {
 			return nil
 		}
-		if after, _ := to.Changed(ctx, false); len(after) > 0 {
+		if after, _ := to.Changed(ctx); len(after) > 0 {
 			return err
 		}
 	}

@@ -130,14 +130,14 @@ func cloneSubmodule(ctx context.Context, repo *git.Repo, plan Plan, source, gitD
 		"clone", "--quiet", "--no-checkout", "--template=", "--origin=origin", "--separate-git-dir", gitDir, "--", source, dir); err != nil {
 		return err
 	}
-	sub, err := plan.guard(ctx, repo.At(dir))
+	sub, err := plan.checkout(ctx, repo, dir, gitDir)
 	if err != nil {
 		return err
 	}
 	if address, _ := repo.Output(ctx, "config", "--file", filepath.Join(source, "config"), "remote.origin.url"); address != "" {
 		// Through the file, since the address may hold a token.
 		config := filepath.Join(gitDir, "config")
-		if err := errors.Join(sub.Run(ctx, "config", "--unset", "remote.origin.url"), appendTo(config, "[remote \"origin\"]\n\turl = "+git.Quote(address)+"\n")); err != nil {
+		if err := errors.Join(repo.Run(ctx, "config", "--file", config, "--unset", "remote.origin.url"), appendTo(config, "[remote \"origin\"]\n\turl = "+git.Quote(address)+"\n")); err != nil {
 			return err
 		}
 	}

@@ -28,7 +28,7 @@ type Plan struct {
 	NewBranchAt string `json:"new_branch_at,omitempty"`
 	// Track is the remote branch that a new branch follows.
 	Track string `json:"track,omitempty"`
-	// Untrusted is true if a box wrote some of the files, which then must not choose a filter to run.
+	// Untrusted is true if a box wrote some of the files, which then must not make git run a program.
 	Untrusted bool `json:"-"`
 	// stale is true if git still lists a worktree at Path, whose folder is gone.
 	stale bool
@@ -91,8 +91,11 @@ func (p *Plan) checkRoom(repo *git.Repo, refs []git.Ref) error {
 		}
 	}
 	if entries, err := os.ReadDir(p.Path); len(entries) > 0 || err != nil && disk.Exists(p.Path) {
-		return ui.Fail("%s exists, but is not a worktree of this repository", p.Path).
-			Hint("if the repository was moved, run `git worktree repair %s`; otherwise move that folder away", ui.Quote(p.Path))
+		problem := ui.Fail("%s exists, but is not a worktree of this repository", p.Path)
+		if StrayAdminDir(repo, p.Branch) != "" {
+			return problem.Hint("the repository was moved or copied; a launch without --dry-run mends that")
+		}
+		return problem.Hint("move it away: `%s`", ui.Quote("mv", p.Path, p.Path+".old-"+disk.RandomName()[:4]))
 	}
 	return nil
 }
@@ -123,7 +126,7 @@ func (p *Plan) chooseStart(ctx context.Context, repo *git.Repo, refs []git.Ref, 
 		return ui.Usage("--from: %q names no commit", from).Hint("give a branch, a tag or a commit id")
 	}
 	return ui.Fail("the repository has no commit yet, so no branch can start from one").
-		Hint("make one (git commit --allow-empty -m init), or use --no-git-worktree")
+		Hint("make one with `git commit --allow-empty -m init`, or use --no-git-worktree")
 }
 
 // Create makes the worktree. If it fails it leaves nothing; if not, undo takes it back. Git keeps held open for as long as it works.
@@ -149,22 +152,36 @@ func Create(ctx context.Context, repo *git.Repo, plan Plan, held *os.File) (undo
 		}
 		madeBranch = true
 	}
-	adder, err := plan.guard(ctx, repo.Git)
-	if err == nil {
-		err = adder.With("-c", "submodule.recurse=false").Pipe(ctx, held, nil, "worktree", "add", "--quiet", "--", plan.Path, plan.Branch)
-	}
-	if err != nil {
+	if err := plan.add(ctx, repo, held); err != nil {
 		return nil, errors.Join(ui.Fail("cannot make the worktree %s: %w", plan.Path, err), undo())
 	}
 	return undo, nil
 }
 
-func (p Plan) guard(ctx context.Context, g git.Git) (git.Git, error) {
+// add registers the worktree and writes its files.
+func (p Plan) add(ctx context.Context, repo *git.Repo, held *os.File) error {
+	adder := repo.With("-c", "submodule.recurse=false")
 	if !p.Untrusted {
-		return g, nil
+		return adder.Pipe(ctx, held, nil, "worktree", "add", "--quiet", "--", p.Path, p.Branch)
 	}
-	config, err := g.Config(ctx)
-	return g.Guarded(config), err
+	if err := adder.Pipe(ctx, held, nil, "worktree", "add", "--quiet", "--no-checkout", "--", p.Path, p.Branch); err != nil {
+		return err
+	}
+	checkout, err := p.checkout(ctx, repo, p.Path, repo.AdminDir(p.Path))
+	if err != nil {
+		return err
+	}
+	return checkout.Pipe(ctx, held, nil, "reset", "--quiet", "--hard", "--no-recurse-submodules")
+}
+
+// checkout returns a Git for the worktree or one of its submodules, which is sealed if a box wrote the files.
+func (p Plan) checkout(ctx context.Context, repo *git.Repo, dir, gitDir string) (git.Git, error) {
+	checkout := repo.InCheckout(dir, gitDir)
+	if !p.Untrusted {
+		return checkout, nil
+	}
+	config, err := checkout.Config(ctx)
+	return checkout.Sealed(config), err
 }
 
 // Remove removes a worktree whatever is in it, and its branch if asked to.
@@ -199,7 +216,10 @@ func Forget(repo *git.Repo, path string) error {
 	}
 	// In one step, as git fails on half an entry.
 	leaving := filepath.Join(repo.CommonDir, "agentbox-leaving-"+filepath.Base(admin))
-	if err := cmp.Or(disk.RemoveAll(leaving), os.Rename(admin, leaving)); err != nil {
+	if err := disk.RemoveAll(leaving); err != nil {
+		return err
+	}
+	if err := os.Rename(admin, leaving); err != nil {
 		return err
 	}
 	return disk.RemoveAll(leaving)

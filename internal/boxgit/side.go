@@ -1,0 +1,89 @@
+package boxgit
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+)
+
+// Side returns the branch or detached HEAD on which the box works, if it has left its own branch and committed
+// there. Otherwise it returns nil. The workspace then has that commit's files, so that commit is the box's work.
+func (b *Box) Side(ctx context.Context) *Kept {
+	if b.Main() == nil {
+		return nil
+	}
+	return b.side(ctx, b.Main())
+}
+
+func (b *Box) side(ctx context.Context, repo *Repo) *Kept {
+	if repo.Path != "." || repo.Private == nil {
+		return nil
+	}
+	i := slices.IndexFunc(repo.Kept, func(kept Kept) bool {
+		return kept.ID == repo.Private.Head && (kept.Kind == Branch || kept.Kind == Detached)
+	})
+	// A rebase also detaches HEAD, but only until it is finished.
+	if i < 0 || git.OperationIn(PrivateDir(b.folder, repo.Place)) == "rebase" {
+		return nil
+	}
+	side := repo.Kept[i]
+	tip, err := b.tip(ctx, repo)
+	if err != nil || tip != repo.Agreed || b.objects(repo).IsAncestor(ctx, side.ID, tip) {
+		return nil // the user has moved the branch since, or it has these commits
+	}
+	return &side
+}
+
+// workTip returns the last commit of the box's work in a repository, or "".
+func (b *Box) workTip(ctx context.Context, repo *Repo) (string, error) {
+	if side := b.side(ctx, repo); side != nil {
+		return side.ID, nil
+	}
+	return b.tip(ctx, repo)
+}
+
+// Work returns the last commit of the box's work, or "", and what to call the place where that is.
+func (b *Box) Work(ctx context.Context) (tip, name string, err error) {
+	if side := b.Side(ctx); side != nil && side.Kind == Branch {
+		return side.ID, side.Name, nil
+	} else if side != nil {
+		return side.ID, "the detached HEAD of " + b.Main().Branch(), nil
+	}
+	tip, err = b.tip(ctx, b.Main())
+	return tip, b.Main().Branch(), err
+}
+
+// IsOwnWorktree reports whether the .git at a path in the workspace belongs to a worktree that the box added to
+// its private git dir. Such a file leads nowhere on the host, so the user's git cannot be misled by it.
+func (b *Box) IsOwnWorktree(dotGit string) bool {
+	if disk.IsLink(filepath.Join(b.workspace, dotGit)) {
+		return false
+	}
+	text, _ := disk.ReadUntrusted(b.workspace, dotGit, 4096)
+	return slices.ContainsFunc(b.Repos, func(repo *Repo) bool {
+		name, inPrivateDir := strings.CutPrefix(strings.TrimSuffix(string(text), "\n"), "gitdir: "+BoxDirs+"/"+repo.Key()+"/worktrees/")
+		return inPrivateDir && !strings.ContainsAny(name, "/\x00") && !disk.Exists(BoxDirs)
+	})
+}
+
+// ownWorktrees lists those worktrees in a checkout, each with a final slash.
+func (b *Box) ownWorktrees(repo *Repo) (folders []string) {
+	private := PrivateDir(b.folder, repo.Place)
+	entries, _ := os.ReadDir(filepath.Join(private, "worktrees"))
+	for _, entry := range entries {
+		inBox, _ := disk.ReadUntrusted(private, filepath.Join("worktrees", entry.Name(), "gitdir"), 4096)
+		// That is a path in the box. Some end of it is the path within the checkout.
+		for rest := filepath.Clean(strings.TrimSuffix(string(inBox), "\n")); strings.Contains(rest, "/"); _, rest, _ = strings.Cut(rest, "/") {
+			if filepath.IsLocal(rest) && b.IsOwnWorktree(filepath.Join(repo.Path, rest)) {
+				folders = append(folders, filepath.Dir(rest)+"/")
+				break
+			}
+		}
+	}
+	return folders
+}
