@@ -4,64 +4,90 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/tls"
-	"errors"
 	"io"
 	"net"
-	"sync"
+	"slices"
 	"sync/atomic"
-	"time"
 )
 
-// conn is a connection whose next bytes can be looked at, and put back.
+// conn is a connection whose next bytes can be waited for, looked at, and put back.
 type conn struct {
 	net.Conn
-	*bufio.Reader
+	reader *bufio.Reader
+	// arrival is the wait that is under way, or that has ended with an error.
+	arrival *arrival
 }
 
-func buffered(c net.Conn) *conn { return &conn{c, bufio.NewReaderSize(c, 512)} }
+// arrival is a wait for a connection's next byte. Read err only after done is closed.
+type arrival struct {
+	done chan struct{}
+	err  error
+}
 
-func (c *conn) Read(p []byte) (int, error) { return c.Reader.Read(p) }
+func buffered(c net.Conn) *conn { return &conn{Conn: c, reader: bufio.NewReader(c)} }
+
+// next starts to wait for the next byte in the background, so that the caller can watch two connections at once.
+func (c *conn) next() *arrival {
+	if c.arrival == nil {
+		started := &arrival{done: make(chan struct{})}
+		c.arrival = started
+		go func() {
+			_, started.err = c.reader.Peek(1)
+			close(started.done)
+		}()
+	}
+	return c.arrival
+}
+
+// settle ends the wait that next has started, if there is one. Call it before any use of the reader.
+func (c *conn) settle() error {
+	if c.arrival == nil {
+		return nil
+	}
+	<-c.arrival.done
+	err := c.arrival.err
+	if err == nil {
+		c.arrival = nil
+	}
+	return err
+}
+
+// peek waits for at least one byte, and returns all that have arrived. They stay unread, and are valid until the next read.
+func (c *conn) peek() ([]byte, error) {
+	if err := c.settle(); err != nil {
+		return nil, err
+	}
+	if _, err := c.reader.Peek(1); err != nil {
+		return nil, err
+	}
+	return c.reader.Peek(c.reader.Buffered())
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	if err := c.settle(); err != nil {
+		return 0, err
+	}
+	return c.reader.Read(p)
+}
+
+// unread puts back bytes that have just been read.
+func (c *conn) unread(data []byte) {
+	c.reader = bufio.NewReader(io.MultiReader(bytes.NewReader(slices.Clone(data)), c.reader))
+}
 
 func (c *conn) CloseWrite() error { return closeWrite(c.Conn) }
 
 func (c *conn) Unwrap() net.Conn { return c.Conn }
 
 func closeWrite(c net.Conn) error {
+	if secure, isTLS := c.(*tls.Conn); isTLS {
+		_ = secure.CloseWrite()
+		return closeWrite(secure.NetConn())
+	}
 	if half, can := c.(interface{ CloseWrite() error }); can {
 		return half.CloseWrite()
 	}
 	return c.Close()
-}
-
-func (c *conn) unread(data []byte) {
-	c.Reader = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(data), c.Reader), 512)
-}
-
-// helloReader keeps what a TLS server reads, and drops what that answers.
-type helloReader struct {
-	net.Conn
-	io.Reader
-}
-
-func (h helloReader) Read(p []byte) (int, error) { return h.Reader.Read(p) }
-
-func (helloReader) Write(p []byte) (int, error) { return len(p), nil }
-
-// serverName reads a TLS greeting and puts it back. The name is empty if the client gives none.
-func (c *conn) serverName() (name string, err error) {
-	var read bytes.Buffer
-	_ = c.SetReadDeadline(time.Now().Add(dialTimeout))
-	enough := errors.New("enough")
-	err = tls.Server(helloReader{c, io.TeeReader(io.LimitReader(c, 128<<10), &read)}, &tls.Config{
-		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			name = hello.ServerName
-			return nil, enough
-		},
-	}).Handshake()
-	if c.unread(read.Bytes()); errors.Is(err, enough) {
-		err = c.SetReadDeadline(time.Time{})
-	}
-	return name, err
 }
 
 // counted adds up what crosses a connection to a server.
@@ -88,27 +114,14 @@ func (c counted) CloseWrite() error { return closeWrite(c.Conn) }
 
 func (c counted) Unwrap() net.Conn { return c.Conn }
 
-// single is a listener for an HTTP server that serves one connection, and ends with it.
-type single struct {
-	net.Conn
-	accepted atomic.Bool
-	end      sync.Once
-	ended    chan struct{}
+// countedWriter adds up the bytes of one body.
+type countedWriter struct {
+	io.Writer
+	total *atomic.Int64
 }
 
-func (s *single) Accept() (net.Conn, error) {
-	if !s.accepted.Swap(true) {
-		return s, nil
-	}
-	<-s.ended
-	return nil, net.ErrClosed
+func (w countedWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	w.total.Add(int64(n))
+	return n, err
 }
-
-func (s *single) Close() error {
-	s.end.Do(func() { close(s.ended) })
-	return s.Conn.Close()
-}
-
-func (s *single) CloseWrite() error { return closeWrite(s.Conn) }
-
-func (s *single) Addr() net.Addr { return s.LocalAddr() }

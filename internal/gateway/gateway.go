@@ -34,9 +34,11 @@ type Gateway struct {
 	Limits *LimitNote
 	Gate   Gate
 
-	answers   answers
-	setUp     sync.Once
-	transport *http.Transport
+	answers answers
+	// spellings holds the result of spellingsOf for each value.
+	spellings sync.Map
+	setUpTLS  sync.Once
+	tlsConfig *tls.Config
 }
 
 // ServeProxy serves a client that speaks HTTP or SOCKS5.
@@ -44,15 +46,15 @@ func (g *Gateway) ServeProxy(ctx context.Context, stream net.Conn) {
 	defer stream.Close()
 	client := buffered(stream)
 	_ = client.SetReadDeadline(time.Now().Add(2 * time.Minute))
-	start, _ := client.Peek(1)
+	start, _ := client.reader.Peek(1)
 	if len(start) == 1 && start[0] == socksVersion {
 		g.serveSOCKS(ctx, client)
 	} else if len(start) == 1 && start[0] == link.PushMark && g.Gate != nil {
 		g.Gate.ServePush(ctx, client)
-	} else if start, _ = client.Peek(len("CONNECT ")); string(start) == "CONNECT " {
+	} else if start, _ = client.reader.Peek(len("CONNECT ")); string(start) == "CONNECT " {
 		g.serveConnect(ctx, client)
 	} else {
-		g.serveHTTP(ctx, client, nil, "http")
+		(&relay{Gateway: g, client: client, scheme: "http"}).serve(ctx)
 	}
 }
 
@@ -67,19 +69,20 @@ func (g *Gateway) ServeLoopback(ctx context.Context, stream net.Conn, port int) 
 }
 
 func (g *Gateway) serveConnect(ctx context.Context, client *conn) {
-	head := bufio.NewReader(io.LimitReader(client, maxHeaderBytes))
-	request, err := http.ReadRequest(head)
+	lines, err := readHead(client)
+	var request *http.Request
+	if err == nil {
+		request, err = http.ReadRequest(bufio.NewReader(strings.NewReader(lines.String())))
+	}
 	if err != nil {
 		_, _ = io.WriteString(client, "HTTP/1.1 400 Bad Request\r\n\r\n")
 		return
 	}
-	early, _ := head.Peek(head.Buffered())
-	client.unread(slices.Clone(early))
 	answer := func(r route) {
 		if status, text := r.explain(); status == http.StatusOK {
 			_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
 		} else { // in the status line too, which is all that most clients show
-			fmt.Fprintf(client, "HTTP/1.1 %d %s\r\n%s: %[2]s\r\nContent-Type: text/plain\r\nContent-Length: %[4]d\r\nConnection: close\r\n\r\n%[2]s\n", status, text, reasonHeader, len(text)+1)
+			writeRefusal(client, status, text, text)
 		}
 	}
 	g.tunnelTo(ctx, client, request.URL.Host, answer)
@@ -144,87 +147,4 @@ func (g *Gateway) tunnelTo(ctx context.Context, client *conn, address string, an
 		return
 	}
 	g.tunnel(ctx, client, d, answer)
-}
-
-// tunnel answers the client's wish for a connection, and then serves it according to what it turns out to speak.
-func (g *Gateway) tunnel(ctx context.Context, client *conn, d Destination, answer func(route)) {
-	scheme := "https"
-	if d.Port == 80 {
-		scheme = "http"
-	}
-	entry, r := g.Log.begin(), g.route(ctx, d, scheme)
-	if r.reason == ReasonApproved {
-		ctx = context.WithValue(ctx, approvedKey{}, d)
-	}
-	dialled, err := g.dial(ctx, r)
-	if r.err = err; err != nil {
-		entry.end(r)
-		answer(r)
-		return
-	}
-	answer(r)
-	server := buffered(counted{dialled, &entry.tally})
-	defer server.Close()
-	entry.open(r)
-
-	start := firstWords(client, server)
-	if len(start) > 0 && start[0] == tlsHandshake {
-		name, err := client.serverName()
-		if spelled, _ := normalise(name); err != nil || name != "" && !sameHost(spelled, d.Host) {
-			r.decision = decision{reason: fmt.Sprintf("its TLS greeting is for another name, %+.100q", name)}
-			if err != nil {
-				r.reason = "its TLS greeting cannot be read"
-			}
-			entry.end(r)
-			_, _ = client.Write(accessDenied)
-			return
-		}
-	}
-	switch {
-	case len(start) > 0 && start[0] == tlsHandshake && slices.ContainsFunc(g.Secrets, func(s Secret) bool { return s.isFor(d, "https") }):
-		entry.drop() // each request is a contact
-		_ = server.Close()
-		g.serveHTTP(ctx, tls.Server(client, g.Authority.serverConfig(d.Host)), &d, "https")
-	case isHTTP(start) && (len(g.Secrets) > 0 || g.Policy.Mode == ModeAllowlist && !r.local):
-		entry.drop()
-		_ = server.Close()
-		g.serveHTTP(ctx, client, &d, "http")
-	default:
-		link.Join(client, server)
-		entry.end(r)
-	}
-}
-
-const tlsHandshake = 22
-
-// accessDenied is a TLS alert.
-var accessDenied = []byte{21, 3, 3, 0, 2, 2, 49}
-
-// firstWords waits for the client to speak. Meanwhile it passes on whatever the server says first.
-func firstWords(client, server *conn) []byte {
-	_ = client.SetReadDeadline(time.Time{})
-	var passing sync.WaitGroup
-	passing.Go(func() {
-		buffer := make([]byte, 512)
-		for {
-			n, err := server.Read(buffer)
-			if _, writeErr := client.Write(buffer[:n]); err != nil || writeErr != nil {
-				if timeout, ok := err.(net.Error); !ok || !timeout.Timeout() { //nolint:errorlint // as it comes from the connection
-					_ = client.SetReadDeadline(time.Now())
-				}
-				return
-			}
-		}
-	})
-	_, _ = client.Peek(1)
-	_ = server.SetReadDeadline(time.Now())
-	passing.Wait()
-	_, _ = server.SetReadDeadline(time.Time{}), client.SetReadDeadline(time.Time{})
-	start, _ := client.Peek(client.Buffered())
-	return slices.Clone(start)
-}
-
-func isHTTP(start []byte) bool {
-	method, target, _ := strings.Cut(string(start), " ")
-	return slices.Contains(strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS TRACE"), method) && (strings.HasPrefix(target, "/") || strings.HasPrefix(target, "http"))
 }

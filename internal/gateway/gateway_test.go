@@ -41,7 +41,7 @@ const public = "198.51.100.7"
 
 var names = map[string][]string{
 	"example.com": {public}, "api.example.com": {public}, "other.example.com": {public}, "other.test": {public},
-	"private.test": {"10.0.0.5"}, "mixed.test": {public, "::1"}, "metadata.test": {"169.254.169.254"}, "own.test": {"198.51.100.1"},
+	"localhost": {"127.0.0.1"}, "private.test": {"10.0.0.5"}, "mixed.test": {public, "::1"}, "metadata.test": {"169.254.169.254"}, "own.test": {"198.51.100.1"},
 }
 
 func newWorld(t *testing.T, policy Policy, secrets ...Secret) *world {

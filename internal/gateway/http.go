@@ -5,142 +5,339 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
-	"log"
 	"net"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
+	"strings"
 	"time"
 
-	"agentbox/internal/config"
+	"agentbox/internal/link"
 )
 
-const (
-	maxHeaderBytes = 64 << 10
-	reasonHeader   = "X-Agentbox-Reason"
-)
+const reasonHeader = "X-Agentbox-Reason"
 
-type routeKey struct{}
+// relay serves the HTTP requests of one client's connection, over one connection to a server at a time.
+// Each connection ends when the other does, so the two ends behave as they would without the gateway.
+type relay struct {
+	*Gateway
+	client *conn
+	// tunnel is the destination of all requests, or nil if each request names its own.
+	tunnel *Destination
+	scheme string
+	// lenient is true in a tunnel whose requests need no check, so that whatever is not plain HTTP can pass unread.
+	lenient bool
 
-// upstream is made at its first use, as reading the system's authorities takes time.
-func (g *Gateway) upstream() *http.Transport {
-	g.setUp.Do(func() {
-		g.transport = &http.Transport{
-			// A proxy may refuse CONNECT to port 80, so it gets plain requests as they are.
-			Proxy: func(request *http.Request) (*url.URL, error) {
-				if r, _ := request.Context().Value(routeKey{}).(route); request.URL.Scheme == "http" {
-					return r.proxy, nil
-				}
-				return nil, nil
-			},
-			DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-				r, _ := ctx.Value(routeKey{}).(route)
-				if r.proxy != nil && address != r.String() {
-					return g.Outside.Dial(ctx, address)
-				}
-				return g.dial(ctx, r)
-			},
-			TLSClientConfig: &tls.Config{RootCAs: config.TrustedCAs(g.ExtraCAs)}, TLSHandshakeTimeout: dialTimeout, DisableCompression: true,
-			ExpectContinueTimeout: time.Second, MaxIdleConns: 64, MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second,
-		}
-	})
-	return g.transport
+	server *conn
+	// way says where server leads, if there is no tunnel.
+	way way
+	// answered is true once server has answered a request.
+	answered bool
+	// release stops the context from closing server.
+	release func() bool
 }
 
-// serveHTTP serves requests for any host or, within a tunnel, for the one that it leads to.
-func (g *Gateway) serveHTTP(ctx context.Context, client net.Conn, fixed *Destination, scheme string) {
-	server := &http.Server{
-		// Not with the request's own context, which a client ends by closing just its sending half.
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			g.forward(w, r.WithContext(context.WithValue(ctx, http.ServerContextKey, r.Context().Value(http.ServerContextKey))), fixed, scheme)
-		}),
-		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
-		ErrorLog: log.New(io.Discard, "", 0),
-	}
-	_ = server.Serve(&single{Conn: client, ended: make(chan struct{})})
+// way is all that two requests must share to go over the same connection.
+type way struct {
+	Destination
+	scheme string
+	// byProxy is true if the request is handed to the host's proxy as it is, because a proxy may refuse CONNECT to port 80.
+	byProxy bool
 }
 
-func (g *Gateway) routeRequest(request *http.Request, fixed *Destination, scheme string) route {
-	named, err := ParseDestination(request.Host, usualPort(scheme))
-	switch {
-	case err != nil:
-		return unreadable(request.Host, err)
-	case request.Method == http.MethodConnect || fixed == nil && request.URL.Host == "":
-		return route{Destination: named, decision: decision{reason: "that is no request for a proxy to forward"}}
-	case fixed == nil:
-		return g.route(request.Context(), named, scheme)
-	case !sameHost(named.Host, fixed.Host):
-		return route{Destination: *fixed, decision: decision{reason: "the request is for another host, " + named.Host}}
+func (r *relay) serve(ctx context.Context) {
+	defer r.client.Close()
+	defer r.dropServer()
+	for r.awaitRequest() {
+		lines, err := readHead(r.client)
+		_ = r.client.SetReadDeadline(time.Time{})
+		if err == nil && len(lines) == 1 && !r.lenient { // some clients add an empty line after a body
+			continue
+		}
+		var request *request
+		if err == nil {
+			request, err = parseRequest(lines)
+		}
+		switch {
+		case err == nil:
+			if !r.exchange(ctx, request) {
+				return
+			}
+		case r.lenient:
+			r.client.unread([]byte(lines.String()))
+			r.passRest(ctx)
+			return
+		default:
+			r.refuse(http.StatusBadRequest, "agentbox cannot pass the request on: "+err.Error(), nil)
+			return
+		}
 	}
-	return g.route(request.Context(), *fixed, scheme)
+	if r.lenient {
+		r.passRest(ctx)
+	}
 }
 
-func (g *Gateway) forward(w http.ResponseWriter, request *http.Request, fixed *Destination, scheme string) {
-	if fixed == nil && request.URL.Scheme == "https" {
-		scheme = "https"
-	}
-	entry, r := g.Log.begin(), g.routeRequest(request, fixed, scheme)
-	defer func() { entry.end(r) }()
-	fail := func(err error) {
-		if stray, refused := errors.AsType[strayPlaceholder](err); refused {
-			r.decision = decision{reason: stray.Error()}
-		} else if err != nil {
-			r.err = errors.New(withoutValues(g.Secrets, err.Error()))
-		}
-		if status, text := r.explain(); status != http.StatusOK {
-			w.Header().Set(reasonHeader, text)
-			http.Error(w, text, status)
+// awaitRequest is false if the client ends its connection, or the server ends a tunnel, before the next request.
+func (r *relay) awaitRequest() bool {
+	if r.server != nil {
+		select {
+		case <-r.client.next().done:
+		case <-r.server.next().done:
+			if r.tunnel != nil {
+				return false
+			}
+			r.dropServer()
 		}
 	}
-	var err error
-	if r.allowed {
-		err = cmp.Or(checkPlaceholders(g.Secrets, request, r.Destination, scheme), r.err)
+	start, err := r.client.peek()
+	return err == nil && (!r.lenient || requestLine.Match(start))
+}
+
+// passRest stops reading a lenient tunnel's requests. What follows is one more contact.
+func (r *relay) passRest(ctx context.Context) {
+	entry := r.Log.begin()
+	link.Join(r.client, counted{r.server, &entry.tally})
+	if entry.sent.Load()+entry.received.Load() > 0 {
+		entry.end(r.route(ctx, *r.tunnel, r.scheme))
 	}
-	if !r.allowed || err != nil {
-		fail(err)
+}
+
+func (r *relay) dropServer() {
+	if r.server == nil {
 		return
 	}
-	entry.open(r)
-	body := &watchedBody{ReadCloser: request.Body, tally: &entry.tally, secrets: foreignSecrets(g.Secrets, r.Destination, scheme)}
-	request.Body = body
-	_ = http.NewResponseController(w).EnableFullDuplex()
-	forwarder := httputil.ReverseProxy{
-		Rewrite: func(p *httputil.ProxyRequest) {
-			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = scheme, r.String(), p.In.URL.RawQuery
-		},
-		ModifyResponse: func(response *http.Response) error {
-			response.Body = countedBody{response.Body, &entry.tally}
-			return nil
-		},
-		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
-			if stray := body.stray.Load(); stray != nil {
-				err = *stray
-			}
-			fail(err)
-		},
-		Transport: swapping{g.upstream(), g.Secrets, g.Limits}, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+	if r.release != nil {
+		r.release()
 	}
-	forwarder.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), routeKey{}, r)))
+	_ = r.server.Close()
+	r.server, r.answered = nil, false
 }
 
-type countedBody struct {
-	io.ReadCloser
-	*tally
-}
-
-func (b countedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.received.Add(int64(n))
-	return n, err
-}
-
-// Write is for the body that a switch of protocols leaves, which goes both ways.
-func (b countedBody) Write(p []byte) (int, error) {
-	writer, switched := b.ReadCloser.(io.Writer)
-	if !switched {
-		return 0, errors.ErrUnsupported
+func (r *relay) routeRequest(ctx context.Context, request *request, scheme string) route {
+	if r.tunnel == nil && request.origin != nil && request.Method != http.MethodConnect {
+		named, err := ParseDestination(request.origin.Host, usualPort(scheme))
+		if err != nil {
+			return unreadable(request.origin.Host, err)
+		}
+		return r.route(ctx, named, scheme)
 	}
-	b.sent.Add(int64(len(p)))
-	return writer.Write(p)
+	if r.tunnel == nil || request.Method == http.MethodConnect && !r.lenient {
+		return unreadable(request.Host, errors.New("that is no request for a proxy to forward"))
+	}
+	hosts := []string{request.Host}
+	if request.origin != nil {
+		hosts = append(hosts, request.origin.Host)
+	}
+	for _, host := range hosts {
+		if !r.lenient && host != "" && !isNameOf(host, *r.tunnel) {
+			return route{Destination: *r.tunnel, decision: decision{reason: fmt.Sprintf("the request is for another host, %+.100q", host)}}
+		}
+	}
+	return r.route(ctx, *r.tunnel, scheme)
+}
+
+// isNameOf reports whether HOST[:PORT] names the destination's host.
+func isNameOf(text string, d Destination) bool {
+	host, _, err := splitHost(text)
+	return err == nil && sameHost(host, d.Host)
+}
+
+// exchange passes one request and its answer on, and reports whether another request can follow.
+func (r *relay) exchange(ctx context.Context, request *request) (more bool) {
+	scheme := r.scheme
+	if r.tunnel == nil && request.origin != nil && request.origin.Scheme == "https" {
+		scheme = "https"
+	}
+	entry, checked := r.Log.begin(), r.routeRequest(ctx, request, scheme)
+	defer func() { entry.end(checked) }()
+	fail := func(err error, uploaded <-chan struct{}) {
+		if stray, refused := errors.AsType[strayPlaceholder](err); refused {
+			checked.decision = decision{reason: stray.Error()}
+		} else if err != nil {
+			checked.err = errors.New(withoutValues(r.Secrets, err.Error()))
+		}
+		status, text := checked.explain()
+		r.refuse(status, text, uploaded)
+	}
+	var err error
+	if checked.allowed {
+		err = cmp.Or(checkPlaceholders(r.Secrets, request, checked.Destination, scheme), checked.err)
+	}
+	if !checked.allowed || err != nil {
+		fail(err, nil)
+		return false
+	}
+	entry.open(checked)
+	if !r.lenient {
+		request.head = request.head.withCRLF()
+	}
+	if r.tunnel == nil {
+		request.head = request.head.set("Proxy-Connection", "").set("Proxy-Authorization", "")
+	}
+	used := r.swapIn(request, checked.Destination, scheme)
+	if err := r.connect(ctx, request, checked, scheme); err != nil {
+		fail(err, nil)
+		return false
+	}
+	upload := startUpload(request, r.client, r.server, &entry.tally, foreignSecrets(r.Secrets, checked.Destination, scheme))
+	answer, err := r.awaitAnswer(request, used)
+	switch {
+	case upload.stray.Load() != nil:
+		fail(*upload.stray.Load(), upload.done)
+	case err == nil:
+		return r.deliver(answer, upload, used, &entry.tally)
+	case errors.Is(err, errNotHTTP) && used == nil:
+		if r.lenient {
+			go upload.passRest(r.client, r.server, &entry.tally)
+		}
+		r.server.unread([]byte(answer.head.String()))
+		_, _ = io.Copy(countedWriter{r.client, &entry.received}, r.server)
+	case !errors.Is(err, errNotHTTP) && (r.answered || r.lenient):
+		// Clients know to try again when a server has closed a connection that they meant to use once more.
+		checked.err = errors.New("the server closed the connection without an answer")
+	default:
+		fail(fmt.Errorf("the server gave no answer: %w", err), upload.done)
+	}
+	return false
+}
+
+// deliver passes a final answer on, and reports whether another request can follow.
+func (r *relay) deliver(answer response, upload *upload, used *swap, tally *tally) (more bool) {
+	r.answered = true
+	if used != nil && used.forModel && answer.Request.Method == http.MethodPost {
+		r.Limits.observe(answer.Response)
+	}
+	isLast := answer.body(r.server).endsWithConnection()
+	if isLast && r.lenient {
+		go upload.passRest(r.client, r.server, tally)
+	}
+	if err := r.passAnswer(answer, used, tally); err != nil {
+		if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+			link.AbortSoon(r.client)
+		}
+		return false
+	}
+	if answer.StatusCode == http.StatusSwitchingProtocols {
+		<-upload.done
+		link.Join(r.client, counted{r.server, tally})
+		return false
+	}
+	if isLast || !upload.finishes(r.server) {
+		return false
+	}
+	// A proxy's client may wait for the end of the connection. In a tunnel, the server sees to that.
+	return r.tunnel != nil || !answer.Close && !answer.Request.Close
+}
+
+// connect gives the relay a connection that leads to the request's destination, and addresses the request for it.
+func (r *relay) connect(ctx context.Context, request *request, checked route, scheme string) error {
+	if r.tunnel != nil {
+		return r.secureTunnel(ctx)
+	}
+	// A proxy could answer TRACE itself, with the login that it was sent.
+	byProxy := scheme == "http" && checked.proxy != nil && speaksHTTP(checked.proxy) && request.Method != http.MethodTrace
+	host := strings.TrimSuffix(checked.String(), fmt.Sprint(":", usualPort(scheme)))
+	mayDiffer := checked.proxy == nil && !r.checksNames(checked) && !r.hasSecretFor(checked.Destination, scheme)
+	if request.Host == "" || !mayDiffer && !strings.EqualFold(request.Host, request.origin.Host) {
+		request.head = request.head.set("Host", host)
+	}
+	request.setTarget(request.path)
+	if byProxy {
+		request.setTarget("http://" + host + request.path)
+		request.head = request.head.set("Proxy-Authorization", proxyLogin(checked.proxy))
+	}
+	wanted := way{checked.Destination, scheme, byProxy}
+	if r.server != nil && r.way == wanted {
+		return nil
+	}
+	r.dropServer()
+	var dialled net.Conn
+	var err error
+	if byProxy {
+		dialled, err = r.dialProxy(ctx, checked.proxy)
+	} else {
+		dialled, err = r.dial(ctx, checked)
+	}
+	if err != nil {
+		return err
+	}
+	r.server, r.way = buffered(dialled), wanted
+	r.release = context.AfterFunc(ctx, func() { link.Abort(dialled) })
+	if scheme == "https" {
+		return r.startTLS(ctx, checked.Host)
+	}
+	return nil
+}
+
+// secureTunnel starts TLS with an intercepted tunnel's server at the first request, whose answer can then say why that failed.
+func (r *relay) secureTunnel(ctx context.Context) error {
+	if _, started := r.server.Conn.(*tls.Conn); r.scheme != "https" || started {
+		return nil
+	}
+	return r.startTLS(ctx, r.tunnel.Host)
+}
+
+func (r *relay) startTLS(ctx context.Context, host string) error {
+	secure := tls.Client(r.server, r.clientConfig(host))
+	r.server = buffered(secure)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	return secure.HandshakeContext(ctx)
+}
+
+// awaitAnswer passes interim responses on, and returns the final one.
+func (r *relay) awaitAnswer(request *request, used *swap) (response, error) {
+	for {
+		answer, err := readResponse(r.server, request)
+		if err != nil || answer.StatusCode >= http.StatusOK || answer.StatusCode == http.StatusSwitchingProtocols {
+			return answer, err
+		}
+		if _, err := io.WriteString(r.client, used.hide(answer.head.String())); err != nil {
+			return answer, err
+		}
+	}
+}
+
+func (r *relay) passAnswer(answer response, used *swap, tally *tally) error {
+	content := answer.body(r.server)
+	out := countedWriter{r.client, &tally.received}
+	if used != nil && answer.StatusCode >= http.StatusMultipleChoices && (content.chunked || content.length != 0) {
+		return used.passError(answer, content, out)
+	}
+	if _, err := io.WriteString(r.client, used.hide(answer.head.String())); err != nil {
+		return err
+	}
+	if err := content.copy(out, io.Discard); err != nil || !content.chunked {
+		return err
+	}
+	trailers, err := readHead(r.server)
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(out, used.hide(trailers.String()))
+	return err
+}
+
+// refuse is the last answer on the connection. If an upload has been started, uploaded is closed at its end.
+func (r *relay) refuse(status int, text string, uploaded <-chan struct{}) {
+	writeRefusal(r.client, status, http.StatusText(status), text)
+	_ = r.client.CloseWrite()
+	// A client that is still sending would not get to read the answer if the connection were closed under it.
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		if uploaded != nil {
+			<-uploaded
+		}
+		_, _ = io.Copy(io.Discard, r.client)
+	}()
+	select {
+	case <-drained:
+	case <-time.After(time.Second):
+	}
+}
+
+func writeRefusal(client io.Writer, status int, phrase, text string) {
+	fmt.Fprintf(client, "HTTP/1.1 %d %s\r\n%s: %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n",
+		status, phrase, reasonHeader, text, len(text)+1, text)
 }

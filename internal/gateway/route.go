@@ -20,6 +20,9 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/net/proxy"
+
+	"agentbox/internal/config"
+	"agentbox/internal/ui"
 )
 
 const dialTimeout = 30 * time.Second
@@ -36,8 +39,8 @@ type Outside struct {
 
 // RealOutside is this machine's network.
 func RealOutside() Outside {
-	config, all := httpproxy.FromEnvironment(), cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"))
-	config.HTTPProxy, config.HTTPSProxy = cmp.Or(config.HTTPProxy, all), cmp.Or(config.HTTPSProxy, all)
+	proxies, all := httpproxy.FromEnvironment(), cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"))
+	proxies.HTTPProxy, proxies.HTTPSProxy = cmp.Or(proxies.HTTPProxy, all), cmp.Or(proxies.HTTPSProxy, all)
 	return Outside{
 		Resolve: func(ctx context.Context, host string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
@@ -45,7 +48,7 @@ func RealOutside() Outside {
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return (&net.Dialer{}).DialContext(ctx, "tcp", address)
 		},
-		Proxy: config.ProxyFunc(), Own: ownAddresses,
+		Proxy: proxies.ProxyFunc(), Own: ownAddresses,
 	}
 }
 
@@ -64,7 +67,7 @@ func (g *Gateway) route(ctx context.Context, d Destination, scheme string) route
 	r := route{Destination: d, decision: g.Policy.decide(d, g.Lists)}
 	literal, notLiteral := netip.ParseAddr(d.Host)
 	refuse := func(why string) route {
-		r.decision = decision{reason: why, fix: "launch the box with --allow-local " + d.String()}
+		r.decision = decision{reason: why, fix: "launch the box with --allow-local " + ui.Quote(d.String())}
 		return r
 	}
 	switch {
@@ -211,30 +214,66 @@ func proxyAddress(through *url.URL) string {
 	return net.JoinHostPort(through.Hostname(), cmp.Or(through.Port(), strconv.Itoa(usualPort(through.Scheme))))
 }
 
+func speaksHTTP(through *url.URL) bool { return through.Scheme == "http" || through.Scheme == "https" }
+
+// proxyLogin is the value of Proxy-Authorization, or "".
+func proxyLogin(through *url.URL) string {
+	if through.User == nil {
+		return ""
+	}
+	password, _ := through.User.Password()
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(through.User.Username()+":"+password))
+}
+
+// clientConfig verifies a host. The system's authorities are read at the first use, as that takes time.
+func (g *Gateway) clientConfig(host string) *tls.Config {
+	g.setUpTLS.Do(func() {
+		g.tlsConfig = &tls.Config{RootCAs: config.TrustedCAs(g.ExtraCAs), ClientSessionCache: tls.NewLRUClientSessionCache(0)}
+	})
+	forHost := g.tlsConfig.Clone()
+	forHost.ServerName = host
+	return forHost
+}
+
+// dialProxy connects to a proxy of the host's that speaks HTTP.
+func (g *Gateway) dialProxy(ctx context.Context, through *url.URL) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	connection, err := g.Outside.Dial(ctx, proxyAddress(through))
+	if err == nil && through.Scheme == "https" {
+		secure := tls.Client(connection, g.clientConfig(through.Hostname()))
+		connection, err = secure, secure.HandshakeContext(ctx)
+		if err != nil {
+			_ = secure.Close()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the host's proxy: %w", err)
+	}
+	return connection, nil
+}
+
 func (g *Gateway) dialThrough(ctx context.Context, through *url.URL, d Destination) (net.Conn, error) {
-	if through.Scheme != "http" && through.Scheme != "https" {
+	if !speaksHTTP(through) {
 		socks, err := proxy.FromURL(through, dialer{ctx, g.Outside})
 		if err != nil {
 			return nil, err
 		}
 		return socks.Dial("tcp", d.String())
 	}
-	connection, err := g.Outside.Dial(ctx, proxyAddress(through))
+	connection, err := g.dialProxy(ctx, through)
 	if err != nil {
-		return nil, fmt.Errorf("the host's proxy: %w", err)
-	}
-	if through.Scheme == "https" {
-		connection = tls.Client(connection, &tls.Config{ServerName: through.Hostname(), RootCAs: g.upstream().TLSClientConfig.RootCAs})
+		return nil, err
 	}
 	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: d.String()}, Host: d.String(), Header: http.Header{}}
-	if password, _ := through.User.Password(); through.User != nil {
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(through.User.Username()+":"+password)))
+	if login := proxyLogin(through); login != "" {
+		request.Header.Set("Proxy-Authorization", login)
 	}
 	deadline, _ := ctx.Deadline()
 	_ = connection.SetDeadline(deadline)
 	tunnel := buffered(connection)
 	if err = request.Write(connection); err == nil {
-		err = readConnectReply(tunnel.Reader, request)
+		err = readConnectReply(tunnel.reader, request)
 	}
 	if err != nil {
 		_ = connection.Close()

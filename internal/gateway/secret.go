@@ -3,13 +3,10 @@ package gateway
 import (
 	"bytes"
 	"encoding/base64"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
-	"sync/atomic"
 
 	"agentbox/internal/disk"
 )
@@ -69,19 +66,27 @@ func isForLogins(header string) bool {
 	return slices.ContainsFunc([]string{"auth", "key", "token", "secret", "cookie"}, func(word string) bool { return strings.Contains(strings.ToLower(header), word) })
 }
 
+// isForTransport reports whether a header says how a request travels. Servers quote those, and route by them.
+func isForTransport(header string) bool {
+	return slices.Contains([]string{"host", "upgrade", "connection", "trailer", "te", "keep-alive"}, strings.ToLower(header))
+}
+
 // checkPlaceholders refuses a request that has one anywhere but where it will be swapped.
-func checkPlaceholders(secrets []Secret, request *http.Request, d Destination, scheme string) error {
+func checkPlaceholders(secrets []Secret, request *request, d Destination, scheme string) error {
 	target, _ := url.QueryUnescape(request.RequestURI)
 	for _, secret := range secrets {
 		if strings.Contains(request.RequestURI+" "+target, secret.Placeholder) {
 			return secret.stray()
 		}
-		for name, values := range request.Header {
+		// The lines are what will be sent. The parsed header lacks some of them, such as Host.
+		for _, line := range request.head.fields() {
+			name, value := splitField(line)
+			_, found := secret.swap(value)
 			switch {
-			case !slices.ContainsFunc(values, func(value string) bool { _, found := secret.swap(value); return found }):
+			case !found:
 			case !secret.isFor(d, scheme) || request.Method == http.MethodTrace: // which would send it back
 				return secret.stray()
-			case name == "Upgrade" || name == "Connection" || secret.Model && !isForLogins(name):
+			case isForTransport(name) || secret.Model && !isForLogins(name):
 				return strayPlaceholder("the placeholder of " + secret.Name + " does not work in that header")
 			case secret.Value == "":
 				return strayPlaceholder("the gateway was started again without the value of " + secret.Name)
@@ -89,58 +94,6 @@ func checkPlaceholders(secrets []Secret, request *http.Request, d Destination, s
 		}
 	}
 	return nil
-}
-
-// swapping puts the values in a request that has passed checkPlaceholders, as late as can be, and
-// takes them out of the places where a server is likely to quote them.
-type swapping struct {
-	http.RoundTripper
-	secrets []Secret
-	limits  *LimitNote
-}
-
-func (s swapping) RoundTrip(request *http.Request) (*http.Response, error) {
-	const maxError = 256 << 10
-	swapped, used := request.Clone(request.Context()), []Secret(nil)
-	for _, secret := range s.secrets {
-		for name, values := range swapped.Header {
-			for i, value := range values {
-				var found bool
-				if values[i], found = secret.swap(value); found {
-					used = append(used, secret)
-					if login := basicLogin(value); login != "" {
-						used = append(used, Secret{Value: basicLogin(values[i]), Placeholder: login})
-					}
-				}
-				if found && !isForLogins(name) {
-					swapped.Header.Set("Accept-Encoding", "identity")
-				}
-			}
-		}
-	}
-	response, err := s.RoundTripper.RoundTrip(swapped)
-	if err != nil || len(used) == 0 {
-		return response, err
-	}
-	if used[0].Model && request.Method == http.MethodPost {
-		s.limits.observe(response)
-	}
-	for _, values := range response.Header {
-		for i, value := range values {
-			values[i] = withoutValues(used, value)
-		}
-	}
-	if response.StatusCode >= http.StatusBadRequest && request.Method != http.MethodHead && response.Header.Get("Content-Encoding") == "" {
-		defer response.Body.Close()
-		text, err := io.ReadAll(io.LimitReader(response.Body, maxError))
-		if err != nil {
-			return nil, err
-		}
-		cleaned := withoutValues(used, string(text))
-		response.Body, response.ContentLength = io.NopCloser(strings.NewReader(cleaned)), int64(len(cleaned))
-		response.Header.Set("Content-Length", strconv.Itoa(len(cleaned)))
-	}
-	return response, nil
 }
 
 // basicLogin returns the base64 of a Basic header without its padding, which a server may escape.
@@ -160,8 +113,7 @@ func withoutValues(secrets []Secret, text string) string {
 
 // Hide puts the placeholder in the place of the value.
 func (s Secret) Hide(text string) string {
-	const minLength = 8 // anything shorter turns up by chance
-	if len(s.Value) < minLength {
+	if len(s.Value) < minHiddenLength {
 		return text
 	}
 	return strings.ReplaceAll(text, s.Value, s.Placeholder)
@@ -189,27 +141,22 @@ func foreignSecrets(secrets []Secret, d Destination, scheme string) (foreign []S
 	return foreign
 }
 
-// watchedBody counts a request's body, and fails before the last byte of a foreign placeholder has passed.
-type watchedBody struct {
-	io.ReadCloser
-	*tally
+// placeholderWatch is written a request's body, and fails at the last byte of one of these secrets' placeholders.
+type placeholderWatch struct {
 	secrets []Secret
 	tail    []byte
-	stray   atomic.Pointer[strayPlaceholder]
 }
 
-func (b *watchedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if len(b.secrets) > 0 {
-		b.tail = append(b.tail, p[:n]...)
-		for _, secret := range b.secrets {
-			if bytes.Contains(b.tail, []byte(secret.Placeholder)) {
-				b.stray.Store(new(secret.stray()))
-				return 0, secret.stray()
-			}
-		}
-		b.tail = append(b.tail[:0], b.tail[max(0, len(b.tail)-len(b.secrets[0].Placeholder)):]...)
+func (w *placeholderWatch) Write(p []byte) (int, error) {
+	if len(w.secrets) == 0 {
+		return len(p), nil
 	}
-	b.sent.Add(int64(n))
-	return n, err
+	w.tail = append(w.tail, p...)
+	for _, secret := range w.secrets {
+		if bytes.Contains(w.tail, []byte(secret.Placeholder)) {
+			return 0, secret.stray()
+		}
+	}
+	w.tail = append(w.tail[:0], w.tail[max(0, len(w.tail)-len(w.secrets[0].Placeholder)):]...)
+	return len(p), nil
 }

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -26,9 +27,17 @@ func Abort(c net.Conn) {
 		_, _ = c.SetLinger(0), c.Close()
 	case interface{ Unwrap() net.Conn }:
 		Abort(c.Unwrap())
+	case *tls.Conn:
+		Abort(c.NetConn())
 	default:
 		_ = c.Close()
 	}
+}
+
+// AbortSoon waits a moment first, as an abort drops what the other side has yet to read.
+func AbortSoon(c net.Conn) {
+	time.Sleep(200 * time.Millisecond)
+	Abort(c)
 }
 
 // A few connections at a time get a large buffer, so that one is fast and a thousand are cheap.
@@ -62,9 +71,7 @@ func pour(to, from net.Conn) {
 			_ = half.CloseWrite()
 			return
 		} else if err != nil {
-			// Not at once, as an abort drops what the other side has yet to read.
-			time.Sleep(200 * time.Millisecond)
-			Abort(to)
+			AbortSoon(to)
 			return
 		}
 		if n < len(small) {
