@@ -12,6 +12,7 @@ import (
 
 	"agentbox/internal/disk"
 	"agentbox/internal/ui"
+	"agentbox/internal/worktree"
 )
 
 // A mount covers one spelling of a name. If the file system ignores letter case or the form of accents, as a Mac's
@@ -87,7 +88,7 @@ func (r run) checkCovers(plan Plan, spellings []spelling) error {
 	switch {
 	case len(plan.Masked) > 0:
 		return problem.Hint("add --no-overlay, which works on a copy")
-	case path.Base(hidden) == ".git":
+	case path.Base(hidden) == ".git" || path.Base(hidden) == worktree.Folder:
 		return problem.Hint("leave out --no-git-worktree, or keep the project on a volume that tells letter case apart")
 	}
 	return problem.Hint("move it out of the folders that the box gets, or keep them on a volume that tells letter case apart")
