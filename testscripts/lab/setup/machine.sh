@@ -45,9 +45,10 @@ make_private_folders() {
 	mount -t tmpfs tmpfs /var/tmp
 	mount --bind "$run/home" /home
 	mount --make-rshared /
-	if [ -d /etc/containers ]; then
-		mount -t tmpfs -o mode=755 tmpfs /etc/containers
-	fi
+	mkdir -p /etc/containers
+	mount -t tmpfs -o mode=755 tmpfs /etc/containers
+	# Podman loads no image without a signature policy.
+	echo '{"default": [{"type": "insecureAcceptAnything"}]}' >/etc/containers/policy.json
 	echo 'nameserver 10.0.2.3' >/etc/resolv.conf.lab
 	mv /etc/resolv.conf.lab /etc/resolv.conf
 }
