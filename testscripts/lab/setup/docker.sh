@@ -41,7 +41,8 @@ start_rootless_dockerd() {
 	dockerd_pid_file=$runtime_dir/docker.pid
 	install -d -o "$user" -g "$user" "$store/docker"
 	in_background dockerd "${become_user[@]}" "HOME=$home" "PATH=$dockerd_path" \
-		rootlesskit --net=none --copy-up=/etc --copy-up=/run --propagation=rslave --state-dir="$runtime_dir/rootlesskit" \
+		rootlesskit --net=host --copy-up=/etc --copy-up=/run --propagation=rslave --state-dir="$runtime_dir/rootlesskit" \
+		unshare --net sh -c 'ip link set lo up && exec "$@"' sh \
 		env --unset ROOTLESSKIT_STATE_DIR dockerd --rootless --config-file "$run/daemon.json" --data-root "$store/docker" \
 		--exec-root "$runtime_dir/docker" --pidfile "$dockerd_pid_file" --host "unix://$runtime_dir/docker.sock"
 	user_variables+=("DOCKER_HOST=unix://$runtime_dir/docker.sock")
