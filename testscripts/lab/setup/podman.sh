@@ -41,11 +41,19 @@ add_docker_shim() {
 	chmod 755 "$run/bin/docker"
 }
 
+# Debian 12 has no podman-remote, so its podman runs with --remote, on its own libraries.
+add_old_podman_client() {
+	local libraries=$old_podman_root/usr/lib/$(uname -m)-linux-gnu:$old_podman_root/lib/$(uname -m)-linux-gnu loader
+	loader=$(find "$old_podman_root" -type f -name 'ld-linux*.so.*' -print -quit)
+	printf '#!/bin/sh\nexec %s --library-path %s %s --remote "$@"\n' "$loader" "$libraries" "$old_podman_root/usr/bin/podman" >"$run/bin/podman"
+	chmod 755 "$run/bin/podman"
+}
+
 # add_podman_client 4.3|5.8 gives the user a podman that can only speak to a service, as on macOS.
 add_podman_client() {
 	engine=podman
 	case $1 in
-	4.3) add_program "$old_podman_root/usr/bin/podman-remote" podman ;;
+	4.3) add_old_podman_client ;;
 	5.8) add_program "$podman_prefix/bin/podman-remote" podman ;;
 	esac
 }
