@@ -29,7 +29,7 @@ func main() {
 	case supervisor.Name:
 		os.Exit(supervisor.Main(gate.ForBox(streams, containerfile)))
 	case daemon.Name:
-		os.Exit(daemon.Main(os.Args[1:], task.Queue, approval.Desk))
+		os.Exit(daemon.Main(os.Args[1:], task.Queue, approval.PendingApprovals))
 	case task.RunnerName:
 		os.Exit(task.RunnerMain(os.Args[1:], streams, containerfile))
 	case quarantine.HookName:

@@ -166,7 +166,8 @@ func (c *composeReader) follow(from, path, dir string) error {
 	if !c.mustRead(from, path) || !filepath.IsAbs(path) || c.seen[path+"\x00"+dir] {
 		return nil
 	}
-	if c.seen[path+"\x00"+dir] = true; len(c.seen) > maxFiles {
+	c.seen[path+"\x00"+dir] = true
+	if len(c.seen) > maxFiles {
 		return ui.Fail("%s: more compose files than the limit of %d", from, maxFiles).Hint(skipHint)
 	}
 	_, err := c.read(path, path, dir, false)
@@ -180,7 +181,8 @@ func (c *composeReader) noteEnvFile(path string) {
 	}
 	text, _ := textfile.Read(path)
 	for line := range strings.SplitSeq(text, "\n") {
-		if line = strings.TrimSpace(line); !strings.HasPrefix(line, "#") {
+		line = strings.TrimSpace(line)
+		if !strings.HasPrefix(line, "#") {
 			c.noteVariables(line)
 			c.variables = append(c.variables, line)
 		}

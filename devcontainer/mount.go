@@ -147,7 +147,8 @@ func (r *resolver) resolveMount(from, property string, spec mountSpec) *Mount {
 	case spec.kind == MountVolume && spec.source != "":
 		// Parallel branches must not share a node_modules.
 		_, inProject := disk.Within(r.ProjectPath, mount.Target)
-		switch mount.Private = true; {
+		mount.Private = true
+		switch {
 		case strings.Contains(spec.source, "${devcontainerId}") && !readsHost:
 			mount.Source = volumeName(source.Reveal())
 		case !inProject && r.askForContainer(from, property, "use the engine's volume "+spec.source+" at "+spec.target+", which other containers may share"):
@@ -177,7 +178,8 @@ func (r *resolver) resolveBind(from, property string, mount *Mount, source, show
 	if strings.HasSuffix(actual, ".sock") {
 		text = "control whatever listens on " + cmp.Or(shown, actual) + " of your machine, mounted at " + mount.Target
 	}
-	if mount.Source = actual; !r.decide(Ask{From: from, Property: property, Text: text, Lasting: true, detail: actual}) {
+	mount.Source = actual
+	if !r.decide(Ask{From: from, Property: property, Text: text, Lasting: true, detail: actual}) {
 		return nil
 	}
 	return mount

@@ -79,7 +79,8 @@ func tooDeepAt(text string) int {
 			comment, _, _ := strings.Cut(rest[2:], "*/")
 			i += len(comment) + 3
 		case rest[0] == '{' || rest[0] == '[':
-			if depth++; depth > maxDepth {
+			depth++
+			if depth > maxDepth {
 				return i
 			}
 		case rest[0] == '}' || rest[0] == ']':

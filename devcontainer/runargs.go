@@ -141,7 +141,8 @@ func (r *resolver) readEnvFile(path string) {
 	}
 	for line := range strings.SplitSeq(text, "\n") {
 		name, value, assigned := strings.Cut(line, "=")
-		switch name = strings.TrimSpace(name); {
+		name = strings.TrimSpace(name)
+		switch {
 		case name == "" || name[0] == '#':
 		case assigned:
 			r.ContainerEnv = append(r.ContainerEnv, Variable{Name: name, Value: Text{{Value: value, Secret: "(from --env-file)"}}})

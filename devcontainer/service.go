@@ -33,7 +33,8 @@ func (c composer) confine(s *Service) {
 		c.isolate(s, alias)
 	}
 	if limits := d.get("deploy"); limits.get("resources").get("reservations").get("devices") == nil {
-		if d.take("deploy"); limits.get("resources").get("limits") != nil {
+		d.take("deploy")
+		if limits.get("resources").get("limits") != nil {
 			defer d.set("deploy", mapping().set("resources", mapping().set("limits", limits.get("resources").get("limits"))))
 		}
 	}
@@ -68,7 +69,8 @@ func (c composer) confine(s *Service) {
 	}
 	for _, port := range ports {
 		number, protocol, _ := strings.Cut(port.field("target")[strings.LastIndex(port.field("target"), ":")+1:], "/")
-		if protocol = cmp.Or(protocol, port.get("protocol").string(), "tcp"); !c.in.Isolated {
+		protocol = cmp.Or(protocol, port.get("protocol").string(), "tcp")
+		if !c.in.Isolated {
 			s.addPort(number + "/" + protocol)
 		} else if single, err := strconv.ParseUint(number, 10, 16); err == nil && protocol == "tcp" {
 			c.Ports = appendNew(c.Ports, int(single))
@@ -250,7 +252,8 @@ func (c composer) takeMount(s *Service, from string, spec mountSpec) {
 		if disk.Real(source) == filepath.Dir(c.file.Project) { // through it the box would write to the user's checkout
 			source, mount.Target = c.file.Project, path.Join(mount.Target, filepath.Base(c.file.Project))
 		}
-		if mount = c.resolveBind(from, "volumes", mount, source, ""); mount == nil {
+		mount = c.resolveBind(from, "volumes", mount, source, "")
+		if mount == nil {
 			return
 		}
 		if mount.Kind == MountProject && !isBox && !mount.ReadOnly && !isFile(source) && disk.Exists(source) {

@@ -51,7 +51,8 @@ func parseYAML(text string) (*tree, error) {
 }
 
 func flatten(n *yaml.Node, budget *int, depth int) (*tree, error) {
-	if *budget--; *budget < 0 || depth > maxDepth {
+	*budget--
+	if *budget < 0 || depth > maxDepth {
 		return nil, fmt.Errorf("line %d: beyond the limits of %d values and %d levels", n.Line, maxYAMLValues, maxDepth)
 	}
 	if n.Kind == yaml.AliasNode {
@@ -250,7 +251,8 @@ func (t *tree) String() string {
 	}
 	var parts []string
 	for i, item := range t.items {
-		if parts = append(parts, item.String()); t.isMapping() {
+		parts = append(parts, item.String())
+		if t.isMapping() {
 			parts[i] = t.keys[i] + ": " + parts[i]
 		}
 	}

@@ -60,7 +60,8 @@ func (f Finder) Choose(ctx context.Context, name string) (engine *Engine, passed
 	case !hasPodman:
 		name = Docker
 	default:
-		if engine, passedOver = f.open(ctx, Podman, true); passedOver == nil || ctx.Err() != nil {
+		engine, passedOver = f.open(ctx, Podman, true)
+		if passedOver == nil || ctx.Err() != nil {
 			return engine, nil, passedOver
 		}
 		if engine != nil { // podman works, and only its answer could not be remembered

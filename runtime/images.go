@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -79,21 +81,20 @@ func (e *Engine) ImageStamp(ref string) string {
 	return fmt.Sprint(info.ModTime().UnixNano(), info.Size())
 }
 
-// imageIDFromSocket asks in HTTP/1.0, whose reply simply runs to the end of the connection.
-func imageIDFromSocket(path, ref string) string {
-	socket, err := net.DialTimeout("unix", path, time.Second)
+// imageIDFromSocket asks docker's API. It returns "" after any failure.
+func imageIDFromSocket(socket, ref string) string {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", socket)
+	}
+	client := http.Client{Timeout: time.Second, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
+	address := url.URL{Scheme: "http", Host: "docker", Path: "/images/" + ref + "/json"}
+	reply, err := client.Get(address.String())
 	if err != nil {
 		return ""
 	}
-	defer socket.Close()
-	if strings.ContainsAny(ref, " \r\n?#%") || socket.SetDeadline(time.Now().Add(time.Second)) != nil {
-		return ""
-	}
-	fmt.Fprintf(socket, "GET /images/%s/json HTTP/1.0\r\nHost: docker\r\n\r\n", ref)
-	reply, _ := io.ReadAll(io.LimitReader(socket, 4<<20))
-	_, body, _ := strings.Cut(string(reply), "\r\n\r\n")
+	defer reply.Body.Close()
 	var image Image
-	if json.Unmarshal([]byte(body), &image) != nil {
+	if json.NewDecoder(reply.Body).Decode(&image) != nil {
 		return ""
 	}
 	return image.ID

@@ -18,12 +18,8 @@ import (
 // engine create a container that mounts it. Both engines refuse that if the folder is missing on their
 // side. The container never starts, so an empty image will do and nothing is downloaded.
 func (e *Engine) seesCacheDir(ctx context.Context) (bool, error) {
-	parent := e.cacheDir
-	for !disk.IsDir(parent) && parent != filepath.Dir(parent) {
-		parent = filepath.Dir(parent)
-	}
 	name := "agentbox-probe-" + disk.RandomName()
-	folder := filepath.Join(disk.Real(parent), name)
+	folder := filepath.Join(disk.Nearest(e.cacheDir), name)
 	if err := os.Mkdir(folder, 0o755); err != nil {
 		return false, cacheError(e.cacheDir, err)
 	}

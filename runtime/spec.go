@@ -28,7 +28,9 @@ type Spec struct {
 	User    User     `json:"user"`
 	Groups  []int    `json:"groups,omitempty"`
 	Network string   `json:"network"`
-	Workdir string   `json:"workdir"`
+	// Hostname is empty for the engine's default.
+	Hostname string `json:"hostname,omitempty"`
+	Workdir  string `json:"workdir"`
 	// Env is NAME=VALUE.
 	Env        []string `json:"container_env"`
 	Mounts     []Mount  `json:"mounts"`
@@ -81,6 +83,7 @@ func (e *Engine) RunArgs(spec Spec, detach bool) []string {
 	args = appendValue(args, "--name", spec.Name)
 	args = appendValue(args, "--label", spec.Labels...)
 	args = appendValue(args, "--network", spec.Network)
+	args = appendValue(args, "--hostname", spec.Hostname)
 	if spec.AsRoot {
 		spec.User = User{}
 	}
@@ -112,7 +115,8 @@ func hardeningArgs(spec Spec) []string {
 	if !spec.Hardened {
 		return args
 	}
-	if args = append(args, "--cap-drop=ALL", "--security-opt=no-new-privileges"); spec.WritableRoot {
+	args = append(args, "--cap-drop=ALL", "--security-opt=no-new-privileges")
+	if spec.WritableRoot {
 		return args
 	}
 	for _, dir := range []string{"/tmp", "/var/tmp"} { // installers run what they unpack there

@@ -27,7 +27,8 @@ func cmdNtfy(ts *testscript.TestScript, args []string) {
 			_, _ = server.Process.Kill(), server.Wait()
 		}
 	}
-	if kill(); args[0] == "kill" {
+	kill()
+	if args[0] == "kill" {
 		return
 	}
 	if ts.Getenv("NTFY") == "" {
@@ -98,7 +99,8 @@ func cmdPhone(ts *testscript.TestScript, args []string) {
 	}
 	response, err := http.DefaultClient.Do(request)
 	ts.Check(err)
-	if ts.Check(response.Body.Close()); response.StatusCode != http.StatusOK {
+	ts.Check(response.Body.Close())
+	if response.StatusCode != http.StatusOK {
 		ts.Fatalf("the button got %s", response.Status)
 	}
 }

@@ -57,7 +57,7 @@ func runReference(ts *testscript.TestScript, command []string) string {
 	})
 	// What root has made there would outlast the test.
 	defer func() {
-		_ = ts.Exec("docker", "run", "--rm", "--network=none", "-v", dir+":/w", "docker.io/library/node:trixie-slim", "chown", "-R", ts.Getenv("UID"), "/w")
+		_ = ts.Exec("docker", "run", "--rm", "--network=none", "-v", dir+":/w", baseImage, "chown", "-R", ts.Getenv("UID"), "/w")
 	}()
 	ts.Check(ts.Exec("sh", "-c", `devcontainer up --workspace-folder "$0" --buildkit never --no-lockfile 2>"$0.log" || { tail -n 30 "$0.log"; false; }`, dir))
 	ts.Check(ts.Exec("devcontainer", append([]string{"exec", "--workspace-folder", dir}, command...)...))

@@ -41,7 +41,8 @@ func (a Agent) Unattended(turn Turn) (args []string, err error) {
 	if turn.Model != "" {
 		own = append(own, "--model="+turn.Model)
 	}
-	if args = slices.Concat(args, own, a.Arguments(true, turn.Args)); !turn.Screen && a.StdinArg != "" {
+	args = slices.Concat(args, own, a.Arguments(true, turn.Args))
+	if !turn.Screen && a.StdinArg != "" {
 		args = append(args, a.StdinArg)
 	}
 	return args, err
@@ -55,7 +56,8 @@ func setJSON(file, value string, keys ...string) error {
 			return json.RawMessage(value)
 		}
 		var object map[string]json.RawMessage
-		if _ = json.Unmarshal(text, &object); object == nil {
+		_ = json.Unmarshal(text, &object)
+		if object == nil {
 			object = map[string]json.RawMessage{}
 		}
 		object[keys[0]] = set(object[keys[0]], keys[1:])

@@ -56,13 +56,7 @@ type Change struct {
 
 // ReadSnapshot reads a stored one.
 func ReadSnapshot(path string) (Snapshot, error) {
-	stored, err := disk.ReadJSON[Snapshot](path)
-	if stored.Version > snapshotVersion {
-		return Snapshot{}, ui.NewerFormat(path, stored.Version)
-	} else if err != nil {
-		return Snapshot{}, fmt.Errorf("cannot read %s: %w", path, err)
-	}
-	return stored, nil
+	return disk.ReadStored[Snapshot](path, snapshotVersion, func(err error) error { return fmt.Errorf("cannot read %s: %w", path, err) })
 }
 
 // Snapshot records the watched files and saves a copy of each.

@@ -141,7 +141,8 @@ func (c *call) send(ctx context.Context) error {
 		return nil
 	}
 	for !c.paced && ctx.Err() == nil {
-		if c.paced = c.pace.take(); !c.paced {
+		c.paced = c.pace.take()
+		if !c.paced {
 			c.trouble("it has had ten requests within a minute")
 			proc.Sleep(ctx, time.Second)
 		}

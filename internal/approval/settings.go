@@ -2,8 +2,6 @@ package approval
 
 import (
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"path/filepath"
 	"time"
 
@@ -33,13 +31,9 @@ func settingsFile(dirs config.Dirs) string { return filepath.Join(dirs.State, "g
 
 // Load reads them, or returns the defaults.
 func Load(dirs config.Dirs) (Settings, error) {
-	settings, err := disk.ReadJSON[Settings](settingsFile(dirs))
-	if settings.Version > settingsVersion {
-		return Settings{}, ui.NewerFormat(settingsFile(dirs), settings.Version)
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return Settings{}, ui.Fail("cannot read %s: %w", settingsFile(dirs), err).Hint("delete it, and run `agentbox gate setup` again")
-	}
-	return settings, nil
+	return disk.ReadStored[Settings](settingsFile(dirs), settingsVersion, func(err error) error {
+		return disk.UnlessMissing(ui.Fail("cannot read %s: %w", settingsFile(dirs), err).Hint("delete it, and run `agentbox gate setup` again"))(err)
+	})
 }
 
 // Save stores them.

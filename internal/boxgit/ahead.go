@@ -70,7 +70,7 @@ func branchTips(ctx context.Context, family []*Box) map[*Box]string {
 	var packed map[string]string
 	for _, b := range family {
 		main := b.Main()
-		if side := b.Side(ctx); side != nil {
+		if side := b.SideBranch(ctx); side != nil {
 			tips[b] = side.ID
 			continue
 		}

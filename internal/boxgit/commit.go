@@ -65,9 +65,9 @@ func (b *Box) checkPrivateState(ctx context.Context, repo *Repo, side *Kept) err
 	return nil
 }
 
-// CommitLoose commits all uncommitted work, submodules first, as the user. If the box works on a Side, its own
+// CommitAll commits all uncommitted work, submodules first, as the user. If the box works on a Side, its own
 // branch gets those commits too. Call CheckCommittable first.
-func (b *Box) CommitLoose(ctx context.Context, message string) error {
+func (b *Box) CommitAll(ctx context.Context, message string) error {
 	repos := b.checkouts()
 	slices.Reverse(repos)
 	return b.eachCheckout(ctx, repos, func(repo *Repo, files looseFiles) error {

@@ -112,7 +112,8 @@ func (b *Box) since(ctx context.Context, repo *Repo, agreed, tip string) (g gift
 	}
 	commits, err := b.commits(ctx, repo, []string{tip, "^" + agreed}, "--first-parent")
 	for _, c := range commits {
-		if g.commits = append(g.commits, c[0]); len(c) > 2 {
+		g.commits = append(g.commits, c[0])
+		if len(c) > 2 {
 			g.shallow = []string{c[0]}
 			break
 		}

@@ -25,9 +25,9 @@ func (b *Box) HostChanged(ctx context.Context) (moved, switched bool) {
 	return err == nil && tip != repo.Agreed, headErr == nil && head != repo.Ref
 }
 
-// TakeStir reports whether the box's references may have changed since the last call. A report
+// RefsChanged reports whether the box's references may have changed since the last call. A report
 // takes several git calls, so most commands go without one. A box that hides a change only delays it.
-func (b *Box) TakeStir() bool {
+func (b *Box) RefsChanged() bool {
 	const maxEntries = 2000
 	if b.Main() == nil {
 		return false

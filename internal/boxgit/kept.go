@@ -147,7 +147,8 @@ func (t *transaction) keepOthers(ctx context.Context, entries []entry, tip strin
 	}
 	var named []string
 	for _, e := range entries {
-		if t.loose = append(t.loose, e.commit); e.name != "reflog" && e.commit != tip {
+		t.loose = append(t.loose, e.commit)
+		if e.name != "reflog" && e.commit != tip {
 			named = append(named, e.commit)
 		}
 	}

@@ -27,7 +27,7 @@ func (b *Box) Move(moved func(path string) string) {
 // HasCommits reports whether the box has made any commit, or may have.
 func (b *Box) HasCommits() bool {
 	return slices.ContainsFunc(b.Repos, func(repo *Repo) bool {
-		return repo.Private != nil && (b.Unseen || repo.Private.Tip != repo.Base || len(repo.Kept) > 0)
+		return repo.Private != nil && (b.MayHaveCommits || repo.Private.Tip != repo.Base || len(repo.Kept) > 0)
 	})
 }
 
@@ -73,7 +73,7 @@ func (b *Box) BeginRescue(ctx context.Context, dir string) error {
 		if err := b.writeKnown(repo); err != nil {
 			return err
 		}
-		b.Unseen = true
+		b.MayHaveCommits = true
 	}
 	return b.Save()
 }

@@ -80,7 +80,7 @@ func (b *Box) Prepare(ctx context.Context, setup Setup) (Prepared, error) {
 			}
 		}
 	}
-	b.Unseen = b.Unseen || setup.History != NoGit
+	b.MayHaveCommits = b.MayHaveCommits || setup.History != NoGit
 	return result, b.Save()
 }
 
@@ -255,7 +255,7 @@ func (b *Box) retire(repo *Repo, warnings *[]string) error {
 	dir := PrivateDir(b.folder, repo.Place)
 	entries, err := os.ReadDir(dir)
 	mayHoldCommits := len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
-	accountedFor := repo.Private != nil && !repo.Private.Broken && !b.Unseen && !disk.Exists(filepath.Join(dir, "modules"))
+	accountedFor := repo.Private != nil && !repo.Private.Broken && !b.MayHaveCommits && !disk.Exists(filepath.Join(dir, "modules"))
 	if mayHoldCommits && !accountedFor {
 		place, err := disk.MoveAside(dir, b.Aside(), "private-git")
 		if err != nil {

@@ -125,7 +125,8 @@ func (p Push) Run(ctx context.Context) (said string, err error) {
 	output, err := p.git.Transcript(ctx, p.Args...)
 	var kept, failures []string
 	for line := range strings.Lines(output) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "remote: ") {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "remote: ") {
 			kept = append(kept, line)
 		} else if strings.HasPrefix(line, "!") || strings.HasPrefix(line, "fatal: ") || strings.Contains(line, "denied") || strings.HasPrefix(line, "ssh: ") {
 			failures = append(failures, line)

@@ -10,10 +10,10 @@ import (
 	"agentbox/internal/ui"
 )
 
-// unmerged lists the commits of revisions that no branch has, other than the box's own and its rivals.
-func (b *Box) unmerged(ctx context.Context, branch string, rivals *Rivals, revisions ...string) ([]string, error) {
+// unmerged lists the commits of revisions that no branch has, other than the box's own and its boxBranches.
+func (b *Box) unmerged(ctx context.Context, branch string, boxBranches *BoxBranches, revisions ...string) ([]string, error) {
 	objects := b.objects(b.Main())
-	holders, err := rivals.holders(ctx, objects, branch)
+	holders, err := boxBranches.holders(ctx, objects, branch)
 	if err != nil {
 		return nil, err
 	}
@@ -28,13 +28,13 @@ func (b *Box) parentHas(ctx context.Context, repo *Repo, id, doomed string) bool
 }
 
 // Unmerged describes the box's commits that only it has. Branch is the one that would go with it, or "".
-func (b *Box) Unmerged(ctx context.Context, branch string, rivals *Rivals) (lines []string, err error) {
+func (b *Box) Unmerged(ctx context.Context, branch string, boxBranches *BoxBranches) (lines []string, err error) {
 	if branch != "" {
 		revisions := []string{git.Heads + branch}
 		if head, _ := b.head(ctx, b.Main()); head == detached && b.hasCheckout(b.Main()) {
 			revisions = append(revisions, "HEAD")
 		}
-		commits, err := b.unmerged(ctx, branch, rivals, revisions...)
+		commits, err := b.unmerged(ctx, branch, boxBranches, revisions...)
 		if err != nil {
 			return nil, err
 		}
@@ -71,11 +71,11 @@ func (b *Box) KeptUnmerged(ctx context.Context) (unmerged []Kept, err error) {
 }
 
 // BranchIsSpare reports whether agentbox made the branch, and deleting it would lose nothing.
-func (b *Box) BranchIsSpare(ctx context.Context, branch string, rivals *Rivals) bool {
+func (b *Box) BranchIsSpare(ctx context.Context, branch string, boxBranches *BoxBranches) bool {
 	if !b.MadeBranch {
 		return false
 	}
-	if own, err := b.unmerged(ctx, branch, rivals, git.Heads+branch); err != nil || len(own) > 0 {
+	if own, err := b.unmerged(ctx, branch, boxBranches, git.Heads+branch); err != nil || len(own) > 0 {
 		return false
 	}
 	if b.parentHas(ctx, b.Main(), b.Main().Base, branch) {
@@ -134,7 +134,8 @@ func (b *Box) releaseRefs(ctx context.Context, repo *Repo, doomed string, notes 
 		case err != nil:
 			return err
 		case len(commits) > 0 || strings.HasPrefix(ref.Name, b.Prefix+string(Tag)):
-			if staying = append(staying, ref.ID); ref.Name == "" {
+			staying = append(staying, ref.ID)
+			if ref.Name == "" {
 				t.keep(Dropped, "", ref.ID, ref.ID)
 			}
 		case ref.Name != "":

@@ -49,7 +49,8 @@ func (b *Box) readReport(repo *Repo, run string) (r report, err error) {
 		return r, err
 	}
 	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
-	if r.broken = lines[0] == "broken"; !r.broken && lines[len(lines)-1] != "end" {
+	r.broken = lines[0] == "broken"
+	if !r.broken && lines[len(lines)-1] != "end" {
 		if complaint, _ := disk.ReadUntrusted(b.folder.Outbox(), name+".error", 4<<10); len(complaint) > 0 {
 			return r, fmt.Errorf("git failed in the box: %s", strings.TrimSpace(string(complaint)))
 		}

@@ -11,9 +11,9 @@ import (
 	"agentbox/internal/git"
 )
 
-// Side returns the branch or detached HEAD on which the box works, if it has left its own branch and committed
+// SideBranch returns the branch or detached HEAD on which the box works, if it has left its own branch and committed
 // there. Otherwise it returns nil. The workspace then has that commit's files, so that commit is the box's work.
-func (b *Box) Side(ctx context.Context) *Kept {
+func (b *Box) SideBranch(ctx context.Context) *Kept {
 	if b.Main() == nil {
 		return nil
 	}
@@ -49,7 +49,7 @@ func (b *Box) workTip(ctx context.Context, repo *Repo) (string, error) {
 
 // Work returns the last commit of the box's work, or "", and what to call the place where that is.
 func (b *Box) Work(ctx context.Context) (tip, name string, err error) {
-	if side := b.Side(ctx); side != nil && side.Kind == Branch {
+	if side := b.SideBranch(ctx); side != nil && side.Kind == Branch {
 		return side.ID, side.Name, nil
 	} else if side != nil {
 		return side.ID, "the detached HEAD of " + b.Main().Branch(), nil

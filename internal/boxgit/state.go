@@ -6,8 +6,6 @@ package boxgit
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,8 +36,8 @@ type State struct {
 	Parent     string  `json:"parent,omitempty"`
 	MadeBranch bool    `json:"made_branch"`
 	Squash     *Squash `json:"squash,omitempty"`
-	// Unseen is true while a private git dir may hold commits that the host lacks.
-	Unseen bool `json:"unseen"`
+	// MayHaveCommits is true while a private git dir may hold commits that the host lacks.
+	MayHaveCommits bool `json:"unseen"`
 	// Dirty is whether there was uncommitted work at the last look.
 	Dirty bool `json:"dirty"`
 	// Repos are the project's repository, and then its submodules.
@@ -132,7 +130,7 @@ type Box struct {
 	workspace string
 	configs   map[string]git.Config
 	loaded    time.Time
-	// early is the configuration that Anticipate has asked for, by git dir.
+	// early is the configuration that PreloadConfig has asked for, by git dir.
 	early map[string]func() (git.Config, error)
 }
 
@@ -149,13 +147,16 @@ func (b *Box) Reload() (err error) {
 		b.configs, b.early, b.loaded = map[string]git.Config{}, nil, time.Now()
 	}
 	path := b.folder.Path(stateFile)
-	switch b.State, err = disk.ReadJSON[State](path); {
-	case errors.Is(err, fs.ErrNotExist):
-	case b.Version > stateVersion:
-		return ui.NewerFormat(path, b.Version)
-	case err != nil || len(b.Repos) == 0 || slices.Contains(b.Repos, nil) || !strings.HasPrefix(b.Prefix, refsFolder):
-		return ui.Fail("%s is damaged", path).
-			Hint("delete that file and launch the box again; its private git dir is then moved aside, not deleted")
+	damaged := ui.Fail("%s is damaged", path).
+		Hint("delete that file and launch the box again; its private git dir is then moved aside, not deleted")
+	stored, err := disk.ReadStored[*State](path, stateVersion, disk.UnlessMissing(damaged))
+	if stored == nil {
+		b.State = State{}
+		return err
+	}
+	b.State = *stored
+	if len(b.Repos) == 0 || slices.Contains(b.Repos, nil) || !strings.HasPrefix(b.Prefix, refsFolder) {
+		return damaged
 	}
 	return nil
 }
@@ -210,8 +211,8 @@ func writingTo(g git.Git, repo *Repo, dir string) git.Git {
 	return g.WithEnv("GIT_OBJECT_DIRECTORY="+dir, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+git.Quote(filepath.Join(repo.CommonDir, "objects")))
 }
 
-// Anticipate starts to read git's configuration, which Prepare will need.
-func (b *Box) Anticipate(ctx context.Context) {
+// PreloadConfig starts to read git's configuration, which Prepare will need.
+func (b *Box) PreloadConfig(ctx context.Context) {
 	if main := b.Main(); main != nil && b.configs[main.Path] == nil && disk.IsDir(main.GitDir) {
 		objects := b.objects(main)
 		read := sync.OnceValues(func() (git.Config, error) { return objects.Config(ctx) })
@@ -256,8 +257,7 @@ func (b *Box) checkout(ctx context.Context, repo *Repo) (git.Git, error) {
 
 // head returns the branch that the checkout is on, or "HEAD".
 func (b *Box) head(ctx context.Context, repo *Repo) (string, error) {
-	text, _ := os.ReadFile(filepath.Join(repo.GitDir, "HEAD"))
-	if ref, ok := strings.CutPrefix(strings.TrimSpace(string(text)), "ref: "); ok && ref != git.Heads+".invalid" { // the mark of reftable
+	if ref := git.ReadHead(repo.GitDir); ref != "" {
 		return ref, nil
 	}
 	ref, err := b.objects(repo).Output(ctx, "symbolic-ref", "--quiet", "HEAD")
@@ -267,7 +267,8 @@ func (b *Box) head(ctx context.Context, repo *Repo) (string, error) {
 	return ref, err
 }
 
-// tip returns the commit of the host's branch, or "". A loose reference is read without starting git.
+// tip returns the commit of the host's branch, or "". A reference in a file of its own is read without starting git.
+// go-git is not used for that, as it would cut a SHA-256 id short.
 func (b *Box) tip(ctx context.Context, repo *Repo) (string, error) {
 	text, _ := os.ReadFile(filepath.Join(repo.CommonDir, repo.Ref))
 	if id := strings.TrimSpace(string(text)); repo.Ref != detached && isObjectID(id) {

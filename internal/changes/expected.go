@@ -189,7 +189,8 @@ func (s sorter) leadsOut(name, target string) bool {
 			from = at
 		}
 		if next, err := os.Readlink(from); err == nil {
-			if links++; links > maxLinks {
+			links++
+			if links > maxLinks {
 				return false // it leads nowhere
 			}
 			at, target, rest = filepath.Dir(at), next, append(strings.Split(next, "/"), rest...)

@@ -158,7 +158,8 @@ func load[T any](path string) (value T, err error) {
 	defer file.Close()
 	var version int
 	decoder := gob.NewDecoder(bufio.NewReader(file))
-	if err = decoder.Decode(&version); version > formatVersion {
+	err = decoder.Decode(&version)
+	if version > formatVersion {
 		return value, ui.NewerFormat(path, version)
 	} else if err != nil || decoder.Decode(&value) != nil {
 		return value, ui.Fail("%s is damaged", path).Hint("delete that file, and run this again")

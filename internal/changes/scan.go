@@ -71,7 +71,8 @@ func (s *scanner) walk(ctx context.Context, dir string, host place) error {
 	if err != nil {
 		return err
 	}
-	if names = append(names, s.listed[dir]...); host.exists && host.replaced {
+	names = append(names, s.listed[dir]...)
+	if host.exists && host.replaced {
 		hidden, _ := namesIn(filepath.Join(s.Project, dir))
 		names = append(names, hidden...)
 	}
@@ -108,7 +109,8 @@ func (s *scanner) visit(ctx context.Context, name string, parent place) error {
 		return nil
 	}
 	change, host := s.fromProject(name, parent)
-	switch change.New = s.readable(name, info); {
+	change.New = s.readable(name, info)
+	switch {
 	case len(name) > maxPathLength:
 		change.Refused = fmt.Sprint("its path is longer than the limit of ", maxPathLength)
 	case change.New.Type() == "special":
@@ -120,14 +122,16 @@ func (s *scanner) visit(ctx context.Context, name string, parent place) error {
 		}
 		count := len(s.found)
 		host.replaced = s.Overlay && (parent.replaced || host.exists && isOpaque(inLayer))
-		if err = s.walk(ctx, name, host); differs && untouched && len(s.found) == count {
+		err = s.walk(ctx, name, host)
+		if differs && untouched && len(s.found) == count {
 			s.found = s.found[:count-1] // the user has removed it
 		}
 		return err
 	case change.Old != nil && s.matches(name, change.Old, change.New):
 		return nil
 	}
-	if s.add(change); change.Old.IsDir() && change.Refused == "" {
+	s.add(change)
+	if change.Old.IsDir() && change.Refused == "" {
 		s.deleteContents(name, host)
 	}
 	return nil
@@ -231,7 +235,8 @@ func (s *scanner) refuseForbidden() []Change {
 		}
 		if len(list) == 0 || list[len(list)-1].Path != top {
 			whole := change
-			if whole.Refused, inside = reason, 0; change.Path != top {
+			whole.Refused, inside = reason, 0
+			if change.Path != top {
 				whole = Change{Path: top, Old: &Entry{Mode: fs.ModeDir}, New: &Entry{Mode: fs.ModeDir}, Refused: reason}
 			}
 			list = append(list, whole)

@@ -118,7 +118,8 @@ func (c *course) look(name string) fs.FileInfo {
 func (c *course) folder(name string) fs.FileInfo {
 	info, known := c.folders[name]
 	if !known {
-		if info = c.look(name); info != nil && !info.IsDir() {
+		info = c.look(name)
+		if info != nil && !info.IsDir() {
 			info = nil
 		}
 		c.folders[name] = info
@@ -194,8 +195,10 @@ func (c *course) put(name string, entry *Entry, was string) {
 		c.enter(parent)
 		c.puts = append(c.puts, step{Action: put, Path: name, Was: was, Ready: at})
 	}
-	if c.pieces = append(c.pieces, piece{at, name, entry}); entry.IsDir() {
-		if c.fresh[name] = at; entry.Mode&0o700 != 0o700 {
+	c.pieces = append(c.pieces, piece{at, name, entry})
+	if entry.IsDir() {
+		c.fresh[name] = at
+		if entry.Mode&0o700 != 0o700 {
 			c.modes[name] = entry.Mode
 		}
 	}

@@ -37,7 +37,8 @@ func (s flagSet) scan(words []string, origin string) (result scanned, err error)
 	for i := 0; i < len(words); i++ {
 		found, needsValue := s.read(words[i])
 		if needsValue {
-			if i++; i == len(words) || len(words[i]) > 1 && words[i][0] == '-' && !isProse(found[len(found)-1].flag, words[i]) {
+			i++
+			if i == len(words) || len(words[i]) > 1 && words[i][0] == '-' && !isProse(found[len(found)-1].flag, words[i]) {
 				flag := found[len(found)-1].flag
 				return result, ui.Usage("--%s needs a value", flag.Name).Hint("write --%s %s", flag.Name, flag.PlaceHolder)
 			}

@@ -13,8 +13,8 @@ import (
 )
 
 type authCmd struct {
-	Login  authLoginCmd  `cmd:"" help:"save an agent's key, or log it in for all safe boxes"`
-	Logout authLogoutCmd `cmd:"" help:"forget that key and that login"`
+	Login  authLoginCmd  `cmd:"" tail:"" defaults:"all" help:"save an agent's key, or log it in for all safe boxes"`
+	Logout authLogoutCmd `cmd:"" defaults:"all" help:"forget that key and that login"`
 	Status authStatusCmd `cmd:"" help:"say how each agent would log in"`
 }
 
@@ -52,10 +52,14 @@ func (c *authLoginCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (e
 		text, err := io.ReadAll(io.LimitReader(a.In, maxKey+1))
 		if len(text) > maxKey {
 			return ui.Usage("the input is longer than the limit of 16 KiB").Hint("give the key alone")
-		} else if err == nil && strings.TrimSpace(string(text)) == "" {
+		}
+		if err != nil {
+			return err
+		}
+		if strings.TrimSpace(string(text)) == "" {
 			return ui.Usage("there is no key on standard input").Hint("pipe one in, or pass --in-box to run the agent's own login")
 		}
-		return cmp.Or(err, l.SaveKey(c.Chosen.name(), c.As, string(text)))
+		return l.SaveKey(c.Chosen.name(), c.As, string(text))
 	}
 	if err != nil {
 		return err

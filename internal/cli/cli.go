@@ -2,19 +2,15 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
-	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
-	"agentbox/internal/gate"
 	"agentbox/internal/git"
 	"agentbox/internal/proc"
 	"agentbox/internal/ui"
@@ -68,147 +64,6 @@ func (a *app) run(ctx context.Context, args []string) error {
 		return err
 	}
 	return parsed.Run(a)
-}
-
-// parse returns nothing to run if it has printed help.
-func (a *app) parse(ctx context.Context, args []string) (parsed *kong.Context, err error) {
-	whole := args
-	args, a.tail = cutTail(args)
-	if slices.Equal(args, []string{"--version"}) {
-		args = []string{"version"}
-	}
-	named := args
-	if slices.Contains(args, "--complete") { // the words typed so far follow the --
-		named = whole
-	}
-	parser := newParser(&a.grammar, named)
-	a.model = parser.Model.Node
-
-	// A mistake in the flags is reported below, once it is known which command they are for.
-	first, _ := flagsOf(cmp.Or(child(a.model, "start"), a.model)).scan(args, commandLine)
-	if at := first.firstWord; at < 0 || args[at] != "gate" {
-		gate.StepAside()
-	}
-	if at := first.firstWord; at >= 0 && takesCommand(args[at]) {
-		args, a.tail = flagsOf(child(a.model, args[at])).cutCommand(whole[at+1:])
-		args, a.ownStatuses = slices.Concat(whole[:at+1], args), whole[at] == "try"
-	}
-	wantsHelp := slices.Contains(args, "--help") || slices.Contains(args, "-h")
-	command := child(a.model, "start")
-	if at := first.firstWord; at >= 0 && isReserved(args[at]) {
-		word := args[at]
-		if !wantsHelp && word != "start" && (word != "task" && word != "gate" || at == len(args)-1) && !slices.Contains(args, "--complete") && !slices.ContainsFunc(args[at+1:], isImport) {
-			a.hintAtBranch(ctx, word)
-		}
-		command, args = descend(a.model, slices.Concat(args[at:at+1], args[:at], args[at+1:]))
-		if command.Name == visitWord {
-			args = append([]string{word}, args...)
-		}
-	} else if wantsHelp {
-		command = a.model
-	}
-	if wantsHelp {
-		return nil, a.printHelp(command)
-	}
-
-	if a.dirs, err = config.FindDirs(); err != nil {
-		return nil, err
-	}
-	if args, err = a.withDefaults(command, args); err != nil {
-		return nil, err
-	}
-	parsed, err = parser.Parse(append(commandPath(command), args...))
-	if _, isStray := errors.AsType[*kong.ParseError](err); isStray && command.Name == "exec" && len(a.tail) == 0 && a.given("sh") == "" {
-		return nil, execUsage()
-	} else if err != nil {
-		return nil, ui.Usage("%w", err).Hint("see `%s`", ui.Quote(append([]string{"agentbox", "help"}, commandPath(command)...)...))
-	}
-	if len(a.tail) > 0 && !takesCommand(command.Name) && !slices.Contains(takeTails, strings.Join(commandPath(command), " ")) {
-		return nil, ui.Usage("%s takes no words after --", command.Name).Hint("to run a command in a box, use `agentbox exec [BOX] -- COMMAND`")
-	}
-	return parsed, nil
-}
-
-var takeTails = []string{"start", "exec", "completion", "auth login", "deps", visitWord, "task run", "task submit", "gate check", "gate run", "gate mcp"}
-
-// descend follows command words as far as they go, and returns the other words.
-func descend(node *kong.Node, words []string) (*kong.Node, []string) {
-	var rest []string
-	for i, word := range words {
-		if next := child(node, word); next != nil {
-			node = next
-		} else if word == "" || word[0] != '-' {
-			return node, append(rest, words[i:]...)
-		} else {
-			rest = append(rest, word)
-		}
-	}
-	return node, rest
-}
-
-func commandPath(node *kong.Node) []string {
-	if node.Parent == nil {
-		return nil
-	}
-	return append(commandPath(node.Parent), node.Name)
-}
-
-// withDefaults merges in the flags from default-flags and the environment.
-func (a *app) withDefaults(command *kong.Node, args []string) ([]string, error) {
-	flags := flagsOf(command)
-	layered := flagsOf(a.model)
-	var fromFile []assignment
-	given, err := flags.scan(args, commandLine)
-	inTask := commandPath(command)[0] == "task"
-	if session, _ := flags.long("no-git-worktree"); session != nil && err == nil && !inTask {
-		layered = flags.layered()
-		fromFile, err = layered.fromFile(a.dirs.Setting(config.FlagsFile))
-	}
-	if err != nil {
-		return nil, err
-	}
-	fromEnvironment, err := layered.fromEnvironment()
-	// A default mount or variable must not land beside untrusted code.
-	untrusted := takesCommand(command.Name) || command.Name == "import" || command.Name == visitWord || inTask
-	if err == nil && (command.Name == "login" || command.Name == "logout" || untrusted) {
-		fromEnvironment, err = a.sessionDefaults(flags)
-	}
-	if err != nil {
-		return nil, err
-	}
-	defaults := slices.Concat(fromFile, fromEnvironment)
-	a.assignments = effective(slices.Concat(defaults, given.assignments))
-	if untrusted || command.Name == "start" && slices.ContainsFunc(a.assignments, func(given assignment) bool { return given.token() == "--staged=true" }) {
-		harmless := []string{"podman", "docker", "agent", "staged", "verbose", "dry-run"}
-		if inTask {
-			harmless = slices.DeleteFunc(harmless, func(name string) bool { return name == "staged" })
-		} else if command.Name == "start" { // an agent is no less confined than in the user's other sessions
-			harmless = append(harmless, "block-folder", "strict", "memory", "cpus", "oci-runtime")
-		}
-		defaults = slices.DeleteFunc(effective(defaults), func(given assignment) bool {
-			return !slices.Contains(harmless, given.flag.Name) && (given.token() != "--net=none" || command.Name == visitWord || inTask)
-		})
-		a.assignments = effective(slices.Concat(defaults, given.assignments))
-	}
-	var tokens []string
-	for _, assignment := range a.assignments {
-		tokens = append(tokens, assignment.token())
-	}
-	return append(tokens, given.rest...), nil
-}
-
-// sessionDefaults returns what a session would take from default-flags and the environment, as far as flags has the same.
-func (a *app) sessionDefaults(flags flagSet) ([]assignment, error) {
-	session := flagsOf(child(a.model, "start")).layered()
-	fromFile, fileErr := session.fromFile(a.dirs.Setting(config.FlagsFile))
-	fromEnvironment, err := session.fromEnvironment()
-	var shared []assignment
-	for _, given := range slices.Concat(fromFile, fromEnvironment) {
-		if given.flag, _ = flags.long(given.flag.Name); given.flag != nil {
-			shared = append(shared, given)
-		}
-	}
-	return shared, errors.Join(fileErr, err)
 }
 
 // given returns a flag's value if it is on the command line.

@@ -90,7 +90,7 @@ func (c completer) candidates(ctx context.Context, typed []string, current strin
 	if len(arguments) == 0 {
 		candidates = subcommands(command)
 		if atRoot {
-			candidates = slices.DeleteFunc(subcommands(root), func(c candidate) bool { return c.word == visitWord })
+			candidates = slices.DeleteFunc(subcommands(root), func(c candidate) bool { return c.word == importWord })
 			candidates = append(candidates, plain(c.launcher.ImportNames()...)...)
 		}
 	}
@@ -173,7 +173,8 @@ func (c completer) branches(ctx context.Context, withRemote bool) []string {
 		if remote && !withRemote {
 			_, name, _ = strings.Cut(name, "/")
 		}
-		if name = strings.TrimPrefix(name, git.Heads); filepath.Base(name) != "HEAD" {
+		name = strings.TrimPrefix(name, git.Heads)
+		if filepath.Base(name) != "HEAD" {
 			names = append(names, name)
 		}
 	}

@@ -70,7 +70,8 @@ func (s flagSet) splitLine(line string) (words []string) {
 		}
 		var value string
 		value, line = cutValue(strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(rest), "=")), s)
-		if words = append(words, name); value != "" {
+		words = append(words, name)
+		if value != "" {
 			words = append(words, value)
 		}
 	}

@@ -38,7 +38,8 @@ func (c *diffCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 			return nil // the pager was closed
 		}
 		if err != nil {
-			if _ = out.Flush(); errors.Is(err, io.EOF) {
+			_ = out.Flush()
+			if errors.Is(err, io.EOF) {
 				return nil
 			}
 			return err

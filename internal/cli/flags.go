@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/state"
@@ -119,7 +118,7 @@ func (f sessionFlags) request() launcher.Request {
 		request.Devcontainer = f.Devcontainer
 	}
 	if f.Staged {
-		request.Staging = &state.Staging{Purpose: state.StagedSession, Prompt: f.Prompt, Copy: f.NoOverlay, MinReleaseAge: f.MinReleaseAge.duration()}
+		request.Staging = &state.Staging{Purpose: state.StagedSession, Prompt: f.Prompt, Copy: f.NoOverlay, MinReleaseAge: f.MinReleaseAge.Duration}
 	}
 	return request
 }
@@ -170,21 +169,3 @@ func (c *cpus) UnmarshalText(text []byte) error {
 	*c = cpus(cmp.Or(number, noLimit))
 	return nil
 }
-
-// releaseAge is a number of days; 0 is no limit.
-type releaseAge struct{ days float64 }
-
-func (r *releaseAge) UnmarshalText(text []byte) error {
-	number, perDay := strings.TrimSuffix(string(text), "d"), 1.0
-	if hours, ok := strings.CutSuffix(string(text), "h"); ok {
-		number, perDay = hours, 24
-	}
-	count, err := strconv.ParseFloat(number, 64)
-	if inRange := 0 <= count && count/perDay <= 10_000; err != nil || !inRange {
-		return errors.New(strconv.Quote(string(text)) + " is not a number of days up to 10000, such as 7, 0 or 12h")
-	}
-	r.days = count / perDay
-	return nil
-}
-
-func (r releaseAge) duration() time.Duration { return time.Duration(r.days * float64(24*time.Hour)) }

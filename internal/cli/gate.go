@@ -14,13 +14,13 @@ import (
 
 type gateCmd struct {
 	Setup   gateSetupCmd   `cmd:"" help:"connect your phone through ntfy, or set how long a request waits"`
-	Run     gateRunCmd     `cmd:"" help:"run an agent on this machine, with shims in front of it"`
+	Run     gateRunCmd     `cmd:"" tail:"-- AGENT" help:"run an agent on this machine, with shims in front of it"`
 	On      gateOnCmd      `cmd:"" help:"put the shims in front of every new shell"`
 	Off     gateOffCmd     `cmd:"" help:"take them away again"`
 	Status  gateStatusCmd  `cmd:"" help:"show what is in place"`
 	Env     gateEnvCmd     `cmd:"" help:"print the shell code that gate on has each shell run"`
-	MCP     gateMCPCmd     `cmd:"" name:"mcp" help:"run a stdio MCP server behind the gate"`
-	Check   gateCheckCmd   `cmd:"" help:"say what would become of a command; run nothing"`
+	MCP     gateMCPCmd     `cmd:"" tail:"-- SERVER" name:"mcp" help:"run a stdio MCP server behind the gate"`
+	Check   gateCheckCmd   `cmd:"" tail:"-- COMMAND" help:"say what would become of a command; run nothing"`
 	Pending gatePendingCmd `cmd:"" help:"list the requests that wait"`
 	Approve gateApproveCmd `cmd:"" help:"let one go ahead"`
 	Deny    gateDenyCmd    `cmd:"" help:"refuse one"`

@@ -53,7 +53,8 @@ func (c *gateSetupCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	if a.grammar.DryRun {
-		if a.Say("would save these settings, with a timeout of %.0f s", settings.Timeout().Seconds()); settings.Phone != nil {
+		a.Say("would save these settings, with a timeout of %.0f s", settings.Timeout().Seconds())
+		if settings.Phone != nil {
 			a.Say("would send a test message through %s", settings.Phone.URL)
 		}
 		return nil
@@ -84,7 +85,8 @@ func (c *gateSetupCmd) phone(ctx context.Context, a *app, old *approval.Phone) (
 	if server != phone.URL {
 		phone = approval.Phone{}
 	}
-	if phone.URL, phone.Topic = server, cmp.Or(c.Topic, phone.Topic, "new"); phone.Topic == "new" {
+	phone.URL, phone.Topic = server, cmp.Or(c.Topic, phone.Topic, "new")
+	if phone.Topic == "new" {
 		phone.Topic = approval.NewTopic()
 	} else if !regexp.MustCompile(`^[\w-]{1,58}$`).MatchString(phone.Topic) {
 		return nil, ui.Usage("--topic: %.80q is not up to 58 letters, digits, - and _", phone.Topic).Hint("leave it out for a random one")
@@ -109,7 +111,8 @@ func (a *app) readToken(ctx context.Context) (token string, err error) {
 	} else {
 		token, err = textfile.ReadFrom(a.In, "the token")
 	}
-	if token = strings.TrimSpace(token); err == nil && !regexp.MustCompile(`^[!-~]{1,500}$`).MatchString(token) {
+	token = strings.TrimSpace(token)
+	if err == nil && !regexp.MustCompile(`^[!-~]{1,500}$`).MatchString(token) {
 		err = ui.Usage("--token: the input is not one word of up to 500 characters").Hint("give the token alone, such as tk_…")
 	}
 	return token, err
@@ -183,7 +186,8 @@ func (c *gatePendingCmd) watch(ctx context.Context, a *app, desk approval.Client
 			if !seen[request.ID] && c.JSON {
 				err = json.NewEncoder(a.Out).Encode(request)
 			} else if !seen[request.ID] {
-				if err = showRequest(a, request); a.ToTerminal() {
+				err = showRequest(a, request)
+				if a.ToTerminal() {
 					_, _ = a.Out.WriteString("\a")
 				}
 			}

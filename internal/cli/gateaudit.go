@@ -7,8 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"agentbox/internal/audit"
@@ -31,12 +29,8 @@ func (gateAuditCmd) Help() string {
 type moment struct{ time.Time }
 
 func (m *moment) UnmarshalText(text []byte) (err error) {
-	var ago duration
-	if days, err := strconv.ParseUint(strings.TrimSuffix(string(text), "d"), 10, 16); err == nil && strings.HasSuffix(string(text), "d") {
-		m.Time = time.Now().AddDate(0, 0, -int(days))
-		return nil
-	} else if ago.UnmarshalText(text) == nil {
-		m.Time = time.Now().Add(-ago.Duration)
+	if ago, valid := parseDuration(string(text), time.Second); valid {
+		m.Time = time.Now().Add(-ago)
 		return nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateOnly, time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"} {

@@ -20,11 +20,11 @@ type grammar struct {
 
 // commands are the rest of the command line. A `complete` tag says what the shell offers for a value, and a `topic` starts a line of the help.
 type commands struct {
-	Start  startCmd  `cmd:"" topic:"sessions" help:"run an agent on a branch (the default command)"`
+	Start  startCmd  `cmd:"" tail:"[-- agent args]" topic:"sessions" help:"run an agent on a branch (the default command)"`
 	Ls     lsCmd     `cmd:"" help:"list boxes"`
 	Attach attachCmd `cmd:"" help:"join a running session"`
 	Shell  shellCmd  `cmd:"" help:"open a shell in a running or kept box"`
-	Exec   execCmd   `cmd:"" help:"run a command in a running or kept box"`
+	Exec   execCmd   `cmd:"" tail:"-- COMMAND" help:"run a command in a running or kept box"`
 	Stop   stopCmd   `cmd:"" help:"end sessions; their work stays"`
 	Rm     rmCmd     `cmd:"" help:"remove boxes whose work is saved"`
 
@@ -33,17 +33,17 @@ type commands struct {
 	Merge  mergeCmd  `cmd:"" help:"merge a box's work into the current branch"`
 	Export exportCmd `cmd:"" help:"write a box's work as a zip, patch or bundle"`
 
-	Try     tryCmd     `cmd:"" topic:"try before you apply" help:"run a command on a throwaway layer, see what it did, then decide"`
+	Try     tryCmd     `cmd:"" tail:"COMMAND..." defaults:"command" topic:"try before you apply" help:"run a command on a throwaway layer, see what it did, then decide"`
 	Apply   applyCmd   `cmd:"" help:"bring a pending change into the project"`
 	Discard discardCmd `cmd:"" help:"drop a pending change"`
-	Serve   serveCmd   `cmd:"" help:"run the dev stack in a box that gets your edits"`
+	Serve   serveCmd   `cmd:"" tail:"[COMMAND...]" defaults:"command" help:"run the dev stack in a box that gets your edits"`
 
-	Import  importCmd  `cmd:"" topic:"a stranger's code" help:"clone and scan a stranger's repository, into a box of its own"`
-	Visit   visitCmd   `cmd:"" name:"@NAME" help:"start or reconfigure an imported box, or run an agent on it"`
-	Deps    depsCmd    `cmd:"" help:"install an imported box's dependencies"`
-	Promote promoteCmd `cmd:"" help:"trust one quarantined file, or the whole repository"`
+	Import   importCmd   `cmd:"" defaults:"command" topic:"a stranger's code" help:"clone and scan a stranger's repository, into a box of its own"`
+	Imported importedCmd `cmd:"" tail:"[-- COMMAND or agent args]" defaults:"imported" name:"@NAME" help:"start or reconfigure an imported box, or run an agent on it"`
+	Deps     depsCmd     `cmd:"" tail:"[-- COMMAND]" help:"install an imported box's dependencies"`
+	Promote  promoteCmd  `cmd:"" help:"trust one quarantined file, or the whole repository"`
 
-	Task         taskCmd         `cmd:"" topic:"unattended work" help:"hand work over, and come back to branches"`
+	Task         taskCmd         `cmd:"" defaults:"task" topic:"unattended work" help:"hand work over, and come back to branches"`
 	Net          netCmd          `cmd:"" topic:"network, approvals" help:"see what a box has contacted, or allow a host"`
 	Gate         gateCmd         `cmd:"" help:"make dangerous actions wait for a tap on your phone"`
 	Auth         authCmd         `cmd:"" topic:"set-up" help:"keep an agent's key or login"`
@@ -51,7 +51,7 @@ type commands struct {
 	Self         selfCmd         `cmd:"" help:"install agentbox or its skills, uninstall it, or prune its files"`
 	Doctor       doctorCmd       `cmd:"" help:"check that a session could start"`
 	Devcontainer devcontainerCmd `cmd:"" help:"explain what a session would make of devcontainer.json"`
-	Completion   completionCmd   `cmd:"" help:"print the completion script for a shell"`
+	Completion   completionCmd   `cmd:"" tail:"" help:"print the completion script for a shell"`
 	Version      versionCmd      `cmd:"" help:"print the version"`
 	Help         helpCmd         `cmd:"" help:"show help for a command"`
 }
@@ -66,8 +66,14 @@ func isReserved(word string) bool {
 
 func isImport(word string) bool { return strings.HasPrefix(word, "@") }
 
-// takesCommand is true for the commands whose last words are another command, with or without a -- before it.
-func takesCommand(name string) bool { return name == "try" || name == "serve" }
+// tailTag marks a command that takes words after --. The tag's value shows them in the usage line.
+const tailTag = "tail"
+
+// takesBareCommand is true for a command whose last words are another command, with or without a -- before it.
+func takesBareCommand(command *kong.Node) bool {
+	usage := command.Tag.Get(tailTag)
+	return usage != "" && !strings.Contains(usage, "--")
+}
 
 // newParser reads only the commands that the words name: all of them would take most of a short command's time. The others are there by name, for lists.
 func newParser(root *grammar, words []string) *kong.Kong {
@@ -84,19 +90,19 @@ func newParser(root *grammar, words []string) *kong.Kong {
 		switch {
 		case len(words) > 1 && words[0] == name:
 			kind = narrowed(kind, words[1])
-		case slices.Contains(words, name), name == "start" && !standsAlone, name == visitWord && slices.ContainsFunc(words, isImport):
+		case slices.Contains(words, name), name == "start" && !standsAlone, name == importWord && slices.ContainsFunc(words, isImport):
 		case lists:
 			kind = reflect.TypeFor[struct{}]()
 		default:
 			continue
 		}
-		options = append(options, kong.DynamicCommand(name, field.Tag.Get("help"), "", reflect.New(kind).Interface()))
+		options = append(options, kong.DynamicCommand(name, field.Tag.Get("help"), "", reflect.New(kind).Interface(), string(field.Tag)))
 	}
 	return kong.Must(root, options...)
 }
 
 func wholeGrammar() *kong.Node {
-	return newParser(&grammar{}, slices.Concat([]string{"", visitWord}, firstWords)).Model.Node
+	return newParser(&grammar{}, slices.Concat([]string{"", importWord}, firstWords)).Model.Node
 }
 
 func commandName(field reflect.StructField) string {
@@ -116,7 +122,7 @@ func narrowed(group reflect.Type, name string) reflect.Type {
 // child returns the subcommand of that name, or nil.
 func child(node *kong.Node, name string) *kong.Node {
 	if isImport(name) {
-		name = visitWord
+		name = importWord
 	}
 	if i := slices.IndexFunc(node.Children, func(c *kong.Node) bool { return c.Name == name }); i >= 0 {
 		return node.Children[i]

@@ -120,12 +120,7 @@ func usage(command *kong.Node) string {
 		}
 		words = append(words, word)
 	}
-	tails := map[string]string{
-		"start": " [-- agent args]", "exec": " -- COMMAND", "try": " COMMAND...", "serve": " [COMMAND...]",
-		"gate check": " -- COMMAND", "gate run": " -- AGENT", "gate mcp": " -- SERVER",
-		"task run": " [-- agent args]", "task submit": " [-- agent args]", "deps": " [-- COMMAND]", visitWord: " [-- COMMAND or agent args]",
-	}
-	return strings.Join(words, " ") + " [flags]" + tails[strings.Join(commandPath(command), " ")]
+	return strings.TrimSpace(strings.Join(words, " ") + " [flags] " + command.Tag.Get(tailTag))
 }
 
 func spelling(flag *kong.Flag) string {

@@ -72,7 +72,8 @@ func describeImport(report quarantine.Report) string {
 			line("  and %d more, which an import with --json lists", more)
 		}
 	}
-	if out.WriteString("\n"); len(report.Findings) == 0 {
+	out.WriteString("\n")
+	if len(report.Findings) == 0 {
 		out.WriteString("the scan found nothing, which does not make the code safe\n\n")
 	}
 	if len(report.Quarantined) > 0 {

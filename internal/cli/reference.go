@@ -20,7 +20,8 @@ type page struct {
 
 func pageOf(command *kong.Node) page {
 	p := page{title: strings.Join(commandPath(command), " "), usage: usage(command), flags: flagEntries(command.Flags)}
-	if p.help = strings.ToUpper(command.Help[:1]) + command.Help[1:] + "."; command.Detail != "" {
+	p.help = strings.ToUpper(command.Help[:1]) + command.Help[1:] + "."
+	if command.Detail != "" {
 		p.examples = strings.Split(command.Detail, "\n")
 	}
 	for _, argument := range visible(command.Positional) {

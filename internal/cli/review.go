@@ -85,7 +85,8 @@ func (c *reviewCmd) read(ctx context.Context, a *app, l *launcher.Launcher) erro
 		return err
 	}
 	content, err := io.ReadAll(io.LimitReader(file, maxShown))
-	if fmt.Fprint(a.Out, ui.Escape(string(content))); len(content) == maxShown {
+	fmt.Fprint(a.Out, ui.Escape(string(content)))
+	if len(content) == maxShown {
 		a.Warn("a terminal gets only the first 16 MiB")
 	}
 	return err

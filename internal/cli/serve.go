@@ -19,7 +19,8 @@ func (serveCmd) Help() string { return "agentbox serve\nagentbox serve -p 3000 n
 
 func (c *serveCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
 	run := c.Flags.run(a.tail)
-	if run.Detach = c.Detach; len(run.Ports) == 0 {
+	run.Detach = c.Detach
+	if len(run.Ports) == 0 {
 		run.Ports = []string{"8000", "5173"}
 	}
 	if l.DryRun {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -21,8 +20,8 @@ import (
 )
 
 type taskCmd struct {
-	Run    taskRunCmd    `cmd:"" help:"do a task, and wait for its verdict"`
-	Submit taskSubmitCmd `cmd:"" help:"queue a task, and print its id"`
+	Run    taskRunCmd    `cmd:"" tail:"[-- agent args]" help:"do a task, and wait for its verdict"`
+	Submit taskSubmitCmd `cmd:"" tail:"[-- agent args]" help:"queue a task, and print its id"`
 	Ls     taskLsCmd     `cmd:"" help:"list tasks"`
 	Status taskLsCmd     `cmd:"" help:"the same as ls"`
 	Logs   taskLogsCmd   `cmd:"" help:"print a task's transcript"`
@@ -55,26 +54,9 @@ type taskFlags struct {
 	JSON    bool         `help:"print the task as JSON"`
 }
 
-// duration is a number of seconds, or has units.
-type duration struct{ time.Duration }
-
-func (d *duration) UnmarshalText(text []byte) (err error) {
-	const most = 366 * 24 * time.Hour
-	if _, notNumber := strconv.ParseFloat(string(text), 64); notNumber == nil {
-		d.Duration, err = time.ParseDuration(string(text) + "s")
-	} else if days, notDays := strconv.ParseUint(strings.TrimSuffix(string(text), "d"), 10, 16); notDays == nil {
-		d.Duration = time.Duration(days) * 24 * time.Hour
-	} else {
-		d.Duration, err = time.ParseDuration(string(text))
-	}
-	if err != nil || d.Duration <= 0 || d.Duration > most {
-		return errors.New(strconv.Quote(string(text)) + " is not a time of up to a year, such as 90, 30m, 2h or 1d")
-	}
-	return nil
-}
-
 func (f taskFlags) prompt(a *app) (text string, err error) {
-	switch text = cmp.Or(strings.Join(f.Text, " "), f.Session.Prompt); {
+	text = cmp.Or(strings.Join(f.Text, " "), f.Session.Prompt)
+	switch {
 	case f.File != "" && text != "":
 		return "", ui.Usage("there is a prompt, and also --file").Hint("give one of them")
 	case f.File != "" && f.File != "-":
@@ -84,7 +66,8 @@ func (f taskFlags) prompt(a *app) (text string, err error) {
 	case text == "-" || f.File == "-" || len(f.Text) == 0 && text == "" && !a.FromTerminal():
 		text, err = textfile.ReadFrom(a.In, "standard input")
 	}
-	if text = strings.TrimSpace(text); text == "" && err == nil {
+	text = strings.TrimSpace(text)
+	if text == "" && err == nil {
 		return "", noPrompt("the prompt is empty")
 	}
 	return text, err
@@ -109,7 +92,8 @@ func (f taskFlags) submit(ctx context.Context, a *app, l *launcher.Launcher, max
 		return t, ui.Usage("a task is always a safe box on a branch").Hint("leave out --staged and --no-safe")
 	}
 	mode, err := task.ChooseMode(a.dirs, f.Mode, spec.Launch.Agent)
-	if spec.Mode = mode.Mode; err != nil {
+	spec.Mode = mode.Mode
+	if err != nil {
 		return t, err
 	} else if mode.Instead {
 		a.Say("the task is %s: %s", mode.Mode, mode.Source)
@@ -170,7 +154,8 @@ func (c *taskRunCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) erro
 	if err != nil {
 		return err
 	}
-	if a.status = *t.ExitStatus; c.JSON {
+	a.status = *t.ExitStatus
+	if c.JSON {
 		return ui.JSON(a.Streams, t)
 	}
 	_, err = fmt.Fprintln(a.Out, t.Verdict())
@@ -189,7 +174,8 @@ func (a *app) await(ctx context.Context, t *task.Task, messages io.Writer) error
 		if now, found := journal.Get(t.ID); changed && found {
 			*t = now
 		}
-		if log.Print(t.Finished()); t.State == task.Waiting && before != task.Waiting {
+		log.Print(t.Finished())
+		if t.State == task.Waiting && before != task.Waiting {
 			a.Say("task %s waits for %s", t.ID, t.Detail)
 		}
 		return t.Finished()

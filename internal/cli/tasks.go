@@ -170,7 +170,8 @@ func (c *taskWaitCmd) Run(ctx context.Context, a *app) error {
 				}
 				break
 			}
-			if done = append(done, t); a.status == 0 {
+			done = append(done, t)
+			if a.status == 0 {
 				a.status = *t.ExitStatus
 			}
 			if !c.JSON {

@@ -39,7 +39,7 @@ type runFlags struct {
 
 func (f runFlags) run(command []string) staged.Run {
 	return staged.Run{
-		Name: f.Name, Command: command, Preset: f.Preset, Image: f.Image, Rebuild: f.Rebuild, MinReleaseAge: f.MinReleaseAge.duration(),
+		Name: f.Name, Command: command, Preset: f.Preset, Image: f.Image, Rebuild: f.Rebuild, MinReleaseAge: f.MinReleaseAge.Duration,
 		Env: f.Env, Blocked: f.BlockFolder, Secrets: f.Secret, ComposerAuth: f.ComposerAuth, NPMAuth: f.NPMAuth,
 		Strict: f.Strict, Learn: f.Learn, Allow: f.Allow, AllowLocal: f.AllowLocal, TrustAllowlist: f.TrustAllowlist, Ports: f.Port, With: f.With,
 		Engine: f.Limits.engine(), OCIRuntime: f.Limits.OCIRuntime, Memory: int64(f.Limits.Memory), CPUs: float64(f.Limits.CPUs), Keep: f.KeepContainer,
@@ -58,7 +58,8 @@ func (tryCmd) Help() string {
 
 func (c *tryCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
 	run := c.Flags.run(a.tail)
-	switch run.Copy = c.NoOverlay; {
+	run.Copy = c.NoOverlay
+	switch {
 	case len(a.tail) == 0:
 		return ui.Usage("try needs a command").Hint("for example `agentbox try npm install`")
 	case c.JSON && run.Learn:
@@ -72,7 +73,8 @@ func (c *tryCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err err
 		return err
 	}
 	report, status, err := staged.Stage(ctx, l, run)
-	if a.status = status; report.Version == 0 {
+	a.status = status
+	if report.Version == 0 {
 		return err
 	}
 	return errors.Join(ui.JSON(a.Streams, report), err)

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/textfile"
 	"agentbox/internal/ui"
 )
 
@@ -82,4 +83,13 @@ func EnvDir(variable, home, fallback string) string {
 		return filepath.Clean(dir)
 	}
 	return filepath.Join(home, fallback)
+}
+
+// PreStart returns the user's pre_start.sh, or "" if that is all comments, as the template is.
+func (d Dirs) PreStart() (string, error) {
+	file := d.Setting(PreStartFile)
+	if lines, err := textfile.Lines(file); len(lines) == 0 {
+		return "", err
+	}
+	return textfile.Read(file)
 }

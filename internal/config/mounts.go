@@ -46,7 +46,8 @@ func (d Dirs) ParseMount(text, cwd, origin string) (Mount, error) {
 		return Mount{}, ui.Usage("%s: %q is not a mount", origin, text).Hint(mountForm)
 	}
 	mount := Mount{Source: d.Expand(fields[0], d.Home), Target: d.Expand(fields[1], BoxHome), Origin: origin}
-	if mount.Relative = !filepath.IsAbs(mount.Source); mount.Relative {
+	mount.Relative = !filepath.IsAbs(mount.Source)
+	if mount.Relative {
 		mount.Source = filepath.Join(cwd, mount.Source)
 	}
 	if strings.HasPrefix(mount.Target, "./") {
@@ -76,7 +77,8 @@ func unquote(text string) string {
 
 func (m *Mount) setOptions(list string) error {
 	for option := range strings.SplitSeq(list, ",") {
-		switch option = strings.TrimSpace(option); {
+		option = strings.TrimSpace(option)
+		switch {
 		case option == "ro" || option == "readonly":
 			m.ReadOnly = true
 		case option == "rw" || option == "":

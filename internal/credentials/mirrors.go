@@ -2,6 +2,8 @@ package credentials
 
 import (
 	"cmp"
+	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +11,7 @@ import (
 
 	"agentbox/internal/config"
 	"agentbox/internal/gateway"
+	"agentbox/internal/lists"
 	"agentbox/internal/textfile"
 )
 
@@ -37,11 +40,23 @@ func Mirrors(home string, host config.Host) (mirrors []gateway.Destination) {
 			}
 		}
 	}
-	composer, _ := textfile.Read(filepath.Join(composerHome(home), "config.json"))
-	for _, rest := range strings.Split(strings.ReplaceAll(composer, `\/`, "/"), `"url"`)[1:] {
-		if parts := strings.SplitN(rest, `"`, 3); len(parts) == 3 {
-			add(parts[1])
+	for _, repository := range composerRepositories(home) {
+		var fields struct{ URL string }
+		if json.Unmarshal(repository, &fields) == nil {
+			add(fields.URL)
 		}
 	}
 	return mirrors
+}
+
+// composerRepositories returns those in the user's config.json, which has them as a list or by name.
+func composerRepositories(home string) []json.RawMessage {
+	text, _ := textfile.Read(filepath.Join(composerHome(home), "config.json"))
+	var listed struct{ Repositories []json.RawMessage }
+	if json.Unmarshal([]byte(text), &listed) == nil {
+		return listed.Repositories
+	}
+	var named struct{ Repositories map[string]json.RawMessage }
+	_ = json.Unmarshal([]byte(text), &named)
+	return lists.Map(slices.Sorted(maps.Keys(named.Repositories)), func(name string) json.RawMessage { return named.Repositories[name] })
 }

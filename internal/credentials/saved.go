@@ -3,7 +3,6 @@ package credentials
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -46,16 +45,8 @@ func hasKeychain() bool {
 
 // Find says what is saved, without opening the keychain. It returns nil if nothing is.
 func (k Keys) Find(agent string) (*Saved, error) {
-	saved, err := disk.ReadJSON[Saved](k.Path(agent))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
-	case saved.Version > savedVersion:
-		return nil, ui.NewerFormat(k.Path(agent), saved.Version)
-	case err != nil:
-		return nil, ui.Fail("%s is damaged", k.Path(agent)).Hint("run `agentbox auth login --agent %s` again", agent)
-	}
-	return &saved, nil
+	damaged := ui.Fail("%s is damaged", k.Path(agent)).Hint("run `agentbox auth login --agent %s` again", agent)
+	return disk.ReadStored[*Saved](k.Path(agent), savedVersion, disk.UnlessMissing(damaged))
 }
 
 // Load is Find with the value.
@@ -64,7 +55,8 @@ func (k Keys) Load(agent string) (*Saved, error) {
 	if saved == nil || !saved.Keychain {
 		return saved, err
 	}
-	if err = errors.New("this session has none"); hasKeychain() {
+	err = errors.New("this session has none")
+	if hasKeychain() {
 		saved.Value, err = keyring.Get(service, k.account(agent))
 	}
 	if err != nil {

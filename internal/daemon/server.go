@@ -77,7 +77,8 @@ func (c Client) takeLock(ctx context.Context, installed time.Time) (release func
 	for range 200 {
 		impatient, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 		release, err := disk.Lock(impatient, c.Path("lock"), func() {})
-		if cancel(); err == nil && !c.Held() {
+		cancel()
+		if err == nil && !c.Held() {
 			return release, false
 		}
 		if _, askErr := c.brief(request{Op: opWake, Installed: installed}); err == nil || askErr == nil {

@@ -2,9 +2,7 @@
 package disk
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,14 +16,9 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Write replaces a file in one step, making its folder if need be. It does not wait for the
-// disk: a flush would cost more than all else that a warm launch does.
-func Write(path string, data []byte, mode fs.FileMode) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	temporary := path + ".tmp-" + RandomName()
-	err := os.WriteFile(temporary, data, mode)
+// replace has fill make a file at a temporary name, and then gives that file its real name in one step.
+func replace(path, temporary string, fill func() error) error {
+	err := fill()
 	if err == nil {
 		err = os.Rename(temporary, path)
 	}
@@ -35,25 +28,46 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	return err
 }
 
-// WriteDurably is Write for a private file that has to survive a loss of power.
-func WriteDurably(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".tmp-")
+// writeFile opens a file with flags, has write fill it, and closes it.
+func writeFile(path string, flags int, mode fs.FileMode, write func(*os.File) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|flags, mode)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+	return errors.Join(write(file), file.Close())
+}
+
+// Write replaces a file in one step, making its folder if need be. It does not wait for the
+// disk: a flush would cost more than all else that a warm launch does.
+func Write(path string, data []byte, mode fs.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	temporary := path + ".tmp-" + RandomName()
+	return replace(path, temporary, func() error { return os.WriteFile(temporary, data, mode) })
+}
+
+// WriteDurably is Write for a private file that has to survive a loss of power.
+func WriteDurably(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
 	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.Rename(file.Name(), path), dir.Sync(), dir.Close())
+	defer dir.Close()
+	temporary := filepath.Join(dir.Name(), ".tmp-"+RandomName())
+	err = replace(path, temporary, func() error {
+		return writeFile(temporary, os.O_CREATE|os.O_EXCL, 0o600, func(file *os.File) error {
+			_, err := file.Write(data)
+			return errors.Join(err, file.Sync())
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return dir.Sync()
 }
 
 // Unfinished is in the name of a file that Create is still writing.
@@ -62,22 +76,12 @@ const Unfinished = ".agentbox-unfinished-"
 // Create writes a file for the user, who sees all of it or none. A device or pipe is written to directly.
 func Create(path string, write func(io.Writer) error) error {
 	path = Real(path)
-	name, flags := path+Unfinished+RandomName(), os.O_CREATE|os.O_EXCL
+	fill := func(file *os.File) error { return write(file) }
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		name, flags = path, 0
+		return writeFile(path, 0, 0, fill)
 	}
-	file, err := os.OpenFile(name, os.O_WRONLY|flags, 0o666)
-	if err != nil {
-		return err
-	}
-	if err = errors.Join(write(file), file.Close()); name == path {
-		return err
-	}
-	defer os.Remove(name)
-	if err != nil {
-		return err
-	}
-	return os.Rename(name, path)
+	temporary := path + Unfinished + RandomName()
+	return replace(path, temporary, func() error { return writeFile(temporary, os.O_CREATE|os.O_EXCL, 0o666, fill) })
 }
 
 // WriteIfChanged is Write for a private file that is mostly the same as last time.
@@ -112,7 +116,8 @@ func Copy(from, to string) error {
 func MoveAside(path string, dirs []string, label string) (place string, err error) {
 	name := time.Now().Format("2006-01-02T150405") + "-" + RandomName()[:4] + "-" + label
 	for _, dir := range dirs {
-		if place, err = filepath.Join(dir, name), os.MkdirAll(dir, 0o700); err == nil {
+		place, err = filepath.Join(dir, name), os.MkdirAll(dir, 0o700)
+		if err == nil {
 			if err = os.Rename(path, place); err == nil {
 				break
 			}
@@ -121,36 +126,10 @@ func MoveAside(path string, dirs []string, label string) (place string, err erro
 	return place, err
 }
 
-// WriteJSON is Write for a value.
-func WriteJSON[T any](path string, value T) error {
-	data, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	return WriteIfChanged(path, append(data, '\n'))
-}
-
-// ReadJSON reads what WriteJSON wrote.
-func ReadJSON[T any](path string) (T, error) {
-	var value T
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return value, err
-	}
-	if string(bytes.TrimSpace(data)) == "null" { // which would pass for the zero value
-		return value, errors.New("it holds only null")
-	}
-	err = json.Unmarshal(data, &value)
-	return value, err
-}
-
 // Link makes path a symbolic link to target in one step.
 func Link(target, path string) error {
 	temporary := path + ".tmp-" + RandomName()
-	if err := os.Symlink(target, temporary); err != nil {
-		return err
-	}
-	return os.Rename(temporary, path)
+	return replace(path, temporary, func() error { return os.Symlink(target, temporary) })
 }
 
 // OpenUntrusted opens a regular file in a folder that a box can write. It follows no link out of

@@ -29,7 +29,8 @@ func Size(path string) (bytes int64) {
 // What cannot be read counts as changed.
 func ChangedSince(path string, since time.Time) (changed bool) {
 	_ = filepath.Walk(path, func(_ string, info fs.FileInfo, err error) error {
-		if changed = errors.Is(err, fs.ErrPermission) || err == nil && Changed(info).After(since); changed {
+		changed = errors.Is(err, fs.ErrPermission) || err == nil && Changed(info).After(since)
+		if changed {
 			return fs.SkipAll
 		}
 		return nil
@@ -116,4 +117,28 @@ func MountPoints() (points []string) {
 // HasMountsBelow reports whether part of a tree lies on another mount.
 func HasMountsBelow(dir string) bool {
 	return slices.ContainsFunc(MountPoints(), func(point string) bool { return strings.HasPrefix(point, dir+"/") })
+}
+
+// IsWithin reports whether path is dir or lies below it.
+func IsWithin(dir, path string) bool {
+	_, inside := Within(dir, path)
+	return inside
+}
+
+// HasLink reports whether a symbolic link lies anywhere on a relative path below dir.
+func HasLink(dir, relative string) bool {
+	for name := relative; name != "."; name = filepath.Dir(name) {
+		if IsLink(filepath.Join(dir, name)) {
+			return true
+		}
+	}
+	return false
+}
+
+// Nearest returns the real path of dir or, if there is no such folder yet, of the nearest folder above it.
+func Nearest(dir string) string {
+	for !IsDir(dir) && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+	}
+	return Real(dir)
 }

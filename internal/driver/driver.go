@@ -27,8 +27,8 @@ const (
 	ResultFile     = "task-result.json"
 )
 
-// Order is one attempt at a task.
-type Order struct {
+// Request is one attempt at a task.
+type Request struct {
 	Agent, Model, Prompt string
 	Screen, Resume       bool
 	// Verify is a shell command. Retries is how many of its failures go back to the agent.
@@ -82,7 +82,7 @@ type conversation interface {
 }
 
 type driver struct {
-	Order
+	Request
 	Result
 	agent agent.Agent
 	// program starts the agent, and args are the user's.
@@ -99,19 +99,20 @@ func Run(args []string) error {
 	if disk.Exists(args[2]) {
 		d.program = args[2:4]
 	}
-	order, orderErr := disk.ReadJSON[Order](args[0])
+	order, orderErr := disk.ReadJSON[Request](args[0])
 	transcript, fileErr := os.Create(filepath.Join(d.outbox, TranscriptFile))
 	chosen, err := agent.Lookup(order.Agent)
 	if err = errors.Join(orderErr, fileErr, err); err != nil {
 		return err
 	}
-	d.Order, d.agent, d.transcript = order, chosen, transcript
+	d.Request, d.agent, d.transcript = order, chosen, transcript
 	var c conversation = &screen{driver: d}
 	if !d.Screen {
 		c, d.transcript = headless{d}, io.MultiWriter(transcript, os.Stdout)
 	}
 	d.Outcome, d.Detail = d.work(ctx, c)
-	if c.close(); ctx.Err() != nil {
+	c.close()
+	if ctx.Err() != nil {
 		d.Outcome, d.Detail = Stopped, ""
 	}
 	if err := errors.Join(d.sumUp(), d.save()); err != nil || d.Outcome == Done {
@@ -125,7 +126,8 @@ func (d *driver) save() error { return disk.WriteJSON(filepath.Join(d.outbox, Re
 // note adds a passage to the transcript.
 func (d *driver) note(speaker, text string) {
 	const maxPassage = 32 << 10
-	if text = strings.TrimSpace(text); len(text) > maxPassage {
+	text = strings.TrimSpace(text)
+	if len(text) > maxPassage {
 		text = text[:maxPassage/2] + "\n[…]\n" + text[len(text)-maxPassage/2:]
 	}
 	if text != "" {
@@ -141,14 +143,16 @@ func (d *driver) work(ctx context.Context, c conversation) (outcome, detail stri
 			d.note("failed", err.Error())
 			return AgentFailed, err.Error()
 		}
-		if _ = d.save(); d.Verify == "" {
+		_ = d.save()
+		if d.Verify == "" {
 			return Done, ""
 		}
 		output, failure := d.verify(ctx)
 		if failure == nil || ctx.Err() != nil {
 			return Done, ""
 		}
-		if d.FailedVerification++; d.FailedVerification > d.Retries {
+		d.FailedVerification++
+		if d.FailedVerification > d.Retries {
 			return Unverified, "--verify failed: " + failure.Error()
 		}
 		prompt = fmt.Sprintf("The check for this task has failed: %v. Fix the cause, not the check.\n\nIts command:\n%s\n\nThe end of its output:\n%s", failure, d.Verify, output)
@@ -162,7 +166,8 @@ func (d *driver) verify(ctx context.Context) (output string, failure error) {
 	if exit, ok := errors.AsType[*proc.ExitError](failure); ok {
 		failure = fmt.Errorf("exit status %d", exit.Status)
 	}
-	if d.note("output", end.String()); failure == nil {
+	d.note("output", end.String())
+	if failure == nil {
 		d.note("verify", "passed")
 	} else {
 		d.note("verify", failure.Error())

@@ -93,7 +93,8 @@ func (s *screen) start(ctx context.Context) (err error) {
 		Name: s.program[0], Args: slices.Concat(s.program[1:], args), Stdin: terminal, Stdout: terminal, Stderr: terminal, OwnTerminal: true, WithGroup: true,
 	})
 	ended := make(chan struct{})
-	if s.ended = ended; err != nil {
+	s.ended = ended
+	if err != nil {
 		close(ended)
 		return err
 	}
@@ -237,7 +238,8 @@ func (s *screen) turn(ctx context.Context, prompt string) error {
 	// An Enter that comes too soon counts as part of the paste.
 	for pause := settled / 4; pause <= 8*settled && len(s.heard) == 0 && !s.hasEnded(); pause *= 2 {
 		s.await(pause, func(view) bool { return len(s.heard) > 0 })
-		if s.mu.Lock(); len(s.heard) == 0 && time.Since(s.typed) > handsOff {
+		s.mu.Lock()
+		if len(s.heard) == 0 && time.Since(s.typed) > handsOff {
 			s.bridge.Type("\r")
 		}
 		s.mu.Unlock()

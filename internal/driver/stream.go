@@ -87,7 +87,8 @@ type stream struct {
 }
 
 func (s *stream) say(text string) {
-	if text = strings.TrimSpace(text); text != "" {
+	text = strings.TrimSpace(text)
+	if text != "" {
 		s.lastWords = text
 		s.note("agent", text)
 	}
@@ -100,7 +101,8 @@ func (s *stream) flush() {
 
 func (s *stream) take(line []byte) {
 	var e event
-	if _ = json.Unmarshal(line, &e); e.Type == "" || s.agent.Name == agent.None {
+	_ = json.Unmarshal(line, &e)
+	if e.Type == "" || s.agent.Name == agent.None {
 		s.say(string(line))
 		return
 	}

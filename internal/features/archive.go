@@ -76,7 +76,8 @@ func extract(entries *tar.Reader, root *os.Root) error {
 		case err != nil:
 			return err
 		}
-		if total += min(header.Size, maxBytes+1); count >= maxFiles || total > maxBytes {
+		total += min(header.Size, maxBytes+1)
+		if count >= maxFiles || total > maxBytes {
 			return errTooLarge
 		}
 		name := path.Clean(header.Name)

@@ -39,7 +39,8 @@ func (c Cache) folder(digest string) string {
 // registry. A pin that is not empty is the digest that it must have.
 func (c Cache) Fetch(ctx context.Context, address, pin string) (dir, digest string, err error) {
 	memory := filepath.Join(c.Dir, "features", "names", disk.HashName(address))
-	if digest = pin; pin == "" {
+	digest = pin
+	if pin == "" {
 		remembered, _ := os.ReadFile(memory)
 		digest = string(remembered)
 	}
@@ -100,7 +101,8 @@ func (c Cache) download(ctx context.Context, address, pin string) (digest string
 		return "", ui.Fail("the feature %s has changed: it is %s, and devcontainer-lock.json has %s", address, digest, pin).
 			Hint("if you expect that, update the lock file")
 	}
-	if err = errors.Join(os.MkdirAll(filepath.Dir(c.folder(digest)), 0o700), os.Rename(scratch, c.folder(digest))); disk.IsDir(c.folder(digest)) {
+	err = errors.Join(os.MkdirAll(filepath.Dir(c.folder(digest)), 0o700), os.Rename(scratch, c.folder(digest)))
+	if disk.IsDir(c.folder(digest)) {
 		return digest, nil // perhaps by another agentbox
 	}
 	return "", err

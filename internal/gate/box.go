@@ -45,8 +45,8 @@ type question struct {
 }
 
 // ForBox returns what a supervisor makes its gate with.
-func ForBox(streams ui.Streams, containerfile string) func(supervisor.Orders, supervisor.Config) gateway.Gate {
-	return func(orders supervisor.Orders, settings supervisor.Config) gateway.Gate {
+func ForBox(streams ui.Streams, containerfile string) func(supervisor.StartRequest, supervisor.Config) gateway.Gate {
+	return func(orders supervisor.StartRequest, settings supervisor.Config) gateway.Gate {
 		return &boxGate{
 			Gate: *settings.Gate, desk: approval.In(orders.Dirs), masker: policy.NewMasker(os.Environ()), id: orders.BoxID, project: settings.ProjectList,
 			launcher: &launcher.Launcher{Streams: streams, Dirs: orders.Dirs, Dir: "/", Containerfile: containerfile},
@@ -57,13 +57,14 @@ func ForBox(streams ui.Streams, containerfile string) func(supervisor.Orders, su
 
 func (b *boxGate) request(kind, text, reason string) approval.Request {
 	action := newAction(kind, text, b.Folder, policy.Decision{Bucket: policy.Approve, Reason: reason})
-	action.Box = visible(b.Box)
+	action.Box = ui.EscapeInvisible(b.Box)
 	return approval.Request{Action: action}
 }
 
 // count has to be called with the lock held.
 func (b *boxGate) count() error {
-	if b.questions++; b.questions > maxQuestions {
+	b.questions++
+	if b.questions > maxQuestions {
 		return fmt.Errorf("this session has asked the user %d times, which is the limit", maxQuestions)
 	}
 	return nil
@@ -84,7 +85,8 @@ func (b *boxGate) Admit(ctx context.Context, d gateway.Destination) error {
 		}
 		b.mu.Lock()
 		// One that did not reach the user is no denial.
-		if delete(b.asking, d); !answer.Approved && answer.By != approval.ByLimit && answer.By != approval.ByFault {
+		delete(b.asking, d)
+		if !answer.Approved && answer.By != approval.ByLimit && answer.By != approval.ByFault {
 			b.denials[d.Host]++
 		}
 		b.mu.Unlock()

@@ -48,7 +48,8 @@ func Here(dirs config.Dirs, streams ui.Streams) Gate {
 func (s shims) gate(dirs config.Dirs, streams ui.Streams) Gate {
 	g := Gate{Streams: streams, Dirs: dirs, workspace: s.Workspace, masker: policy.NewMasker(os.Environ())}
 	dir, _ := os.Getwd()
-	if g.dir = disk.Real(cmp.Or(dir, os.Getenv("PWD"), "/")); g.workspace == "" {
+	g.dir = disk.Real(cmp.Or(dir, os.Getenv("PWD"), "/"))
+	if g.workspace == "" {
 		g.workspace = workspaceOf(g.dir, disk.Real(dirs.Home))
 	}
 	g.since, _ = time.Parse(time.RFC3339Nano, os.Getenv(sinceVariable))
@@ -144,7 +145,7 @@ func orAsk(decision policy.Decision, err error) policy.Decision {
 }
 
 func newAction(kind, text, folder string, decision policy.Decision) audit.Action {
-	return audit.Action{ID: disk.RandomName(), Time: time.Now(), Kind: kind, Command: text, Folder: visible(folder), Bucket: decision.Bucket, Reason: visible(decision.Reason)}
+	return audit.Action{ID: disk.RandomName(), Time: time.Now(), Kind: kind, Command: text, Folder: ui.EscapeInvisible(folder), Bucket: decision.Bucket, Reason: ui.EscapeInvisible(decision.Reason)}
 }
 
 // verdict is a judgement that can be made again.
@@ -159,7 +160,7 @@ func (g Gate) judge(kind, text string, judge func() policy.Decision) verdict {
 	began := time.Now()
 	v := verdict{Gate: g, first: judge(), judge: judge}
 	v.Action = newAction(kind, text, g.dir, v.first)
-	v.Time, v.PID, v.Process = began, os.Getppid(), visible(processName(os.Getppid()))
+	v.Time, v.PID, v.Process = began, os.Getppid(), ui.EscapeInvisible(processName(os.Getppid()))
 	return v
 }
 

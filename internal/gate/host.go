@@ -66,7 +66,8 @@ func Off(dirs config.Dirs) ([]selfinstall.Change, error) {
 func Env(dirs config.Dirs, fish, dryRun bool) (code string, err error) {
 	s, found := readShims(os.Getenv(sessionVariable))
 	if !found {
-		if s, found = readShims(hostShims(dirs).dir); !found || s.Off {
+		s, found = readShims(hostShims(dirs).dir)
+		if !found || s.Off {
 			return "", hostShims(dirs).check()
 		} else if rules, rulesErr := Rules(dirs); !dryRun {
 			err = errors.Join(rulesErr, s.link(installed(rules)), approval.In(dirs).Nudge())

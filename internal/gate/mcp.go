@@ -164,7 +164,8 @@ func (p *proxy) fromServer(line []byte) {
 				}
 			}
 		}
-		if _ = json.Unmarshal(line, &response); response.Method == "notifications/tools/list_changed" {
+		_ = json.Unmarshal(line, &response)
+		if response.Method == "notifications/tools/list_changed" {
 			clear(p.hints)
 		} else if id := idOf(response.ID); response.Method == "" && p.listing[id] {
 			delete(p.listing, id)
@@ -212,7 +213,7 @@ func (p *proxy) call(ctx context.Context, m message, line []byte) {
 	if v.Bucket != policy.Approve { // masking takes a second for each megabyte, and the log keeps only the start
 		arguments.Truncate(min(arguments.Len(), 2*audit.MaxCommand))
 	}
-	v.Command = strings.TrimSpace(commandLine([]string{tool.Name})+" "+visible(p.masker.Text(arguments.String()))) + " on " + p.server
+	v.Command = strings.TrimSpace(commandLine([]string{tool.Name})+" "+ui.EscapeInvisible(p.masker.Text(arguments.String()))) + " on " + p.server
 	ctx, cancel := context.WithCancel(ctx)
 	settle := func() {
 		defer cancel()

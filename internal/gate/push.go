@@ -51,7 +51,8 @@ func (b *boxGate) push(ctx, wanted context.Context, wish link.Push, say func(str
 	defer b.pushing.Unlock()
 	b.mu.Lock()
 	err := b.count()
-	if b.mu.Unlock(); err != nil {
+	b.mu.Unlock()
+	if err != nil {
 		return err
 	}
 	push, err := b.launcher.PreparePush(wanted, b.id, wish)

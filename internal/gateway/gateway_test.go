@@ -103,7 +103,8 @@ func (w *world) resolve(_ context.Context, host string) (addresses []netip.Addr,
 func (w *world) dial(_ context.Context, address string) (net.Conn, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.dialled = append(w.dialled, address); strings.HasSuffix(address, ":443") {
+	w.dialled = append(w.dialled, address)
+	if strings.HasSuffix(address, ":443") {
 		return net.Dial("tcp", w.secure.Listener.Addr().String())
 	}
 	return net.Dial("tcp", w.plain.Listener.Addr().String())
@@ -243,7 +244,8 @@ func TestServerThatSpeaksFirst(t *testing.T) {
 	replies := bufio.NewReader(client)
 	for _, want := range []string{"200", "\r\n", "hello", "got me"} {
 		line, _ := replies.ReadString('\n')
-		if expect(t, "line", line, want); want == "hello" {
+		expect(t, "line", line, want)
+		if want == "hello" {
 			fmt.Fprint(client, "me\n")
 		}
 	}

@@ -34,7 +34,8 @@ func (n *LimitNote) observe(response *http.Response) {
 	defer n.mu.Unlock()
 	switch {
 	case response.StatusCode == http.StatusTooManyRequests:
-		if n.limit.Count++; n.limit.Count == 1 {
+		n.limit.Count++
+		if n.limit.Count == 1 {
 			n.limit.Since = time.Now()
 		}
 		n.limit.Reset = resetTime(response.Header)

@@ -90,7 +90,8 @@ func (e *entry) open(r route) {
 func (e *entry) drop() {
 	e.log.mu.Lock()
 	defer e.log.mu.Unlock()
-	if delete(e.log.open, e); e.timer != nil {
+	delete(e.log.open, e)
+	if e.timer != nil {
 		e.timer.Stop()
 	}
 }
@@ -120,7 +121,8 @@ func (l *Log) write(e *entry, r route, open bool) {
 		Version: logVersion, ID: e.id, Time: e.began, Destination: r.Destination, Verdict: Allowed, Reason: r.reason,
 		Sent: e.sent.Load(), Received: e.received.Load(), Open: open,
 	}
-	if contact.Bytes = contact.Sent + contact.Received; !r.allowed {
+	contact.Bytes = contact.Sent + contact.Received
+	if !r.allowed {
 		contact.Verdict = Refused
 		l.notify(r)
 	} else if r.err != nil {

@@ -77,20 +77,24 @@ func (g *Gateway) route(ctx context.Context, d Destination, scheme string) route
 	case notLiteral == nil && classify(literal, g.Outside.Own()) != "":
 		return refuse(classify(literal, g.Outside.Own()))
 	case !r.allowed:
-		if r.decision = g.appeal(ctx, d, r.decision); !r.allowed {
+		r.decision = g.appeal(ctx, d, r.decision)
+		if !r.allowed {
 			return r
 		}
 	}
-	if r.proxy, r.err = g.Outside.Proxy(&url.URL{Scheme: scheme, Host: d.String()}); r.err != nil {
+	r.proxy, r.err = g.Outside.Proxy(&url.URL{Scheme: scheme, Host: d.String()})
+	if r.err != nil {
 		r.err = errors.New("the host's proxy setting cannot be read") // its text may hold a password
 		return r
 	}
-	if r.addresses = []netip.Addr{literal}; notLiteral == nil {
+	r.addresses = []netip.Addr{literal}
+	if notLiteral == nil {
 		return r
 	}
 	r.addresses, r.err = g.resolve(ctx, d.Host, r.proxy != nil)
 	if errors.Is(r.err, errUnresolved) && r.proxy != nil { // behind a proxy, the host may have no DNS
-		if r.err = nil; !r.local && isLocalName(d.Host) {
+		r.err = nil
+		if !r.local && isLocalName(d.Host) {
 			return refuse("a local name")
 		}
 	}
@@ -146,7 +150,8 @@ func (g *Gateway) resolve(ctx context.Context, host string, optional bool) ([]ne
 	default:
 		known.err = errUnresolved
 	}
-	if known.expires = time.Now().Add(10 * time.Second); ctx.Err() == nil && (known.err == nil || optional) {
+	known.expires = time.Now().Add(10 * time.Second)
+	if ctx.Err() == nil && (known.err == nil || optional) {
 		g.answers.Lock()
 		defer g.answers.Unlock()
 		if g.answers.byHost == nil || len(g.answers.byHost) > maxKept {
@@ -195,7 +200,8 @@ func (g *Gateway) dial(ctx context.Context, r route) (net.Conn, error) {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case done := <-results:
-			if running, err = running-1, done.err; err == nil {
+			running, err = running-1, done.err
+			if err == nil {
 				return done.Conn, nil
 			}
 		}

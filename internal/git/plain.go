@@ -4,8 +4,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/format/config"
 
 	"agentbox/internal/disk"
 )
@@ -22,7 +26,8 @@ func plainCheckout(dir string) string {
 		}
 	}
 	var start syscall.Stat_t
-	if dir = disk.Real(dir); !filepath.IsAbs(dir) || syscall.Stat(dir, &start) != nil {
+	dir = disk.Real(dir)
+	if !filepath.IsAbs(dir) || syscall.Stat(dir, &start) != nil {
 		return ""
 	}
 	for ; !disk.Exists(filepath.Join(dir, ".git")); dir = filepath.Dir(dir) {
@@ -38,9 +43,7 @@ func plainCheckout(dir string) string {
 			return ""
 		}
 	}
-	head, _ := os.ReadFile(filepath.Join(gitDir, "HEAD"))
-	config, err := os.ReadFile(filepath.Join(gitDir, "config"))
-	if err != nil || !strings.HasPrefix(string(head), "ref: "+Heads) || disk.Exists(filepath.Join(gitDir, "commondir")) || !isPlainConfig(string(config)) {
+	if !strings.HasPrefix(ReadHead(gitDir), Heads) || disk.Exists(filepath.Join(gitDir, "commondir")) || !hasPlainConfig(gitDir) {
 		return ""
 	}
 	return dir
@@ -54,22 +57,29 @@ func movesRepository(variable string) bool {
 	return false
 }
 
-// isPlainConfig is true if each line is in the form that git writes, and none bears on where the checkout is.
-func isPlainConfig(text string) bool {
-	for line := range strings.Lines(strings.ToLower(text)) {
-		key, value, isSetting := strings.Cut(strings.TrimSuffix(line, "\n"), " = ")
-		switch {
-		case strings.Contains(line, `\`):
-			return false
-		case strings.HasPrefix(line, "[") && strings.HasSuffix(line, "]\n") && !isSetting:
-			if strings.HasPrefix(line, "[extensions") || strings.HasPrefix(line, "[include") || strings.Count(line, "]") > 1 {
-				return false
-			}
-		case !isSetting || key == "" || key[0] != '\t' || strings.Trim(key[1:], "abcdefghijklmnopqrstuvwxyz-") != "" || strings.Count(value, `"`)%2 != 0:
-			return false
-		case key == "\tworktree", key == "\tbare" && value != "false", key == "\trepositoryformatversion" && value != "0":
-			return false
-		}
+// hasPlainConfig is true if go-git can read a repository's config, and no setting in it bears on where the checkout is.
+func hasPlainConfig(gitDir string) bool {
+	file, err := os.Open(filepath.Join(gitDir, "config"))
+	if err != nil {
+		return false
 	}
-	return true
+	defer file.Close()
+	settings := config.New()
+	if config.NewDecoder(file).Decode(settings) != nil || slices.ContainsFunc([]string{"extensions", "include", "includeIf"}, settings.HasSection) {
+		return false
+	}
+	core := settings.Section("core")
+	return !core.HasOption("worktree") && core.Option("bare") == "false" && core.Option("repositoryformatversion") == "0"
+}
+
+// ReadHead returns the reference that a git dir's HEAD names, without starting git.
+// It returns "" for a detached HEAD, and for a repository that keeps its references in a reftable.
+func ReadHead(gitDir string) string {
+	const reftableMark = Heads + ".invalid"
+	text, _ := os.ReadFile(filepath.Join(gitDir, "HEAD"))
+	target := plumbing.NewReferenceFromStrings("HEAD", strings.TrimSpace(string(text))).Target().String()
+	if target == reftableMark {
+		return ""
+	}
+	return target
 }

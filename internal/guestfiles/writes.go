@@ -69,7 +69,8 @@ func ListWrites(file, since, scratch string) error {
 	for _, point := range disk.MountPoints() {
 		s.mounts[point] = true
 	}
-	if s.mounts[scratch] = true; len(disk.List(scratch)) > 0 {
+	s.mounts[scratch] = true
+	if len(disk.List(scratch)) > 0 {
 		s.report(scratch, fs.ModeDir|0o700, disk.Size(scratch))
 	}
 	s.walk("/")
@@ -81,7 +82,8 @@ func ListWrites(file, since, scratch string) error {
 func (s *survey) report(name string, mode fs.FileMode, size int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.count++; s.count <= MaxWrites {
+	s.count++
+	if s.count <= MaxWrites {
 		fmt.Fprintf(s.out, "%d %d %s\x00", uint32(mode), size, name)
 	}
 }

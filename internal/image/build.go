@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +50,7 @@ ARG APT_CONFIG=/etc/agentbox-build/apt.conf
 `
 
 func (b *Builder) build(ctx context.Context, job job, step *ui.Step) error {
-	scratch := filepath.Join(b.Engine.ScratchDir(filepath.Join(b.Dirs.Cache, "builds")), disk.RandomName())
+	scratch := filepath.Join(cmp.Or(b.Backend.Capabilities().ScratchDir, filepath.Join(b.Dirs.Cache, "builds")), disk.RandomName())
 	defer func() { _ = disk.RemoveAll(scratch) }()
 	build := runtime.Build{
 		Tag: job.tag, File: filepath.Join(scratch, "Dockerfile"), Context: filepath.Join(scratch, "context"),
@@ -92,10 +93,10 @@ func (b *Builder) build(ctx context.Context, job job, step *ui.Step) error {
 	if err := errors.Join(errs...); err != nil {
 		return ui.Fail("cannot prepare the build of %s: %w", job.source.Name(), err)
 	}
-	err := b.Engine.Build(ctx, build, step)
+	err := b.Backend.Build(ctx, build, step)
 	// Podman's search of its cache fails if any image is removed meanwhile, and only its words tell.
 	for tries := 1; err != nil && tries < 3 && strings.HasSuffix(step.Tail(1), " not known"); tries++ {
-		err = b.Engine.Build(ctx, build, step)
+		err = b.Backend.Build(ctx, build, step)
 	}
 	return err
 }
@@ -119,5 +120,5 @@ func blamesArchitecture(said string) bool {
 }
 
 func (b *Builder) architectureHint() string {
-	return fmt.Sprintf("%s runs on %s, and the image or a program in it is for another architecture; choose one for %[2]s", b.Engine.Name, b.Engine.Platform())
+	return fmt.Sprintf("%s runs on %s, and the image or a program in it is for another architecture; choose one for %[2]s", b.Backend.Name(), b.Backend.Capabilities().Platform)
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"agentbox/devcontainer"
+	"agentbox/internal/backend"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/ui"
@@ -26,7 +27,7 @@ const (
 
 // Builder provides images on one engine.
 type Builder struct {
-	Engine  *runtime.Engine
+	Backend backend.Backend
 	Dirs    config.Dirs
 	Host    config.Host
 	User    runtime.User
@@ -96,7 +97,7 @@ func (b *Builder) Lookup(source Source) (Image, error) {
 		image.Tag = layerName + disk.HashName(image.Tag, systemFolders)
 	}
 	if source.Ref != "" {
-		image.stamp = b.Engine.ImageStamp(source.Ref)
+		image.stamp = b.Backend.ImageStamp(source.Ref)
 	}
 	remembered, err := disk.ReadJSON[memory](b.memoryFile(image))
 	if err == nil && (source.Ref == "" || image.stamp != "" && image.stamp == remembered.Stamp) {
@@ -119,7 +120,7 @@ func (b *Builder) EnsureBuiltIn(ctx context.Context) (Image, error) {
 }
 
 func (b *Builder) memoryFile(image Image) string {
-	return filepath.Join(b.Engine.MemoryDir(), "images", disk.HashName(image.Tag)+".json")
+	return filepath.Join(b.Backend.MemoryDir(), "images", disk.HashName(image.Tag)+".json")
 }
 
 // Forget makes the next Lookup of the image answer "not ready".
@@ -139,12 +140,12 @@ func (b *Builder) Ensure(ctx context.Context, image Image, rebuild bool) (Image,
 
 	var sourceID string
 	if ref := image.source.Ref; ref != "" {
-		image.stamp = b.Engine.ImageStamp(ref)
+		image.stamp = b.Backend.ImageStamp(ref)
 		if sourceID, err = b.Pull(ctx, image.source); err != nil {
 			return image, err
 		}
 	}
-	built, err := b.Engine.FindImage(ctx, image.Tag)
+	built, err := b.Backend.FindImage(ctx, image.Tag)
 	if err != nil {
 		return image, err
 	}
@@ -154,16 +155,17 @@ func (b *Builder) Ensure(ctx context.Context, image Image, rebuild bool) (Image,
 			return image, err
 		}
 		old := built
-		if built, err = b.Engine.FindImage(ctx, image.Tag); built == nil {
+		built, err = b.Backend.FindImage(ctx, image.Tag)
+		if built == nil {
 			return image, cmp.Or[error](err, ui.Fail("the image %s has just been removed", image.Tag))
 		}
 		if old != nil && old.ID != built.ID {
-			_ = b.Engine.RemoveImage(ctx, old.ID) // it has lost its name; this fails if a box still uses it
+			_ = b.Backend.RemoveImage(ctx, old.ID) // it has lost its name; this fails if a box still uses it
 		}
 		// The build itself has moved podman's stamp.
 		if ref := image.source.Ref; ref != "" {
-			image.stamp = b.Engine.ImageStamp(ref)
-			if now, _ := b.Engine.FindImage(ctx, ref); now == nil || now.ID != sourceID {
+			image.stamp = b.Backend.ImageStamp(ref)
+			if now, _ := b.Backend.FindImage(ctx, ref); now == nil || now.ID != sourceID {
 				image.stamp = ""
 			}
 		}
@@ -179,7 +181,7 @@ func (b *Builder) lock(ctx context.Context, tag string) (release func(), err err
 	stored, _ := b.turns.LoadOrStore(tag, &sync.Mutex{})
 	turn, _ := stored.(*sync.Mutex)
 	turn.Lock()
-	unlock, err := disk.Lock(ctx, filepath.Join(b.Engine.MemoryDir(), "locks", disk.HashName(tag)), func() {
+	unlock, err := disk.Lock(ctx, filepath.Join(b.Backend.MemoryDir(), "locks", disk.HashName(tag)), func() {
 		b.Streams.Say("waiting for another agentbox to build the same image")
 	})
 	if err != nil {
@@ -194,16 +196,16 @@ func (b *Builder) lock(ctx context.Context, tag string) (release func(), err err
 
 // Pull returns the id of a referenced image, fetching it if the engine lacks it.
 func (b *Builder) Pull(ctx context.Context, source Source) (string, error) {
-	found, err := b.Engine.FindImage(ctx, source.Ref)
+	found, err := b.Backend.FindImage(ctx, source.Ref)
 	if found == nil && err == nil {
 		step := b.Streams.Step(b.Verbose, "pulling %s", source.Ref)
-		err = b.Engine.Pull(ctx, source.Ref, step)
+		err = b.Backend.Pull(ctx, source.Ref, step)
 		step.Done()
 		if err != nil {
 			return "", b.explain(ctx, err, step, "cannot get the image "+source.Ref+" (from "+source.Origin+")",
-				"check the name, and `"+b.Engine.Name+" login` for a private registry")
+				"check the name, and `"+b.Backend.Name()+" login` for a private registry")
 		}
-		found, err = b.Engine.FindImage(ctx, source.Ref)
+		found, err = b.Backend.FindImage(ctx, source.Ref)
 	}
 	if found == nil {
 		return "", ui.Fail("cannot find the image %s (from %s): %v", source.Ref, source.Origin, err).Hint("check the name")
@@ -218,7 +220,7 @@ func (b *Builder) buildOnce(ctx context.Context, job job, announcement, hint str
 		return err
 	}
 	defer release()
-	if built, err := b.Engine.FindImage(ctx, job.tag); err != nil || built != nil && !job.noCache {
+	if built, err := b.Backend.FindImage(ctx, job.tag); err != nil || built != nil && !job.noCache {
 		return err
 	}
 	step := b.Streams.Step(b.Verbose, "building %s", announcement)

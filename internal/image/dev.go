@@ -69,7 +69,8 @@ func parseAccount(line string) (a account) {
 		a.UID, _ = strconv.Atoi(fields[1])
 		a.GID, _ = strconv.Atoi(fields[2])
 	}
-	if a.home = filepath.Clean(a.home); !filepath.IsAbs(a.home) || a.home == "/" || strings.HasPrefix(a.home, "/dev/") {
+	a.home = filepath.Clean(a.home)
+	if !filepath.IsAbs(a.home) || a.home == "/" || strings.HasPrefix(a.home, "/dev/") {
 		a.home = config.BoxHome
 	}
 	if !strings.HasSuffix(a.shell, "sh") {
@@ -120,7 +121,7 @@ type devBase struct {
 }
 
 func (b *Builder) buildDevBase(ctx context.Context, source Source, from string, rebuild bool) (base devBase, err error) {
-	found, err := b.Engine.FindImage(ctx, from)
+	found, err := b.Backend.FindImage(ctx, from)
 	if found == nil {
 		return base, cmp.Or[error](err, ui.Fail("the image %s has just been removed", from))
 	}

@@ -90,7 +90,8 @@ func boundSource(mount string) []string {
 	fields, _ := csv.NewReader(strings.NewReader(mount)).Read()
 	for _, field := range fields {
 		key, value, _ := strings.Cut(field, "=")
-		switch key = strings.ToLower(key); {
+		key = strings.ToLower(key)
+		switch {
 		case key == "from", key == "type" && !strings.EqualFold(value, "bind"):
 			return nil
 		case key == "source", key == "src":

@@ -62,8 +62,8 @@ var errNoShell = errors.New("cannot run /bin/sh")
 
 // foreignArch returns an image's architecture, or "" if that is the engine's own.
 func (b *Builder) foreignArch(ctx context.Context, name string) (string, error) {
-	found, err := b.Engine.FindImage(ctx, name)
-	if own := b.Engine.Platform(); found == nil || own == "" || found.Architecture == own {
+	found, err := b.Backend.FindImage(ctx, name)
+	if own := b.Backend.Capabilities().Platform; found == nil || own == "" || found.Architecture == own {
 		return "", err
 	}
 	return found.Architecture, nil
@@ -72,7 +72,7 @@ func (b *Builder) foreignArch(ctx context.Context, name string) (string, error) 
 func (b *Builder) probe(ctx context.Context, source Source, name string, users ...string) (survey, error) {
 	var stdout, stderr strings.Builder
 	entry := append([]string{"/bin/sh", "-c", probeScript, "probe", strconv.FormatBool(b.needsLFS(source))}, users...)
-	err := b.Engine.RunHelper(ctx, runtime.Spec{Image: name, Network: "none", Entry: entry}, nil, &stdout, &stderr)
+	err := b.Backend.RunHelper(ctx, runtime.Spec{Image: name, Network: "none", Entry: entry}, nil, &stdout, &stderr)
 	if ctx.Err() != nil {
 		return survey{}, err
 	} else if err != nil {
@@ -133,8 +133,8 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 	}
 	found, err := b.probe(ctx, image.source, facts.From, users...)
 	if errors.Is(err, errNoShell) && facts.ForeignArch != "" {
-		return Facts{}, ui.Fail("the image %s is for %s, which %s cannot run: it runs on %s", image.source.Name(), facts.ForeignArch, b.Engine.Name, b.Engine.Platform()).
-			Hint("choose an image for %s", b.Engine.Platform())
+		return Facts{}, ui.Fail("the image %s is for %s, which %s cannot run: it runs on %s", image.source.Name(), facts.ForeignArch, b.Backend.Name(), b.Backend.Capabilities().Platform).
+			Hint("choose an image for %s", b.Backend.Capabilities().Platform)
 	} else if err != nil {
 		return Facts{}, err
 	}
@@ -243,4 +243,9 @@ func (b *Builder) buildTools(ctx context.Context) (string, error) {
 		tag: tag, files: []file{{"tools.sh", toolsScript}},
 		source: Source{Origin: b.BuiltIn.Name(), text: "FROM " + from + "\nUSER 0:0\nCOPY tools.sh /tools.sh\nRUN [\"/bin/sh\", \"/tools.sh\"]\n"},
 	}, "portable copies of node, git and bash", "they come from the "+b.BuiltIn.Name()+" image, which must be based on Debian and have Node 22 or later")
+}
+
+// Script returns the command that has Bash run a script with arguments. The first argument is the script's $0.
+func Script(text string, args ...string) []string {
+	return append([]string{Bash, "-c", text}, args...)
 }

@@ -28,10 +28,10 @@ func (b *Builder) Unused(ctx context.Context, inUse []string) (unused []Unused, 
 		return nil, err
 	}
 	inUse = append(slices.Compact(slices.Sorted(slices.Values(inUse))), builtIn.Tag, sourceTag(builtIn), toolsTag(builtIn))
-	images, err := b.Engine.Images(ctx, b.owner())
+	images, err := b.Backend.Images(ctx, b.owner())
 	for _, tag := range inUse {
 		var facts Facts
-		if used, _ := b.Engine.FindImage(ctx, tag); used != nil && json.Unmarshal([]byte(used.Config.Labels[factsLabel]), &facts) == nil {
+		if used, _ := b.Backend.FindImage(ctx, tag); used != nil && json.Unmarshal([]byte(used.Config.Labels[factsLabel]), &facts) == nil {
 			inUse = append(inUse, facts.From, facts.Base)
 		}
 	}
@@ -51,5 +51,5 @@ func (b *Builder) Unused(ctx context.Context, inUse []string) (unused []Unused, 
 // Remove removes an image, unless a container uses it.
 func (b *Builder) Remove(ctx context.Context, tag string) error {
 	b.Forget(Image{Tag: tag})
-	return b.Engine.RemoveImage(ctx, tag)
+	return b.Backend.RemoveImage(ctx, tag)
 }

@@ -87,7 +87,8 @@ func (c copier) passOn(ctx context.Context, complain func(error)) {
 			return
 		case event := <-c.watcher.Events:
 			if name, inside := disk.Within(c.From, event.Name); inside && event.Name != "" {
-				if dirty[name] = true; event.Has(fsnotify.Rename) && name != "." {
+				dirty[name] = true
+				if event.Has(fsnotify.Rename) && name != "." {
 					moved[name] = true
 				}
 			}
@@ -157,7 +158,8 @@ func (c copier) sync(ctx context.Context, name string, edited bool) error {
 	}
 	has, _ := c.to.Lstat(to)
 	if has != nil && (has.Mode().Type() != info.Mode().Type() || info.Mode().Type() == fs.ModeSymlink) {
-		if has, err = nil, c.to.RemoveAll(to); err != nil {
+		has, err = nil, c.to.RemoveAll(to)
+		if err != nil {
 			return err
 		}
 	}

@@ -68,7 +68,8 @@ func (s Server) send(ctx context.Context, method, path string, body []byte) (io.
 		return nil, err
 	}
 	// A connection that is kept would wake an idle daemon, and be stale after a sleep.
-	if request.Close = true; s.Token != "" {
+	request.Close = true
+	if s.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+s.Token)
 	}
 	// Unlike a client, this follows no redirect, and keeps the address with its secret topic out of errors.
@@ -96,7 +97,8 @@ func (s Server) Publish(ctx context.Context, m Message) (id string, err error) {
 	}
 	defer reply.Close()
 	var published Event
-	if _ = json.NewDecoder(io.LimitReader(reply, 64<<10)).Decode(&published); published.ID == "" {
+	_ = json.NewDecoder(io.LimitReader(reply, 64<<10)).Decode(&published)
+	if published.ID == "" {
 		return "", errors.New("what answers there is no ntfy server")
 	}
 	return published.ID, nil
@@ -132,7 +134,8 @@ func (s Server) events(ctx context.Context, path string, visit func(Event) bool)
 	lines := bufio.NewScanner(body)
 	for lines.Scan() {
 		var event Event
-		if stall.Reset(silence); json.Unmarshal(lines.Bytes(), &event) == nil && !visit(event) {
+		stall.Reset(silence)
+		if json.Unmarshal(lines.Bytes(), &event) == nil && !visit(event) {
 			return nil
 		}
 	}

@@ -23,7 +23,8 @@ func scan(words []string, valued string, leading bool) (a arguments) {
 	for i := 0; i < len(words); i++ {
 		word := words[i]
 		next := func() string {
-			if i++; i < len(words) {
+			i++
+			if i < len(words) {
 				return words[i]
 			}
 			return ""
@@ -47,7 +48,8 @@ func scan(words []string, valued string, leading bool) (a arguments) {
 			for at, letter := range word[1:] {
 				o := option{name: "-" + string(letter)}
 				if among(o.name, valued) {
-					if o.value = word[at+2:]; o.value == "" {
+					o.value = word[at+2:]
+					if o.value == "" {
 						o.value = next()
 					}
 					a.options = append(a.options, o)

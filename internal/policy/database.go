@@ -44,7 +44,8 @@ func (c call) given(scripts, files []string, judge func(text string)) {
 		} else {
 			text, known = c.text(file)
 		}
-		if scripts = append(scripts, text); !known || strings.ContainsRune(text, 0) {
+		scripts = append(scripts, text)
+		if !known || strings.ContainsRune(text, 0) {
 			c.ask("cannot tell what %s is told by %s", c.name(), file)
 		}
 	}
@@ -122,7 +123,8 @@ func (c call) sqlite() {
 		case flag == "version":
 			return
 		case among(flag, "cmd c s init f separator newline nullvalue") && i+1 < len(args):
-			if i++; among(flag, "cmd c s") {
+			i++
+			if among(flag, "cmd c s") {
 				scripts = append(scripts, args[i])
 			} else if among(flag, "init f") {
 				files = append(files, args[i])
@@ -188,7 +190,8 @@ func (c call) mongo() {
 
 func (c call) databaseTool() {
 	a := parse(c.args(), "-h --host -f --file")
-	switch c.server(a.values("-h --host"), a.operands...); {
+	c.server(a.values("-h --host"), a.operands...)
+	switch {
 	case strings.Contains(c.name(), "dump"):
 		c.writes(a.values("-f --file")...)
 	case c.name() == "pg_restore" && a.has("-l --list"), c.name() == "mysqladmin" && among(last(a.operands), "ping status version processlist") && !anyAmong(a.operands, "drop create shutdown password kill"):

@@ -30,7 +30,8 @@ func essential(text string) []bool {
 		end := i + 1
 		switch char := text[i]; {
 		case deleting && (quote != 0 || !strings.ContainsRune(";&|\n", rune(char))):
-			if kept[i] = true; char == quote {
+			kept[i] = true
+			if char == quote {
 				quote = 0
 			} else if quote == 0 && (char == '\'' || char == '"') {
 				quote = char
@@ -41,7 +42,8 @@ func essential(text string) []bool {
 		case strings.IndexByte(operators, char) >= 0:
 			kept[i], starting, wrapped, deleting = true, true, false, false
 		case !strings.ContainsRune(" \t'\"", rune(char)):
-			if end = len(text); strings.ContainsAny(text[i:], operators+" \t'\"") {
+			end = len(text)
+			if strings.ContainsAny(text[i:], operators+" \t'\"") {
 				end = i + strings.IndexAny(text[i:], operators+" \t'\"")
 			}
 			word := strings.TrimPrefix(text[i:end], `\`)

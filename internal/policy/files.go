@@ -8,7 +8,8 @@ import (
 
 func (c call) remove() {
 	a := parse(c.args(), map[string]string{"shred": "-n -s --iterations --size"}[c.name()])
-	if c.deletes(a.operands...); c.name() == "shred" {
+	c.deletes(a.operands...)
+	if c.name() == "shred" {
 		c.writes(a.operands...)
 	}
 }
@@ -44,7 +45,8 @@ func (c call) copy() {
 	}
 	onto := a.has("-T --no-target-directory") || c.name() == "ln" && a.has("-n -h --no-dereference") && c.isLink(target)
 	for i, made := range c.destinations(target, sources, onto) {
-		if c.affects(how, made); c.name() == "ln" && a.has("-s --symbolic") {
+		c.affects(how, made)
+		if c.name() == "ln" && a.has("-s --symbolic") {
 			c.links(made, sources[i], a.has("-r --relative"))
 		}
 	}
@@ -208,7 +210,8 @@ func (c call) sed() {
 	args := slices.Clone(c.args())
 	for i, word := range args {
 		if strings.HasPrefix(word, "-i.") || word == "-i" && i+1 < len(args) && among(args[i+1], ".bak .orig") {
-			if args[i] = "-i"; word == "-i" { // the suffix of the backup, which BSD takes as a word of its own
+			args[i] = "-i"
+			if word == "-i" { // the suffix of the backup, which BSD takes as a word of its own
 				args[i+1] = ""
 			}
 		}
@@ -250,7 +253,8 @@ func (c call) archive() {
 		c.in(a.values("-C --directory")...).writes(someFile)
 	case a.has("-c -r -u --create --append"):
 		c.writes(slices.DeleteFunc(a.values("-f --file"), func(name string) bool { return name == "-" })...)
-		if c = c.in(a.values("-C --directory")...); a.has("--remove-files") {
+		c = c.in(a.values("-C --directory")...)
+		if a.has("--remove-files") {
 			c.deletes(a.operands...)
 		}
 		c.readsTrees(a.operands...)
@@ -270,7 +274,8 @@ func (c call) show() {
 	if c.name() == "uniq" {
 		c.writes(a.after(1)...)
 	}
-	if c.reads(a.operands...); a.value("-o --output") != "" {
+	c.reads(a.operands...)
+	if a.value("-o --output") != "" {
 		c.writes(a.value("-o --output"))
 	}
 }
@@ -301,7 +306,8 @@ func (c call) search() {
 
 func (c call) query() {
 	a := parse(c.args(), "")
-	if c.mentions(a.after(1)...); a.has("-i --inplace") {
+	c.mentions(a.after(1)...)
+	if a.has("-i --inplace") {
 		c.writes(last(a.operands))
 	}
 }

@@ -23,7 +23,8 @@ func (c call) git() {
 	alias := ""
 	for _, setting := range top.values("-c") {
 		key, value, _ := strings.Cut(setting, "=")
-		if key = strings.ToLower(key); key == "alias."+strings.ToLower(verb) {
+		key = strings.ToLower(key)
+		if key == "alias."+strings.ToLower(verb) {
 			alias = value
 		} else if containsAny(key, "pager editor sshcommand fsmonitor askpass .helper .external") != "" && value != "" {
 			c.script(strings.TrimPrefix(value, "!"), nil)

@@ -25,7 +25,8 @@ func (j *judge) trust(read func()) {
 	}
 	j.trusting++
 	defer func() {
-		if j.trusting--; j.trusting == 0 {
+		j.trusting--
+		if j.trusting == 0 {
 			j.spend((j.efforts[1].work + j.efforts[1].commands*pathCost) / 4)
 			j.efforts[1] = effort{}
 		}
@@ -36,7 +37,8 @@ func (j *judge) trust(read func()) {
 // spend is false once the work is too much.
 func (j *judge) spend(work int) bool {
 	spent := j.spent()
-	if spent.work = min(spent.work+work, maxWork); spent.work < maxWork {
+	spent.work = min(spent.work+work, maxWork)
+	if spent.work < maxWork {
 		return true
 	}
 	if j.Bucket == Allow {
@@ -55,7 +57,8 @@ func size(words []string) (total int) {
 // enter is false once the limits are reached. Otherwise leave has to be called.
 func (j *judge) enter() (leave func(), ok bool) {
 	spent := j.spent()
-	if spent.commands++; j.depth >= maxDepth || spent.commands > maxCommands || !j.spend(0) {
+	spent.commands++
+	if j.depth >= maxDepth || spent.commands > maxCommands || !j.spend(0) {
 		j.doubt("what a command does that is nested more than %d deep, or is so long", maxDepth)
 		return nil, false
 	}
@@ -78,7 +81,8 @@ func nestsTooDeep(text string) bool {
 		if strings.ContainsRune(")}]", r) {
 			open = max(open-1, 0)
 		} else if strings.ContainsRune("({[", r) {
-			if open++; open > maxBrackets {
+			open++
+			if open > maxBrackets {
 				return true
 			}
 		}

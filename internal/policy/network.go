@@ -20,7 +20,8 @@ func (c call) contacts(address string, sends bool) {
 		address = "http://" + address
 	}
 	scheme, rest, _ := strings.Cut(address, "://")
-	if scheme = strings.ToLower(scheme); scheme == "file" {
+	scheme = strings.ToLower(scheme)
+	if scheme == "file" {
 		c.reads(rest)
 		return
 	}
@@ -146,7 +147,8 @@ func (c call) rawConnection() {
 	a := parse(c.args(), "-w -p -s -i -q -x -X -e -c --exec --sh-exec -connect")
 	switch {
 	case c.name() == "openssl":
-		if c.mentions(parse(c.args(), "-in -out -keyout").values("-in")...); a.has("-connect") {
+		c.mentions(parse(c.args(), "-in -out -keyout").values("-in")...)
+		if a.has("-connect") {
 			c.contacts(a.value("-connect"), false)
 		}
 	case c.name() == "socat" || a.has("-e -c --exec --sh-exec -U -x"):
@@ -190,7 +192,8 @@ func (c call) copyRemotely() {
 	}
 	sources, target := a.operands[:len(a.operands)-1], last(a.operands)
 	c.readsTrees(sources...)
-	if c.writes(c.destinations(target, sources, false)...); a.has("--remove-source-files") {
+	c.writes(c.destinations(target, sources, false)...)
+	if a.has("--remove-source-files") {
 		c.deletes(sources...)
 	}
 	if slices.ContainsFunc(a.options, func(o option) bool { return strings.HasPrefix(o.name, "--del") }) {

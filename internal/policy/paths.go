@@ -56,7 +56,8 @@ func (j *judge) resolve(name string) string {
 	done := "/"
 	for parts, links := strings.Split(name, "/"), 0; len(parts) > 0; {
 		next := path.Join(done, parts[0])
-		if parts = parts[1:]; len(next) > maxPath && !j.spend(maxWork) || !j.spend(len(next)+wordCost/4) {
+		parts = parts[1:]
+		if len(next) > maxPath && !j.spend(maxWork) || !j.spend(len(next)+wordCost/4) {
 			return "/" + unknown
 		}
 		target, seen := j.real[next]
@@ -68,7 +69,8 @@ func (j *judge) resolve(name string) string {
 			done = next
 			continue
 		}
-		if parts, links = append(strings.Split(target, "/"), parts...), links+1; path.IsAbs(target) {
+		parts, links = append(strings.Split(target, "/"), parts...), links+1
+		if path.IsAbs(target) {
 			done = "/"
 		}
 	}

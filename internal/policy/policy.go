@@ -235,7 +235,8 @@ func containsAny(text, list string) string {
 // brief shortens text for a reason.
 func brief(text string) string {
 	const most = 160
-	if text = strings.Join(strings.Fields(text), " "); len(text) > most {
+	text = strings.Join(strings.Fields(text), " ")
+	if len(text) > most {
 		return strings.ToValidUTF8(text[:most], "") + "…"
 	}
 	return text

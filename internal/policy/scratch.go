@@ -26,7 +26,8 @@ func (j *judge) temporaryFolder(name string) string {
 		return dir
 	}
 	if dir, _ := j.Env("TMPDIR"); path.IsAbs(dir) {
-		if dir = j.resolve(dir); within(dir, name) && anyAmong(nameParts(path.Base(dir)), "tmp temp tmpdir") {
+		dir = j.resolve(dir)
+		if within(dir, name) && anyAmong(nameParts(path.Base(dir)), "tmp temp tmpdir") {
 			return dir
 		}
 	}

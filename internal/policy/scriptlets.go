@@ -43,7 +43,8 @@ func (c call) sedScript(script string) {
 	for script != "" {
 		var line string
 		command := script[0]
-		switch script = script[1:]; command {
+		script = script[1:]
+		switch command {
 		case '/':
 			script = afterPattern(script, '/')
 		case '\\', 's', 'y':
@@ -51,7 +52,8 @@ func (c call) sedScript(script string) {
 				return
 			}
 			mark := script[0]
-			if script = afterPattern(script[1:], mark); command != '\\' {
+			script = afterPattern(script[1:], mark)
+			if command != '\\' {
 				_, script = upTo(script, mark)
 				script = strings.TrimLeft(script, "gpiImM0123456789") // e and w read as the commands do
 			}
@@ -70,7 +72,8 @@ func (c call) sedScript(script string) {
 			line, script, _ = strings.Cut(script, "\n")
 			c.writes(strings.TrimSpace(line))
 		case 'e':
-			if line, script, _ = strings.Cut(script, "\n"); strings.HasPrefix(line, " ") {
+			line, script, _ = strings.Cut(script, "\n")
+			if strings.HasPrefix(line, " ") {
 				c.script(line, nil)
 			}
 			c.doubt("what this sed script runs")
@@ -86,9 +89,11 @@ func (c call) awkProgram(program string) {
 		var text string
 		before, next := code.String(), program[0]
 		printing = strings.HasPrefix(program, "print") || printing && !strings.ContainsRune(";}\n", rune(next))
-		switch program = program[1:]; {
+		program = program[1:]
+		switch {
 		case next == '"':
-			if text, program = upTo(program, '"'); printing && strings.HasSuffix(before, ">") {
+			text, program = upTo(program, '"')
+			if printing && strings.HasSuffix(before, ">") {
 				c.writes(text)
 			} else if strings.HasSuffix(before, "<") {
 				c.reads(text)

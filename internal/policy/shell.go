@@ -90,7 +90,8 @@ func (s *shell) fork() *shell {
 
 func (s *shell) mayBeIn(dirs []string) {
 	const maxDirs = 6
-	if s.dirs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.dirs, dirs)))); len(s.dirs) > maxDirs {
+	s.dirs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.dirs, dirs))))
+	if len(s.dirs) > maxDirs {
 		s.dirs = []string{unknown}
 	}
 }
@@ -264,7 +265,8 @@ func calls(statement *syntax.Stmt, name string) bool {
 // loop goes round again if the first round has changed something.
 func (s *shell) loop(body func(*shell)) {
 	before := s.fork()
-	if s.maybe(body); !slices.Equal(before.dirs, s.dirs) || !maps.Equal(before.vars, s.vars) {
+	s.maybe(body)
+	if !slices.Equal(before.dirs, s.dirs) || !maps.Equal(before.vars, s.vars) {
 		s.maybe(body)
 	}
 }
@@ -300,13 +302,15 @@ func (s *shell) binary(pair *syntax.BinaryCmd) *stream {
 				s.unsure = append(s.unsure, name)
 			}
 		}
-		if s.otherwise = append(s.otherwise, before.dirs...); calls(pair.X, "cd") {
+		s.otherwise = append(s.otherwise, before.dirs...)
+		if calls(pair.X, "cd") {
 			return output
 		}
 	case syntax.OrStmt:
 		s.statement(pair.X)
 		failed := s.otherwise
-		if s.otherwise = nil; calls(pair.Y, "exit") || calls(pair.Y, "return") {
+		s.otherwise = nil
+		if calls(pair.Y, "exit") || calls(pair.Y, "return") {
 			s.fork().statement(pair.Y)
 		} else {
 			s.maybe(func(s *shell) { s.mayBeIn(failed); s.statement(pair.Y) })
@@ -338,13 +342,15 @@ func (s *shell) simple(command *syntax.CallExpr) (output *stream) {
 		for len(own.words) > 1 && among(own.words[0], "builtin command") && among(own.words[1], "cd pushd") {
 			own.words = own.args()
 		}
-		if own.assign(command.Assigns); len(own.words) > 0 && !s.builtin(own) {
+		own.assign(command.Assigns)
+		if len(own.words) > 0 && !s.builtin(own) {
 			own.run()
 			output = own.output()
 		}
 		next = append(next, own.dirs...)
 	}
-	if s.dirs = nil; len(dirs) > 1 {
+	s.dirs = nil
+	if len(dirs) > 1 {
 		output = nil
 	}
 	s.mayBeIn(next)
@@ -376,7 +382,8 @@ func (s *shell) builtin(own *shell) bool {
 			target = own.folder(a.operand(0))
 		}
 		target = cmp.Or(target, unknown)
-		if own.dirs, s.vars["OLDPWD"] = []string{target}, own.dir; !s.isDir(target) {
+		own.dirs, s.vars["OLDPWD"] = []string{target}, own.dir
+		if !s.isDir(target) {
 			s.otherwise = append(s.otherwise, own.dir)
 		}
 	case name == "popd":
@@ -384,7 +391,8 @@ func (s *shell) builtin(own *shell) bool {
 		s.vars["OLDPWD"] = unknown
 	case among(name, "read readarray mapfile unset getopts"):
 		for _, variable := range parse(own.args(), "-d -n -p -t -u").operands {
-			if s.vars[variable] = unknown; name == "read" && s.input != nil && len(s.input.names) == 1 {
+			s.vars[variable] = unknown
+			if name == "read" && s.input != nil && len(s.input.names) == 1 {
 				s.vars[variable] = s.input.names[0]
 			}
 		}

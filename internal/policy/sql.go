@@ -28,7 +28,8 @@ func splitSQL(text string) (statements []statement, ok bool) {
 		rest := text[i:]
 		skipTo := func(end string, from int) string {
 			inner, _, closed := strings.Cut(rest[from:], end)
-			if i += from + len(inner) + len(end) - 1; !closed {
+			i += from + len(inner) + len(end) - 1
+			if !closed {
 				i = len(text) - 1
 			}
 			return inner
@@ -40,7 +41,8 @@ func splitSQL(text string) (statements []statement, ok bool) {
 			}
 			words, start = nil, i+1
 		case strings.HasPrefix(rest, "--") && (len(rest) == 2 || !strings.Contains(strings.SplitN(rest, "\n", 2)[0], ";") || unicode.IsSpace(rune(rest[2]))):
-			if skipTo("\n", 2); len(words) == 0 {
+			skipTo("\n", 2)
+			if len(words) == 0 {
 				start = i + 1
 			}
 		case strings.HasPrefix(rest, "/*"):
@@ -57,7 +59,8 @@ func splitSQL(text string) (statements []statement, ok bool) {
 		case rest[0] == '_' || unicode.IsLetter(rune(rest[0])):
 			end := len(rest) - len(strings.TrimLeftFunc(rest, func(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }))
 			word := strings.ToLower(rest[:end])
-			if i += max(end, 1) - 1; strings.HasPrefix(strings.TrimLeft(rest[end:], " \t\n"), "(") && len(words) > 0 {
+			i += max(end, 1) - 1
+			if strings.HasPrefix(strings.TrimLeft(rest[end:], " \t\n"), "(") && len(words) > 0 {
 				word += "("
 			}
 			words = append(words, word)

@@ -44,7 +44,8 @@ func (c call) inputText() (text string, known bool) {
 	}
 	for _, file := range c.input.files {
 		more, known := c.text(file)
-		if text += more; !known && file != "/dev/null" {
+		text += more
+		if !known && file != "/dev/null" {
 			return "", false
 		}
 	}

@@ -58,7 +58,8 @@ func (c call) shell() {
 		c.scriptFile(a.operand(0), a.after(1), false)
 	default:
 		text, known := c.inputText()
-		if c.input = nil; !known {
+		c.input = nil
+		if !known {
 			text = unknown
 		}
 		c.script(text, append([]string{"sh"}, a.operands...))
@@ -67,7 +68,8 @@ func (c call) shell() {
 
 func (c call) source() {
 	if len(c.words) > 1 {
-		if c.reads(c.words[1]); within(c.Workspace, c.folder(c.words[1])) || !c.inHome(c.folder(c.words[1])) && !c.isSystem(c.folder(c.words[1])) || within("/dev", c.words[1]) {
+		c.reads(c.words[1])
+		if within(c.Workspace, c.folder(c.words[1])) || !c.inHome(c.folder(c.words[1])) && !c.isSystem(c.folder(c.words[1])) || within("/dev", c.words[1]) {
 			c.scriptFile(c.words[1], c.words[2:], false)
 		}
 	}
@@ -130,7 +132,8 @@ func (c call) xargs() {
 		mark = "{}"
 	}
 	run := func(words []string) { c.then(words...) }
-	if c.input = nil; c.name() == "parallel" {
+	c.input = nil
+	if c.name() == "parallel" {
 		run = func(words []string) { c.script(strings.Join(words, " "), nil) }
 	}
 	if mark == "" {
@@ -212,7 +215,8 @@ func (c call) interpret() {
 		c.ask("it publishes a package")
 	case code == "" && (len(a.operands) == 0 || a.operand(0) == "-") && (c.input == nil || !c.input.inherited):
 		var known bool
-		if code, known = c.inputText(); !known {
+		code, known = c.inputText()
+		if !known {
 			code = unknown
 		}
 	}

@@ -64,7 +64,8 @@ func DirsUp(root, dir string) []string {
 // Choose takes the toolchain from the flag, the command or the project, in that order.
 func (p Project) Choose(ctx context.Context, flag string, command []string) (choice Choice, err error) {
 	if flag == "" {
-		if flag = p.Guess(command); flag == "" {
+		flag = p.Guess(command)
+		if flag == "" {
 			return Choice{}, nil
 		}
 	}

@@ -25,7 +25,7 @@ const Scratch = "/tmp/scratch"
 
 // Tools are the places in a box that the package managers are pointed at.
 type Tools struct {
-	// Cache outlasts the box. Own is a folder of the box that Furnish has filled.
+	// Cache outlasts the box. Own is a folder of the box that WriteTools has filled.
 	Cache, Own string
 }
 
@@ -61,8 +61,8 @@ func (p Project) AgeEnv(age time.Duration) []string {
 	return []string{npm, "AGENTBOX_RELEASED_BEFORE=" + strconv.FormatInt(latest.Unix(), 10)}
 }
 
-// Furnish fills a new folder, which a box is to have at Tools.Own. Its bin/ is for the end of PATH.
-func Furnish(dir string) error {
+// WriteTools fills a new folder, which a box is to have at Tools.Own. Its bin/ is for the end of PATH.
+func WriteTools(dir string) error {
 	const name = "agentbox/release-age"
 	var errs []error
 	for file, content := range map[string]string{

@@ -11,8 +11,8 @@ type InitFinder struct{}
 // NewInitFinder returns one that finds nothing.
 func NewInitFinder(*Process, string, string) *InitFinder { return &InitFinder{} }
 
-// Look does nothing.
-func (*InitFinder) Look() {}
+// Search does nothing.
+func (*InitFinder) Search() {}
 
 // EndsWithin is false.
 func (*InitFinder) EndsWithin(time.Duration) bool { return false }

@@ -32,8 +32,8 @@ func NewInitFinder(client *Process, source, target string) *InitFinder {
 	return &InitFinder{client: client.cmd.Process.Pid, seen: map[int]bool{}, source: "/" + source, target: " " + target + " "}
 }
 
-// Look searches once. It finds nothing if the engine runs in a VM or another namespace.
-func (f *InitFinder) Look() {
+// Search searches once. It finds nothing if the engine runs in a VM or another namespace.
+func (f *InitFinder) Search() {
 	if self, _ := os.Readlink("/proc/self"); f.found.Load() != nil || self != strconv.Itoa(os.Getpid()) {
 		return
 	}

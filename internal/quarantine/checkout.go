@@ -97,7 +97,8 @@ func (i *importer) listTree(ctx context.Context, commit string) (files []file, e
 		head, name, _ := strings.Cut(string(entry[:len(entry)-1]), "\t")
 		fields := strings.Fields(head)
 		size, _ := strconv.ParseInt(fields[3], 10, 64)
-		switch total += size; {
+		total += size
+		switch {
 		case count > i.MaxFiles:
 			return nil, ui.Fail("the repository has more than the limit of %d files and folders", i.MaxFiles).Hint("raise it with --max-files, if you expect that")
 		case total > i.MaxSize:

@@ -76,7 +76,8 @@ func (i *importer) clone(ctx context.Context) (cloned, error) {
 		ended <- err
 	}()
 	result, err := i.receive(ctx, bufio.NewReader(reader))
-	if _ = reader.Close(); err != nil && !errors.Is(err, io.EOF) {
+	_ = reader.Close()
+	if err != nil && !errors.Is(err, io.EOF) {
 		cancel(err)
 	}
 	if failed := <-ended; ctx.Err() != nil {
@@ -91,7 +92,8 @@ func (i *importer) clone(ctx context.Context) (cloned, error) {
 
 func (i *importer) explainClone(said string) error {
 	said = regexp.MustCompile(`(?m)^Cloning into .*\n?`).ReplaceAllString(said, "")
-	if said = strings.ReplaceAll(said, boxSource, i.source.shown); i.source.password != "" {
+	said = strings.ReplaceAll(said, boxSource, i.source.shown)
+	if i.source.password != "" {
 		said = strings.ReplaceAll(said, i.source.password, "(hidden)")
 	}
 	problem := ui.Fail("cannot clone %s:\n%s", i.source.shown, said)

@@ -87,7 +87,7 @@ func (w wall) answer(streams ui.Streams) error {
 		Verdict verdict `json:"hookSpecificOutput"`
 		Message string  `json:"systemMessage,omitempty"`
 	}{Verdict: w.decide(c)}
-	if caught := w.News(); len(caught) > 0 {
+	if caught := w.NewCatches(); len(caught) > 0 {
 		reply.Message = "agentbox's tripwire has moved these to " + w.Quarantine() + ":\n" + strings.Join(ui.Shorten(tripwire.Describe(caught), 15), "\n")
 	}
 	reply.Verdict.Event = "PreToolUse"

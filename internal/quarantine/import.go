@@ -129,7 +129,8 @@ func (i *importer) chooseToolchain(ctx context.Context, files []file) (preset.Ch
 	seen := map[string]bool{}
 	for _, file := range files {
 		if dir := path.Dir(file.path); strings.Count(file.path, "/") == 1 && !seen[dir] && len(seen) < 100 {
-			if seen[dir] = true; project.Guess(nil) == "" {
+			seen[dir] = true
+			if project.Guess(nil) == "" {
 				project.Dirs = []string{filepath.Join(root, dir), root}
 			}
 		}

@@ -105,7 +105,8 @@ func (s *inspector) inspectRuns(text []byte) {
 		for end < len(text) && classes[text[end]] == class {
 			end++
 		}
-		switch at = end - 1; {
+		at = end - 1
+		switch {
 		case end-start < long:
 		case class == blank && end < len(text) && text[end] != '\n' && text[end] != '\r':
 			seen[class] = true
@@ -138,7 +139,8 @@ func findInvisible(text []byte) (at int, what string) {
 		case r == blackFlag:
 			flagTags = 7
 		case 0xE0000 <= r && r <= 0xE007F:
-			if flagTags--; flagTags < 0 {
+			flagTags--
+			if flagTags < 0 {
 				kind = "text in tag characters"
 			}
 		case 0x202A <= r && r <= 0x202E || 0x2066 <= r && r <= 0x2069:
@@ -151,7 +153,8 @@ func findInvisible(text []byte) (at int, what string) {
 			kind = "a blank letter, which can be a name"
 		}
 		if kind != "" {
-			if count++; at < 0 {
+			count++
+			if at < 0 {
 				at, what = i, fmt.Sprintf("%s (%U)", kind, r)
 			}
 		}

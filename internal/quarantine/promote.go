@@ -81,11 +81,12 @@ func Promote(ctx context.Context, l *launcher.Launcher, name, dir string, force 
 	}
 	defer box.Close()
 	done = Promotion{To: disk.Real(absolute(l.Dir, dir)), LeftOut: []string{}}
-	loose, looseErr := box.Git.Loose(ctx)
+	loose, looseErr := box.Git.Uncommitted(ctx)
 	stashes, stashErr := box.Git.Stashes(ctx)
 	refs, err := box.Git.Tips(ctx)
 	_, inState := disk.Within(disk.Real(l.Dirs.State), done.To)
-	switch err = cmp.Or(looseErr, stashErr, err); {
+	err = cmp.Or(looseErr, stashErr, err)
+	switch {
 	case err != nil:
 		return done, err
 	case inState:
@@ -94,7 +95,7 @@ func Promote(ctx context.Context, l *launcher.Launcher, name, dir string, force 
 		return done, ui.Fail("%s is a file", done.To).Hint("name a new folder")
 	case len(disk.List(done.To)) > 0 && !force:
 		return done, ui.Fail("%s is not empty", done.To).Hint("name a new folder, or add --force to put the repository beside what is there")
-	case box.Git.Side(ctx) != nil && !force:
+	case box.Git.SideBranch(ctx) != nil && !force:
 		_, side, _ := box.Git.Work(ctx)
 		return done, ui.Fail("the work of box %s is on %s, and the new repository would check out %s", box.Record.Name, side, box.Git.Main().Branch()).
 			Hint("merge it in the box, or add --force to get it as a reference only")
@@ -143,7 +144,8 @@ func returning(ctx context.Context, l *launcher.Launcher, box *launcher.Imported
 	var links []string
 	for _, entry := range entries {
 		head, name, _ := strings.Cut(entry, "\t")
-		if paths[hazard.Fold(name)] = true; strings.HasPrefix(head, linkMode) {
+		paths[hazard.Fold(name)] = true
+		if strings.HasPrefix(head, linkMode) {
 			links = append(links, strings.Fields(head)[2])
 		}
 	}

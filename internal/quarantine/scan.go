@@ -155,7 +155,8 @@ func arrange(findings []Finding, held []tripwire.Held) (kept []Finding, omitted 
 		return slices.IndexFunc(Sections, func(s Section) bool { return s.Kind == kind })
 	}
 	for _, one := range held {
-		if moved[one.Path] = true; rank(one.Kind) < 0 {
+		moved[one.Path] = true
+		if rank(one.Kind) < 0 {
 			findings = append(findings, Finding{Kind: unread, Path: one.Path, Detail: one.What()})
 		} else if !found[key{one.Kind, one.Path}] {
 			findings = append(findings, Finding{Kind: one.Kind, Path: one.Path, Detail: one.What()})
@@ -166,7 +167,8 @@ func arrange(findings []Finding, held []tripwire.Held) (kept []Finding, omitted 
 	})
 	kept, counts := []Finding{}, map[string]int{}
 	for _, finding := range findings {
-		if counts[finding.Kind]++; counts[finding.Kind] <= maxFindings {
+		counts[finding.Kind]++
+		if counts[finding.Kind] <= maxFindings {
 			finding.Quarantined = moved[finding.Path]
 			kept = append(kept, finding)
 		}

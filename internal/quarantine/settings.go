@@ -82,7 +82,8 @@ func (s *inspector) noteLines(kind string, text []byte, pattern string) {
 
 func firstCommand(script []byte) string {
 	for line := range bytes.Lines(script) {
-		if line = bytes.TrimSpace(line); len(line) > 0 && line[0] != '#' {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 && line[0] != '#' {
 			return string(line)
 		}
 	}

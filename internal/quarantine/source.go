@@ -98,7 +98,8 @@ const maxNameLength = 60
 func (s source) name() string {
 	base := path.Base(strings.TrimSuffix(strings.TrimRight(s.shown, "/"), "/.git"))
 	base = regexp.MustCompile(`[^A-Za-z0-9._-]+`).ReplaceAllString(strings.TrimSuffix(strings.TrimSuffix(base, ".git"), ".bundle"), "-")
-	if base = strings.Trim(base[:min(len(base), maxNameLength)], "._-"); base == "" {
+	base = strings.Trim(base[:min(len(base), maxNameLength)], "._-")
+	if base == "" {
 		return "import"
 	}
 	return base

@@ -94,7 +94,8 @@ func (m *model) listRows() {
 			m.rows = append(m.rows, row{item: &group.Items[0], group: group})
 			continue
 		}
-		if m.rows = append(m.rows, row{group: group}); m.opened[group] {
+		m.rows = append(m.rows, row{group: group})
+		if m.opened[group] {
 			for j := range group.Items {
 				m.rows = append(m.rows, row{item: &group.Items[j], group: group, nested: true})
 			}

@@ -96,7 +96,8 @@ func TestDecisions(t *testing.T) {
 		"l space h j space a y": {Action: staged.Approve, Trusted: []string{"=a.example"}, Without: []string{"node_modules"}},
 	} {
 		m := newModel(sample(3, new(0)))
-		if drive(m, keys); !reflect.DeepEqual(m.decision, want) {
+		drive(m, keys)
+		if !reflect.DeepEqual(m.decision, want) {
 			t.Errorf("%s: got %+v", keys, m.decision)
 		}
 	}

@@ -31,7 +31,8 @@ func (m *model) entry(at int) (mark, left, right string, t tone) {
 		return m.fileEntry(m.rows[at])
 	case networkTab:
 		host := m.Hosts[at]
-		if mark = "    "; host.Rule != "" {
+		mark = "    "
+		if host.Rule != "" {
 			mark = checkbox(m.trusted[host.Rule])
 		}
 		right = ui.Count(host.Contacts, "contact") + ", " + ui.Size(host.Sent+host.Received)

@@ -90,7 +90,8 @@ func (rc rcFile) rewrite(of section, verb, block string) ([]Change, error) {
 	if block != "" && text.Len() > 0 && !strings.HasSuffix(text.String(), "\n") {
 		text.WriteString("\n")
 	}
-	if text.WriteString(block); text.String() == string(content) {
+	text.WriteString(block)
+	if text.String() == string(content) {
 		return nil, nil
 	}
 	mode := fs.FileMode(0o644)

@@ -75,7 +75,8 @@ func (c *change) apply(ctx context.Context, options ApplyOptions) (outcome Outco
 	// An agent's layer may be written again, if some of this fails.
 	how := changes.Options{Overwrite: options.Force, Share: !c.Kept && !c.isSession()}
 	if !options.Branch {
-		if outcome.Applied, outcome.Clashes = c.Layer.Check(chosen, how); c.isSession() && !options.Force {
+		outcome.Applied, outcome.Clashes = c.Layer.Check(chosen, how)
+		if c.isSession() && !options.Force {
 			outcome.Clashes = append(outcome.Clashes, c.uncommitted(ctx, chosen, outcome.Clashes)...)
 		}
 	}

@@ -97,7 +97,8 @@ func (c *change) uncommitted(ctx context.Context, chosen []changes.Change, known
 			continue
 		}
 		reason := "has uncommitted edits"
-		if c.lookAround(ctx, change.Path, u); change.New == nil && u.ignored[change.Path] {
+		c.lookAround(ctx, change.Path, u)
+		if change.New == nil && u.ignored[change.Path] {
 			if output, _ := c.Layer.Sort([]changes.Change{change}); len(output) > 0 {
 				continue
 			}
@@ -233,7 +234,8 @@ func (c *change) store(ctx context.Context, file changes.Change, dirty bool, scr
 			return "", err
 		}
 		defer opened.Close()
-		if mode, option, content = "100644", "--path="+file.Path, opened; file.New.Mode&0o100 != 0 {
+		mode, option, content = "100644", "--path="+file.Path, opened
+		if file.New.Mode&0o100 != 0 {
 			mode = "100755"
 		}
 	}

@@ -134,7 +134,8 @@ func (c *change) outside() (list []Write, whole bool) {
 	list, usual := []Write{}, []Write{}
 	for _, write := range writes {
 		entry := Write{Path: write.Path, Type: (&changes.Entry{Mode: write.Mode}).Type(), Mode: changes.Octal(write.Mode), Bytes: write.Size}
-		if entry.Expected = whyUsual(write.Path); write.Mode.Type() == fs.ModeDir && entry.Expected == "" {
+		entry.Expected = whyUsual(write.Path)
+		if write.Mode.Type() == fs.ModeDir && entry.Expected == "" {
 			entry.Bytes = 0
 		}
 		if entry.Expected == "" {

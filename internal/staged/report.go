@@ -125,8 +125,10 @@ func (c *change) report() Report {
 	room := maxDiffsSize
 	for i, finding := range findings {
 		file := fileOf(finding.Change)
-		if file.Note = finding.Note; finding.Old.IsFile() || finding.New.IsFile() {
-			if file.NoDiff = "the report has no room for it"; i < maxDiffs && room > 0 {
+		file.Note = finding.Note
+		if finding.Old.IsFile() || finding.New.IsFile() {
+			file.NoDiff = "the report has no room for it"
+			if i < maxDiffs && room > 0 {
 				if hunks, instead := c.Layer.Diff(finding.Change); len(hunks) <= maxDiffSize {
 					file.Diff, file.NoDiff, room = hunks, instead, room-len(hunks)
 				}

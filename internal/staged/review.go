@@ -138,7 +138,8 @@ func (r reviewer) describe(c *change) Review {
 		review.Groups = append(review.Groups, shown)
 	}
 	var whole bool
-	if review.Writes, whole = c.outside(); !whole {
+	review.Writes, whole = c.outside()
+	if !whole {
 		review.OutsideNote = "The box did not finish this list."
 	}
 	return review
@@ -171,7 +172,8 @@ func (r reviewer) review(ctx context.Context, c *change) (status int, err error)
 	if err != nil {
 		return 0, err
 	}
-	if c = now; c.stage().Run != shown.stage().Run {
+	c = now
+	if c.stage().Run != shown.stage().Run {
 		return 0, ui.Fail("another run has replaced the change that you looked at").Hint("see `agentbox review %s`", c.name())
 	}
 	if decision.Action == Quit {

@@ -105,7 +105,8 @@ func Stage(ctx context.Context, l *launcher.Launcher, run Run) (report Report, s
 	if err := c.read(ctx); err != nil {
 		return report, 0, err
 	}
-	switch report = c.report(); {
+	report = c.report()
+	switch {
 	case c.failed():
 		report.Pending = nil
 		l.Streams.Say("%s, so nothing is staged", c.failure())

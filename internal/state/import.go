@@ -85,8 +85,8 @@ const (
 	AgentInside = "agent"
 )
 
-// Visit is what a launch asks of an imported box.
-type Visit struct {
+// ImportedLaunch is what a launch asks of an imported box.
+type ImportedLaunch struct {
 	Purpose string
 	// Given is merged into its settings, which Reset first empties.
 	Given ImportSettings

@@ -15,7 +15,7 @@ type Job struct {
 
 	// Order is for the driver in the box. Dir is its folder, from the workspace's root.
 	Order []byte `json:"-"`
-	Dir   string `json:"-"`
+	Dir           string `json:"-"`
 	// Parent is the branch that a new one starts from, where the request names just a commit.
 	Parent string `json:"-"`
 }

@@ -3,6 +3,8 @@ package state
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"agentbox/internal/disk"
@@ -11,15 +13,43 @@ import (
 // WorktreeID is the usual id of a branch's box.
 func WorktreeID(commonDir, branch string) string { return disk.HashName(Worktree, commonDir, branch) }
 
+// InPlaceID is the usual id of a box that works in a folder of the user's.
+func InPlaceID(dir, name string) string { return disk.HashName(InPlace, dir, name) }
+
+// StagedID is the usual id of a staged box.
+func StagedID(dir, purpose, name string) string { return disk.HashName(Staged, dir, purpose, name) }
+
+// ImportID is the id of an imported box. The name may have its @.
+func ImportID(name string) string { return disk.HashName(Imported, strings.TrimPrefix(name, "@")) }
+
+// ContainerName is the name that the box's container gets, unless another box holds that name.
+func (id Identity) ContainerName() string {
+	const maxLength = 100
+	project, name := filepath.Base(id.Project), id.Name
+	switch id.Kind {
+	case InPlace, Staged:
+		project = filepath.Base(id.Workspace)
+	case Imported:
+		project, name = "import", strings.TrimPrefix(name, "@")
+	}
+	full := strings.Map(func(r rune) rune {
+		if r == '_' || r == '.' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
+			return r
+		}
+		return '-'
+	}, "agentbox-"+project+"-"+name)
+	return full[:min(len(full), maxLength)]
+}
+
 // usualID is the id that the box would get if it were made now, where it is.
 func (r *Record) usualID() string {
 	switch {
 	case r.Kind == Worktree:
 		return WorktreeID(r.Repository, r.Name)
 	case r.Kind == InPlace:
-		return disk.HashName(InPlace, r.Workspace, r.Name)
+		return InPlaceID(r.Workspace, r.Name)
 	case r.Stage != nil:
-		return disk.HashName(Staged, r.Workspace, r.Stage.Purpose, r.Name)
+		return StagedID(r.Workspace, r.Stage.Purpose, r.Name)
 	}
 	return r.ID
 }

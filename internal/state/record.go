@@ -2,6 +2,7 @@ package state
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 )
 
@@ -81,6 +82,16 @@ type Owned struct {
 	Running bool `json:"running,omitempty"`
 }
 
+// OwnedHere returns the entry of Owned for the box's present engine, and adds one if there is none.
+func (r *Record) OwnedHere() *Owned {
+	at := slices.IndexFunc(r.Owned, func(owned Owned) bool { return owned.Engine == r.Engine })
+	if at < 0 {
+		at = len(r.Owned)
+		r.Owned = append(r.Owned, Owned{Engine: r.Engine})
+	}
+	return &r.Owned[at]
+}
+
 // Container is what was fixed when the box's container was made.
 type Container struct {
 	Name     string `json:"name"`
@@ -107,8 +118,8 @@ type Container struct {
 
 	// Devcontainer is the path of the configuration that it was made from. The rest is set only with it.
 	Devcontainer string `json:"devcontainer,omitempty"`
-	// Rests is true if it is kept for its create-time commands, and so stays stopped between sessions.
-	Rests bool `json:"rests,omitempty"`
+	// StaysStopped is true if it is kept for its create-time commands, and so stays stopped between sessions.
+	StaysStopped bool `json:"rests,omitempty"`
 	// Fingerprint stands for that configuration, and Granted for what the user allowed it.
 	Fingerprint string   `json:"fingerprint,omitempty"`
 	Granted     []string `json:"granted,omitempty"`

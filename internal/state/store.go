@@ -65,17 +65,13 @@ func (b Box) Outbox() string { return b.Path("out") }
 // Load returns the box's record, or nil if it has none.
 func (b Box) Load() (*Record, error) {
 	path := b.Path("box.json")
-	record, err := disk.ReadJSON[Record](path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
-	case record.Version > recordVersion:
-		return nil, ui.NewerFormat(path, record.Version)
-	case err != nil || record.ID != b.ID:
-		return nil, ui.Fail("the box record %s is damaged", path).
-			Hint("delete that file and launch the box again; its worktree and branch are not affected")
+	damaged := ui.Fail("the box record %s is damaged", path).
+		Hint("delete that file and launch the box again; its worktree and branch are not affected")
+	record, err := disk.ReadStored[*Record](path, recordVersion, disk.UnlessMissing(damaged))
+	if record != nil && record.ID != b.ID {
+		return nil, damaged
 	}
-	return &record, nil
+	return record, err
 }
 
 // Save replaces the box's record.

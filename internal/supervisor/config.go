@@ -94,13 +94,9 @@ const NoticesFile = "refusals"
 // Load returns the stored configuration.
 func (f Files) Load() (Config, error) {
 	path := f.Path("gateway.json")
-	config, err := disk.ReadJSON[Config](path)
-	if config.Version > configVersion {
-		return Config{}, ui.NewerFormat(path, config.Version)
-	} else if err != nil {
-		return Config{}, ui.Fail("cannot read the box's network settings in %s: %w", path, err).Hint("stop the box, and launch it again")
-	}
-	return config, nil
+	return disk.ReadStored[Config](path, configVersion, func(err error) error {
+		return ui.Fail("cannot read the box's network settings in %s: %w", path, err).Hint("stop the box, and launch it again")
+	})
 }
 
 // Save stores it.

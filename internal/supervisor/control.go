@@ -18,8 +18,8 @@ import (
 	"agentbox/internal/ui"
 )
 
-// Orders go to a new supervisor on its standard input.
-type Orders struct {
+// StartRequest go to a new supervisor on its standard input.
+type StartRequest struct {
 	Dirs              config.Dirs
 	BoxID             string
 	Engine, Container string
@@ -43,7 +43,7 @@ func (f Files) lock() *flock.Flock { return flock.New(f.Path("supervisor.lock"))
 func (f Files) Running() bool { return disk.Held(f.lock().Path()) }
 
 // Start starts a supervisor for the stored configuration, and returns the ports that it has got.
-func (f Files) Start(ctx context.Context, runner proc.Runner, orders Orders) ([]Port, error) {
+func (f Files) Start(ctx context.Context, runner proc.Runner, orders StartRequest) ([]Port, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -65,12 +65,14 @@ func (f Files) Start(ctx context.Context, runner proc.Runner, orders Orders) ([]
 	process, err := runner.Start(context.WithoutCancel(ctx), proc.Command{
 		Name: program, As: Name, Dir: "/", Stdin: bytes.NewReader(input), Stdout: output, Stderr: complaints, OwnSession: true,
 	})
-	if _ = output.Close(); err != nil {
+	_ = output.Close()
+	if err != nil {
 		return nil, err
 	}
 	go func() { _, _ = process.Wait() }()
 	reply := report{Error: "it ended at once"}
-	if _ = json.NewDecoder(replies).Decode(&reply); reply.Error != "" {
+	_ = json.NewDecoder(replies).Decode(&reply)
+	if reply.Error != "" {
 		return nil, ui.Fail("cannot start the box's gateway: %s", reply.Error).Hint("see %s", complaints.Name())
 	}
 	return reply.Ports, nil

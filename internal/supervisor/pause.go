@@ -8,6 +8,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"agentbox/internal/backend"
 	"agentbox/internal/disk"
 	"agentbox/internal/image"
 )
@@ -39,7 +40,7 @@ func (f Files) TakeHaltReason() string {
 
 // signalAll stands in for the freezer, which a rootless engine lacks on cgroup v1.
 func (s *supervisor) signalAll(ctx context.Context, signal string) {
-	_ = s.engine.Call(ctx, s.engine.ExecArgs(s.Container, false, image.Bash, "-c", "kill -s "+signal+" -1"))
+	_ = s.backend.Do(ctx, backend.Exec{Container: s.Container, Command: image.Script("kill -s " + signal + " -1")})
 }
 
 // guestAnswers tells that the exec which attaches to the guest is past its start. It waits little, since the tripwire waits for it.
@@ -67,7 +68,7 @@ func (s *supervisor) Pause(ctx context.Context) (resume func()) {
 		return func() { _ = lock.Unlock() }
 	}
 	_ = disk.Write(s.files.pausedFile(), nil, 0o600)
-	frozen := s.engine.Pause(ctx, s.Container) == nil
+	frozen := s.backend.Pause(ctx, s.Container) == nil
 	if !frozen {
 		s.signalAll(ctx, "STOP")
 	}
@@ -80,7 +81,7 @@ func (s *supervisor) Pause(ctx context.Context) (resume func()) {
 func (s *supervisor) resume(ctx context.Context, mayBeFrozen bool) {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second) // the tripwire must get back to its watch
 	defer cancel()
-	if !mayBeFrozen || s.engine.Unpause(ctx, s.Container) != nil {
+	if !mayBeFrozen || s.backend.Unpause(ctx, s.Container) != nil {
 		s.signalAll(ctx, "CONT")
 	}
 	_ = os.Remove(s.files.pausedFile())
@@ -89,7 +90,7 @@ func (s *supervisor) resume(ctx context.Context, mayBeFrozen bool) {
 // Halt is for the tripwire. It leaves the box no time to write more.
 func (s *supervisor) Halt(ctx context.Context, reason error) {
 	_ = disk.Write(s.files.haltFile(), []byte(reason.Error()), 0o600)
-	if err := s.engine.Stop(ctx, s.Container, 0); err != nil {
+	if err := s.backend.Stop(ctx, s.Container, 0); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/libp2p/go-yamux/v5"
 
+	"agentbox/internal/backend"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
 	"agentbox/internal/link"
@@ -23,10 +24,10 @@ import (
 )
 
 type supervisor struct {
-	Orders
+	StartRequest
 	Config
 	files   Files
-	engine  *runtime.Engine
+	backend backend.Backend
 	gateway *gateway.Gateway
 	// session is the one with the guest, which may have ended.
 	session atomic.Pointer[yamux.Session]
@@ -34,7 +35,7 @@ type supervisor struct {
 }
 
 // Main is the supervisor's process, and returns its exit status.
-func Main(newGate func(Orders, Config) gateway.Gate) int {
+func Main(newGate func(StartRequest, Config) gateway.Gate) int {
 	ctx, _ := proc.WatchSignals()
 	s := &supervisor{}
 	release, err := s.setUp(ctx)
@@ -43,7 +44,7 @@ func Main(newGate func(Orders, Config) gateway.Gate) int {
 		defer release()
 		defer s.gateway.Log.Close()
 		if s.Gate != nil {
-			s.gateway.Gate = newGate(s.Orders, s.Config)
+			s.gateway.Gate = newGate(s.StartRequest, s.Config)
 		}
 		reply.Ports, err = s.publishAll(ctx)
 	}
@@ -73,14 +74,14 @@ func Main(newGate func(Orders, Config) gateway.Gate) int {
 }
 
 func (s *supervisor) setUp(ctx context.Context) (release func(), err error) {
-	if err := json.NewDecoder(os.Stdin).Decode(&s.Orders); err != nil {
+	if err := json.NewDecoder(os.Stdin).Decode(&s.StartRequest); err != nil {
 		return nil, err
 	}
 	s.files = Files{state.Store{Dir: s.Dirs.State}.Box(s.BoxID)}
 	if s.Config, err = s.files.Load(); err != nil {
 		return nil, err
 	}
-	if s.engine, _, err = (runtime.Finder{CacheDir: s.Dirs.Cache}).Choose(ctx, s.Engine); err != nil {
+	if s.backend, _, err = (backend.Engines{CacheDir: s.Dirs.Cache}).Choose(ctx, s.Engine); err != nil {
 		return nil, err
 	}
 	for i, secret := range s.Secrets {
@@ -136,7 +137,7 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 		if !proc.Sleep(ctx, wait) {
 			return
 		}
-		found, err := s.engine.FindContainer(ctx, s.Container)
+		found, err := s.backend.FindContainer(ctx, s.Container)
 		if errors.Is(err, runtime.ErrNotWorking) && ctx.Err() == nil {
 			_ = disk.Write(s.files.Outage(), nil, 0o600)
 		}
@@ -164,7 +165,7 @@ func (s *supervisor) attach(ctx context.Context) error {
 		return err
 	}
 	var complaint lastWords
-	client, err := s.engine.Client(ctx, s.engine.ExecArgs(s.Container, false, command...), proc.Command{Stdin: guestIn, Stdout: guestOut, Stderr: &complaint})
+	client, err := s.backend.Connect(ctx, backend.Exec{Container: s.Container, Command: command}, proc.Command{Stdin: guestIn, Stdout: guestOut, Stderr: &complaint})
 	_, _ = guestIn.Close(), guestOut.Close()
 	session, linkErr := link.New(in, out, true)
 	if err = errors.Join(err, linkErr); err != nil {
@@ -175,7 +176,8 @@ func (s *supervisor) attach(ctx context.Context) error {
 	s.gateway.Serve(ctx, session, func(port int) { s.relay(ctx, port) })
 	_ = session.Close()
 	client.Kill()
-	if _, _ = client.Wait(); len(complaint) > 0 {
+	_, _ = client.Wait()
+	if len(complaint) > 0 {
 		return fmt.Errorf("the guest said: %q", complaint)
 	}
 	return nil

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -14,12 +13,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/lists"
 	"agentbox/internal/ui"
 )
 
@@ -57,10 +56,11 @@ func (s Store) record(t Task) error {
 	end := make([]byte, min(size, 16<<10))
 	_, _ = file.ReadAt(end, size-int64(len(end)))
 	before, whole := bytes.CutSuffix(end, []byte("\n"))
-	if err := s.checkVersion(before[bytes.LastIndexByte(before, '\n')+1:]); err != nil {
-		return err
-	} else if size > 0 && !whole { // a write was cut short
-		line = append([]byte("!\n"), line...)
+	if last := decodeEntry(before[bytes.LastIndexByte(before, '\n')+1:]); last.Version > formatVersion {
+		return ui.NewerFormat(s.journalFile(), last.Version)
+	}
+	if size > 0 && !whole {
+		line = append([]byte(cutShortMark+"\n"), line...)
 	}
 	if _, err := file.Write(append(line, '\n')); err != nil {
 		return fmt.Errorf("cannot write %s: %w", file.Name(), err)
@@ -72,12 +72,48 @@ func (s Store) record(t Task) error {
 	return nil
 }
 
-func (s Store) checkVersion(line []byte) error {
-	var version int
-	if _, _ = fmt.Sscanf(string(line), `{"version":%d,`, &version); version > formatVersion {
-		return ui.NewerFormat(s.journalFile(), version)
+// cutShortMark ends a line whose write was cut short. The writer has reported that, so readers pass over the line in silence.
+const cutShortMark = "!"
+
+// Row is as much of a task as a table or the queue needs.
+type Row struct {
+	ID, State, Title, Agent, Branch, Box string
+	Created                              time.Time
+	ResumeAt                             time.Time `json:"resume_at"`
+	GiveUpAt                             time.Time `json:"give_up_at"`
+}
+
+// entry is one line of the journal.
+type entry struct {
+	Version int
+	Row
+	// line is the whole text, without its newline.
+	line  []byte
+	valid bool
+	// copied is true once line no longer shares its memory with the other lines of a read.
+	copied bool
+}
+
+func decodeEntry(line []byte) *entry {
+	e := &entry{line: line}
+	e.valid = json.Unmarshal(line, e) == nil && e.Version > 0 && e.ID != "" && e.State != "" && !e.Created.IsZero()
+	return e
+}
+
+// decodeEntries uses all cores, since decoding is most of the time that `task ls` takes.
+func decodeEntries(lines [][]byte) []*entry {
+	const batch = 1000
+	entries := make([]*entry, len(lines))
+	var decoding sync.WaitGroup
+	for first := 0; first < len(lines); first += batch {
+		decoding.Go(func() {
+			for i := first; i < min(first+batch, len(lines)); i++ {
+				entries[i] = decodeEntry(lines[i])
+			}
+		})
 	}
-	return nil
+	decoding.Wait()
+	return entries
 }
 
 // Journal is a reader's view, which Refresh brings up to date at the cost of what has been added.
@@ -88,13 +124,11 @@ type Journal struct {
 
 	file   fs.FileInfo
 	offset int64
-	order  []string
-	lines  map[string][]byte
-	rows   map[string]*Row
+	// order has the tasks' ids, the oldest first, and entries has each task's last line.
+	order   []string
+	entries map[string]*entry
 	// stale counts the lines that a later one has replaced.
 	stale int
-	// hasty leaves the check of each line for later.
-	hasty bool
 	// count is that of all lines, and damaged has the numbers of those that are left out.
 	count   int
 	damaged []string
@@ -102,38 +136,9 @@ type Journal struct {
 
 // Read returns a view of all tasks.
 func (s Store) Read() (*Journal, error) {
-	// Most lines have been replaced, so all are checked only if one of the others is damaged.
-	j := &Journal{Store: s, hasty: true}
+	j := &Journal{Store: s}
 	_, err := j.Refresh()
-	if j.hasty = false; err == nil && !j.allSound() {
-		j = &Journal{Store: s}
-		_, err = j.Refresh()
-	}
 	return j, err
-}
-
-func (j *Journal) allSound() bool {
-	var unsound atomic.Bool
-	j.eachLine(func(_ int, line []byte) {
-		if !isSound(line) {
-			unsound.Store(true)
-		}
-	})
-	return !unsound.Load()
-}
-
-// eachLine visits the tasks' lines, with their places in the order, on all cores.
-func (j *Journal) eachLine(visit func(at int, line []byte)) {
-	const share = 1000
-	var visiting sync.WaitGroup
-	for first := 0; first < len(j.order); first += share {
-		visiting.Go(func() {
-			for at := first; at < min(first+share, len(j.order)); at++ {
-				visit(at, j.lines[j.order[at]])
-			}
-		})
-	}
-	visiting.Wait()
 }
 
 // Refresh reports whether anything has changed.
@@ -151,103 +156,63 @@ func (j *Journal) Refresh() (changed bool, err error) {
 	}
 	// A compacted journal may get the inode of an earlier one, but not its birth time.
 	if born, _ := disk.Born(file.Name()); !os.SameFile(info, j.file) || info.Size() < j.offset || born.After(j.file.ModTime()) {
-		j.offset, j.order, j.lines, j.rows, j.stale = 0, nil, map[string][]byte{}, map[string]*Row{}, 0
-		j.count, j.damaged = 0, nil
+		*j = Journal{Store: j.Store, OpenOnly: j.OpenOnly, entries: map[string]*entry{}}
 	}
 	j.file = info
-	for reader := bufio.NewReaderSize(io.NewSectionReader(file, j.offset, info.Size()-j.offset), 256<<10); ; {
-		line, err := reader.ReadSlice('\n')
-		if errors.Is(err, io.EOF) {
-			return changed, nil
-		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return changed, err
-		}
-		if err := j.take(line); err != nil {
-			return changed, err
-		}
-		j.offset, changed = j.offset+int64(len(line)), true
+	added := make([]byte, info.Size()-j.offset)
+	if _, err := file.ReadAt(added, j.offset); err != nil {
+		return false, err
 	}
+	lines := bytes.Split(added, []byte("\n"))
+	lines = lines[:len(lines)-1] // what follows the last newline is still being written
+	for _, e := range decodeEntries(lines) {
+		if e.Version > formatVersion {
+			return changed, ui.NewerFormat(j.journalFile(), e.Version)
+		}
+		j.add(e)
+		j.offset += int64(len(e.line)) + 1
+		changed = true
+	}
+	if j.OpenOnly {
+		j.forgetFinished()
+	}
+	return changed, nil
 }
 
-func (j *Journal) take(line []byte) error {
-	rest, known := bytes.CutPrefix(line, []byte(`{"version":1,"id":"`))
-	if !known {
-		if err := j.checkVersion(line); err != nil {
-			return err
+func (j *Journal) add(e *entry) {
+	j.count++
+	switch {
+	case e.valid && j.entries[e.ID] != nil:
+		if j.OpenOnly && isFinal(j.entries[e.ID].State) { // a task that is retried goes to the end of the queue
+			j.order = lists.Union(j.order, e.ID)
 		}
-	}
-	id, rest, _ := bytes.Cut(rest, []byte(`","state":"`))
-	state, _, whole := bytes.Cut(rest, []byte(`"`))
-	if j.count++; !known || !whole || !bytes.HasSuffix(line, []byte("}\n")) || !j.hasty && !isSound(line[:len(line)-1]) {
-		// Whoever cut a line short has reported that.
-		if !bytes.HasSuffix(line, []byte("!\n")) && len(bytes.TrimSpace(line)) > 0 {
-			j.damaged = append(j.damaged, strconv.Itoa(j.count))
-		}
-		return nil
-	}
-	earlier, seen := j.lines[string(id)]
-	if delete(j.rows, string(id)); seen {
 		j.stale++
-	} else {
-		const growth = 200 // of a line, by the task's end
-		j.order, earlier = append(j.order, string(id)), make([]byte, 0, len(line)+growth)
+		j.entries[e.ID] = e
+	case e.valid:
+		j.order = append(j.order, e.ID)
+		j.entries[e.ID] = e
+	case !bytes.HasSuffix(e.line, []byte(cutShortMark)) && len(bytes.TrimSpace(e.line)) > 0:
+		j.damaged = append(j.damaged, strconv.Itoa(j.count))
 	}
-	if j.lines[string(id)] = append(earlier[:0], line[:len(line)-1]...); j.OpenOnly && isFinal(string(state)) {
-		delete(j.lines, string(id))
-		if at := slices.Index(j.order, string(id)); at == 0 {
-			j.order = j.order[1:]
-		} else {
-			j.order = slices.Delete(j.order, at, at+1)
-		}
-	}
-	return nil
 }
 
-func isSound(line []byte) bool {
-	return bytes.Contains(line, []byte(`,"created":"`)) && (isPlainObject(line) || json.Valid(line))
+// forgetFinished also copies the lines that stay, so that the memory of the others can be freed.
+func (j *Journal) forgetFinished() {
+	j.order = j.Unfinished()
+	open := make(map[string]*entry, len(j.order))
+	for _, id := range j.order {
+		open[id] = j.entries[id]
+		if !open[id].copied {
+			open[id].line, open[id].copied = bytes.Clone(open[id].line), true
+		}
+	}
+	j.entries = open
 }
 
-// isPlainObject is true only for valid JSON, and for nearly all that record writes. It is several times as fast as json.Valid.
-func isPlainObject(line []byte) bool {
-	rest, ok := bytes.CutPrefix(line, []byte("{"))
-	for depth := 1; ok; {
-		if rest = afterString(rest); len(rest) < 2 || rest[0] != ':' {
-			return false
-		}
-		switch rest = rest[1:]; rest[0] {
-		case '{':
-			rest, depth = rest[1:], depth+1
-			continue
-		case '"':
-			rest = afterString(rest)
-		default:
-			end := slices.IndexFunc(rest, func(b byte) bool { return b == ',' || b == '}' })
-			if end < 0 || (end != 1 || rest[0] < '0' || rest[0] > '9') && !json.Valid(rest[:end]) {
-				return false
-			}
-			rest = rest[end:]
-		}
-		for len(rest) > 0 && rest[0] == '}' {
-			if rest, depth = rest[1:], depth-1; depth == 0 {
-				return len(rest) == 0
-			}
-		}
-		rest, ok = bytes.CutPrefix(rest, []byte(","))
-	}
-	return false
-}
-
-// afterString is nil unless text starts with a string that has no escapes.
-func afterString(text []byte) []byte {
-	if len(text) == 0 || text[0] != '"' {
-		return nil
-	}
-	for i, b := range text[1:] {
-		if b == '"' {
-			return text[i+2:]
-		} else if b < ' ' || b == '\\' {
-			break
-		}
+// line returns a task's last line, or nil.
+func (j *Journal) line(id string) []byte {
+	if e := j.entries[id]; e != nil {
+		return e.line
 	}
 	return nil
 }
@@ -263,60 +228,18 @@ func (j *Journal) Damage() error {
 
 // Get returns false for a task that is unknown, or damaged.
 func (j *Journal) Get(id string) (t Task, found bool) {
-	found = json.Unmarshal(j.lines[id], &t) == nil
+	found = json.Unmarshal(j.line(id), &t) == nil
 	return t, found
 }
 
-// Row is as much of a task as a table or the queue needs, which is quicker to read.
-type Row struct {
-	ID, State, Title, Agent, Branch, Box string
-	Created                              time.Time
-	ResumeAt                             time.Time `json:"resume_at"`
-	GiveUpAt                             time.Time `json:"give_up_at"`
-}
-
-// row decodes a line only once. It is nil for a damaged one.
-func (j *Journal) row(id string) *Row {
-	if j.rows[id] == nil {
-		row := &Row{}
-		if json.Unmarshal(j.lines[id], row) != nil {
-			return nil
-		}
-		j.rows[id] = row
-	}
-	return j.rows[id]
-}
-
-// Unfinished lists ids.
+// Unfinished lists the ids of the tasks whose state is not final.
 func (j *Journal) Unfinished() []string {
-	return slices.DeleteFunc(slices.Clone(j.order), func(id string) bool {
-		return !bytes.Contains(j.lines[id][:min(len(j.lines[id]), 100)], []byte(`"exit_status":null`))
-	})
+	return lists.Filter(j.order, func(id string) bool { return !isFinal(j.entries[id].State) })
 }
 
-// Rows returns all tasks, the oldest first, without what only the queue needs. Decoding whole lines would take most of the time of `ls`.
+// Rows returns all tasks, the oldest first.
 func (j *Journal) Rows() []Row {
-	rows := make([]Row, len(j.order))
-	j.eachLine(func(i int, line []byte) {
-		rows[i] = Row{ID: j.order[i], State: textField(line, "state"), Title: textField(line, "title"), Agent: textField(line, "agent"), Branch: textField(line, "branch")}
-		rows[i].Created, _ = time.Parse(time.RFC3339Nano, textField(line, "created"))
-	})
-	return rows
-}
-
-// textField cannot be misled by a value, in which every quote is escaped.
-func textField(line []byte, name string) (text string) {
-	key := []byte(`,"` + name + `":"`)
-	at := bytes.Index(line, key)
-	if at < 0 {
-		return ""
-	}
-	quoted := line[at+len(key)-1:]
-	if plain, _, _ := bytes.Cut(quoted[1:], []byte(`"`)); bytes.IndexByte(plain, '\\') < 0 {
-		return string(plain)
-	}
-	_ = json.NewDecoder(bytes.NewReader(quoted)).Decode(&text)
-	return text
+	return lists.Map(j.order, func(id string) Row { return j.entries[id].Row })
 }
 
 // WriteJSON writes an array of these tasks, or of all, with each on a line.
@@ -324,14 +247,12 @@ func (j *Journal) WriteJSON(out io.Writer, ids []string) error {
 	if len(ids) == 0 {
 		ids = j.order
 	}
-	buffered, separator := bufio.NewWriterSize(out, 256<<10), "["
-	for _, id := range ids {
-		_, _ = buffered.WriteString(separator + "\n")
-		_, _ = buffered.Write(j.lines[id])
-		separator = ","
+	if len(ids) == 0 {
+		_, err := io.WriteString(out, "[]\n")
+		return err
 	}
-	_, _ = buffered.WriteString(map[string]string{"[": "[]\n", ",": "\n]\n"}[separator])
-	return buffered.Flush()
+	_, err := fmt.Fprintf(out, "[\n%s\n]\n", bytes.Join(lists.Map(ids, j.line), []byte(",\n")))
+	return err
 }
 
 // Find takes an id, the start of one, or a branch, of which it means the last task.
@@ -361,7 +282,7 @@ func (s Store) compact() error {
 		}
 		var text []byte
 		for _, id := range j.order {
-			text = append(append(text, j.lines[id]...), '\n')
+			text = append(append(text, j.line(id)...), '\n')
 		}
 		return disk.WriteDurably(s.journalFile(), text)
 	})

@@ -1,10 +1,11 @@
 package task
 
 import (
-	"encoding/json"
 	"slices"
 	"testing"
 	"time"
+
+	"agentbox/internal/disk"
 )
 
 func TestRowsReadWhatWasRecorded(t *testing.T) {
@@ -22,16 +23,17 @@ func TestRowsReadWhatWasRecorded(t *testing.T) {
 	}
 }
 
-func TestPlainObjectsAreValidJSON(t *testing.T) {
-	line, _ := json.Marshal(Task{Version: 1, ID: "abc", Title: "é, {a}", Spent: Spent{Seconds: 1.5}})
-	if !isPlainObject(line) {
-		t.Fatalf("%s takes the slow way", line)
+func TestTheOrderOfFieldsDoesNotMatter(t *testing.T) {
+	store := In(t.TempDir())
+	text := `{"created": "2020-01-01T00:00:00Z", "state": "queued", "id": "a", "version": 1}` + "\r\n" +
+		`{"id": "b", "version": 1, "created": "2020-01-01T00:00:00Z", "state": "queued"}` + "\n" +
+		`{"state": "done", "created": "2020-01-01T00:00:00Z", "id": "a", "version": 1}` + "\n" +
+		`{"id": "still being written`
+	if err := disk.Write(store.journalFile(), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
 	}
-	for at := range line {
-		for _, text := range []string{"", "\x00", `"`, `\`, ",", ":", "{", "}", "0", "x"} {
-			if damaged := slices.Concat(line[:at], []byte(text), line[at+1:]); isPlainObject(damaged) && !json.Valid(damaged) {
-				t.Errorf("%q passes", damaged)
-			}
-		}
+	journal, err := store.Read()
+	if err != nil || journal.Damage() != nil || len(journal.Rows()) != 2 || !slices.Equal(journal.Unfinished(), []string{"b"}) {
+		t.Errorf("got %+v, %v and %v", journal.Rows(), err, journal.Damage())
 	}
 }

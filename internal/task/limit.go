@@ -51,7 +51,8 @@ func (t Task) limited(reset time.Time) Task {
 	if reset.IsZero() {
 		backOff = min(10*backOff, longest)
 	}
-	if t.Spent.Limits++; time.Until(reset) < backOff {
+	t.Spent.Limits++
+	if time.Until(reset) < backOff {
 		reset = time.Now().Add(backOff)
 	}
 	if reset.After(t.GiveUpAt) {

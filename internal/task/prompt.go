@@ -70,7 +70,8 @@ func ChooseMode(dirs config.Dirs, flag, of string) (Mode, error) {
 	choices = append(choices, Mode{Mode: Headless, Source: "the default for " + of})
 	at := slices.IndexFunc(choices, func(m Mode) bool { return m.Mode != "" })
 	chosen := choices[at]
-	switch chosen.Agent = of; {
+	chosen.Agent = of
+	switch {
 	case chosen.Mode != Screen && chosen.Mode != Headless:
 		return chosen, ui.Usage("%s: %.80q is not a mode", chosen.Source, chosen.Mode).Hint("choose %s or %s", Screen, Headless)
 	case of == agent.None:

@@ -89,16 +89,18 @@ func runQueue(ctx context.Context, dirs config.Dirs, wake <-chan struct{}) {
 
 // schedule returns when it has to be called again, if nothing happens before.
 func (q *queue) schedule() (next time.Time, err error) {
-	rows, err := q.open()
-	if err != nil {
+	q.parallel = q.Parallel()
+	if _, err := q.Refresh(); err != nil {
 		return next, err
 	}
+	rows := q.Rows()
 	holds, boxes := map[string]time.Time{}, map[string]bool{}
 	for _, row := range rows {
 		if row.State == Running && !q.busy[row.ID] {
 			q.start(row.ID)
 		}
-		if boxes[row.Box] = boxes[row.Box] || q.busy[row.ID]; row.ResumeAt.After(holds[row.Agent]) {
+		boxes[row.Box] = boxes[row.Box] || q.busy[row.ID]
+		if row.ResumeAt.After(holds[row.Agent]) {
 			holds[row.Agent] = row.ResumeAt
 		}
 	}
@@ -117,20 +119,6 @@ func (q *queue) schedule() (next time.Time, err error) {
 		boxes[row.Box] = true // tasks of one branch keep their order
 	}
 	return next, nil
-}
-
-func (q *queue) open() ([]*Row, error) {
-	q.parallel = q.Parallel()
-	if _, err := q.Refresh(); err != nil {
-		return nil, err
-	}
-	rows := make([]*Row, 0, len(q.order))
-	for _, id := range q.order {
-		if row := q.row(id); row != nil {
-			rows = append(rows, row)
-		}
-	}
-	return rows, nil
 }
 
 func (q *queue) end(id, state, detail string) {
@@ -153,7 +141,7 @@ func (q *queue) end(id, state, detail string) {
 // start gives a task a runner, or waits for the one that it has.
 func (q *queue) start(id string) {
 	const maxStarts = 5
-	if line := string(q.lines[id]); q.before[id] != line {
+	if line := string(q.line(id)); q.before[id] != line {
 		q.before[id], q.starts[id] = line, 0
 	}
 	wait := func() {
@@ -163,7 +151,8 @@ func (q *queue) start(id string) {
 	}
 	if !q.hasRunner(id) {
 		process, err := q.spawn(id)
-		if q.starts[id]++; err != nil {
+		q.starts[id]++
+		if err != nil {
 			q.end(id, Failed, "cannot start its runner: "+err.Error())
 			return
 		}
@@ -212,7 +201,7 @@ func (q *queue) tidy() {
 	_ = q.locked(func() error {
 		_, err := q.Refresh()
 		for _, file := range disk.List(filepath.Dir(q.environmentFile("any"))) {
-			if err == nil && q.lines[filepath.Base(file)] == nil {
+			if err == nil && q.line(filepath.Base(file)) == nil {
 				_ = os.Remove(file)
 			}
 		}

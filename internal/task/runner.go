@@ -54,7 +54,8 @@ func RunnerMain(args []string, streams ui.Streams, containerfile string) int {
 	if claimed {
 		err = r.locked(r.settle(r.attempt(context.Background())))
 	}
-	if _ = lock.Unlock(); claimed && err == nil {
+	_ = lock.Unlock()
+	if claimed && err == nil {
 		err = daemon.Client{Dirs: dirs}.Nudge() // it may have been killed
 		announce(dirs, r.task)
 	}
@@ -78,7 +79,8 @@ func announce(dirs config.Dirs, t Task) {
 // claim is the one step from queued to running. A task that runs already has lost its runner.
 func (r *runner) claim(id string) (claimed bool, err error) {
 	err = r.change(id, func(t Task) error {
-		if r.task = t; t.Finished() || t.ResumeAt.After(time.Now()) {
+		r.task = t
+		if t.Finished() || t.ResumeAt.After(time.Now()) {
 			return nil
 		} else if claimed = true; t.State == Running {
 			return nil
@@ -189,7 +191,7 @@ func (r *runner) launch(ctx context.Context, attempt string) error {
 	resume := r.task.Turns > 0
 	request := r.spec.request(attempt)
 	request.Rebuild, request.RefreshCache = request.Rebuild && !resume, request.RefreshCache && !resume
-	request.Job.Order, _ = json.Marshal(driver.Order{
+	request.Job.Order, _ = json.Marshal(driver.Request{
 		Agent: r.task.Agent, Model: r.spec.Model, Prompt: r.spec.briefed(resume), Screen: r.spec.Mode == Screen, Resume: resume,
 		Verify: r.spec.Verify, Retries: r.spec.Retries - r.task.Spent.FailedVerifications,
 	})
@@ -274,10 +276,12 @@ func (r *runner) judge() Task {
 	t, reason, limit, said := r.task, r.stopReason(), r.box.Limit(), complaint(result, r.spec.Prompt)
 	lasted := r.box.Lasted().Round(time.Millisecond)
 	t.Spent.Seconds, t.GiveUpAt = t.Spent.Seconds+lasted.Seconds(), t.GiveUpAt.Add(lasted)
-	if t.Spent.FailedVerifications += max(0, result.FailedVerification); result.Usage != (driver.Usage{}) {
+	t.Spent.FailedVerifications += max(0, result.FailedVerification)
+	if result.Usage != (driver.Usage{}) {
 		t.Usage = new(cmp.Or(t.Usage, &driver.Usage{}).Plus(result.Usage))
 	}
-	if t.Turns += max(0, result.Turns); r.copied > 0 {
+	t.Turns += max(0, result.Turns)
+	if r.copied > 0 {
 		t.Turns = max(t.Turns, 1)
 	}
 	switch {

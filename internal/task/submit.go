@@ -52,7 +52,8 @@ func Prepare(ctx context.Context, l *launcher.Launcher, spec Spec, repo string) 
 	}
 	asking.Go(func() { taken, _ = g.Refs(ctx, git.Heads+spec.Launch.Name) })
 	box, err := spec.launcher(l).CheckJob(ctx, spec.request(""))
-	switch asking.Wait(); {
+	asking.Wait()
+	switch {
 	case err != nil:
 		return p, err
 	case len(start) < 2 || start[len(start)-1] != "--":
@@ -71,7 +72,8 @@ func Prepare(ctx context.Context, l *launcher.Launcher, spec Spec, repo string) 
 	}
 	// The commit as of now, unless the branch may be one that exists, here or on a remote.
 	if !named || spec.Launch.From != "" {
-		if spec.Launch.From = start[0]; strings.HasPrefix(start[1], "refs/") {
+		spec.Launch.From = start[0]
+		if strings.HasPrefix(start[1], "refs/") {
 			spec.Parent = start[1]
 		}
 	}
@@ -101,7 +103,8 @@ func checkWorkdir(ctx context.Context, l *launcher.Launcher, spec Spec, box stat
 
 // locate returns the folder of --repo, and where a branch starts there. It clones or fetches a URL, as the user.
 func locate(ctx context.Context, l *launcher.Launcher, repo, from string) (dir, start string, err error) {
-	if dir = repo; !filepath.IsAbs(dir) {
+	dir = repo
+	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(l.Dir, dir)
 	}
 	if disk.IsDir(dir) {
@@ -135,7 +138,10 @@ func fetch(ctx context.Context, l *launcher.Launcher, url, dir string) error {
 		return git.In(l.Runner, dir).Run(ctx, "fetch", "--quiet", "origin")
 	}
 	defer func() { _ = disk.RemoveAll(dir + ".new") }()
-	if err := cmp.Or(disk.RemoveAll(dir+".new"), git.In(l.Runner, "/").Run(ctx, "clone", "--quiet", "--", url, dir+".new")); err != nil {
+	if err := disk.RemoveAll(dir + ".new"); err != nil {
+		return err
+	}
+	if err := git.In(l.Runner, "/").Run(ctx, "clone", "--quiet", "--", url, dir+".new"); err != nil {
 		return err
 	}
 	return os.Rename(dir+".new", dir)
@@ -198,7 +204,8 @@ func (s Store) enqueue(t *Task, spec Spec) error {
 	var specErr error
 	writing.Go(func() { specErr = disk.WriteDurably(s.specFile(t.ID), text) })
 	err = disk.WriteDurably(s.environmentFile(t.ID), []byte(strings.Join(append(spec.environment(), runtime.PinContext()...), "\x00")))
-	if writing.Wait(); errors.Join(err, specErr) == nil {
+	writing.Wait()
+	if errors.Join(err, specErr) == nil {
 		err = s.record(*t)
 	}
 	if err = errors.Join(err, specErr); err != nil {
@@ -226,7 +233,8 @@ func (s Spec) environment() []string {
 func Retry(ctx context.Context, l *launcher.Launcher, name string, timeout time.Duration) (t Task, err error) {
 	store := In(l.Dirs.State)
 	err = store.change(name, func(found Task) error {
-		if t = found; !t.Finished() || t.State == Done {
+		t = found
+		if !t.Finished() || t.State == Done {
 			return ui.Fail("task %s is %s", t.ID, t.State).Hint("for more work on its branch, run `agentbox task submit --branch %s PROMPT`", ui.Quote(t.Branch))
 		}
 		spec, err := store.spec(t.ID)
@@ -273,7 +281,8 @@ func (s Store) change(name string, use func(Task) error) error {
 func Cancel(l *launcher.Launcher, name string) (was Task, err error) {
 	store := In(l.Dirs.State)
 	err = store.change(name, func(t Task) error {
-		switch was = t; {
+		was = t
+		switch {
 		case t.Finished() || l.DryRun:
 			return nil
 		case t.State == Running:

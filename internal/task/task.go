@@ -34,7 +34,7 @@ const StatusNoPrompt = 3
 
 var exitStatuses = map[string]int{Done: 0, Failed: 1, Cancelled: 1, Limited: 2, TimedOut: 124}
 
-// Task is all that changes about one. The journal goes by its first four fields being first.
+// Task is all that changes about one.
 type Task struct {
 	Version int    `json:"version"`
 	ID      string `json:"id"`
@@ -84,7 +84,8 @@ func (t Task) Finished() bool { return isFinal(t.State) }
 
 func (t Task) ended(state, detail string) Task {
 	const maxDetail = 500
-	if detail = strings.Join(strings.Fields(detail), " "); len(detail) > maxDetail {
+	detail = strings.Join(strings.Fields(detail), " ")
+	if len(detail) > maxDetail {
 		detail = strings.ToValidUTF8(detail[:maxDetail], "") + "…"
 	}
 	t.State, t.Detail, t.ExitStatus, t.Ended, t.ResumeAt, t.GiveUpAt = state, detail, new(exitStatuses[state]), time.Now(), time.Time{}, time.Time{}
@@ -137,13 +138,9 @@ func (s Store) path(id, name string) string { return filepath.Join(s.Dir, id, na
 func (s Store) Log(id string) string { return s.path(id, "agentbox.log") }
 
 func (s Store) spec(id string) (Spec, error) {
-	spec, err := disk.ReadJSON[Spec](s.specFile(id))
-	if spec.Version > formatVersion {
-		return spec, ui.NewerFormat(s.specFile(id), spec.Version)
-	} else if err != nil {
-		return spec, ui.Fail("cannot read %s: %w", s.specFile(id), err).Hint("submit the task again; --branch goes on with the work that it has done")
-	}
-	return spec, nil
+	return disk.ReadStored[Spec](s.specFile(id), formatVersion, func(err error) error {
+		return ui.Fail("cannot read %s: %w", s.specFile(id), err).Hint("submit the task again; --branch goes on with the work that it has done")
+	})
 }
 
 // title is the start of a prompt.

@@ -83,7 +83,8 @@ func Lines(path string) ([]Line, error) {
 	}
 	var lines []Line
 	for i, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(withoutComment(strings.TrimSpace(line))); line != "" {
+		line = strings.TrimSpace(withoutComment(strings.TrimSpace(line)))
+		if line != "" {
 			lines = append(lines, Line{Text: line, Place: fmt.Sprintf("%s:%d", path, i+1)})
 		}
 	}

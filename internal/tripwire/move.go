@@ -31,7 +31,8 @@ func openFolder(root, dir string, create bool) (fd int, err error) {
 			_ = unix.Mkdirat(fd, part, 0o777)
 		}
 		next, err := unix.Openat(fd, part, flags, 0)
-		if _ = unix.Close(fd); err != nil {
+		_ = unix.Close(fd)
+		if err != nil {
 			return next, err
 		}
 		fd = next

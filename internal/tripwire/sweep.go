@@ -50,7 +50,8 @@ func vanished(err error) bool {
 
 // folder checks all in and below dir. Kind is that of the configuration folder that it is or lies in, if any.
 func (s *sweep) folder(ctx context.Context, dir, kind string) {
-	if s.err = cmp.Or(s.err, context.Cause(ctx)); s.err != nil {
+	s.err = cmp.Or(s.err, context.Cause(ctx))
+	if s.err != nil {
 		return
 	}
 	fd, err := openFolder(s.Workspace(), dir, false)
@@ -67,7 +68,8 @@ func (s *sweep) folder(ctx context.Context, dir, kind string) {
 		entries, err = file.ReadDir(maxEntries)
 		_ = file.Close()
 	}
-	if s.entries += len(entries); s.entries >= maxEntries {
+	s.entries += len(entries)
+	if s.entries >= maxEntries {
 		s.err = fmt.Errorf("it has more than the limit of %d entries", maxEntries)
 	} else if err != nil && !errors.Is(err, io.EOF) && (!vanished(err) || dir == ".") {
 		s.err = fmt.Errorf("cannot read %s: %w", dir, err)

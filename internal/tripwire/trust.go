@@ -2,7 +2,6 @@ package tripwire
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -26,16 +25,12 @@ type trusted struct {
 func (w Wire) trustedFile() string { return filepath.Join(w.Dir, "trusted.json") }
 
 func (w Wire) readTrusted() (trusted, error) {
-	t, err := disk.ReadJSON[trusted](w.trustedFile())
-	switch {
-	case t.Version > trustedVersion:
-		return trusted{}, ui.NewerFormat(w.trustedFile(), t.Version)
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return trusted{}, ui.Fail("%s is damaged", w.trustedFile()).Hint("delete that file, and promote its files again")
-	case t.Files == nil:
+	damaged := ui.Fail("%s is damaged", w.trustedFile()).Hint("delete that file, and promote its files again")
+	t, err := disk.ReadStored[trusted](w.trustedFile(), trustedVersion, disk.UnlessMissing(damaged))
+	if t.Files == nil {
 		t.Files = map[string]string{}
 	}
-	return t, nil
+	return t, err
 }
 
 // content is a file's, or a link's target.
@@ -106,7 +101,8 @@ func (w Wire) Release(held Held) error {
 	} else {
 		err = os.WriteFile(filepath.Join(w.Dir, name), c.data, info.Mode().Perm()|0o600)
 	}
-	if t.Version, t.Files[held.Path] = trustedVersion, c.digest(); err == nil {
+	t.Version, t.Files[held.Path] = trustedVersion, c.digest()
+	if err == nil {
 		err = disk.WriteJSON(w.trustedFile(), t)
 	}
 	if err == nil {

@@ -60,7 +60,8 @@ func (w Wire) Watch(ctx context.Context, box Box) (finish func(), err error) {
 	return func() {
 		watch.mu.Lock()
 		defer watch.mu.Unlock()
-		if _, _ = watch.pass(ctx); listener != nil {
+		_, _ = watch.pass(ctx)
+		if listener != nil {
 			_ = listener.Close()
 		}
 		cancel()
@@ -70,7 +71,8 @@ func (w Wire) Watch(ctx context.Context, box Box) (finish func(), err error) {
 func (w *watcher) follow(ctx context.Context) {
 	for {
 		var poll <-chan time.Time
-		if w.mu.Lock(); w.events == nil || w.trusting {
+		w.mu.Lock()
+		if w.events == nil || w.trusting {
 			poll = time.After(500 * time.Millisecond)
 		}
 		w.mu.Unlock()
@@ -141,7 +143,8 @@ func (w *watcher) pass(ctx context.Context, paths ...string) (caught bool, err e
 		s.path(ctx, name)
 	}
 	wasIdle := w.events != nil && !w.trusting
-	if w.trusting = len(s.trusted.Files) > 0; w.events != nil && w.events.err != nil {
+	w.trusting = len(s.trusted.Files) > 0
+	if w.events != nil && w.events.err != nil {
 		fmt.Fprintln(os.Stderr, "the tripwire polls:", w.events.err)
 		w.events.close()
 		w.events = nil

@@ -43,7 +43,7 @@ func (w Wire) caught(t *testing.T) string {
 		t.Fatal(err)
 	}
 	var names []string
-	for _, held := range w.News() {
+	for _, held := range w.NewCatches() {
 		names = append(names, held.Path)
 	}
 	slices.Sort(names)

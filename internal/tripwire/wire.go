@@ -92,7 +92,8 @@ func listBatch(batch string) (held []Held) {
 		default:
 			kind = hazard.LinkOut
 		}
-		if held = append(held, Held{Path: name, Kind: kind, Stored: stored, Imported: filepath.Base(batch) == Imported}); entry.IsDir() {
+		held = append(held, Held{Path: name, Kind: kind, Stored: stored, Imported: filepath.Base(batch) == Imported})
+		if entry.IsDir() {
 			return fs.SkipDir
 		}
 		return nil
@@ -100,8 +101,8 @@ func listBatch(batch string) (held []Held) {
 	return held
 }
 
-// News returns what has been caught since the last call, by whichever process.
-func (w Wire) News() (held []Held) {
+// NewCatches returns what has been caught since the last call, by whichever process.
+func (w Wire) NewCatches() (held []Held) {
 	for _, mark := range disk.List(w.unreported()) {
 		if os.Remove(mark) == nil {
 			held = append(held, listBatch(filepath.Join(w.Quarantine(), filepath.Base(mark)))...)
@@ -135,7 +136,7 @@ func withBudget(ctx context.Context) (context.Context, context.CancelFunc) {
 // Clear moves what a new checkout has brought.
 func (w Wire) Clear(ctx context.Context) ([]Held, error) {
 	err := w.sweepAll(ctx, Imported)
-	return w.News(), err
+	return w.NewCatches(), err
 }
 
 func (w Wire) sweepAll(ctx context.Context, batch string) error {

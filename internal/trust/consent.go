@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"agentbox/internal/disk"
-	"agentbox/internal/ui"
 )
 
 const formatVersion = 1
@@ -29,11 +28,11 @@ type Consent struct {
 // LoadConsent takes a damaged file for no answer.
 func LoadConsent(stateDir, file string) (*Consent, error) {
 	path := filepath.Join(stateDir, "consent", disk.HashName(file)+".json")
-	stored, err := disk.ReadJSON[Consent](path)
-	if stored.Version > formatVersion {
-		return nil, ui.NewerFormat(path, stored.Version)
+	stored, err := disk.ReadStored[Consent](path, formatVersion, disk.Ignore)
+	if err != nil {
+		return nil, err
 	}
-	if err != nil || stored.File != file {
+	if stored.File != file {
 		stored = Consent{}
 	}
 	stored.Version, stored.File, stored.path = formatVersion, file, path

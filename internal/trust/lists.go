@@ -86,11 +86,11 @@ type ProjectList struct {
 // OpenProjectList reads what is approved of the list at path.
 func OpenProjectList(stateDir, path string) (*ProjectList, error) {
 	store := listStore(stateDir, path)
-	stored, err := disk.ReadJSON[ProjectList](store)
-	if stored.Version > formatVersion {
-		return nil, ui.NewerFormat(store, stored.Version)
+	stored, err := disk.ReadStored[ProjectList](store, formatVersion, disk.Ignore)
+	if err != nil {
+		return nil, err
 	}
-	if err != nil || stored.Path != path {
+	if stored.Path != path {
 		stored = ProjectList{}
 	}
 	return &ProjectList{Version: formatVersion, Path: path, Approved: stored.Approved, store: store}, nil

@@ -12,7 +12,6 @@ import (
 
 	"agentbox/devcontainer"
 	"agentbox/internal/disk"
-	"agentbox/internal/ui"
 )
 
 // Watch keeps a copy of a folder's devcontainer files while boxes work in that folder. What
@@ -40,12 +39,12 @@ func (w *Watch) path() string { return filepath.Join(w.dir, "watch.json") }
 func (w *Watch) copies() string { return filepath.Join(disk.Real(w.dir), "before") }
 
 func (w *Watch) load() error {
-	stored, err := disk.ReadJSON[Watch](w.path())
-	if stored.Version > formatVersion {
-		return ui.NewerFormat(w.path(), stored.Version)
-	}
-	if err != nil {
-		stored = Watch{Edited: !errors.Is(err, fs.ErrNotExist)}
+	damaged := errors.New("damaged")
+	stored, err := disk.ReadStored[Watch](w.path(), formatVersion, disk.UnlessMissing(damaged))
+	if errors.Is(err, damaged) { // it may have told of edits
+		stored.Edited = true
+	} else if err != nil {
+		return err
 	}
 	stored.Version, stored.project, stored.dir = formatVersion, w.project, w.dir
 	*w = stored

@@ -101,13 +101,37 @@ func (b *Bridge) Begin() {
 	signal.Notify(resized, syscall.SIGWINCH)
 	b.helpers.Go(func() {
 		defer signal.Stop(resized)
-		for {
-			b.resize(0)
+		b.resize(0)
+		var reminder <-chan time.Time
+		for reminders := 0; ; {
 			select {
 			case <-resized:
+				b.resize(0)
+				reminders = 5
+			case <-reminder:
+				b.signalResize()
+				reminders--
 			case <-b.done:
 				return
 			}
+			reminder = nil
+			if reminders > 0 {
+				reminder = time.After(time.Second)
+			}
+		}
+	})
+}
+
+// signalResize has the program read its size again. Docker's client misses a change that comes while it is still
+// passing on the first size.
+func (b *Bridge) signalResize() {
+	master, err := b.master.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = master.Control(func(fd uintptr) {
+		if group, err := unix.IoctlGetInt(int(fd), unix.TIOCGPGRP); err == nil && group > 1 {
+			_ = unix.Kill(-group, unix.SIGWINCH)
 		}
 	})
 }

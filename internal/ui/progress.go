@@ -82,7 +82,8 @@ func (s *Step) draw() {
 			}
 			return
 		case <-ticker.C:
-			if movingLine.CompareAndSwap(nil, s); movingLine.Load() != s {
+			movingLine.CompareAndSwap(nil, s)
+			if movingLine.Load() != s {
 				continue
 			}
 			width, _, err := term.GetSize(int(s.streams.Err.Fd()))

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 )
 
@@ -116,7 +116,7 @@ func (s Streams) canDraw() bool { return isTerminal(s.Err) && os.Getenv("TERM") 
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// Table prints rows in aligned columns.
+// Table prints rows in aligned columns. It goes by the cells that a terminal gives each character.
 func (s Streams) Table(rows [][]string) error {
 	const gap = 2
 	var widths []int
@@ -125,15 +125,16 @@ func (s Streams) Table(rows [][]string) error {
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			widths[i] = max(widths[i], utf8.RuneCountInString(EscapeLine(cell)))
+			widths[i] = max(widths[i], ansi.StringWidth(EscapeLine(cell)))
 		}
 	}
 	out := bufio.NewWriterSize(s.Out, 64<<10)
 	for _, row := range rows {
 		for i, cell := range row {
 			cell = EscapeLine(cell)
-			if _, _ = out.WriteString(cell); i < len(row)-1 {
-				_, _ = out.WriteString(strings.Repeat(" ", widths[i]+gap-utf8.RuneCountInString(cell)))
+			_, _ = out.WriteString(cell)
+			if i < len(row)-1 {
+				_, _ = out.WriteString(strings.Repeat(" ", widths[i]+gap-ansi.StringWidth(cell)))
 			}
 		}
 		_ = out.WriteByte('\n')

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -8,22 +9,47 @@ import (
 	"unicode/utf8"
 )
 
-// Escape spells out whatever in text could drive a terminal or reorder a line. It keeps newlines and tabs.
-func Escape(text string) string {
+// spellOut replaces each character for which spelling returns a text. A byte that is not UTF-8 always becomes \xNN.
+func spellOut(text string, spelling func(r rune) string) string {
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
-		switch {
-		case r == utf8.RuneError && size == 1:
-			fmt.Fprintf(&out, `\x%02x`, text[0])
-		case r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)):
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		default:
-			out.WriteRune(r)
+		if r == utf8.RuneError && size == 1 {
+			out.WriteString(hexBytes(text[:1]))
+		} else {
+			out.WriteString(cmp.Or(spelling(r), text[:size]))
 		}
 		text = text[size:]
 	}
 	return out.String()
+}
+
+func hexBytes(text string) (escaped string) {
+	for _, b := range []byte(text) {
+		escaped += fmt.Sprintf(`\x%02x`, b)
+	}
+	return escaped
+}
+
+// Escape spells out whatever in text could drive a terminal or reorder a line. It keeps newlines and tabs.
+func Escape(text string) string {
+	return spellOut(text, func(r rune) string {
+		if r == '\n' || r == '\t' || !unicode.IsControl(r) && !unicode.Is(unicode.Bidi_Control, r) {
+			return ""
+		}
+		return strings.Trim(strconv.QuoteRuneToASCII(r), "'")
+	})
+}
+
+// EscapeInvisible is EscapeLine for text that the user approves. It also spells out characters that take no room,
+// and uses only the escapes that bash reads back between $' and '.
+func EscapeInvisible(text string) string {
+	return EscapeLine(spellOut(text, func(r rune) string {
+		if r == '\n' || r == '\t' || unicode.IsPrint(r) {
+			return ""
+		}
+		return hexBytes(string(r))
+	}))
 }
 
 // EscapeLine is Escape for text that must stay within one line or table cell.

@@ -30,7 +30,8 @@ func CopyIncluded(ctx context.Context, repo *git.Repo, from, to string) (copied 
 	source := repo.At(from)
 	args := []string{"ls-files", "-z", "--others", "--ignored"}
 	for pattern := range strings.SplitSeq(patterns, "\n") {
-		if pattern = strings.TrimSpace(pattern); pattern != "" && pattern[0] != '#' {
+		pattern = strings.TrimSpace(pattern)
+		if pattern != "" && pattern[0] != '#' {
 			args = append(args, "--exclude="+pattern)
 		}
 	}

@@ -117,7 +117,8 @@ func Around(dir string) (project, checkout string) {
 	}
 	checkout = filepath.Join(project, Folder)
 	for part := range strings.SplitSeq(rest, "/") {
-		if checkout = filepath.Join(checkout, part); disk.Exists(filepath.Join(checkout, ".git")) {
+		checkout = filepath.Join(checkout, part)
+		if disk.Exists(filepath.Join(checkout, ".git")) {
 			return project, checkout
 		}
 	}

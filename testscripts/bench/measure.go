@@ -153,7 +153,8 @@ func sortedNumbers(out []byte) (values []float64, err error) {
 		value, parseErr := strconv.ParseFloat(text, 64)
 		values, err = append(values, value), cmp.Or(err, parseErr)
 	}
-	if slices.Sort(values); err != nil || len(values) == 0 {
+	slices.Sort(values)
+	if err != nil || len(values) == 0 {
 		return nil, fmt.Errorf("expected numbers, not %q", out)
 	}
 	return values, nil

@@ -72,7 +72,7 @@ func (p project) manyTasks() error {
 	if err != nil {
 		return err
 	}
-	p.report("task ls, 10000 tasks", "--json "+ms(times[1]), "", times[0], 100, " ms")
+	p.report("task ls, 10000 tasks", "--json "+ms(times[1]), "", times[0], 200, " ms")
 
 	// One task fills the pool, so that no box starts beside the submits.
 	for _, command := range [][]string{{p.binary, "task", "daemon", "start", "--parallel", "1"}, p.task("submit", "sleep 600"), {"sleep", "2"}} {

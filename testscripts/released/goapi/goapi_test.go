@@ -43,7 +43,7 @@ type (
 	stateJob         = state.Job
 	stateRecord      = state.Record
 	stateStaging     = state.Staging
-	stateVisit       = state.Visit
+	stateVisit       = state.ImportedLaunch
 	supervisorConfig = supervisor.Config
 	tripwireWire     = tripwire.Wire
 	uiStreams        = ui.Streams

@@ -1,0 +1,266 @@
+package boxgit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/ui"
+)
+
+// Arrival is what came home from one repository.
+type Arrival struct {
+	Repo *Repo
+	// Moved is true if the branch now has the box's tip.
+	Moved bool
+	// Kept is what was newly put under the box's references.
+	Kept []Kept
+	// Gitlinks are the paths at which the branch has gained a submodule.
+	Gitlinks []string
+	// Destroyed is true if the box has just been found to have deleted its private git dir.
+	Destroyed bool
+}
+
+// Collect takes in a run's report. It can be repeated, so a kill at any point loses nothing.
+func (b *Box) Collect(ctx context.Context, run string) (arrivals []Arrival, err error) {
+	// Submodules first, so that the project's commits never point to one that is missing.
+	for _, repo := range slices.Backward(b.Repos) {
+		if repo.Private == nil {
+			continue
+		}
+		arrival, repoErr := b.collect(ctx, repo, run)
+		if repoErr != nil && !errors.Is(repoErr, ErrNoReport) {
+			repo.Private.Known = nil // the host may have lost one of them
+			repoErr = errors.Join(repoErr, b.writeKnown(repo))
+		}
+		err = errors.Join(err, repoErr)
+		if arrival.Moved || len(arrival.Kept) > 0 || arrival.Destroyed {
+			arrivals = append(arrivals, arrival)
+		}
+	}
+	return arrivals, err
+}
+
+func (b *Box) collect(ctx context.Context, repo *Repo, run string) (arrival Arrival, err error) {
+	arrival.Repo = repo
+	private := repo.Private
+	r, err := b.readReport(repo, run)
+	// Of two runs that end together, the older report would move the branch back.
+	if stale := r.written.Before(private.Reported) && private.Reported.Before(time.Now()); err != nil || stale {
+		return arrival, err
+	}
+	// A git dir that `git init` has made again is whole, but has lost the link to its history.
+	_, err = os.Lstat(filepath.Join(PrivateDir(b.folder, repo.Place), "objects", "info", "alternates"))
+	broken := r.broken || errors.Is(err, fs.ErrNotExist)
+	arrival.Destroyed = broken && !private.Broken
+	private.Reported, private.Broken, private.Head = r.written, broken, reported(r.entries, "HEAD")
+	if r.broken || b.unchanged(repo, r.entries) {
+		return arrival, nil
+	}
+	if !disk.IsDir(repo.CommonDir) {
+		if repo.Mirror == "" {
+			return arrival, fmt.Errorf("the repository %s is gone", repo.CommonDir)
+		}
+		repo.Place = Place{Path: repo.Path, GitDir: repo.Mirror + "/removed-worktree", CommonDir: repo.Mirror}
+	}
+	if err := errors.Join(b.takePack(ctx, repo, run), b.takeLFS(repo)); err != nil {
+		return arrival, err
+	}
+	entries, err := b.resolve(ctx, repo, r.entries)
+	if err != nil {
+		return arrival, err
+	}
+	if err := b.land(ctx, repo, entries, &arrival); err != nil {
+		return arrival, err
+	}
+	for _, e := range entries {
+		private.Known = append(private.Known, e.id)
+	}
+	private.Known = union(private.Known)
+	return arrival, errors.Join(b.mirror(ctx, repo, "+"+b.Prefix+"*:"+b.Prefix+"*"), b.writeKnown(repo))
+}
+
+func (b *Box) mirrorOf(repo *Repo) git.Git {
+	return b.objects(&Repo{Place: Place{GitDir: repo.Mirror, CommonDir: repo.Mirror}})
+}
+
+// mirror copies a submodule's commits to the main checkout's, where a merge will need them.
+func (b *Box) mirror(ctx context.Context, repo *Repo, refspec string) error {
+	if !disk.IsDir(repo.Mirror) {
+		return nil
+	}
+	return b.mirrorOf(repo).With("-c", "protocol.file.allow=always", "-c", "gc.auto=0", "-c", "maintenance.auto=false").
+		Run(ctx, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", repo.CommonDir, refspec)
+}
+
+// unchanged spares a session that made no commit every git call.
+func (b *Box) unchanged(repo *Repo, entries []entry) bool {
+	known := set(repo.Private.Known)
+	for _, kept := range repo.Kept {
+		if kept.gone(entries) {
+			return false
+		}
+	}
+	return reported(entries, repo.Ref) == repo.Private.Tip && !slices.ContainsFunc(entries, func(e entry) bool {
+		return !known[e.id] || strings.HasPrefix(e.name, "refs/tags/") && !repo.keeps(Tag, e.id)
+	})
+}
+
+// reported returns the object that has a name in the box, or "".
+func reported(entries []entry, name string) string {
+	if i := slices.IndexFunc(entries, func(e entry) bool { return e.name == name }); i >= 0 {
+		return entries[i].id
+	}
+	return ""
+}
+
+// land moves the branch where that cuts nothing off, and gives every other commit a reference.
+func (b *Box) land(ctx context.Context, repo *Repo, entries []entry, arrival *Arrival) error {
+	tip := reported(entries, repo.Ref)
+	hostTip, err := b.tip(ctx, repo)
+	if err != nil {
+		return err
+	}
+	head := ""
+	if b.hasCheckout(repo) {
+		if head, err = b.head(ctx, repo); err != nil {
+			return err
+		}
+	}
+	t := b.newTransaction(repo)
+	agreed, obstacle := repo.Agreed, Kind("")
+	if tip != "" && tip != repo.Private.Tip {
+		arrival.Moved, obstacle = b.mayMove(ctx, repo, head, hostTip, tip)
+		if arrival.Moved {
+			agreed = tip
+		}
+	}
+	if arrival.Moved {
+		t.commands = append(t.commands, "option no-deref", fmt.Sprintf("update %s %s %s", repo.Ref, tip, cmp.Or(hostTip, strings.Repeat("0", len(tip)))))
+		t.setPin(tip)
+	} else if obstacle != "" {
+		t.keep(obstacle, repo.Branch(), tip, tip)
+	}
+	if err := t.keepOthers(ctx, entries, agreed); err != nil {
+		return err
+	}
+	if err := t.commit(ctx, agreed); err != nil {
+		return err
+	}
+	arrival.Kept = slices.DeleteFunc(t.added, func(kept Kept) bool { return kept.Kind == Staged })
+	if arrival.Moved && head == repo.Ref {
+		from := hostTip
+		if hostTip == tip {
+			from = repo.Agreed // a kill came between the branch and the index
+		}
+		if arrival.Gitlinks, err = b.advanceIndex(ctx, repo, from, tip); err != nil {
+			return fmt.Errorf("branch %s has them, but its index cannot be updated: %w", repo.Branch(), err)
+		}
+	}
+	repo.Agreed, repo.Private.Tip = agreed, tip
+	return nil
+}
+
+// mayMove decides whether the host's branch takes the box's tip. If not, obstacle says why; it is
+// empty if the host has those commits anyway.
+func (b *Box) mayMove(ctx context.Context, repo *Repo, head, hostTip, tip string) (move bool, obstacle Kind) {
+	objects, floor := b.objects(repo), repo.Private.Floor
+	ownCommits := floor == "" || objects.IsAncestor(ctx, floor, tip)
+	switch {
+	case hostTip == tip:
+		return true, ""
+	case hostTip == repo.Agreed && ownCommits:
+	case objects.IsAncestor(ctx, tip, hostTip):
+		return false, ""
+	case hostTip == repo.Agreed:
+		return false, Rewritten
+	case !objects.IsAncestor(ctx, repo.Agreed, hostTip) || !objects.IsAncestor(ctx, hostTip, tip):
+		return false, Diverged
+	}
+	if b.Operation(ctx, repo.Place) != "" { // the user's next commit would record it with the wrong parent
+		return false, Busy
+	}
+	if head != repo.Ref {
+		// Moving a branch under another checkout would show there as changes.
+		if elsewhere, err := objects.CheckedOutAt(ctx, repo.Branch()); repo.Ref == detached || err != nil || elsewhere != "" && elsewhere != b.dir(repo) {
+			return false, Busy
+		}
+	}
+	return true, ""
+}
+
+// Operation returns the merge, rebase or pick that the user's git has left unfinished in a checkout, or "".
+func (b *Box) Operation(ctx context.Context, place Place) git.Operation {
+	return git.InCheckout(b.runner, place.GitDir, place.GitDir).Operation(ctx)
+}
+
+// advanceIndex makes the host's index follow the branch, and leaves what else is staged there.
+// The files are the box's already.
+func (b *Box) advanceIndex(ctx context.Context, repo *Repo, from, to string) (gitlinks []string, err error) {
+	checkout, err := b.checkout(ctx, repo)
+	if err == nil {
+		from, err = treeish(ctx, checkout, from)
+	}
+	if err != nil {
+		return nil, err
+	}
+	fields, err := checkout.Fields(ctx, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", from, to)
+	if err != nil {
+		return nil, err
+	}
+	var removals, additions, outsideCone []string
+	for change := range slices.Chunk(fields, 2) {
+		var oldMode, mode, oldID, id string
+		if _, err := fmt.Sscanf(change[0], ":%s %s %s %s", &oldMode, &mode, &oldID, &id); err != nil {
+			return nil, err
+		}
+		if record := mode + " " + id + "\t" + change[1]; strings.Trim(mode, "0") == "" {
+			removals = append(removals, record)
+		} else {
+			additions = append(additions, record)
+			if b.configs[repo.Path].Bool("core.sparsecheckout") && !disk.Exists(filepath.Join(b.dir(repo), change[1])) {
+				outsideCone = append(outsideCone, change[1])
+			}
+		}
+		if mode == gitlinkMode && oldMode != gitlinkMode {
+			gitlinks = append(gitlinks, change[1])
+		}
+	}
+	// An editor's own `git status` holds the index for a moment now and then.
+	for pause := 50 * time.Millisecond; ; pause *= 2 {
+		if err = checkout.Feed(ctx, append(removals, additions...), "update-index", "-z", "--index-info"); err == nil || pause > time.Second {
+			return gitlinks, cmp.Or(err, checkout.Feed(ctx, outsideCone, "update-index", "-z", "--skip-worktree", "--stdin"))
+		}
+		time.Sleep(pause)
+	}
+}
+
+// treeish returns commit, or the empty tree if there is none.
+func treeish(ctx context.Context, g git.Git, commit string) (string, error) {
+	if commit != "" {
+		return commit, nil
+	}
+	return g.Output(ctx, "hash-object", "-t", "tree", "/dev/null")
+}
+
+// Explain wraps an error of Collect for the user.
+func (b *Box) Explain(err error) error {
+	problem := ui.Fail("the box's commits did not come home: %w", err)
+	if main := b.Main(); main != nil && !disk.IsDir(main.CommonDir) {
+		return problem.Hint("they are safe in %s; if you have moved the repository, any agentbox command in its new place brings them", b.folder.Path("git"))
+	}
+	if ui.DiskFull(err) {
+		return problem.Hint("they are safe in %s; make room on the disk, and `agentbox diff` or any other command on the box brings them", b.folder.Path("git"))
+	}
+	return problem.
+		Hint("they are safe in %s, and the next command tries again; if git refuses one, undo it in the box and run `git reflog expire --expire=now --all` there", b.folder.Path("git"))
+}

@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/quarantine"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+// importWord stands in the grammar for every first word that starts with @.
+const importWord = "@NAME"
+
+// importedCmd takes only the engine and the agent from default-flags and the variables.
+type importedCmd struct {
+	Name string `arg:"" hidden:""`
+
+	Net        string   `placeholder:"MODE" help:"none (at first), allowlist or open"`
+	Allow      []string `sep:"none" placeholder:"HOST" help:"allow a host, and the package registries"`
+	AllowLocal []string `sep:"none" placeholder:"HOST:PORT" help:"open one port of a private or loopback address"`
+	Port       []string `short:"p" sep:"none" placeholder:"[HOST:]BOX" help:"publish a port on 127.0.0.1"`
+	With       []string `sep:"none" placeholder:"postgres|redis" help:"start that service beside the box"`
+	Env        []string `short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"pass a variable, which the code can read"`
+	Secret     []string `sep:"none" placeholder:"NAME@HOST" help:"give the box a placeholder that works at HOST alone"`
+
+	Preset  string     `placeholder:"NAME[:VERSION]" complete:"presets" help:"${presets}; at first what the project needs"`
+	Image   string     `placeholder:"REF|PATH" complete:"paths" help:"use this image, or a Dockerfile of your own"`
+	Apt     []string   `sep:"none" placeholder:"PACKAGE" help:"add a Debian package to the image"`
+	Limits  limitFlags `embed:""`
+	Reset   bool       `help:"first forget the flags above, which otherwise stick and add up"`
+	Rebuild bool       `negatable:"" help:"build the image afresh"`
+
+	Agent                      string `short:"a" placeholder:"NAME" complete:"agents" help:"run an agent inside: ${agents}"`
+	AgentOnHost                bool   `negatable:"" help:"run your own Claude Code outside, with its commands sent into the box"`
+	AllowMCP                   bool   `name:"allow-mcp" negatable:"" help:"with --agent-on-host: start your MCP servers"`
+	DangerouslySkipPermissions bool   `negatable:"" help:"turn the agent's own prompts off"`
+	NoAutostart                bool   `negatable:"autostart" help:"run a shell or the command after --, not an agent"`
+	RefreshCache               bool   `negatable:"" help:"install the agent's latest release first"`
+	Detach                     bool   `negatable:"" help:"leave the agent or command in the background"`
+	JSON                       bool   `help:"with --dry-run, print the plan as JSON"`
+}
+
+func (importedCmd) Help() string {
+	return "agentbox @task --with postgres -p 3000\nagentbox @task --net open --no-autostart -- npm run dev\nagentbox @task --agent-on-host"
+}
+
+// inside names the agent to run in the box, or none. Unlike a session, a visit has none until one is chosen, or given its flags.
+func (c *importedCmd) inside(tail []string) string {
+	switch {
+	case c.AgentOnHost || c.NoAutostart:
+		return agent.None
+	case c.DangerouslySkipPermissions || c.RefreshCache || len(tail) > 0 && strings.HasPrefix(tail[0], "-"):
+		return cmp.Or(c.Agent, agent.Names()[0])
+	}
+	return cmp.Or(c.Agent, agent.None)
+}
+
+func (c *importedCmd) request(l *launcher.Launcher, tail []string) (launcher.Request, error) {
+	visit := &state.ImportedLaunch{Purpose: state.Idle, Reset: c.Reset, Given: state.ImportSettings{
+		Net: c.Net, Allow: c.Allow, AllowLocal: c.AllowLocal, Ports: c.Port, Env: c.Env, Secrets: c.Secret,
+		With: strings.FieldsFunc(strings.Join(c.With, ","), func(r rune) bool { return r == ',' }), Preset: c.Preset, Image: c.Image, Apt: c.Apt,
+		Memory: int64(c.Limits.Memory), CPUs: float64(c.Limits.CPUs), OCIRuntime: c.Limits.OCIRuntime,
+	}}
+	request := launcher.Request{Name: c.Name, Visit: visit, Agent: c.inside(tail), Engine: c.Limits.engine(), Rebuild: c.Rebuild}
+	if request.Agent != agent.None {
+		visit.Purpose, request.Args, request.Detach = state.AgentInside, tail, c.Detach
+		request.SkipPermissions, request.RefreshCache = c.DangerouslySkipPermissions, c.RefreshCache
+	}
+	switch {
+	case c.JSON && !l.DryRun:
+		return request, ui.Usage("--json needs --dry-run").Hint("`agentbox ls --json` describes the box")
+	case c.AllowMCP && !c.AgentOnHost:
+		return request, ui.Usage("--allow-mcp needs --agent-on-host").Hint("add that, or leave it out")
+	case c.AgentOnHost && (c.Detach || c.NoAutostart):
+		return request, ui.Usage("--agent-on-host cannot go with --detach or --no-autostart").Hint("leave out one of them")
+	}
+	return request, quarantine.Vet(l, &visit.Given)
+}
+
+func (c *importedCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	request, err := c.request(l, a.tail)
+	if err != nil {
+		return err
+	}
+	if c.AgentOnHost {
+		return c.runOnHost(ctx, a, l, request)
+	}
+	command := a.tail
+	if len(command) == 0 && !c.Detach && a.Interactive() && (c.NoAutostart || a.given("agent") == agent.None) {
+		command = []string{"bash"}
+	}
+	if request.Agent != agent.None {
+		command = nil
+	}
+	if l.DryRun {
+		if err := a.showPlan(ctx, l, request, c.JSON); err != nil || len(command) == 0 {
+			return err
+		}
+	} else if a.status, err = l.Launch(ctx, request); err != nil || a.status != 0 || request.Agent != agent.None {
+		return err
+	}
+	if len(command) == 0 {
+		return quarantine.SayUp(l, c.Name)
+	}
+	a.status, err = l.Execute(ctx, c.Name, launcher.Execution{Command: command, Background: c.Detach})
+	return err
+}
+
+func (c *importedCmd) runOnHost(ctx context.Context, a *app, l *launcher.Launcher, request launcher.Request) error {
+	if named := a.given("agent"); named != "" && named != agent.Names()[0] {
+		return ui.Usage("--agent-on-host is for Claude Code, whose hooks it relies on").Hint("run %s inside the box, without that flag", named)
+	}
+	command, err := quarantine.OnHost{Args: a.tail, AllowMCP: c.AllowMCP, SkipPermissions: c.DangerouslySkipPermissions}.Command(l, c.Name)
+	if err != nil {
+		return err
+	}
+	if l.DryRun {
+		defer a.Say("would then run on your machine: %s", ui.Quote(append([]string{command.Name}, command.Args...)...))
+		return a.showPlan(ctx, l, request, c.JSON)
+	}
+	if a.status, err = l.Launch(ctx, request); err != nil || a.status != 0 {
+		return err
+	}
+	a.Say("starting your Claude Code; its commands run in box %s, which stays up until `agentbox stop %[1]s`", c.Name)
+	return l.Runner.Become(command)
+}

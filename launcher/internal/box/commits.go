@@ -1,0 +1,157 @@
+package box
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"agentbox/internal/boxgit"
+	"agentbox/internal/disk"
+	"agentbox/internal/proc"
+	"agentbox/internal/ui"
+	"agentbox/launcher/internal/mailbox"
+	"agentbox/runtime"
+)
+
+// Collection says which commits CollectCommits is to take.
+type Collection struct {
+	// RunID names the run whose report has them. Without such a report, the box is asked for one.
+	RunID string
+	// Final is true if nothing can commit in the box any more.
+	Final bool
+	// Quiet leaves it to the caller to tell the user what has arrived.
+	Quiet bool
+}
+
+// CollectCommits brings the box's commits into the host's repository.
+// A failure is reported and left in CollectErr: the commits stay in the box, and the next command tries again.
+func (b *Box) CollectCommits(ctx context.Context, c Collection) {
+	defer proc.Protect()()
+	ctx = context.WithoutCancel(ctx)
+	g, err := b.OpenGit()
+	if err != nil {
+		b.Streams.Report(err)
+		return
+	}
+	if b.StaysStopped() && disk.Exists(mailbox.IdleMark(b.Folder)) {
+		g.MayHaveCommits = g.MayHaveCommits || slices.ContainsFunc(g.Repos, func(repo *boxgit.Repo) bool { return repo.Private != nil })
+	}
+	if !g.MayHaveCommits || b.IsRemote() && b.Live() {
+		return
+	}
+	err = boxgit.ErrNoReport
+	if c.RunID != "" {
+		err = b.takeReport(ctx, c)
+	}
+	if errors.Is(err, boxgit.ErrNoReport) {
+		run := mailbox.NewRun(b.Folder)
+		c.RunID = run.ID
+		if err = b.askForReport(ctx, run); err == nil {
+			err = b.takeReport(ctx, c)
+		}
+		run.Discard()
+	}
+	if errors.Is(err, boxgit.ErrNoReport) && disk.IsFull(b.Folder.Dir) {
+		err = fmt.Errorf("%w: %w", err, syscall.ENOSPC)
+	}
+	g.MayHaveCommits, b.CollectErr = err != nil || !c.Final, err
+	if err = errors.Join(err, g.Save()); err != nil {
+		b.Streams.Report(g.Explain(err))
+	}
+}
+
+func (b *Box) takeReport(ctx context.Context, c Collection) error {
+	arrivals, err := b.Git.Collect(ctx, c.RunID)
+	b.Git.MayHaveCommits = err != nil || !c.Final
+	// The state is saved before the report is removed, so that a kill in between costs nothing.
+	if err = errors.Join(err, b.Git.Save()); err == nil {
+		b.Git.DropReport(c.RunID)
+	}
+	for _, arrival := range arrivals {
+		if !c.Quiet {
+			b.sayArrival(arrival)
+		}
+	}
+	return err
+}
+
+func (b *Box) sayArrival(arrival boxgit.Arrival) {
+	const maxDropped = 3
+	where, dropped := "", 0
+	if arrival.Repo.Path != "." {
+		where = " in submodule " + arrival.Repo.Path
+	}
+	if arrival.Destroyed {
+		b.Streams.Warn("the box has deleted its own git dir%s, and with it any commit that had not come home yet", where)
+		b.Streams.Detail("its files are still in %s, and the next launch makes a new git dir", b.Record.Workspace)
+	}
+	if arrival.Moved && where != "" {
+		b.Streams.Say("the box's commits%s have come home", where)
+	} else if arrival.Moved && !b.WillSummarize {
+		b.Streams.Say("the box's commits are now on %s", arrival.Repo.Branch())
+	}
+	checkout := filepath.Join(b.Record.Workspace, arrival.Repo.Path)
+	for _, kept := range arrival.Kept {
+		if kept.Kind == boxgit.Dropped {
+			dropped++
+			if dropped > maxDropped {
+				continue
+			}
+		}
+		what, command := kept.Describe(checkout)
+		b.Streams.Say("kept%s: %s", where, what)
+		b.Streams.Detail("get it:  %s", command)
+	}
+	if dropped > maxDropped {
+		b.Streams.Detail("and %d more like it:  git for-each-ref %s", dropped-maxDropped, ui.Quote(b.Git.Prefix))
+	}
+	for _, link := range arrival.Gitlinks {
+		b.Streams.Warn("%s is a new gitlink: your git obeys the config of any repository that is put there",
+			ui.EscapeLine(path.Join(arrival.Repo.Path, link)))
+	}
+}
+
+// askForReport has the entry script report on git and do nothing else. That happens in the box's container if that
+// runs, and otherwise in a helper that sees only the private git dirs.
+func (b *Box) askForReport(ctx context.Context, run mailbox.Run) error {
+	if err := run.Send(mailbox.Request{}); err != nil {
+		return err
+	}
+	if b.Container != nil && b.Container.Running && b.Executor(b.Container.Name)(ctx, run.Entry()) == nil {
+		return nil
+	}
+	helper, err := b.Helper(ctx, b.Record.Image)
+	if err != nil {
+		return err
+	}
+	mounts := []runtime.Mount{
+		{Source: b.Folder.Inbox(), Target: mailbox.Inbox, ReadOnly: true},
+		{Source: b.Folder.Outbox(), Target: mailbox.Outbox},
+	}
+	for _, repo := range b.Git.Repos {
+		if repo.Private != nil {
+			mounts = append(mounts, runtime.Mount{Source: boxgit.PrivateDir(b.Folder, repo.Place), Target: path.Join(boxgit.BoxDirs, repo.Key())})
+		}
+	}
+	if output, err := helper.Output(ctx, runtime.Spec{Entry: run.Entry(), Mounts: mounts}); err != nil {
+		return ui.Fail("%s", output)
+	}
+	return nil
+}
+
+// NeedGit fails if the box has no repository to read its work from. The git state must be open.
+func (b *Box) NeedGit(ctx context.Context) error {
+	if b.LostRepository(ctx) {
+		return ui.Fail("the repository that box %s was made from is no longer at %s", b.Record.Name, b.Record.Project).
+			Hint("if you have moved it, run agentbox there; if not, `agentbox rm --force %s` saves the box's commits and says where", b.Argument())
+	}
+	if main := b.Git.Main(); main == nil || !disk.IsDir(main.CommonDir) {
+		return ui.Fail("box %s has no git repository", b.Record.Name).
+			Hint("its files are in %s; `agentbox export %s --zip` packs them", b.Record.Workspace, b.Argument())
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package box
+
+import (
+	"context"
+	"time"
+
+	"agentbox/internal/backend"
+	"agentbox/internal/disk"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/launcher/internal/mailbox"
+	"agentbox/runtime"
+)
+
+// StopGrace is how long an agent has to end by itself.
+const StopGrace = 10 * time.Second
+
+// RemovalLock is held, in a box's folder, while the engine removes the container of a session that has already returned.
+const RemovalLock = "removal"
+
+// RebuildHint is the fix for a kept container that no longer fits.
+const RebuildHint = "add --rebuild to replace the container and lose its files outside the project"
+
+// FindContainer asks the record's backend for the record's container.
+func (b *Box) FindContainer(ctx context.Context) (err error) {
+	b.Container = nil
+	if !b.Host.Backends.Installed(b.Record.Engine) {
+		return nil
+	}
+	if b.Backend, err = b.Host.ChooseBackend(ctx, b.Record.Engine); err != nil {
+		return err
+	}
+	// Another machine's engine would not find a local container, and the session would be taken for ended.
+	if err := backend.NeedSharedFiles(b.Backend); err != nil && !b.IsRemote() {
+		return err
+	}
+	b.AwaitRemoval(ctx)
+	found, err := b.Backend.FindContainer(ctx, b.Record.Container.Name)
+	if b.Owns(found) {
+		b.Container = found
+	}
+	return err
+}
+
+// NeedBackend chooses a backend for a helper, in a box that has no container.
+func (b *Box) NeedBackend(ctx context.Context) (err error) {
+	if b.Backend != nil {
+		return nil
+	}
+	reference := b.Record.Engine
+	if !b.Host.Backends.Installed(reference) {
+		reference = ""
+	}
+	b.Backend, err = b.Host.ChooseBackend(ctx, reference)
+	return err
+}
+
+// Owns reports whether a container, which may be nil, is this box's.
+func (b *Box) Owns(container *runtime.Container) bool {
+	return container != nil && container.Box == b.Folder.ID && container.State == b.Host.StateLabel()
+}
+
+// Live reports whether the box's session is running.
+func (b *Box) Live() bool {
+	if b.Container == nil || !b.Container.Running || b.Record.Session == nil {
+		return false
+	}
+	// A session beside the main process ends with the agentbox that follows it.
+	return !mailbox.SessionRun(b.Folder, b.Record.Session).Ended() && (b.Record.Session.Main || b.Folder.Attached())
+}
+
+// Busy is Live, except for a session that only keeps an imported box up.
+func (b *Box) Busy() bool { return b.Live() && b.Record.Session.Purpose != state.Idle }
+
+// AwaitRemoval waits until the container of a session that has already returned is gone.
+func (b *Box) AwaitRemoval(ctx context.Context) {
+	path := b.Folder.Path(RemovalLock)
+	if !disk.Exists(path) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, StopGrace)
+	defer cancel()
+	release, err := disk.Lock(ctx, path, func() { b.Streams.Say("waiting for the last session's container to be removed") })
+	if err == nil {
+		release()
+	}
+}
+
+// StopContainer stops the box's container if it runs.
+func (b *Box) StopContainer(ctx context.Context) error {
+	if b.Container == nil || !b.Container.Running {
+		return nil
+	}
+	if err := b.Backend.Stop(ctx, b.Container.Name, StopGrace); err != nil {
+		return err
+	}
+	b.Container.Running = false
+	return nil
+}
+
+// StartIdle starts the kept container without a session, unless it runs.
+func (b *Box) StartIdle(ctx context.Context) error {
+	if b.Container.Running {
+		return nil
+	}
+	if err := disk.Write(mailbox.IdleMark(b.Folder), nil, 0o600); err != nil {
+		return err
+	}
+	if err := b.Backend.Do(ctx, backend.Start{Container: b.Container.Name, Detach: true}); err != nil {
+		return ui.Fail("cannot start the kept container %s: %w", b.Container.Name, err).Hint("launch the box with --rebuild to replace it")
+	}
+	b.Container.Running = true
+	return nil
+}
+
+// Executor returns a function that runs a short command of agentbox's own in a container.
+// The function does not use the box, so another goroutine may call it.
+func (b *Box) Executor(container string) func(ctx context.Context, command []string) error {
+	chosen, putOffPause := b.Backend, b.pauseGuard()
+	return func(ctx context.Context, command []string) error {
+		defer putOffPause(ctx)()
+		return chosen.Do(ctx, backend.Exec{Container: container, Command: command})
+	}
+}
+
+// PutOffPause keeps the tripwire from pausing the container until release is called. Call it around the start of an exec.
+func (b *Box) PutOffPause(ctx context.Context) (release func()) { return b.pauseGuard()(ctx) }
+
+func (b *Box) pauseGuard() func(context.Context) (release func()) {
+	if b.Record == nil || b.Record.Import == nil { // only an imported box is ever paused
+		return func(context.Context) func() { return func() {} }
+	}
+	return b.Supervisor().PutOffPause
+}

@@ -1,0 +1,173 @@
+// Package job follows one attempt at a task from outside its box.
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"agentbox/internal/boxgit"
+	"agentbox/internal/disk"
+	"agentbox/internal/gateway"
+	"agentbox/internal/ui"
+	"agentbox/launcher/internal/box"
+	"agentbox/launcher/internal/mailbox"
+	"agentbox/launcher/internal/network"
+	"agentbox/launcher/internal/remote"
+	"agentbox/launcher/internal/session"
+	"agentbox/runtime"
+)
+
+// Job is an attempt that has begun. It holds its box's lock only while it changes the box.
+type Job struct {
+	Began time.Time
+	// ExitStatus is set by Finish, unless the container was killed.
+	ExitStatus *int
+
+	box *box.Box
+	run mailbox.Run
+	// seenOver is when the session's end was seen, and nextInspection when the backend may be asked again.
+	seenOver, nextInspection time.Time
+	// unanswered counts the inspections in a row that the backend has not answered.
+	unanswered int
+	lostEngine bool
+	stopRelay  func()
+}
+
+// Follow returns nil if that attempt has not begun.
+func Follow(ctx context.Context, host *box.Host, boxID, jobID string) (*Job, error) {
+	b, err := host.Open(ctx, boxID)
+	if err != nil {
+		return nil, err
+	}
+	defer b.Unlock()
+	if b.Record == nil || b.Record.Job == nil || b.Record.Job.ID != jobID {
+		return nil, nil
+	}
+	j := &Job{Began: b.Record.Job.Began, box: b, run: mailbox.Run{Folder: b.Folder, ID: b.Record.Job.Run, Main: true}, stopRelay: func() {}}
+	if j.isCurrent() && b.IsRemote() {
+		j.stopRelay = remote.RelayTranscript(ctx, b)
+	}
+	return j, nil
+}
+
+// Close ends what Follow has started.
+func (j *Job) Close() { j.stopRelay() }
+
+func (j *Job) isCurrent() bool {
+	record := j.box.Record
+	return record != nil && record.Session != nil && record.Session.Run == j.run.ID
+}
+
+// Open opens a file that the box has written in its outbox.
+func (j *Job) Open(name string) (*os.File, error) {
+	return disk.OpenUntrusted(j.box.Folder.Outbox(), name)
+}
+
+// Limit is empty unless the model API's last answer was a 429.
+func (j *Job) Limit() gateway.Limit {
+	limit, _ := disk.ReadJSON[gateway.Limit](j.box.Supervisor().Limit())
+	return limit
+}
+
+// LostEngine reports whether the session ended while the engine did not answer.
+func (j *Job) LostEngine() bool { return j.lostEngine || disk.Exists(j.box.Supervisor().Outage()) }
+
+// Lasted is how long the session has run.
+func (j *Job) Lasted() time.Duration {
+	return cmp.Or(j.run.EndedAt(), j.seenOver, time.Now()).Sub(j.Began)
+}
+
+// Over reports whether the session has ended. It asks the backend only if the box's supervisor has gone, and
+// starts a new supervisor if the session still runs.
+func (j *Job) Over(ctx context.Context) (bool, error) {
+	const maxUnanswered = 60
+	b := j.box
+	if j.run.Ended() || !j.isCurrent() {
+		return true, nil
+	}
+	if b.Supervisor().Running() || time.Now().Before(j.nextInspection) {
+		return false, nil
+	}
+	if err := b.Lock(ctx); err != nil {
+		return false, err
+	}
+	defer b.Unlock()
+	if !j.isCurrent() {
+		return true, nil
+	}
+	j.nextInspection = time.Now().Add(time.Second)
+	if err := b.FindContainer(ctx); err != nil { // an engine may restart, and a connection may come back
+		j.nextInspection = time.Now().Add(5 * time.Second)
+		j.unanswered++
+		if j.unanswered < maxUnanswered {
+			err = nil
+		}
+		return false, err
+	}
+	j.unanswered = 0
+	if !b.Live() {
+		j.seenOver = time.Now()
+		return true, nil
+	}
+	_, err := network.Restore(ctx, b)
+	return false, err
+}
+
+// Stop lets the guest end the agent, and write its result.
+func (j *Job) Stop(ctx context.Context) error {
+	if err := j.box.NeedBackend(ctx); err != nil {
+		return err
+	}
+	return j.box.Backend.Stop(ctx, j.box.Record.Container.Name, box.StopGrace)
+}
+
+// Finish collects the commits and, unless the agent is to go on, commits the uncommitted work. It can be repeated.
+func (j *Job) Finish(ctx context.Context, message string, goesOn func() bool) error {
+	b := j.box
+	j.seenOver = cmp.Or(j.seenOver, time.Now())
+	j.stopRelay()
+	if err := b.Lock(ctx); err != nil {
+		return err
+	}
+	defer b.Unlock()
+	b.WillSummarize = true
+	if err := session.Inspect(ctx, b); err != nil {
+		j.lostEngine = j.lostEngine || errors.Is(err, runtime.ErrNotWorking)
+		return err
+	}
+	if b.Record == nil {
+		return ui.Fail("its box has been removed")
+	}
+	if b.Live() { // the user has launched the branch again
+		return nil
+	}
+	j.ExitStatus = b.Record.ExitStatus
+	g, err := b.OpenGit()
+	switch {
+	case err != nil:
+		return err
+	case b.CollectErr != nil:
+		return ui.Fail("some of its commits have not come home: %w", b.CollectErr)
+	case goesOn():
+		return nil
+	}
+	defer session.Summarize(ctx, b)
+	return commitRest(ctx, g, b.Record.Workspace, message)
+}
+
+func commitRest(ctx context.Context, g *boxgit.Box, dir, message string) error {
+	if uncommitted, err := g.Uncommitted(ctx); err != nil || len(uncommitted) == 0 && g.SideBranch(ctx) == nil {
+		return err
+	}
+	err := g.CheckCommittable(ctx)
+	if err == nil {
+		err = g.CommitAll(ctx, message)
+	}
+	if err == nil || errors.Is(err, boxgit.ErrUnreadable) {
+		return err
+	}
+	return ui.Fail("its loose work is not committed: %w", err).Hint("it is in %s", dir)
+}

@@ -1,0 +1,177 @@
+// Package list is `agentbox ls`.
+package list
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"agentbox/internal/backend"
+	"agentbox/internal/boxgit"
+	"agentbox/internal/state"
+	"agentbox/launcher/internal/box"
+	"agentbox/launcher/internal/mailbox"
+	"agentbox/launcher/internal/session"
+	"agentbox/launcher/internal/workspace"
+	"agentbox/runtime"
+)
+
+// Status is one box as `ls` shows it.
+type Status struct {
+	state.Identity
+	// Branch is empty for a box that has no worktree.
+	Branch string `json:"branch"`
+	Agent  string `json:"agent"`
+	// State is running, detached, kept, pending (a staged change), ended, or unknown if its engine does not answer.
+	State string `json:"state"`
+	// Ahead counts its commits that the branch which it started from lacks.
+	Ahead int `json:"ahead"`
+	// Dirty is whether it had uncommitted changes when last seen.
+	Dirty bool `json:"dirty"`
+	// ExitStatus is that of the last session, if known.
+	ExitStatus *int      `json:"exit_status"`
+	Engine     string    `json:"engine"`
+	Container  string    `json:"container"`
+	Created    time.Time `json:"created"`
+	Started    time.Time `json:"started"`
+}
+
+// lister asks each backend at most once.
+type lister struct {
+	host     *box.Host
+	backends map[string]containerList
+}
+
+type containerList struct {
+	containers []runtime.Container
+	failed     bool
+}
+
+// List returns this project's boxes. With all, or outside any project, it returns every box.
+func List(ctx context.Context, host *box.Host, all bool) ([]Status, error) {
+	scope, err := host.Scope(ctx)
+	if err != nil {
+		return nil, err
+	}
+	records := scope.Listed()
+	if all {
+		records = scope.All
+	}
+	l := lister{host: host, backends: map[string]containerList{}}
+	statuses, indexOf := []Status{}, map[*boxgit.Box]int{}
+	for i, record := range records {
+		status, g := l.describe(ctx, record)
+		statuses = append(statuses, status)
+		if g != nil {
+			indexOf[g] = i
+		}
+	}
+	for g, count := range boxgit.Ahead(ctx, slices.Collect(maps.Keys(indexOf))) {
+		statuses[indexOf[g]].Ahead = count
+	}
+	return statuses, nil
+}
+
+// describe fills in all but Ahead. It also returns the box's git state, if that can be read.
+func (l lister) describe(ctx context.Context, record *state.Record) (Status, *boxgit.Box) {
+	status := Status{
+		Identity: record.Identity, Agent: record.Agent, State: "ended", Engine: record.Engine, Created: record.Created, Started: record.Started,
+	}
+	if record.Kind == state.Worktree {
+		status.Branch = record.Name
+	}
+	b := l.host.Peek(record.ID, record)
+	if record.Container != nil {
+		status.State, status.Container = stateOf(b, l.containersOn(ctx, record.Engine))
+	}
+	if status.State == "ended" && record.Session != nil {
+		record = l.closeEnded(ctx, b)
+	}
+	if status.State == "ended" && record.Pending() {
+		status.State = "pending"
+	}
+	status.ExitStatus = record.ExitStatus
+	if record.Import != nil && !l.host.DryRun {
+		workspace.SayCaught(b.Streams, record.Identity, b.Supervisor())
+	}
+	g, err := l.host.ReadGit(record)
+	if err != nil {
+		b.Streams.Caution(err)
+		return status, nil
+	}
+	if g.MayHaveCommits && record.Container == nil && record.Session == nil {
+		b.Streams.Warn("box %s may have commits that have not come home; `agentbox diff %s` brings them", record.Name, b.Argument())
+	}
+	status.Dirty = g.Dirty || record.Pending()
+	return status, g
+}
+
+func (l lister) containersOn(ctx context.Context, reference string) containerList {
+	list, asked := l.backends[reference]
+	if asked || !l.host.Backends.Installed(reference) {
+		return list
+	}
+	chosen, err := l.host.ChooseBackend(ctx, reference)
+	if err == nil && chosen.Reference() != reference { // the boxes are on this machine, and the backend has been pointed elsewhere
+		err = backend.NeedSharedFiles(chosen)
+	}
+	if err == nil {
+		list.containers, err = chosen.Containers(ctx, runtime.LabelState+"="+l.host.StateLabel())
+	}
+	if err != nil {
+		list.failed = true
+		l.host.Streams.Caution(err)
+	}
+	l.backends[reference] = list
+	return list
+}
+
+// stateOf also sets the box's Container.
+func stateOf(b *box.Box, list containerList) (word, container string) {
+	if list.failed {
+		return "unknown", b.Record.Container.Name
+	}
+	at := slices.IndexFunc(list.containers, func(c runtime.Container) bool { return c.Box == b.Record.ID })
+	if at < 0 {
+		return "ended", ""
+	}
+	b.Container = &list.containers[at]
+	switch live := b.Live(); {
+	case !live && b.Record.Container.Keep:
+		return "kept", b.Container.Name
+	case !live:
+		return "ended", ""
+	case b.Folder.Attached() || b.Record.Session.Purpose == state.Idle:
+		return "running", b.Container.Name
+	}
+	return "detached", b.Container.Name
+}
+
+// closeEnded closes a session that has ended unseen, if that needs no wait for the box's lock. It returns the current record.
+func (l lister) closeEnded(ctx context.Context, seen *box.Box) *state.Record {
+	run := mailbox.SessionRun(seen.Folder, seen.Record.Session)
+	if !run.Ended() || l.host.DryRun {
+		return seen.Record
+	}
+	impatient, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+	defer cancel()
+	b, err := l.host.Open(impatient, seen.Record.ID)
+	if err != nil {
+		return seen.Record
+	}
+	defer b.Unlock()
+	if b.Record == nil || b.Record.Session == nil || b.Record.Session.Run != run.ID {
+		return seen.Record
+	}
+	b.Streams.Say("the session of box %s has ended", b.Record.Name)
+	if seen.Container != nil { // podman leaves the container when its conmon has died
+		err = session.Inspect(ctx, b)
+	} else {
+		err = session.Close(ctx, b)
+	}
+	if err != nil {
+		b.Streams.Caution(err)
+	}
+	return b.Record
+}

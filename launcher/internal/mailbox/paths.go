@@ -1,0 +1,78 @@
+// Package mailbox is how the host and a box's entry script talk: through files in the box's inbox and outbox.
+// The box cannot write the inbox. It can write the outbox, so nothing there is trusted.
+package mailbox
+
+import (
+	"errors"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/state"
+)
+
+// Paths inside a box.
+const (
+	Inbox  = config.BoxPrivate + "/in"
+	Outbox = config.BoxOutbox
+	// Guest is the folder with agentbox's Linux build.
+	Guest = config.BoxPrivate + "/guest"
+	// Memory takes the place of /dev/shm where the host may share that.
+	Memory = config.BoxPrivate + "/memory"
+)
+
+// Files in the inbox.
+const (
+	// EmptyFile and EmptyFolder are mounted over what a box must not see.
+	EmptyFile   = "empty-file"
+	EmptyFolder = "empty-folder"
+
+	AptConfigFile    = "apt.conf"
+	CABundleFile     = "ca.crt"
+	DevcontainerFile = "devcontainer.sh"
+	HostsFile        = "hosts"
+	LifecycleFile    = "lifecycle.sh"
+	NPMConfigFile    = "npmrc"
+	SSHConfigFile    = "ssh-config"
+	TaskFile         = "task.json"
+	TimeZoneFile     = "localtime"
+	// GateFolder holds git's remote helper. The entry script puts the folder on PATH.
+	GateFolder = "gate"
+)
+
+// Prefixes of the marks that lifecycle.sh leaves in the outbox.
+const (
+	// DonePrefix marks a lifecycle step that has succeeded.
+	DonePrefix = "done."
+	// lingersPrefix marks a step that was found to keep running. The mark outlasts the container.
+	lingersPrefix = "lingers."
+	// PlainPrefix marks a shell that sets no variable in a new container. The mark outlasts the container.
+	PlainPrefix = "plain."
+)
+
+// IdleMark is a file that exists once a kept container has been started for anything but a session.
+func IdleMark(folder state.Box) string { return filepath.Join(folder.Outbox(), "idle") }
+
+// Clear removes the files in the outbox for whose names unwanted is true.
+func Clear(folder state.Box, unwanted func(name string) bool) error {
+	var errs []error
+	for _, path := range disk.List(folder.Outbox()) {
+		if unwanted(filepath.Base(path)) {
+			errs = append(errs, disk.RemoveAll(path))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Reset empties the outbox for a new container. The marks that outlast a container stay, unless its image is new too.
+func Reset(folder state.Box, newImage bool) error {
+	return Clear(folder, func(name string) bool {
+		if id, isStatus := strings.CutSuffix(name, statusSuffix); isStatus {
+			// A terminal that had joined that run may have yet to read the status.
+			return time.Since(Run{Folder: folder, ID: id}.EndedAt()) >= time.Minute
+		}
+		return newImage || !strings.HasPrefix(name, lingersPrefix) && !strings.HasPrefix(name, PlainPrefix)
+	})
+}

@@ -1,0 +1,185 @@
+// Package merge is `agentbox merge`.
+package merge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"agentbox/internal/boxgit"
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/launcher/internal/box"
+)
+
+// Handler merges the work of boxes.
+type Handler struct {
+	// Open opens the box that a BOX argument means, with all of its commits collected.
+	Open func(ctx context.Context, name string) (*box.Box, error)
+	// Remove removes a box that has been merged.
+	Remove func(ctx context.Context, b *box.Box, force bool) error
+}
+
+// Options shape a merge.
+type Options struct {
+	Squash, Remove bool
+	// Commit says whether to commit the box's uncommitted work first. If it is nil, the user is asked.
+	Commit *bool
+}
+
+// merger merges one box.
+type merger struct{ *box.Box }
+
+// Merge merges a box's branch into the branch of the current folder.
+func (h Handler) Merge(ctx context.Context, name string, options Options) error {
+	opened, err := h.Open(ctx, name)
+	if err != nil {
+		return err
+	}
+	b := merger{opened}
+	defer b.Unlock()
+	repo, err := b.checkMergeable(ctx, options)
+	if err != nil {
+		return err
+	}
+	// The checkout is checked before the question about uncommitted work, and again after it, since a question holds no lock.
+	err = b.withTarget(ctx, repo, options.Squash, func(mergeTarget) error { return nil })
+	if err != nil {
+		return err
+	}
+	if err := b.offerToCommit(ctx, options.Commit); err != nil {
+		return err
+	}
+	b.sayLeftOut(ctx)
+	err = b.withTarget(ctx, repo, options.Squash, func(target mergeTarget) error { return b.mergeInto(ctx, target, options.Squash) })
+	if err != nil || !options.Remove || b.Host.DryRun {
+		return err
+	}
+	return h.Remove(ctx, b.Box, false)
+}
+
+// withTarget calls use with the repository's lock held, if the current checkout can take a merge.
+func (b merger) withTarget(ctx context.Context, repo *git.Repo, squash bool, use func(mergeTarget) error) error {
+	release, err := b.Host.LockRepository(ctx, repo.CommonDir)
+	if err != nil {
+		return err
+	}
+	defer release()
+	target, err := openMergeTarget(ctx, repo, squash)
+	if err != nil {
+		return err
+	}
+	return use(target)
+}
+
+func (b merger) mergeInto(ctx context.Context, target mergeTarget, squash bool) error {
+	tip, name, err := b.Git.Work(ctx)
+	squashed := b.Git.Squash
+	switch {
+	case err != nil:
+		return err
+	case b.Host.DryRun:
+		b.Streams.Say("would merge %s into %s", name, target.branch)
+	case target.IsAncestor(ctx, tip, "HEAD") || squashed != nil && squashed.Tip == tip && target.IsAncestor(ctx, squashed.Result, "HEAD"):
+		b.Streams.Say("%s has all of %s already", target.branch, name)
+	default:
+		// An interrupt would leave half a merge.
+		return b.merge(context.WithoutCancel(ctx), target, name, tip, squash)
+	}
+	return nil
+}
+
+// checkMergeable checks that the box can be merged, and returns the repository as seen from the current folder.
+func (b merger) checkMergeable(ctx context.Context, options Options) (*git.Repo, error) {
+	name := b.Argument()
+	if b.Record.Import != nil {
+		return nil, ui.Fail("box %s is imported, so it has no branch in a repository of yours", b.Record.Name).
+			Hint("use `agentbox export %[1]s --patch` or `agentbox promote %[1]s --to DIR`", name)
+	}
+	if b.Record.Kind == state.InPlace {
+		b.sayKept(ctx, "these are on no branch of yours:", "")
+		return nil, ui.Fail("box %s works in place, so its work is in your checkout already", b.Record.Name).Hint("`agentbox diff %s` shows it", name)
+	}
+	if err := b.NeedGit(ctx); err != nil {
+		return nil, err
+	}
+	if err := b.Git.CheckBranch(ctx); err != nil {
+		return nil, err
+	}
+	repo, err := b.Host.Discover(ctx, b.Host.Dir)
+	switch {
+	case err != nil || repo.CommonDir != b.Record.Repository || repo.Checkout == "" || disk.IsWithin(b.Record.Workspace, b.Host.Dir):
+		return nil, ui.Fail("run merge in the checkout that is to get the work").Hint("run `cd %s && agentbox merge %s`", ui.Quote(b.Record.Project), name)
+	case b.CollectErr != nil:
+		return nil, ui.Fail("some of the box's commits have not come home").Hint("see the error above")
+	case options.Remove && b.Live():
+		return nil, ui.Fail("box %s is running", b.Record.Name).Hint("end it with `agentbox stop %s`, or leave out --rm", name)
+	}
+	return repo, nil
+}
+
+// sayLeftOut names the box's commits that the merge does not take.
+func (b merger) sayLeftOut(ctx context.Context) {
+	tip, name, _ := b.Git.Work(ctx)
+	b.sayKept(ctx, "these are not on "+name+", so they are not merged:", tip)
+	if main := b.Git.Main(); b.Git.SideBranch(ctx) != nil && !git.In(b.Host.Runner, main.CommonDir).IsAncestor(ctx, main.Agreed, tip) {
+		b.Streams.Warn("branch %s has commits that %s lacks; take them with `%s`", main.Branch(), name, ui.Quote("git", "merge", "--no-edit", main.Branch()))
+	}
+}
+
+// sayKept lists, under a heading, the box's commits that no branch has, other than those that lead to tip.
+func (b merger) sayKept(ctx context.Context, heading, tip string) {
+	unmerged, _ := b.Git.KeptUnmerged(ctx)
+	var lines []string
+	for _, kept := range unmerged {
+		if git.In(b.Host.Runner, b.Record.Repository).IsAncestor(ctx, kept.ID, tip) {
+			continue
+		}
+		command := ui.Quote("git", "merge", "--no-edit", kept.Ref)
+		if kept.Kind == boxgit.Stash {
+			command = ui.Quote("git", "stash", "apply", kept.Ref)
+		}
+		what, _ := kept.Describe("")
+		lines = append(lines, what+": `"+command+"`")
+	}
+	if len(lines) > 0 {
+		b.Streams.Warn("%s", heading)
+		b.Streams.List(lines, 10)
+	}
+}
+
+// offerToCommit offers to commit the work that a merge would leave behind.
+func (b merger) offerToCommit(ctx context.Context, decided *bool) error {
+	uncommitted, err := b.Git.Uncommitted(ctx)
+	if err != nil || len(uncommitted) == 0 {
+		return err
+	}
+	b.Streams.Say("box %s has %s with uncommitted changes", b.Record.Name, ui.Count(len(uncommitted), "file"))
+	b.Streams.List(uncommitted, 10)
+	if declined := decided != nil && !*decided; declined || b.Host.DryRun {
+		return nil
+	}
+	switch obstacle := b.Git.CheckCommittable(ctx); {
+	case b.Live():
+		return ui.Fail("the box is running, so they cannot be committed from outside").
+			Hint("end it with `agentbox stop %s`, or merge only its commits with --no-commit", b.Argument())
+	case errors.Is(obstacle, boxgit.ErrUnreadable):
+		return obstacle
+	case obstacle != nil:
+		return ui.Fail("they cannot be committed from outside: %w", obstacle).
+			Hint("commit them yourself, in the box or in %s; or leave them out with --no-commit", b.Record.Workspace)
+	case decided == nil && !b.Streams.CanAsk():
+		return ui.Fail("there is no terminal to ask whether to commit them").Hint("pass --commit, or --no-commit to leave them out")
+	case decided == nil:
+		if commit, err := b.Streams.Confirm(ctx, "commit them first?"); err != nil || !commit {
+			return err
+		}
+	}
+	if err := b.Git.CommitAll(context.WithoutCancel(ctx), "Commit loose work of box "+b.Record.Name); err != nil {
+		return ui.Fail("cannot commit them: %w", err).Hint("they are unchanged, in %s", b.Record.Workspace)
+	}
+	_, err = b.Git.Uncommitted(ctx)
+	return cmp.Or(err, b.Git.Save())
+}

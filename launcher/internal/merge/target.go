@@ -1,0 +1,104 @@
+package merge
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/ui"
+)
+
+// mergeTarget is the checkout that gets a box's work. Its git is sealed, since the merge puts the box's files there.
+type mergeTarget struct {
+	git.Git
+	branch string
+	config git.Config
+	// hasStaged is true if the user has staged changes there.
+	hasStaged bool
+}
+
+// openMergeTarget refuses a checkout whose state would be mixed up with the merge's.
+func openMergeTarget(ctx context.Context, repo *git.Repo, squash bool) (target mergeTarget, err error) {
+	checkout := repo.InCheckout(repo.Checkout, repo.GitDirOf(repo.Checkout))
+	if target.config, err = checkout.Config(ctx); err != nil {
+		return target, err
+	}
+	target.Git = checkout.Sealed(target.config)
+	if operation := target.Operation(ctx); operation != "" {
+		return target, ui.Fail("a %s is in progress here", operation).Hint("finish it, or run `git %s --abort`", operation)
+	}
+	conflicts, err := target.Conflicts(ctx)
+	if err != nil {
+		return target, err
+	}
+	if len(conflicts) > 0 {
+		return target, ui.Fail("this checkout still has conflicts from before, as `git stash pop` can leave, in:\n%s", strings.Join(conflicts, "\n")).
+			Hint("nothing is merged yet; resolve them, and then run `git reset`")
+	}
+	target.hasStaged = target.anyStaged(ctx)
+	if squash && target.hasStaged {
+		return target, ui.Fail("staged changes here would become part of the squashed commit").Hint("commit or stash them first")
+	}
+	branch, _ := target.Output(ctx, "symbolic-ref", "--quiet", "--short", "HEAD")
+	target.branch = cmp.Or(branch, "HEAD")
+	return target, nil
+}
+
+func (t mergeTarget) anyStaged(ctx context.Context) bool {
+	return t.Run(ctx, "diff", "--cached", "--quiet") != nil
+}
+
+// takeBack undoes what a merge that failed without a conflict has done to the checkout.
+func (t mergeTarget) takeBack(ctx context.Context) error {
+	if t.Operation(ctx) == "merge" {
+		return t.Run(ctx, "merge", "--abort")
+	}
+	if !t.hasStaged && t.anyStaged(ctx) {
+		return t.Run(ctx, "reset", "--quiet", "--merge")
+	}
+	return nil
+}
+
+// checkRoom refuses a merge that may not fit on the disk. Out of room, git leaves the checkout half merged, and then refuses to merge again.
+func checkRoom(ctx context.Context, target git.Git, tip string, changed []string) error {
+	const block, forGit = 4 << 10, 256 << 10
+	paths, _ := target.Lines(ctx, nil, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-path", "index")
+	if len(paths) != 2 {
+		return nil
+	}
+	needed := int64(forGit)
+	if index, err := os.Stat(paths[1]); err == nil {
+		needed += 2 * index.Size()
+	}
+	var blobs []string
+	for _, name := range changed {
+		blobs = append(blobs, tip+":"+name)
+	}
+	sizes, _ := target.Lines(ctx, blobs, "cat-file", "--batch-check=%(objectsize)")
+	for _, line := range sizes {
+		if size, err := strconv.ParseInt(line, 10, 64); err == nil {
+			needed += size + block
+		}
+	}
+	if disk.Room(paths[0]) >= needed {
+		return nil
+	}
+	return ui.Fail("the disk of %s is too full for the merge", paths[0]).Hint("make room for %d MiB, and merge again; nothing is merged yet", needed>>20+1)
+}
+
+// ignoredAmong returns those of the paths that exist in the checkout as ignored files.
+func ignoredAmong(ctx context.Context, target git.Git, paths []string) []string {
+	ignored, _ := target.Fields(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+	top, _ := target.Output(ctx, "rev-parse", "--show-toplevel")
+	return slices.DeleteFunc(slices.Clone(paths), func(name string) bool {
+		return !slices.ContainsFunc(ignored, func(entry string) bool {
+			return strings.TrimSuffix(entry, "/") == name || strings.HasSuffix(entry, "/") && strings.HasPrefix(name, entry) && disk.Exists(filepath.Join(top, name))
+		})
+	})
+}

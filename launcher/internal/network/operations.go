@@ -1,0 +1,101 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"agentbox/internal/config"
+	"agentbox/internal/disk"
+	"agentbox/internal/gateway"
+	"agentbox/internal/guestfiles"
+	"agentbox/internal/supervisor"
+	"agentbox/internal/ui"
+	"agentbox/launcher/internal/apply"
+	"agentbox/launcher/internal/mailbox"
+)
+
+// InstallGuest is the operation that puts the guest where the box mounts it. With Bundle it also writes the certificates
+// that the box is to trust: the gateway's own, the public ones, and ExtraCAs.
+type InstallGuest struct {
+	apply.HostOnly
+	Guest    guestfiles.Files
+	Bundle   bool
+	ExtraCAs []byte
+}
+
+func (InstallGuest) Describe() []string { return nil }
+
+func (i InstallGuest) Apply(_ context.Context, t *apply.Target) error {
+	if i.Bundle {
+		authority, err := gateway.OpenAuthority(t.Box.Supervisor().Authority())
+		if err != nil {
+			return err
+		}
+		bundle := slices.Concat(authority.Certificate(), config.PublicCAs(), []byte("\n"), i.ExtraCAs)
+		if err := disk.WriteIfChanged(filepath.Join(t.Box.Folder.Inbox(), mailbox.CABundleFile), bundle); err != nil {
+			return err
+		}
+	}
+	return i.Guest.Install()
+}
+
+// StartGateway is the operation that gives a session that is about to begin a supervisor of its own.
+type StartGateway struct {
+	apply.HostOnly
+	Settings supervisor.Config
+	ExtraCAs []byte
+	Run      mailbox.Run
+}
+
+func (s StartGateway) Describe() []string {
+	return []string{"start the gateway, with --net " + s.Settings.Policy.Mode}
+}
+
+func (s StartGateway) Apply(ctx context.Context, t *apply.Target) error {
+	b, settings := t.Box, s.Settings
+	files := b.Supervisor()
+	files.Stop()
+	_ = os.Remove(filepath.Join(b.Folder.Inbox(), supervisor.NoticesFile))
+	_ = os.Remove(files.Limit())
+	settings.Secrets, settings.Began = slices.Clone(settings.Secrets), time.Now()
+	for i, secret := range settings.Secrets {
+		settings.Secrets[i].Check = checksum(b, secret.Name, secret.Value)
+	}
+	if log, err := os.Stat(files.Log()); err == nil {
+		settings.LogOffset = log.Size()
+	}
+	return supervise(ctx, b, settings, supervisor.StartRequest{ExtraCAs: s.ExtraCAs, Begun: s.Run.PIDFile(), Ended: s.Run.StatusFile()})
+}
+
+// CheckPorts is the operation that fails if a port is taken, for a box whose ports must not move to free ones.
+type CheckPorts struct {
+	apply.HostOnly
+	Ports []supervisor.Port
+}
+
+func (CheckPorts) Describe() []string { return nil }
+
+func (c CheckPorts) Apply(_ context.Context, t *apply.Target) error {
+	var running supervisor.Config // the ports of a session that is about to be replaced are as good as free
+	if t.Box.Live() && t.Box.Supervisor().Running() {
+		running, _ = t.Box.Supervisor().Load()
+	}
+	for _, port := range c.Ports {
+		if slices.ContainsFunc(running.Ports, func(held supervisor.Port) bool { return held.Host == port.Host }) {
+			continue
+		}
+		listener, err := net.Listen("tcp4", "127.0.0.1:"+strconv.Itoa(port.Host))
+		if err != nil {
+			return ui.Fail("cannot publish port %d: %w", port.Host, errors.Unwrap(err)).
+				Hint("end what uses it, or choose another with `agentbox %s -p OTHER:%d`", t.Box.Record.Name, port.Box)
+		}
+		_ = listener.Close()
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package probe
+
+import (
+	"context"
+	"path/filepath"
+
+	"agentbox/internal/backend"
+	"agentbox/internal/disk"
+	"agentbox/launcher/internal/apply"
+	"agentbox/launcher/internal/box"
+)
+
+// Findings are the remembered results of probes of a backend that is not native. A nil field has not been probed.
+type Findings struct {
+	Format int `json:"format"`
+	// SharesLoopback is true if a box on the host's network reaches this machine's 127.0.0.1.
+	SharesLoopback *bool `json:"shares_loopback,omitempty"`
+	// FileEvents is true if a box is told when this machine changes a mounted file.
+	FileEvents *bool           `json:"file_events,omitempty"`
+	Socket     *backend.Socket `json:"socket,omitempty"`
+}
+
+const findingsFormat = 1
+
+func findingsFile(of backend.Backend) string { return filepath.Join(of.FindingsDir(), "probes.json") }
+
+// Known runs nothing. A file that it cannot use only makes the probes run again.
+func Known(of backend.Backend) Findings {
+	if of.Capabilities().Native {
+		return Findings{}
+	}
+	found, err := disk.ReadJSON[Findings](findingsFile(of))
+	if err != nil || found.Format != findingsFormat {
+		return Findings{Format: findingsFormat}
+	}
+	return found
+}
+
+// LoopbackFix tells the user how to get round a box that has a loopback of its own.
+const LoopbackFix = "--allow-local localhost:PORT lets a box reach a port of yours, and -p PORT publishes one of the box's"
+
+func loopbackMark(of backend.Backend) string { return filepath.Join(of.MemoryDir(), "loopback-told") }
+
+// ToldOfLoopback reports whether a launch has already probed this backend's loopback for the user. That outlasts the findings.
+func ToldOfLoopback(of backend.Backend) bool { return disk.Exists(loopbackMark(of)) }
+
+// Run is the operation that runs the chosen probes, and remembers their results.
+type Run struct {
+	Loopback, FileEvents, Socket bool
+	// NeedsSocket makes it an error if no socket is found.
+	NeedsSocket bool
+	Backend     string
+}
+
+func (r Run) Describe() (lines []string) {
+	if r.Loopback {
+		lines = append(lines, "find out whether a box reaches this machine's localhost")
+	}
+	if r.FileEvents {
+		lines = append(lines, "find out whether a box is told when you save a file")
+	}
+	if r.Socket {
+		lines = append(lines, "find the socket of "+r.Backend+" on its own machine")
+	}
+	return lines
+}
+
+func (r Run) Apply(ctx context.Context, t *apply.Target) error {
+	prober, probed := Prober{t.Helper()}, t.Box.Backend
+	found := Known(probed)
+	if r.Loopback {
+		found.SharesLoopback = prober.SharesLoopback(ctx)
+	}
+	// No setting shows that a box will start or call a dev server, so the user is warned once for each backend.
+	if r.Loopback && found.SharesLoopback != nil && !ToldOfLoopback(probed) {
+		if !*found.SharesLoopback {
+			t.Box.Streams.Warn("with this %s, localhost in a box is not this machine: %s", r.Backend, LoopbackFix)
+		}
+		_ = disk.Write(loopbackMark(probed), nil, 0o600)
+	}
+	if r.FileEvents {
+		found.FileEvents = prober.HasFileEvents(ctx, t.Box.Host.Dirs.State)
+	}
+	if r.Socket {
+		var err error
+		if found.Socket, err = prober.FindSocket(ctx); err != nil && r.NeedsSocket {
+			return err
+		}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return disk.WriteJSON(findingsFile(probed), found)
+}
+
+// CheckHardening is the operation that refuses a backend that cannot harden a container.
+type CheckHardening struct{}
+
+func (CheckHardening) Describe() []string { return nil }
+
+func (CheckHardening) Apply(ctx context.Context, t *apply.Target) error {
+	return box.Refuse(t.Box.Backend.CheckHardening(ctx, t.Image.Tag))
+}

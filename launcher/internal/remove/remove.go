@@ -1,0 +1,113 @@
+// Package remove is `agentbox rm`.
+package remove
+
+import (
+	"context"
+	"errors"
+
+	"agentbox/internal/boxgit"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/launcher/internal/box"
+	"agentbox/launcher/internal/session"
+	"agentbox/launcher/internal/workspace"
+)
+
+// Boxes finds and opens the boxes to remove.
+type Boxes interface {
+	Scope(ctx context.Context) (box.Scope, error)
+	FindEach(ctx context.Context, names []string) ([]*state.Record, error)
+	OpenWork(ctx context.Context, record *state.Record) (*box.Box, error)
+}
+
+// Handler removes boxes.
+type Handler struct {
+	Boxes   Boxes
+	Streams ui.Streams
+}
+
+// Options choose the boxes to remove, and how.
+type Options struct {
+	// All means every box of this project. So does Merged, if no box is named.
+	All bool
+	// Merged passes over the boxes that have work of their own.
+	Merged bool
+	// Force removes a box although it has such work. Its commits are kept all the same.
+	Force bool
+}
+
+// Remove goes on after a box that it refuses, and then returns failed.
+func (h Handler) Remove(ctx context.Context, names []string, options Options) (failed bool, err error) {
+	records, err := h.choose(ctx, names, options)
+	if err != nil {
+		return false, err
+	}
+	if len(records) == 0 {
+		h.Streams.Say("there is no box here")
+	}
+	for _, record := range records {
+		if ctx.Err() != nil {
+			return true, context.Cause(ctx)
+		}
+		b, err := h.Boxes.OpenWork(ctx, record)
+		if err == nil {
+			err = Box(ctx, b, options.Force && !options.Merged)
+			b.Unlock()
+		}
+		if box.IsRefusal(err) && options.Merged {
+			h.Streams.Say("box %s stays: it is running, or has work that is not merged", record.Name)
+		} else if err != nil {
+			failed = true
+			h.Streams.Report(err)
+		}
+	}
+	return failed, nil
+}
+
+func (h Handler) choose(ctx context.Context, names []string, options Options) ([]*state.Record, error) {
+	if len(names) > 0 || !options.All && !options.Merged {
+		return h.Boxes.FindEach(ctx, names)
+	}
+	scope, err := h.Boxes.Scope(ctx)
+	if err == nil && !scope.InProject {
+		err = ui.Usage("this folder is no project, and rm does not sweep them all").Hint("run it in a project, or name the boxes")
+	}
+	return scope.Project, err
+}
+
+// Box removes a box that was opened with its work. Without force, it refuses one whose work is saved nowhere else.
+func Box(ctx context.Context, b *box.Box, force bool) error {
+	if err := checkSaved(ctx, b); err != nil && !force {
+		return err
+	}
+	if b.Host.DryRun {
+		b.Streams.Say("would remove box %s", b.Record.Name)
+		return nil
+	}
+	if err := session.Erase(context.WithoutCancel(ctx), b); err != nil {
+		return err
+	}
+	b.Streams.Say("removed box %s", b.Record.Name)
+	return nil
+}
+
+func checkSaved(ctx context.Context, b *box.Box) error {
+	var reasons []string
+	if b.Busy() {
+		reasons = append(reasons, "its session is running")
+	}
+	if b.CollectErr != nil {
+		reasons = append(reasons, "some of its commits have not come home")
+	}
+	unsaved, err := workspace.Of(b).Unsaved(ctx, b)
+	reasons = append(reasons, unsaved...)
+	switch {
+	case errors.Is(err, boxgit.ErrUnreadable):
+		return box.Refuse(err)
+	case err != nil:
+		return ui.Fail("cannot tell whether box %s has unsaved work: %w", b.Record.Name, err).Hint("look at %s, and add --force", b.Record.Workspace)
+	case len(reasons) > 0:
+		return box.Refuse(workspace.Of(b).ExplainUnsaved(ctx, b, reasons))
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"os"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/proc"
+	"agentbox/internal/ui"
+	"agentbox/launcher/internal/agents"
+	"agentbox/launcher/internal/box"
+	"agentbox/launcher/internal/mailbox"
+	"agentbox/launcher/internal/remote"
+	"agentbox/launcher/internal/services"
+	"agentbox/launcher/internal/workspace"
+	"agentbox/runtime"
+)
+
+// Close deals with the end of the box's session. If the box's Container is nil, it also deals with the end of the container.
+// It can be repeated, and saves the record last.
+func Close(ctx context.Context, b *box.Box) error {
+	defer proc.Protect()()
+	ctx = context.WithoutCancel(ctx)
+	b.FollowRepository(ctx)
+	b.RestoreGitFiles()
+	hadSession, stopped := b.Record.Session != nil, b.Container == nil || !b.Container.Running
+	if b.HasGateway() && (stopped || hadSession) {
+		b.Supervisor().Stop()
+		b.GatewayEnded = hadSession
+		agents.ShareRenewedLogin(b)
+	}
+	if stopped {
+		services.Stop(ctx, b)
+	}
+	if hadSession {
+		if err := closeRun(ctx, b); err != nil {
+			return err
+		}
+	}
+	if stopped || hadSession {
+		workspace.Of(b).EndWatches(ctx, b)
+	}
+	collectAtEnd(ctx, b, b.Container == nil || b.StaysStopped() && stopped)
+	if b.IsRemote() {
+		remote.MakeLocal(ctx, b)
+	}
+	b.Record.Session = nil
+	if b.Container == nil {
+		b.Record.Container = nil
+		b.RemoveMountpoints()
+	}
+	if !b.WillSummarize && b.Git != nil { // a summary would note the uncommitted files itself, for ls
+		_, _ = b.Git.Uncommitted(ctx)
+		_ = b.Git.Save()
+	}
+	return b.Save()
+}
+
+// closeRun records the session's exit status, and tells the user of what it has changed on the host.
+func closeRun(ctx context.Context, b *box.Box) error {
+	run := mailbox.SessionRun(b.Folder, b.Record.Session)
+	if b.IsRemote() {
+		if err := remote.Fetch(ctx, b, run); err != nil {
+			return err
+		}
+	}
+	b.Record.ExitStatus = nil
+	if status, ended := run.Status(); ended {
+		b.Record.ExitStatus = &status
+	}
+	run.RemoveRequest()
+	_ = os.Remove(b.Folder.Path(terminalModesFile))
+	agents.ReportSettingsChanges(b)
+	ReclaimFiles(ctx, b, b.Record.Started)
+	// This comes before the commits, since a gitlink among them would have the host's git enter a nested repository.
+	workspace.Of(b).ReportChanges(ctx, b, b.Record.Session.Began, run.EndedAt())
+	return nil
+}
+
+// collectAtEnd collects the commits. Final is true if nothing can commit in the box any more.
+func collectAtEnd(ctx context.Context, b *box.Box, final bool) {
+	var runID string
+	if b.Record.Session != nil {
+		runID = b.Record.Session.Run
+	}
+	idleMark := mailbox.IdleMark(b.Folder)
+	// A kept container that has run on may have commits that are newer than the session's report.
+	if runID != "" && final && b.Record.Container.Keep && (!b.StaysStopped() || disk.Exists(idleMark)) {
+		b.CollectCommits(ctx, box.Collection{RunID: runID})
+		runID = ""
+	}
+	b.CollectCommits(ctx, box.Collection{RunID: runID, Final: final})
+	if final {
+		_ = os.Remove(idleMark)
+	}
+}
+
+// CollectWhileRunning takes the lock again, and collects the commits of a box whose container goes on. RunID may be empty.
+func CollectWhileRunning(ctx context.Context, b *box.Box, runID string) {
+	record := b.Record
+	if b.Lock(ctx) == nil && b.Record != nil && b.Record.Container != nil {
+		b.Container = &runtime.Container{Name: b.Record.Container.Name, Running: true}
+		b.FollowRepository(ctx)
+		b.RestoreGitFiles()
+		b.CollectCommits(ctx, box.Collection{RunID: runID})
+	}
+	b.Record = cmp.Or(b.Record, record)
+	b.Unlock()
+}
+
+// Erase removes a box with all that it has. Each step can be repeated, and the record goes last.
+func Erase(ctx context.Context, b *box.Box) error {
+	defer proc.Protect()()
+	b.AwaitRemoval(ctx)
+	if err := workspace.DiscardChange(b); err != nil {
+		return err
+	}
+	if b.Live() { // let the agent finish its commit
+		if err := b.StopContainer(ctx); err != nil {
+			return err
+		}
+	}
+	if b.Container != nil {
+		if err := b.Backend.Remove(ctx, b.Container.Name); err != nil {
+			return err
+		}
+		b.Container = nil
+		if err := Close(ctx, b); err != nil {
+			return err
+		}
+	}
+	b.Supervisor().Stop()
+	err := services.Remove(ctx, b)
+	if err == nil {
+		err = workspace.Of(b).Remove(ctx, b)
+	}
+	if err != nil {
+		return ui.Fail("cannot remove box %s: %w", b.Record.Name, err).
+			Hint("remove what is in the way, and run `agentbox rm --force %s`", b.Argument())
+	}
+	return b.Folder.Remove()
+}

@@ -1,0 +1,207 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/launcher/internal/apply"
+	"agentbox/launcher/internal/box"
+	"agentbox/launcher/internal/mailbox"
+	"agentbox/launcher/internal/network"
+)
+
+// StopContainer is the operation that stops the kept container, so that its next start renews its mounts.
+type StopContainer struct{}
+
+func (StopContainer) Describe() []string { return []string{"stop the kept container"} }
+
+func (StopContainer) Apply(ctx context.Context, t *apply.Target) error {
+	return t.Box.StopContainer(ctx)
+}
+
+// StartIdle is the operation that starts the kept container without a session.
+type StartIdle struct{}
+
+func (StartIdle) Describe() []string { return []string{"start the kept container"} }
+
+func (StartIdle) Apply(ctx context.Context, t *apply.Target) error { return t.Box.StartIdle(ctx) }
+
+// RecordSession is the operation that saves the record with the session that is about to begin.
+type RecordSession struct {
+	Container state.Container
+	Session   state.Session
+	// TaskID is set for an attempt at a task.
+	TaskID string
+}
+
+func (RecordSession) Describe() []string { return nil }
+
+func (r RecordSession) Apply(_ context.Context, t *apply.Target) error {
+	record := t.Box.Record
+	r.Session.Began = time.Now()
+	record.Container, record.Session = &r.Container, &r.Session
+	if record.Stage != nil {
+		record.Stage.Run = r.Session.Run
+	}
+	if r.TaskID != "" {
+		record.Job = &state.Job{ID: r.TaskID, Run: r.Session.Run, Began: r.Session.Began}
+	}
+	return t.Box.Save()
+}
+
+// SendRequest is the operation that leaves the session's request for the entry script.
+type SendRequest struct {
+	Run     mailbox.Run
+	Request mailbox.Request
+}
+
+func (SendRequest) Describe() []string { return nil }
+
+func (s SendRequest) Apply(_ context.Context, t *apply.Target) error {
+	return s.Run.Send(s.Request.OnTerminal(t.Box.Streams.Out))
+}
+
+// Connect is the operation that starts the session, and follows it until it ends or the user leaves.
+// If the session does not begin, the error is a *NotStarted.
+type Connect struct {
+	Connection
+	Detach bool
+	// HasDevcontainer is true if a detached start is to wait for the lifecycle commands.
+	HasDevcontainer bool
+	// Description says how the session gets into its container, and which lifecycle commands are due.
+	Description []string
+}
+
+// NotStarted means that the entry script has not taken a request.
+type NotStarted struct {
+	Run mailbox.Run
+	// Complaint is what the backend said.
+	Complaint string
+}
+
+func (n *NotStarted) Error() string { return n.Complaint }
+
+func (c Connect) Describe() []string { return c.Description }
+
+func (c Connect) Apply(ctx context.Context, t *apply.Target) error {
+	b := t.Box
+	detach, err := b.Folder.MarkAttached()
+	if err != nil {
+		return err
+	}
+	defer detach()
+	var outcome Outcome
+	if c.Detach {
+		outcome, err = c.startDetached(ctx, t)
+	} else {
+		outcome, err = Follow(ctx, b, c.Connection, func() { t.Begin(ctx) })
+	}
+	if !outcome.Begun {
+		c.Run.RemoveRequest()
+		if err == nil {
+			err = &NotStarted{Run: c.Run, Complaint: outcome.Complaint}
+		}
+		return err
+	}
+	detach()
+	t.Status, err = finish(ctx, b, c.Connection, outcome)
+	return err
+}
+
+const pollInterval = 10 * time.Millisecond
+
+func (c Connect) startDetached(ctx context.Context, t *apply.Target) (Outcome, error) {
+	if ctx.Err() != nil {
+		return Outcome{}, context.Cause(ctx)
+	}
+	b, lasting := t.Box, context.WithoutCancel(ctx)
+	if err := b.Backend.Do(lasting, c.Call); err != nil {
+		return Outcome{Complaint: err.Error()}, nil //nolint:nilerr // the caller looks into the complaint
+	}
+	detached := Outcome{Begun: true, left: true, detached: true}
+	if b.IsRemote() { // its outbox is out of sight, so the run is taken to have begun
+		c.Run.RemoveSecrets()
+		t.Begin(ctx)
+		return detached, disk.Write(c.Run.PIDFile(), []byte("1"), 0o600)
+	}
+	for polls := 1; !c.Run.Begun(); polls++ {
+		time.Sleep(pollInterval)
+		if polls%100 != 0 {
+			continue
+		}
+		if running, err := c.containerRuns(lasting, b); !running && !c.Run.Begun() {
+			return Outcome{Complaint: "the container ended before its command began"}, err
+		}
+	}
+	c.Run.RemoveSecrets()
+	t.Begin(ctx)
+	if c.HasDevcontainer {
+		c.showLifecycle(ctx, b)
+	}
+	// This is long enough to report a start that fails, without waiting for a slow pre_start.sh.
+	deadline := time.Now().Add(3 * time.Second)
+	for c.Run.Stage() != mailbox.StageRunning && !c.Run.Ended() && time.Now().Before(deadline) {
+		time.Sleep(pollInterval)
+	}
+	return detached, nil
+}
+
+func (c Connect) containerRuns(ctx context.Context, b *box.Box) (bool, error) {
+	found, err := b.Backend.FindContainer(ctx, c.Container)
+	return found != nil && found.Running, err
+}
+
+// showLifecycle waits for a detached session's lifecycle commands, and shows their output. Ctrl-C ends only the wait.
+func (c Connect) showLifecycle(ctx context.Context, b *box.Box) {
+	var shown int64
+	show := func() {
+		text := c.Run.Log(shown)
+		shown += int64(len(text))
+		fmt.Fprint(b.Streams.Err, ui.Escape(strings.ReplaceAll(string(text), "\r", "")))
+	}
+	defer show()
+	for polls := 1; ctx.Err() == nil; polls++ {
+		stage := c.Run.Stage()
+		if c.Run.Ended() || stage != "" && stage != mailbox.StageLifecycle && stage != mailbox.StageLifecycleFailed {
+			return
+		}
+		if polls%200 == 0 {
+			if running, _ := c.containerRuns(ctx, b); !running {
+				return
+			}
+		}
+		show()
+		time.Sleep(pollInterval)
+	}
+}
+
+// Join is the operation that attaches to the session that an earlier launch started. With Detach it only makes
+// sure of that session's gateway.
+type Join struct {
+	Detach bool
+	// Quiet is true for a launch that only wants the box to be up.
+	Quiet bool
+}
+
+func (j Join) Describe() []string {
+	if j.Quiet {
+		return nil
+	}
+	return []string{"attach to the running session"}
+}
+
+func (j Join) Apply(ctx context.Context, t *apply.Target) (err error) {
+	if !j.Detach {
+		t.Status, err = attach(ctx, t.Box)
+		return err
+	}
+	if _, err = network.Restore(ctx, t.Box); err == nil && !j.Quiet {
+		SayRunning(t.Box)
+	}
+	return err
+}

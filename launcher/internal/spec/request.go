@@ -1,0 +1,68 @@
+package spec
+
+import (
+	"agentbox/internal/boxgit"
+	"agentbox/internal/state"
+)
+
+// Request is what the user asked of a session. Tasks store it as JSON, so a field can be added but never renamed or removed.
+type Request struct {
+	// Name is the branch or, in place, just the box's name. It may be empty.
+	Name string
+	// Args go to the agent, or are the command if no agent is started.
+	Args []string
+
+	Agent                        string
+	SkipPermissions, NoAutostart bool
+	RefreshCache                 bool
+
+	InPlace, UseStash bool
+	From              string
+	History           boxgit.History
+
+	Image, Devcontainer     string
+	NoDevcontainer, Rebuild bool
+	// Preset is a toolchain's NAME[:VERSION].
+	Preset string
+	// TrustDevcontainer answers yes to all that the devcontainer asks. NoLifecycle skips its commands.
+	TrustDevcontainer, NoLifecycle bool
+
+	// Engine is "podman", "docker" or empty for the first that works.
+	Engine, OCIRuntime string
+	// Memory and CPUs are 0 for the default, and negative for no limit even in a safe box.
+	Memory                        int64
+	CPUs                          float64
+	Privileged, DockerSocket, SSH bool
+	Mounts, Blocked, Env          []string
+
+	// Net is "host", "none", "allowlist", "open", or empty for what the other fields imply.
+	Net                             string
+	Safe                            bool
+	Allow, AllowLocal               []string
+	Strict, Learn, TrustAllowlist   bool
+	Secrets                         []string
+	ComposerAuth, NPMAuth, RealKeys bool
+	Ports, With                     []string
+	// Gate says whether the box can ask for approvals. If it is nil, a safe box can.
+	Gate *bool
+
+	Keep, Detach bool
+
+	// Staging, Visit and Job are for agentbox's own commands.
+
+	// Staging puts the current project under a throwaway layer.
+	Staging *state.Staging
+	// Visit launches the imported box that has that Name. The box's settings replace most of the fields above.
+	Visit *state.ImportedLaunch
+	// Job makes the session one attempt at a task.
+	Job *state.Job
+
+	// loggingIn is true for the box of `auth login`.
+	loggingIn bool
+}
+
+// ForLogin turns a request into one for the box of `auth login`.
+func ForLogin(request Request) Request {
+	request.loggingIn = true
+	return request
+}

@@ -1,0 +1,133 @@
+package spec
+
+import (
+	"cmp"
+	"slices"
+
+	"agentbox/internal/config"
+	"agentbox/internal/credentials"
+	"agentbox/internal/disk"
+	"agentbox/internal/ui"
+)
+
+func (r *Resolver) readMounts() error {
+	if r.Flags.loggingIn {
+		return nil
+	}
+	if !r.Policy.NoUserSettings {
+		if err := r.readDefaultMounts(); err != nil {
+			return err
+		}
+	}
+	if r.Flags.SSH && !r.Flags.Safe && !r.Policy.NoUserSettings { // otherwise --ssh is refused
+		if err := r.addMount("${HOME}/.ssh:~/.ssh:ro", "--ssh"); err != nil {
+			return err
+		}
+	}
+	for _, text := range r.Flags.Mounts {
+		if err := r.addMount(text, "--mount"); err != nil {
+			return err
+		}
+	}
+	for _, mount := range r.Container.Mounts {
+		if disk.IsWithin(config.BoxPrivate, mount.Target) {
+			return ui.Usage("%s: %s is agentbox's own folder in the box", mount.Origin, config.BoxPrivate).Hint("choose another container path")
+		}
+	}
+	return nil
+}
+
+func (r *Resolver) readDefaultMounts() error {
+	defaults, err := r.Dirs.DefaultMounts(r.Boxes.Dir)
+	for _, mount := range defaults {
+		if !mount.Missing() {
+			r.Container.Mounts = append(r.Container.Mounts, mount)
+		} else if name, inside := disk.Within(r.Boxes.Dir, mount.Source); inside && mount.Relative {
+			// Unlike an optional ~/.something, this is likely meant as a volume's name or a variable.
+			r.Messages.Note("%s: skipped, as the current folder has no %s", mount.Origin, name)
+		}
+	}
+	return err
+}
+
+func (r *Resolver) addMount(text, origin string) error {
+	mount, err := r.Dirs.ParseMount(text, r.Boxes.Dir, origin)
+	if err != nil {
+		return err
+	}
+	if mount.Missing() {
+		return ui.Fail("%s: %s does not exist", origin, mount.Source).Hint("create it, or leave that flag out")
+	}
+	r.Container.Mounts = append(r.Container.Mounts, mount)
+	return nil
+}
+
+func (r *Resolver) readEnv() error {
+	var env []config.Variable
+	if !r.Policy.NoHostDetails {
+		env = config.Forward("the host", slices.Concat(config.ProxyVariables, []string{"COLORTERM", "NO_COLOR", "TERM_PROGRAM"})...)
+	}
+	env = append(env, config.Forward(r.Agent.Name, slices.Concat(r.Agent.Keys, r.Agent.Forward)...)...)
+	if !r.Policy.NoUserSettings {
+		names, err := r.Dirs.ForwardedNames()
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			env = append(env, config.Forward(name.Place, name.Text)...)
+		}
+	}
+	for _, text := range r.Flags.Env {
+		variable, set, err := config.ParseVariable(text, "--env")
+		if err != nil {
+			return err
+		}
+		if set {
+			env = append(env, variable)
+		} else {
+			r.Messages.Note("--env %s is not set on the host, so the box does not get it", variable.Name)
+		}
+	}
+	r.Command.Env = env
+	return nil
+}
+
+func (r *Resolver) unsetVariables(names ...string) {
+	r.Command.Env = slices.DeleteFunc(r.Command.Env, func(v config.Variable) bool { return slices.Contains(names, v.Name) })
+}
+
+func (r *Resolver) hasKey() bool { return slices.ContainsFunc(r.Agent.Keys, r.hasVariable) }
+
+// hasVariable reports whether the box gets a variable, or a placeholder for it.
+func (r *Resolver) hasVariable(name string) bool {
+	return r.Command.valueOf(name) != "" || hasPrefix(r.Flags.Secrets, name+"@") || r.Network.hasSecret(name)
+}
+
+// readSavedKey uses the key from `auth login` if neither a flag nor the environment has one.
+func (r *Resolver) readSavedKey() error {
+	if r.Flags.loggingIn {
+		r.unsetVariables(r.Agent.Keys...)
+		return nil
+	}
+	if r.hasKey() {
+		return nil
+	}
+	keys := credentials.Keys{StateDir: r.Dirs.State}
+	load := keys.Load
+	if r.Boxes.DryRun { // a keychain may ask the user before it gives a value
+		load = keys.Find
+	}
+	saved, err := load(r.Agent.Name)
+	if saved != nil {
+		key := config.Variable{Name: saved.Variable, Value: cmp.Or(saved.Value, "(in the keychain)"), Origin: "auth login"}
+		r.Command.Env = append(r.Command.Env, key)
+	}
+	return err
+}
+
+func (r *Resolver) readPreStart() (err error) {
+	if !r.Policy.NoUserSettings {
+		r.Command.PreStart, err = r.Dirs.PreStart()
+	}
+	return err
+}

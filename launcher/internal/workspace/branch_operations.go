@@ -1,0 +1,227 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"agentbox/internal/boxgit"
+	"agentbox/internal/disk"
+	"agentbox/internal/git"
+	"agentbox/internal/lists"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/internal/worktree"
+	"agentbox/launcher/internal/apply"
+	"agentbox/launcher/internal/box"
+)
+
+// createWorktree makes the worktree, and the branch if that is new.
+type createWorktree struct {
+	apply.HostOnly
+	*branch
+	identity state.Identity
+	agent    string
+}
+
+func (c createWorktree) Describe() []string {
+	if c.plan.NewBranchAt == "" {
+		return []string{"make the worktree"}
+	}
+	return []string{"make branch " + c.plan.Branch + " at " + cmp.Or(c.plan.Track, c.plan.NewBranchAt), "make the worktree"}
+}
+
+func (c createWorktree) Apply(ctx context.Context, t *apply.Target) error {
+	b := t.Box
+	release, err := b.Host.LockRepository(ctx, c.repo.CommonDir)
+	if err != nil {
+		return err
+	}
+	defer release()
+	c.plan.Untrusted = c.startsFromBoxWork(ctx, b.Host)
+	if c.plan.Untrusted {
+		if config, _ := c.repo.Config(ctx); len(config.Filters()) > 0 {
+			b.Streams.Warn("this branch has a box's unmerged commits, so your git filters are not run on its files")
+		}
+	}
+	defer b.Streams.SayIfSlow("checking out %s", c.plan.Branch)()
+	if err := c.writeFirstRecord(t); err != nil {
+		return err
+	}
+	if err := c.checkOut(ctx, t); err != nil {
+		return err
+	}
+	if err := c.addIgnoredFiles(ctx, b.Streams); err != nil {
+		return err
+	}
+	c.created, c.checkedOut = true, time.Now()
+	t.OnFailure(func(ctx context.Context) error {
+		if !c.findEdits(ctx) {
+			return nil
+		}
+		c.noteBase(ctx, b)
+		return apply.ErrKeep
+	})
+	return c.findRepositories(ctx, c.repo, c.plan.Path)
+}
+
+// writeFirstRecord comes before the checkout, so that a kill leaves no worktree that `ls` does not show.
+func (c createWorktree) writeFirstRecord(t *apply.Target) error {
+	b := t.Box
+	if b.Record != nil {
+		return nil
+	}
+	newFolder := !disk.Exists(b.Folder.Dir)
+	t.NewFolder = newFolder
+	t.OnFailure(func(context.Context) error {
+		b.Record, b.Git = nil, nil
+		if newFolder {
+			return disk.RemoveAll(b.Folder.Dir)
+		}
+		return os.RemoveAll(b.Folder.Path("box.json"))
+	})
+	b.Record = &state.Record{Identity: c.identity, Agent: c.agent, Engine: b.Backend.Reference(), Created: time.Now(), Started: time.Now()}
+	return b.Save()
+}
+
+func (c createWorktree) checkOut(ctx context.Context, t *apply.Target) error {
+	mark, err := disk.CreateLocked(t.Box.Folder.Path(makingMark))
+	if err != nil {
+		return err
+	}
+	undo, err := worktree.Create(ctx, c.repo, c.plan, mark)
+	if err == nil {
+		t.OnFailure(func(context.Context) error { return undo() })
+	}
+	return errors.Join(err, mark.Close(), os.Remove(mark.Name()))
+}
+
+// addIgnoredFiles gives the worktree what git leaves out: submodules, and the ignored files that the user names.
+func (c createWorktree) addIgnoredFiles(ctx context.Context, streams ui.Streams) error {
+	problems, err := worktree.AddSubmodules(ctx, c.repo, c.usersCheckout, c.plan)
+	if err != nil {
+		return err
+	}
+	streams.Tell(nil, problems)
+	copied, err := worktree.CopyIncluded(ctx, c.repo, c.usersCheckout, c.plan.Path)
+	if copied > 0 {
+		streams.Say("copied %s that %s names", ui.Count(copied, "ignored file"), worktree.IncludeFile)
+	}
+	return err
+}
+
+// startsFromBoxWork reports whether the worktree would hold files that a box committed, and that the user has not merged.
+func (c createWorktree) startsFromBoxWork(ctx context.Context, host *box.Host) bool {
+	records, _ := host.Store().Records()
+	records = lists.Filter(records, func(r *state.Record) bool { return r.Repository == c.repo.CommonDir })
+	if len(records) == 0 {
+		return false
+	}
+	start := cmp.Or(c.plan.NewBranchAt, git.Heads+c.plan.Branch)
+	trusted, _ := c.repo.At(c.repo.Root).Commit(ctx, "HEAD")
+	if c.repo.IsAncestor(ctx, start, trusted) {
+		return false
+	}
+	return slices.ContainsFunc(records, func(record *state.Record) bool {
+		g, err := host.ReadGit(record)
+		return err != nil || g.Wrote(ctx, start, trusted)
+	})
+}
+
+// findEdits reports whether the user has worked in the new worktree while the launch waited for a build. If so, the
+// worktree counts as one that existed. It looks only once, before agentbox itself writes there.
+func (w *branch) findEdits(ctx context.Context) bool {
+	since := w.checkedOut
+	w.checkedOut = time.Time{}
+	if since.IsZero() || time.Since(since) <= time.Second {
+		return false
+	}
+	// A commit need not change a file.
+	tip, _ := w.repo.Commit(ctx, git.Heads+w.plan.Branch)
+	committed := w.plan.NewBranchAt != "" && tip != w.plan.NewBranchAt
+	w.plan.Exists = committed || disk.ChangedSince(w.plan.Path, since)
+	return w.plan.Exists
+}
+
+// keepIfEdited keeps a later failure from removing a new worktree in which the user has already worked.
+type keepIfEdited struct{ *branch }
+
+func (keepIfEdited) Describe() []string { return nil }
+
+func (k keepIfEdited) Apply(ctx context.Context, t *apply.Target) error {
+	if k.findEdits(context.WithoutCancel(ctx)) {
+		t.Keep()
+	}
+	return nil
+}
+
+// noteBase records where the new branch of a kept worktree began. Otherwise all of its history would count as the box's work.
+func (w *branch) noteBase(ctx context.Context, b *box.Box) {
+	g, err := b.OpenGit()
+	if err != nil || g.Main() != nil || w.plan.NewBranchAt == "" {
+		return
+	}
+	g.Adopt(w.plan.Branch, w.places[0])
+	g.Main().Base, g.MadeBranch, g.Parent = w.plan.NewBranchAt, true, w.parentRef(ctx)
+	_ = g.Save()
+}
+
+// noteOrigin tells the git state where the branch comes from, if the state or the branch is new.
+func (w *branch) noteOrigin(ctx context.Context, g *boxgit.Box, setup *boxgit.Setup) {
+	newBranch := w.plan.NewBranchAt != ""
+	if g.Main() == nil || newBranch {
+		g.MadeBranch, g.Parent = newBranch, w.parentRef(ctx)
+		setup.Adopted, setup.Restarted = w.plan.Exists, newBranch
+	}
+}
+
+// parentRef returns the reference from which this launch makes the branch, or "".
+func (w *branch) parentRef(ctx context.Context) string {
+	named, _ := w.repo.Output(ctx, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", cmp.Or(w.from, "HEAD"))
+	parent := cmp.Or(w.parent, named)
+	if !strings.HasPrefix(parent, "refs/") || parent == git.Heads+w.plan.Branch {
+		return ""
+	}
+	return parent
+}
+
+// carryChanges moves the uncommitted changes of the user's checkout into the worktree, apart from the needed files.
+type carryChanges struct {
+	apply.HostOnly
+	*branch
+	needed []string
+}
+
+func (carryChanges) Describe() []string {
+	return []string{"move this checkout's uncommitted changes into the worktree"}
+}
+
+func (c carryChanges) Apply(ctx context.Context, t *apply.Target) error {
+	streams := t.Box.Streams
+	release, err := t.Box.Host.LockRepository(ctx, c.repo.CommonDir)
+	if err != nil {
+		return err
+	}
+	defer release()
+	carried, err := worktree.Carry(ctx, c.repo, c.plan, c.needed)
+	if carried == nil {
+		return err
+	}
+	c.carried = true
+	streams.Say("moved the uncommitted changes to %s into the worktree", ui.Count(len(carried.Paths), "file"))
+	t.OnFailure(func(ctx context.Context) error {
+		c.carried = false
+		streams.Say("putting the uncommitted changes back")
+		return carried.Undo(ctx)
+	})
+	t.OnBegin(func(ctx context.Context) {
+		if err := carried.Finish(ctx); err != nil {
+			streams.Warn("a copy of the moved changes is still in `git stash list`: %v", err)
+		}
+	})
+	return err
+}
