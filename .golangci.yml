@@ -21,8 +21,8 @@ linters:
     - wastedassign
   settings:
     lll: { line-length: 150 }
-    funlen: { lines: 70, statements: 50, ignore-comments: true }
-    gocognit: { min-complexity: 30 }
+    funlen: { lines: 60, statements: 45, ignore-comments: true }
+    gocognit: { min-complexity: 25 }
     gocritic:
       enabled-checks: [initClause]
     misspell:
