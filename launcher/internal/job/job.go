@@ -118,6 +118,9 @@ func (j *Job) Over(ctx context.Context) (bool, error) {
 
 // Stop lets the guest end the agent, and write its result.
 func (j *Job) Stop(ctx context.Context) error {
+	if j.box.Record == nil || j.box.Record.Container == nil { // the session has ended already
+		return nil
+	}
 	if err := j.box.NeedBackend(ctx); err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ import (
 	"agentbox/internal/lists"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
+	"agentbox/launcher/internal/boxtest"
 	"agentbox/launcher/internal/launch"
 	"agentbox/launcher/internal/plan"
 	"agentbox/launcher/internal/spec"
@@ -81,20 +82,20 @@ func TestGoldenPlans(t *testing.T) {
 }
 
 func planEverywhere(t *testing.T, request spec.Request) string {
-	w := newWorld(t)
+	w := boxtest.New(t)
 	if request.Visit != nil {
-		w.importRepository()
+		w.ImportRepository()
 	}
 	if request.Devcontainer != "" {
-		w.must(disk.Write(filepath.Join(w.host.Dir, ".devcontainer/web/devcontainer.json"), []byte(`{"image": "example.com/web", "privileged": true,
+		w.Must(disk.Write(filepath.Join(w.Host.Dir, ".devcontainer/web/devcontainer.json"), []byte(`{"image": "example.com/web", "privileged": true,
 			"postCreateCommand": "npm ci", "containerEnv": {"MODE": "dev"}, "mounts": ["type=volume,source=cache,target=/cache"]}`), 0o644))
 	}
 	var first, lines []string
 	for i, kind := range engineKinds {
-		w.backend.Has, w.backend.User = nativeEngine, &runtime.User{UID: 1000, GID: 1000}
-		kind.change(&w.backend.Has, w.backend.User)
+		w.Backend.Has, w.Backend.User = boxtest.NativeEngine, &runtime.User{UID: 1000, GID: 1000}
+		kind.change(&w.Backend.Has, w.Backend.User)
 		lines = append(lines, "== "+kind.name)
-		summary, err := launch.Launcher{Host: w.host}.Plan(t.Context(), request)
+		summary, err := launch.Launcher{Host: w.Host}.Plan(t.Context(), request)
 		described := describe(w, summary)
 		switch {
 		case err != nil:
@@ -106,7 +107,7 @@ func planEverywhere(t *testing.T, request spec.Request) string {
 			lines = append(lines, lists.Map(lists.Without(described, first), func(line string) string { return "+ " + line })...)
 		}
 	}
-	if calls := slices.DeleteFunc(w.backend.Calls(), func(call string) bool { return call == "Recheck" || call == "Refresh" }); len(calls) > 0 {
+	if calls := slices.DeleteFunc(w.Backend.Calls(), func(call string) bool { return call == "Recheck" || call == "Refresh" }); len(calls) > 0 {
 		t.Errorf("planning has called the backend: %q", calls)
 	}
 	return strings.Join(lines, "\n") + "\n"
@@ -115,10 +116,10 @@ func planEverywhere(t *testing.T, request spec.Request) string {
 var hashes = regexp.MustCompile(`\b[0-9a-f]{6,}\b|HASH-[0-9a-f]{4}\b`)
 
 // describe leaves out what depends on the developer's machine.
-func describe(w *world, summary plan.Summary) (lines []string) {
+func describe(w *boxtest.World, summary plan.Summary) (lines []string) {
 	add := func(label string, values ...string) {
 		for _, value := range values {
-			value = strings.ReplaceAll(value, w.root, "")
+			value = strings.ReplaceAll(value, w.Root, "")
 			value = hashes.ReplaceAllString(hashes.ReplaceAllString(value, "HASH"), "HASH")
 			lines = append(lines, label+": "+strings.TrimSpace(value))
 		}

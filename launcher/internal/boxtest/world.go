@@ -1,4 +1,5 @@
-package launch_test
+// Package boxtest gives tests a machine on which boxes can be launched without an engine.
+package boxtest
 
 import (
 	"fmt"
@@ -23,12 +24,15 @@ import (
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/imports"
 	"agentbox/launcher/internal/launch"
+	"agentbox/launcher/internal/list"
 	"agentbox/launcher/internal/mailbox"
+	"agentbox/launcher/internal/session"
 	"agentbox/launcher/internal/spec"
 )
 
-// TestMain gives the tests an environment with none of the developer's settings or keys.
-func TestMain(m *testing.M) {
+// Main is the TestMain of a package that uses World. It gives the tests an
+// environment with none of the developer's settings or keys.
+func Main(m *testing.M) {
 	// A launch starts this program again as the box's supervisor, which has no fake container to attach to.
 	if filepath.Base(os.Args[0]) == supervisor.Name {
 		fmt.Println(`{"error": ""}`)
@@ -46,58 +50,63 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// world is a user's machine, with real files and real git, and a fake backend. The current folder is a repository.
-type world struct {
-	t       *testing.T
-	root    string
-	backend *backendtest.Fake
-	host    *box.Host
+// World is a user's machine, with real files and real git, and a fake backend. The current folder is a repository.
+type World struct {
+	t *testing.T
+	// Root holds the project and the home folder.
+	Root    string
+	Backend *backendtest.Fake
+	Host    *box.Host
 }
 
-var nativeEngine = backend.Capabilities{
+// NativeEngine is what the backend of a new World can do.
+var NativeEngine = backend.Capabilities{
 	Native: true, Overlay: true, CPUs: 8, Memory: 16 << 30, LimitsMemory: true, LimitsCPU: true, LimitsProcesses: true, CgroupVersion: "2",
 }
 
-func newWorld(t *testing.T) *world {
+// New makes a World whose project has one commit.
+func New(t *testing.T) *World {
 	root := disk.Real(t.TempDir())
-	w := &world{t: t, root: root}
-	w.backend = &backendtest.Fake{Dir: filepath.Join(root, "engine"), Has: nativeEngine, Program: runInBox}
+	w := &World{t: t, Root: root}
+	w.Backend = &backendtest.Fake{Dir: filepath.Join(root, "engine"), Has: NativeEngine, Program: runInBox}
 	output, err := os.Create(filepath.Join(root, "output"))
-	w.must(err)
+	w.Must(err)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("agentbox said:\n%s", w.said())
+			t.Logf("agentbox said:\n%s", w.Said())
 		}
 		_ = output.Close()
 	})
 	home := filepath.Join(root, "home")
-	w.host = &box.Host{
+	w.Host = &box.Host{
 		Streams: ui.Streams{In: output, Out: output, Err: output}, Dir: filepath.Join(root, "project"),
 		Dirs:          config.Dirs{Home: home, Settings: home + "/settings", Cache: home + "/cache", State: home + "/state"},
-		Containerfile: "FROM base\n", Backends: w.backend,
+		Containerfile: "FROM base\n", Backends: w.Backend,
 	}
-	w.must(os.Mkdir(home, 0o700))
-	w.makeRepository(w.host.Dir)
+	w.Must(os.Mkdir(home, 0o700))
+	w.makeRepository(w.Host.Dir)
 	return w
 }
 
-func (w *world) must(err error) {
+// Must ends the test on an error.
+func (w *World) Must(err error) {
 	w.t.Helper()
 	if err != nil {
 		w.t.Fatal(err)
 	}
 }
 
-func (w *world) said() string {
-	text, _ := os.ReadFile(filepath.Join(w.root, "output"))
+// Said returns all that agentbox has printed.
+func (w *World) Said() string {
+	text, _ := os.ReadFile(filepath.Join(w.Root, "output"))
 	return string(text)
 }
 
-// shell runs a script in the project, and returns its output.
-func (w *world) shell(script string) string {
+// Shell runs a script in the project, and returns its output.
+func (w *World) Shell(script string) string {
 	w.t.Helper()
 	command := exec.Command("sh", "-ec", script)
-	command.Dir = w.host.Dir
+	command.Dir = w.Host.Dir
 	output, err := command.CombinedOutput()
 	if err != nil {
 		w.t.Fatalf("%s: %v\n%s", script, err, output)
@@ -105,34 +114,64 @@ func (w *world) shell(script string) string {
 	return string(output)
 }
 
-func (w *world) makeRepository(dir string) {
-	w.must(disk.Write(filepath.Join(dir, "package.json"), []byte("{}\n"), 0o644))
-	w.shell(ui.Quote("cd", dir) + "; git init -q -b main; git add -A; git commit -qm first")
+func (w *World) makeRepository(dir string) {
+	w.Must(disk.Write(filepath.Join(dir, "package.json"), []byte("{}\n"), 0o644))
+	w.Shell(ui.Quote("cd", dir) + "; git init -q -b main; git add -A; git commit -qm first")
 }
 
-// importRepository makes the imported box @stranger.
-func (w *world) importRepository() {
-	draft := tripwire.Wire{Dir: filepath.Join(w.host.Store().ImportsDir(), state.DraftPrefix+"1")}
+// ImportRepository makes the imported box @stranger.
+func (w *World) ImportRepository() {
+	draft := tripwire.Wire{Dir: filepath.Join(w.Host.Store().ImportsDir(), state.DraftPrefix+"1")}
 	w.makeRepository(draft.Workspace())
-	imported, err := imports.New(w.t.Context(), w.host, "stranger", "")
-	w.must(err)
+	imported, err := imports.New(w.t.Context(), w.Host, "stranger", "")
+	w.Must(err)
 	defer imported.Close()
-	base := strings.TrimSpace(w.shell(ui.Quote("git", "-C", draft.Workspace(), "rev-parse", "HEAD")))
-	w.must(imported.Adopt(w.t.Context(), draft, state.Import{Source: "https://example.com/stranger", Base: base}))
+	base := strings.TrimSpace(w.Shell(ui.Quote("git", "-C", draft.Workspace(), "rev-parse", "HEAD")))
+	w.Must(imported.Adopt(w.t.Context(), draft, state.Import{Source: "https://example.com/stranger", Base: base}))
 }
 
-func (w *world) launch(request spec.Request) (launch.Result, error) {
-	return launch.Launcher{Host: w.host}.Launch(w.t.Context(), request)
+// Launch launches a box.
+func (w *World) Launch(request spec.Request) (launch.Result, error) {
+	return launch.Launcher{Host: w.Host}.Launch(w.t.Context(), request)
 }
 
-// callsOf returns the calls of the backend that a launch makes.
-func (w *world) callsOf(request spec.Request) []string {
+// CallsOf returns the calls of the backend that a launch makes.
+func (w *World) CallsOf(request spec.Request) []string {
 	w.t.Helper()
-	before := len(w.backend.Calls())
-	_, err := w.launch(request)
-	w.must(err)
-	return w.backend.Calls()[before:]
+	before := len(w.Backend.Calls())
+	_, err := w.Launch(request)
+	w.Must(err)
+	return w.Backend.Calls()[before:]
 }
+
+// Command is a request to run a command, without an agent, on the branch fix.
+func Command(words ...string) spec.Request {
+	return spec.Request{Name: "fix", Agent: agent.None, Args: words}
+}
+
+// ExpectState checks that there is one box, and what ls says of it.
+func (w *World) ExpectState(want string) {
+	w.t.Helper()
+	statuses, err := list.List(w.t.Context(), w.Host, false)
+	if err != nil || len(statuses) != 1 || statuses[0].State != want {
+		w.t.Fatalf("got %+v and %v, not one box that is %s", statuses, err, want)
+	}
+}
+
+// ExpectNothingLeft checks that the backend and the repository are as before a first launch. Status is that of the user's changes.
+func (w *World) ExpectNothingLeft(status string) {
+	w.t.Helper()
+	got := w.Shell("git for-each-ref --format='%(refname)'; git worktree list --porcelain | grep -c '^worktree'; git status --porcelain")
+	if want := "refs/heads/main\n1\n" + status; got != want {
+		w.t.Errorf("the repository has\n%snot\n%s", got, want)
+	}
+	if left := slices.Concat(w.Backend.Leftovers(), disk.List(filepath.Join(w.Host.Dirs.State, "boxes"))); len(left) > 0 {
+		w.t.Errorf("%q are left", left)
+	}
+}
+
+// Boxes opens the boxes of the world.
+func (w *World) Boxes() session.Boxes { return session.Boxes{Host: w.Host} }
 
 var (
 	runID       = regexp.MustCompile(`(?m)^agentbox_run='?(\w+)`)
@@ -177,7 +216,7 @@ func enter(p backendtest.Process, inbox, outbox string) (status int) {
 	if exit := exitCommand.FindSubmatch(request); exit != nil {
 		status, _ = strconv.Atoi(string(exit[1]))
 	}
-	if strings.Contains(string(request), "agentbox_command=(wait)") {
+	if strings.Contains(string(request), "agentbox_command=(wait)") || strings.Contains(string(request), "sleep 86400") {
 		<-p.Stopped
 	}
 	for _, repository := range disk.List(filepath.Join(inbox, "git")) {
