@@ -36,7 +36,7 @@ linters:
     depguard:
       rules:
         programs-start-in-proc:
-          files: ["!**/internal/proc/**", "!**/testscripts/**", "!$test"]
+          files: ["!**/internal/proc/**", "!**/testscripts/**", "!**/boxtest/**", "!$test"]
           deny:
             - { pkg: os/exec, desc: start programs through internal/proc }
         # The layers of docs/architecture.md. A package that no rule names is a part.
@@ -59,6 +59,7 @@ linters:
           files:
             - "**/launcher/internal/{apply,box,mailbox,layout,session,agents,devsetup,network,probe,remote,services}/*.go"
             - "**/launcher/internal/workspace/*_operations.go"
+            - "!$test"
           deny:
             - { pkg: agentbox/launcher/internal/spec$, desc: an operation holds all that it needs }
             - { pkg: agentbox/launcher/internal/plan$, desc: an operation holds all that it needs }

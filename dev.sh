@@ -165,13 +165,17 @@ run)
 	exec "$root/bin/agentbox" "$@"
 	;;
 test)
-	if [ "${1:-}" = --all ]; then
-		export AGENTBOX_TEST_ALL=1
-		shift
-	fi
+	case ${1:-} in
+	--ci) export AGENTBOX_TEST_CI=1 && shift ;;
+	--all) export AGENTBOX_TEST_ALL=1 && shift ;;
+	esac
 	set_up_both_engines
 	cd "$root"
-	[ $# -gt 0 ] || go test -short ./...
+	if [ $# -eq 0 ]; then
+		say "running the unit tests"
+		go test -short ./... | grep -v 'no test files'
+	fi
+	say "running the scripts on podman and docker"
 	build "$scratch/agentbox"
 	go test -c -o "$scratch/scripts.test" ./testscripts
 	provide_released_program
@@ -179,7 +183,7 @@ test)
 	chmod -R a+rX "$scratch"
 	cd "$scratch"
 	export AGENTBOX_TEST_BINARY=$scratch/agentbox AGENTBOX_TEST_REQUIRE_ENGINES=1
-	as_tester ./scripts.test -test.timeout=45m -test.run='^Test(Engine|Gate)' "$@"
+	as_tester ./scripts.test -test.timeout=45m -test.parallel=$(($(getconf _NPROCESSORS_ONLN) + 1)) -test.run='^Test(Engine|Gate)' "$@"
 	is_root && [ $# -eq 0 ] || exit 0
 	./scripts.test -test.run='^TestRoot'
 	if [ -n "${AGENTBOX_TEST_ALL:-}" ]; then
@@ -203,6 +207,6 @@ setup)
 	set_up_both_engines
 	;;
 *)
-	die "usage: dev.sh run [AGENTBOX ARGS] | test [--all] [-test.run=PATTERN] | lab NAME [OPTIONS] | bench [FLAGS] | release [URL] | setup"
+	die "usage: dev.sh run [AGENTBOX ARGS] | test [--ci|--all] [-test.run=PATTERN] | lab NAME [OPTIONS] | bench [FLAGS] | release [URL] | setup"
 	;;
 esac

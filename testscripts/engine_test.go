@@ -87,6 +87,9 @@ func (e *engine) setUp(env *testscript.Env) error {
 	if registry := config.ReadHost(os.Getenv("HOME")).NPMRegistry; registry != "" {
 		env.Setenv("NPM_CONFIG_REGISTRY", registry)
 	}
+	if depth() != all {
+		env.Setenv("AGENTBOX_AGENT_VERSIONS", pinnedAgents)
+	}
 	label := runtime.LabelState + "=" + disk.HashName(env.Getenv("STATE"))
 	env.Setenv("OURS", "label="+label)
 	env.Defer(func() {

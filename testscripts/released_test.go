@@ -30,7 +30,7 @@ func TestCompatibleCommands(t *testing.T) {
 // TestEngineUpgrade has the released program write its state, and the current one go on with that state.
 func TestEngineUpgrade(t *testing.T) {
 	names := []string{"docker"}
-	if os.Getenv("AGENTBOX_TEST_ALL") != "" {
+	if depth() == all {
 		names = append(names, "podman")
 	}
 	for _, name := range names {

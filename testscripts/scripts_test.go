@@ -64,14 +64,6 @@ func TestGate(t *testing.T) {
 	runScripts(t, "gate", nil)
 }
 
-// slow scripts take the most time for what they add on a second engine, so only `./dev.sh test --all` runs them there.
-var slow = map[string][]string{
-	"podman": strings.Fields(`agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits devcontainer-lifecycle
-		foreign-images git-churn-2 git-results images installs kills net-services reference-compose reference-entrypoint reference-features
-		reference-lifecycle reference-mounts reference-root reference-users reference-variables`),
-	"docker": strings.Fields("git-churn-1 import-example keep mounts try-installs"),
-}
-
 func TestEngine(t *testing.T) {
 	for _, name := range []string{"podman", "docker"} {
 		t.Run(name, func(t *testing.T) { runScripts(t, "engine", findEngine(t, name)) })
@@ -80,9 +72,11 @@ func TestEngine(t *testing.T) {
 
 // TestEngineTasks takes each real agent through the same task script. What differs is the agent, so one engine will do for each.
 func TestEngineTasks(t *testing.T) {
-	for _, words := range []string{
-		"podman claude-code tui", "docker claude-code headless", "docker codex headless", "docker qwen-code headless", "docker gemini headless", "docker opencode-ai headless",
-	} {
+	runs := []string{"podman claude-code tui", "docker claude-code headless"}
+	if depth() > quick {
+		runs = append(runs, "docker codex headless", "docker qwen-code headless", "docker gemini headless", "docker opencode-ai headless")
+	}
+	for _, words := range runs {
 		t.Run(words, func(t *testing.T) {
 			t.Parallel()
 			word := strings.Fields(words)
@@ -114,9 +108,9 @@ func TestRelease(t *testing.T) {
 
 func runScripts(t *testing.T, dir string, engine *engine, variables ...string) {
 	scripts, _ := filepath.Glob(dir + "/*.txtar")
-	if dir == "engine" && os.Getenv("AGENTBOX_TEST_ALL") == "" {
+	if dir == "engine" {
 		scripts = slices.DeleteFunc(scripts, func(path string) bool {
-			return slices.Contains(slow[engine.name], strings.TrimSuffix(filepath.Base(path), ".txtar"))
+			return depthOf(strings.TrimSuffix(filepath.Base(path), ".txtar"), engine.name) > depth()
 		})
 	}
 	if len(scripts) == 0 {
@@ -126,6 +120,7 @@ func runScripts(t *testing.T, dir string, engine *engine, variables ...string) {
 		Files:               scripts,
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
+			showProgress(env)
 			err := setUp(env, engine)
 			env.Vars = append(env.Vars, variables...)
 			return err

@@ -7,14 +7,25 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"agentbox/internal/disk"
 )
 
-// InstallScript installs an agent inside a container. Its arguments are Binary, Package and Script.
+// InstallScript installs an agent inside a container. Its arguments are Binary, Package, Script and WantedVersion.
 //
 //go:embed install.sh
 var InstallScript string
+
+// WantedVersion returns the version of the agent's package that AGENTBOX_AGENT_VERSIONS names, or "" for the latest.
+func (a Agent) WantedVersion() (version string) {
+	for entry := range strings.FieldsSeq(os.Getenv("AGENTBOX_AGENT_VERSIONS")) {
+		if named, found := strings.CutPrefix(entry, a.Name+"="); found {
+			version = named
+		}
+	}
+	return version
+}
 
 // Part is one of the two folders of an installation.
 type Part struct {

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Installs an agent into the empty folders mounted at ~/.npm-global and ~/.local.
 # Standard input is a script that sets the session's variables and pre_start.sh.
-binary=$1 package=$2 script=$3
+binary=$1 package=$2 script=$3 version=${4:-latest}
 eval "$(cat)"
 
 # Only its exports count here: it may expect the project, which is not mounted.
@@ -27,7 +27,7 @@ works() {
 if [[ -n $package ]]; then
 	# Some agents are only a stub until their install script has run, which npm 12 skips by default.
 	npm_config_allow_scripts=$package npm install --global --ignore-scripts=false --no-audit --no-fund \
-		--no-update-notifier --cache /tmp/npm-cache "$package@latest" && works && exit
+		--no-update-notifier --cache /tmp/npm-cache "$package@$version" && works && exit
 	[[ -n $script ]] || exit 1
 	echo "the npm package did not work; trying $script"
 	rm -rf "$HOME/.npm-global"/*

@@ -51,7 +51,7 @@ func (i Installer) run(ctx context.Context, t *apply.Target, mounts []runtime.Mo
 	}
 	spec := runtime.Spec{
 		Network: "host", Workdir: config.BoxHome, Mounts: mounts,
-		Entry: image.Script(agent.InstallScript, "install", i.Agent.Binary, i.Agent.Package, i.Agent.Script),
+		Entry: image.Script(agent.InstallScript, "install", i.Agent.Binary, i.Agent.Package, i.Agent.Script, i.Agent.WantedVersion()),
 	}
 	env := i.Env
 	if registry := t.Builder.Host.NPMRegistry; registry != "" {

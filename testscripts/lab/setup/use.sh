@@ -19,7 +19,7 @@ run_scenarios() {
 	[[ " ${traits[*]} " != *" own-loopback "* ]] || box_reaches_host_at=$host_address
 	[ -z "${AGENTBOX_TEST_ALL:-}" ] || [ -z "$slower_scripts" ] || tests+="|^TestEngine$/^$engine$/^($slower_scripts)$"
 	as_user mkdir -p "$home/tmp"
-	as_user "TMPDIR=$home/tmp" "AGENTBOX_TEST_BINARY=$build/bin/agentbox" AGENTBOX_TEST_REQUIRE_ENGINES=1 "AGENTBOX_TEST_ALL=${AGENTBOX_TEST_ALL:-}" \
+	as_user "TMPDIR=$home/tmp" "AGENTBOX_TEST_BINARY=$build/bin/agentbox" AGENTBOX_TEST_REQUIRE_ENGINES=1 AGENTBOX_TEST_CI=1 "AGENTBOX_TEST_ALL=${AGENTBOX_TEST_ALL:-}" \
 		"AGENTBOX_LAB_ENGINE=$engine" "AGENTBOX_LAB_TRAITS=${traits[*]}" "AGENTBOX_LAB_HOST_ADDRESS=$box_reaches_host_at" \
 		env --chdir "$build/testscripts" "$build/scripts.test" -test.timeout=45m "-test.run=$tests" "${test_flags[@]}" "$@"
 }
