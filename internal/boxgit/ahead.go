@@ -11,26 +11,28 @@ import (
 
 // Ahead counts, for each box, its commits that its parent branch lacks. Boxes with the same parent share one call of git.
 func Ahead(ctx context.Context, boxes []*Box) map[*Box]int {
-	type family struct{ repository, parent string }
-	families := map[family][]*Box{}
+	type origin struct{ repository, parent string }
+	groups := map[origin][]*Box{}
 	for _, b := range boxes {
 		if main := b.Main(); main != nil {
-			key := family{main.CommonDir, b.Parent}
-			families[key] = append(families[key], b)
+			key := origin{main.CommonDir, b.Parent}
+			groups[key] = append(groups[key], b)
 		}
 	}
 	counts := map[*Box]int{}
-	for key, members := range families {
+	for key, members := range groups {
 		countAhead(ctx, members, key.parent, counts)
 	}
 	return counts
 }
 
-func countAhead(ctx context.Context, family []*Box, parent string, counts map[*Box]int) {
-	common := family[0].Main().CommonDir
-	objects, tips := family[0].objects(&Repo{Place: Place{GitDir: common, CommonDir: common}}), branchTips(ctx, family)
+// countAhead fills in counts for boxes that have the same repository and the same parent branch.
+func countAhead(ctx context.Context, siblings []*Box, parent string, counts map[*Box]int) {
+	common := siblings[0].Main().CommonDir
+	objects := siblings[0].objectsAt(common)
+	tips := branchTips(ctx, siblings)
 	var revisions []string
-	for _, b := range family {
+	for _, b := range siblings {
 		if tip := tips[b]; tip == "" || tip == b.Main().Base || tip == b.squashed(ctx) {
 			delete(tips, b)
 		}
@@ -40,7 +42,7 @@ func countAhead(ctx context.Context, family []*Box, parent string, counts map[*B
 	}
 	var beyond []string
 	if len(tips) > 1 && parent != "" {
-		if id, _ := objects.Commit(ctx, parent); id != "" { // without it, that would be the whole history
+		if id, _ := objects.Commit(ctx, parent); id != "" { // without the parent, one call would list the whole history
 			beyond = negated(id)
 		}
 	}
@@ -64,11 +66,11 @@ func countAhead(ctx context.Context, family []*Box, parent string, counts map[*B
 	}
 }
 
-// branchTips is workTip for the boxes of one repository, with one call of git for all branches that it has packed.
-func branchTips(ctx context.Context, family []*Box) map[*Box]string {
+// branchTips returns the workTip of each box of one repository. One call of git reads all packed branches.
+func branchTips(ctx context.Context, siblings []*Box) map[*Box]string {
 	tips := map[*Box]string{}
 	var packed map[string]string
-	for _, b := range family {
+	for _, b := range siblings {
 		main := b.Main()
 		if side := b.SideBranch(ctx); side != nil {
 			tips[b] = side.ID
@@ -94,7 +96,9 @@ func branchTips(ctx context.Context, family []*Box) map[*Box]string {
 func reach(parents map[string][]string, id string, seen map[string]bool) (count int) {
 	for todo := []string{id}; len(todo) > 0; todo = todo[1:] {
 		if above, inGraph := parents[todo[0]]; inGraph && !seen[todo[0]] {
-			seen[todo[0]], count, todo = true, count+1, append(todo, above...)
+			seen[todo[0]] = true
+			count++
+			todo = append(todo, above...)
 		}
 	}
 	return count

@@ -8,11 +8,11 @@ import (
 	"agentbox/internal/git"
 )
 
-// BoxBranches are the branches that agentbox made for a repository's boxes. That one of them has a commit, here or
-// on a remote, does not make it saved, as they may go as well. One value serves all the boxes of an `rm`.
+// BoxBranches are the branches that agentbox made for a repository's boxes. A commit does not count as saved just because
+// such a branch has it, here or on a remote, since that branch may be removed too. One value serves all the boxes of an `rm`.
 type BoxBranches struct {
 	names map[string]bool
-	// refs are read once. Release looks afresh, so a branch that has gone since costs no commit.
+	// refs are read once. Release reads the references again, so no commit is lost if a branch has been deleted since.
 	refs []git.Ref
 }
 
@@ -27,7 +27,7 @@ func (r *BoxBranches) Leave(branch string, deleted bool) {
 	}
 }
 
-// holders returns the tips of the branches that are neither boxBranches nor own.
+// holders returns the tips of the local and remote branches that are neither a box's branch nor the branch named own.
 func (r *BoxBranches) holders(ctx context.Context, objects git.Git, own string) (ids []string, err error) {
 	if r.refs == nil {
 		if r.refs, err = objects.Refs(ctx, git.Heads, "refs/remotes/"); err != nil {
@@ -36,16 +36,24 @@ func (r *BoxBranches) holders(ctx context.Context, objects git.Git, own string) 
 		}
 	}
 	for _, ref := range r.refs {
-		name, local := strings.CutPrefix(ref.Name, git.Heads)
-		rival := local && (name == own || r.names[name])
-		// A remote's own name may hold slashes too.
-		for rest, more := strings.TrimPrefix(name, "refs/remotes/"), !local; more && !rival; {
-			_, rest, more = strings.Cut(rest, "/")
-			rival = more && (rest == own || r.names[rest])
-		}
-		if !rival {
+		if !r.belongsToBox(ref.Name, own) {
 			ids = append(ids, ref.ID)
 		}
 	}
 	return ids, nil
+}
+
+// belongsToBox reports whether a local or remote reference is a box's branch, or the branch named own.
+func (r *BoxBranches) belongsToBox(ref, own string) bool {
+	if name, local := strings.CutPrefix(ref, git.Heads); local {
+		return name == own || r.names[name]
+	}
+	// A remote's own name may hold slashes too, so the branch's name may begin after any slash.
+	parts := strings.Split(strings.TrimPrefix(ref, "refs/remotes/"), "/")
+	for i := 1; i < len(parts); i++ {
+		if name := strings.Join(parts[i:], "/"); name == own || r.names[name] {
+			return true
+		}
+	}
+	return false
 }

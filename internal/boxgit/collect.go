@@ -17,7 +17,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-// Arrival is what came home from one repository.
+// Arrival is what Collect has taken from one private git dir.
 type Arrival struct {
 	Repo *Repo
 	// Moved is true if the branch now has the box's tip.
@@ -30,7 +30,7 @@ type Arrival struct {
 	Destroyed bool
 }
 
-// Collect takes in a run's report. It can be repeated, so a kill at any point loses nothing.
+// Collect brings the commits in a run's report into the host's repositories. It can be repeated, so a kill at any point loses nothing.
 func (b *Box) Collect(ctx context.Context, run string) (arrivals []Arrival, err error) {
 	// Submodules first, so that the project's commits never point to one that is missing.
 	for _, repo := range slices.Backward(b.Repos) {
@@ -39,7 +39,7 @@ func (b *Box) Collect(ctx context.Context, run string) (arrivals []Arrival, err 
 		}
 		arrival, repoErr := b.collect(ctx, repo, run)
 		if repoErr != nil && !errors.Is(repoErr, ErrNoReport) {
-			repo.Private.Known = nil // the host may have lost one of them
+			repo.Private.Known = nil // the host may have lost a known object, so the next report sends everything
 			repoErr = errors.Join(repoErr, b.writeKnown(repo))
 		}
 		err = errors.Join(err, repoErr)
@@ -54,15 +54,20 @@ func (b *Box) collect(ctx context.Context, repo *Repo, run string) (arrival Arri
 	arrival.Repo = repo
 	private := repo.Private
 	r, err := b.readReport(repo, run)
-	// Of two runs that end together, the older report would move the branch back.
-	if stale := r.written.Before(private.Reported) && private.Reported.Before(time.Now()); err != nil || stale {
+	if err != nil {
 		return arrival, err
+	}
+	// When two runs end together, the older report would move the branch back.
+	if r.written.Before(private.Reported) && private.Reported.Before(time.Now()) {
+		return arrival, nil
 	}
 	// A git dir that `git init` has made again is whole, but has lost the link to its history.
 	_, err = os.Lstat(filepath.Join(PrivateDir(b.folder, repo.Place), "objects", "info", "alternates"))
 	broken := r.broken || errors.Is(err, fs.ErrNotExist)
 	arrival.Destroyed = broken && !private.Broken
-	private.Reported, private.Broken, private.Head = r.written, broken, reported(r.entries, "HEAD")
+	private.Reported = r.written
+	private.Broken = broken
+	private.Head = reported(r.entries, "HEAD")
 	if r.broken || b.unchanged(repo, r.entries) {
 		return arrival, nil
 	}
@@ -79,7 +84,7 @@ func (b *Box) collect(ctx context.Context, repo *Repo, run string) (arrival Arri
 	if err != nil {
 		return arrival, err
 	}
-	if err := b.land(ctx, repo, entries, &arrival); err != nil {
+	if err := b.updateRefs(ctx, repo, entries, &arrival); err != nil {
 		return arrival, err
 	}
 	for _, e := range entries {
@@ -89,20 +94,16 @@ func (b *Box) collect(ctx context.Context, repo *Repo, run string) (arrival Arri
 	return arrival, errors.Join(b.mirror(ctx, repo, "+"+b.Prefix+"*:"+b.Prefix+"*"), b.writeKnown(repo))
 }
 
-func (b *Box) mirrorOf(repo *Repo) git.Git {
-	return b.objects(&Repo{Place: Place{GitDir: repo.Mirror, CommonDir: repo.Mirror}})
-}
-
-// mirror copies a submodule's commits to the main checkout's, where a merge will need them.
+// mirror copies a submodule's commits to the same submodule in the main checkout, where a merge will need them.
 func (b *Box) mirror(ctx context.Context, repo *Repo, refspec string) error {
 	if !disk.IsDir(repo.Mirror) {
 		return nil
 	}
-	return b.mirrorOf(repo).With("-c", "protocol.file.allow=always", "-c", "gc.auto=0", "-c", "maintenance.auto=false").
+	return b.objectsAt(repo.Mirror).With("-c", "protocol.file.allow=always", "-c", "gc.auto=0", "-c", "maintenance.auto=false").
 		Run(ctx, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", repo.CommonDir, refspec)
 }
 
-// unchanged spares a session that made no commit every git call.
+// unchanged reports whether a report holds nothing new. A session that made no commit then needs no call of git.
 func (b *Box) unchanged(repo *Repo, entries []entry) bool {
 	known := set(repo.Private.Known)
 	for _, kept := range repo.Kept {
@@ -123,8 +124,8 @@ func reported(entries []entry, name string) string {
 	return ""
 }
 
-// land moves the branch where that cuts nothing off, and gives every other commit a reference.
-func (b *Box) land(ctx context.Context, repo *Repo, entries []entry, arrival *Arrival) error {
+// updateRefs moves the host's branch to the box's tip if that loses no commit, and gives every other reported commit a reference.
+func (b *Box) updateRefs(ctx context.Context, repo *Repo, entries []entry, arrival *Arrival) error {
 	tip := reported(entries, repo.Ref)
 	hostTip, err := b.tip(ctx, repo)
 	if err != nil {
@@ -137,7 +138,8 @@ func (b *Box) land(ctx context.Context, repo *Repo, entries []entry, arrival *Ar
 		}
 	}
 	t := b.newTransaction(repo)
-	agreed, obstacle := repo.Agreed, Kind("")
+	agreed := repo.Agreed
+	var obstacle Kind
 	if tip != "" && tip != repo.Private.Tip {
 		arrival.Moved, obstacle = b.mayMove(ctx, repo, head, hostTip, tip)
 		if arrival.Moved {
@@ -145,7 +147,8 @@ func (b *Box) land(ctx context.Context, repo *Repo, entries []entry, arrival *Ar
 		}
 	}
 	if arrival.Moved {
-		t.commands = append(t.commands, "option no-deref", fmt.Sprintf("update %s %s %s", repo.Ref, tip, cmp.Or(hostTip, strings.Repeat("0", len(tip)))))
+		expected := cmp.Or(hostTip, strings.Repeat("0", len(tip))) // zeros mean that the branch must not exist
+		t.commands = append(t.commands, "option no-deref", fmt.Sprintf("update %s %s %s", repo.Ref, tip, expected))
 		t.setPin(tip)
 	} else if obstacle != "" {
 		t.keep(obstacle, repo.Branch(), tip, tip)
@@ -160,25 +163,27 @@ func (b *Box) land(ctx context.Context, repo *Repo, entries []entry, arrival *Ar
 	if arrival.Moved && head == repo.Ref {
 		from := hostTip
 		if hostTip == tip {
-			from = repo.Agreed // a kill came between the branch and the index
+			from = repo.Agreed // an earlier call was killed after it moved the branch, and before it updated the index
 		}
 		if arrival.Gitlinks, err = b.advanceIndex(ctx, repo, from, tip); err != nil {
 			return fmt.Errorf("branch %s has them, but its index cannot be updated: %w", repo.Branch(), err)
 		}
 	}
-	repo.Agreed, repo.Private.Tip = agreed, tip
+	repo.Agreed = agreed
+	repo.Private.Tip = tip
 	return nil
 }
 
 // mayMove decides whether the host's branch takes the box's tip. If not, obstacle says why; it is
 // empty if the host has those commits anyway.
 func (b *Box) mayMove(ctx context.Context, repo *Repo, head, hostTip, tip string) (move bool, obstacle Kind) {
-	objects, floor := b.objects(repo), repo.Private.Floor
-	ownCommits := floor == "" || objects.IsAncestor(ctx, floor, tip)
+	objects := b.objects(repo)
+	floor := repo.Private.Floor
+	keepsHostCommits := floor == "" || objects.IsAncestor(ctx, floor, tip)
 	switch {
 	case hostTip == tip:
 		return true, ""
-	case hostTip == repo.Agreed && ownCommits:
+	case hostTip == repo.Agreed && keepsHostCommits:
 	case objects.IsAncestor(ctx, tip, hostTip):
 		return false, ""
 	case hostTip == repo.Agreed:
@@ -186,12 +191,13 @@ func (b *Box) mayMove(ctx context.Context, repo *Repo, head, hostTip, tip string
 	case !objects.IsAncestor(ctx, repo.Agreed, hostTip) || !objects.IsAncestor(ctx, hostTip, tip):
 		return false, Diverged
 	}
-	if b.Operation(ctx, repo.Place) != "" { // the user's next commit would record it with the wrong parent
+	if b.Operation(ctx, repo.Place) != "" { // the user's next commit would record that operation with the wrong parent
 		return false, Busy
 	}
 	if head != repo.Ref {
 		// Moving a branch under another checkout would show there as changes.
-		if elsewhere, err := objects.CheckedOutAt(ctx, repo.Branch()); repo.Ref == detached || err != nil || elsewhere != "" && elsewhere != b.dir(repo) {
+		elsewhere, err := objects.CheckedOutAt(ctx, repo.Branch())
+		if repo.Ref == detached || err != nil || elsewhere != "" && elsewhere != b.dir(repo) {
 			return false, Busy
 		}
 	}
@@ -204,7 +210,7 @@ func (b *Box) Operation(ctx context.Context, place Place) git.Operation {
 }
 
 // advanceIndex makes the host's index follow the branch, and leaves what else is staged there.
-// The files are the box's already.
+// It writes no file in the checkout, because the box has written those already.
 func (b *Box) advanceIndex(ctx context.Context, repo *Repo, from, to string) (gitlinks []string, err error) {
 	checkout, err := b.checkout(ctx, repo)
 	if err == nil {
@@ -235,10 +241,18 @@ func (b *Box) advanceIndex(ctx context.Context, repo *Repo, from, to string) (gi
 			gitlinks = append(gitlinks, change[1])
 		}
 	}
-	// An editor's own `git status` holds the index for a moment now and then.
+	if err := updateIndex(ctx, checkout, append(removals, additions...)); err != nil {
+		return gitlinks, err
+	}
+	return gitlinks, checkout.Feed(ctx, outsideCone, "update-index", "-z", "--skip-worktree", "--stdin")
+}
+
+// updateIndex writes records to the index. It retries, because an editor's own `git status` locks the index now and then.
+func updateIndex(ctx context.Context, checkout git.Git, records []string) error {
 	for pause := 50 * time.Millisecond; ; pause *= 2 {
-		if err = checkout.Feed(ctx, append(removals, additions...), "update-index", "-z", "--index-info"); err == nil || pause > time.Second {
-			return gitlinks, cmp.Or(err, checkout.Feed(ctx, outsideCone, "update-index", "-z", "--skip-worktree", "--stdin"))
+		err := checkout.Feed(ctx, records, "update-index", "-z", "--index-info")
+		if err == nil || pause > time.Second {
+			return err
 		}
 		time.Sleep(pause)
 	}
@@ -254,13 +268,12 @@ func treeish(ctx context.Context, g git.Git, commit string) (string, error) {
 
 // Explain wraps an error of Collect for the user.
 func (b *Box) Explain(err error) error {
-	problem := ui.Fail("the box's commits did not come home: %w", err)
-	if main := b.Main(); main != nil && !disk.IsDir(main.CommonDir) {
-		return problem.Hint("they are safe in %s; if you have moved the repository, any agentbox command in its new place brings them", b.folder.Path("git"))
+	advice := ", and the next command tries again; if git refuses one, undo it in the box and run `git reflog expire --expire=now --all` there"
+	switch main := b.Main(); {
+	case main != nil && !disk.IsDir(main.CommonDir):
+		advice = "; if you have moved the repository, any agentbox command in its new place brings them"
+	case ui.DiskFull(err):
+		advice = "; make room on the disk, and `agentbox diff` or any other command on the box brings them"
 	}
-	if ui.DiskFull(err) {
-		return problem.Hint("they are safe in %s; make room on the disk, and `agentbox diff` or any other command on the box brings them", b.folder.Path("git"))
-	}
-	return problem.
-		Hint("they are safe in %s, and the next command tries again; if git refuses one, undo it in the box and run `git reflog expire --expire=now --all` there", b.folder.Path("git"))
+	return ui.Fail("the box's commits did not come home: %w", err).Hint("they are safe in %s%s", b.folder.Path("git"), advice)
 }

@@ -18,7 +18,7 @@ const sparseFile = "info/sparse-checkout"
 
 // CheckCommittable says why the uncommitted files cannot be committed from outside the box, if they cannot.
 func (b *Box) CheckCommittable(ctx context.Context) error {
-	return b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files looseFiles) error {
+	return b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files checkoutStatus) error {
 		if len(files.unreadable) > 0 {
 			return b.Unreadable(repo.inWorkspace(files.unreadable)...)
 		}
@@ -31,9 +31,11 @@ func (b *Box) CheckCommittable(ctx context.Context) error {
 		if operation := files.git.Operation(ctx); operation != "" {
 			return fmt.Errorf("your git is in the middle of a %s in the worktree", operation)
 		}
-		if conflicts, err := files.git.Conflicts(ctx); err != nil {
+		conflicts, err := files.git.Conflicts(ctx)
+		if err != nil {
 			return err
-		} else if len(conflicts) > 0 {
+		}
+		if len(conflicts) > 0 {
 			return errors.New(repo.prefix() + conflicts[0] + " has a conflict that is not resolved")
 		}
 		if head, _ := b.head(ctx, repo); head != repo.Ref {
@@ -65,12 +67,12 @@ func (b *Box) checkPrivateState(ctx context.Context, repo *Repo, side *Kept) err
 	return nil
 }
 
-// CommitAll commits all uncommitted work, submodules first, as the user. If the box works on a Side, its own
+// CommitAll commits all uncommitted work, submodules first, as the user. If the box works on a SideBranch, its own
 // branch gets those commits too. Call CheckCommittable first.
 func (b *Box) CommitAll(ctx context.Context, message string) error {
 	repos := b.checkouts()
 	slices.Reverse(repos)
-	return b.eachCheckout(ctx, repos, func(repo *Repo, files looseFiles) error {
+	return b.eachCheckout(ctx, repos, func(repo *Repo, files checkoutStatus) error {
 		g, tree, err := b.snapshot(ctx, repo, files, false)
 		if err != nil {
 			return err
@@ -92,9 +94,12 @@ func (b *Box) CommitAll(ctx context.Context, message string) error {
 		if err := g.Run(ctx, "update-ref", "-m", "agentbox: "+message, "HEAD", commit, tip); err != nil {
 			return err
 		}
-		// From the index as it is, so that nothing stays staged that the commit lacks.
+		// The real index is reset to the commit, so that nothing stays staged that the commit lacks.
 		checkout, _ := b.checkout(ctx, repo)
-		return cmp.Or(checkout.Run(ctx, "read-tree", "--reset", "-i", commit), b.mirror(ctx, repo, "+HEAD:"+b.Prefix+"host-"+short(commit)))
+		indexErr := checkout.Run(ctx, "read-tree", "--reset", "-i", commit)
+		// The commit exists by now, so it is mirrored even if the index could not be reset.
+		mirrorErr := b.mirror(ctx, repo, "+HEAD:"+b.Prefix+"host-"+short(commit))
+		return cmp.Or(indexErr, mirrorErr)
 	})
 }
 

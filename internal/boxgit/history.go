@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/lists"
 )
 
 // History is how many generations of its branch a box sees. The zero value is the default: the tip alone.
@@ -62,15 +63,15 @@ func (b *Box) commits(ctx context.Context, repo *Repo, revisions []string, optio
 	return commits, err
 }
 
-// gift is a set of commits for a box.
-type gift struct {
+// commitSet is the commits that a box is to get.
+type commitSet struct {
 	commits []string
-	// shallow are those of them whose parents stay behind.
+	// shallow are the commits whose parents the box does not get.
 	shallow []string
 }
 
 // generations picks tip and its ancestors, as far as history allows.
-func (b *Box) generations(ctx context.Context, repo *Repo, tip string, history History) (g gift, err error) {
+func (b *Box) generations(ctx context.Context, repo *Repo, tip string, history History) (g commitSet, err error) {
 	seen := map[string]bool{tip: true}
 	for depth, level := History(0), []string{tip}; len(level) > 0; depth++ {
 		var options []string
@@ -89,24 +90,25 @@ func (b *Box) generations(ctx context.Context, repo *Repo, tip string, history H
 			}
 			for _, parent := range c[1:] {
 				if depth < history && history != AllHistory && !seen[parent] {
-					seen[parent], level = true, append(level, parent)
+					seen[parent] = true
+					level = append(level, parent)
 				}
 			}
 		}
 	}
-	// Where the host's own history ends, it lists no parents.
-	hostShallow, _ := os.ReadFile(filepath.Join(repo.CommonDir, "shallow"))
-	for _, id := range strings.Fields(string(hostShallow)) {
-		if slices.Contains(g.commits, id) {
-			g.shallow = append(g.shallow, id)
-		}
-	}
+	g.shallow = append(g.shallow, shallowOnHost(repo, g.commits)...)
 	return g, nil
+}
+
+// shallowOnHost returns those of the commits at which the host's own history is cut off. Git lists no parents for them.
+func shallowOnHost(repo *Repo, commits []string) []string {
+	text, _ := os.ReadFile(filepath.Join(repo.CommonDir, "shallow"))
+	return lists.Filter(strings.Fields(string(text)), func(id string) bool { return slices.Contains(commits, id) })
 }
 
 // since picks the commits that were added to the branch after agreed. It stops at a merge, whose
 // other side is another branch's history. Linked is false if the branch was rewritten instead.
-func (b *Box) since(ctx context.Context, repo *Repo, agreed, tip string) (g gift, linked bool, err error) {
+func (b *Box) since(ctx context.Context, repo *Repo, agreed, tip string) (g commitSet, linked bool, err error) {
 	if !b.objects(repo).IsAncestor(ctx, agreed, tip) {
 		return g, false, nil
 	}
@@ -122,8 +124,8 @@ func (b *Box) since(ctx context.Context, repo *Repo, agreed, tip string) (g gift
 }
 
 // give puts commits, and the given extra objects, in the box's read-only object store.
-func (b *Box) give(ctx context.Context, repo *Repo, g gift, extra []string, tip string) error {
-	private, objects := repo.Private, b.objects(repo)
+func (b *Box) copyToStore(ctx context.Context, repo *Repo, g commitSet, extra []string, tip string) error {
+	private := repo.Private
 	var listed []string
 	if len(g.commits) > 0 {
 		// What the box has is left out. A partial clone's missing files stay missing, not fetched.
@@ -132,7 +134,7 @@ func (b *Box) give(ctx context.Context, repo *Repo, g gift, extra []string, tip 
 			input = append(slices.Clone(input), "^"+repo.Agreed+"^{tree}")
 		}
 		var err error
-		if listed, err = objects.Lines(ctx, input, "rev-list", "--objects", "--no-walk", "--missing=print", "--stdin"); err != nil {
+		if listed, err = b.objects(repo).Lines(ctx, input, "rev-list", "--objects", "--no-walk", "--missing=print", "--stdin"); err != nil {
 			return err
 		}
 	}
@@ -149,39 +151,52 @@ func (b *Box) give(ctx context.Context, repo *Repo, g gift, extra []string, tip 
 			ids = append(ids, id)
 		}
 	}
+	if err := b.writePack(ctx, repo, ids); err != nil {
+		return err
+	}
+	private.recordShallow(g)
+	return b.linkLFSToStore(ctx, repo, ids)
+}
+
+// writePack adds a pack of the objects to the box's store. If the box lacks some file contents, every pack there
+// is marked as a promisor pack, so that git accepts the gaps.
+func (b *Box) writePack(ctx context.Context, repo *Repo, ids []string) error {
 	packs := b.store(repo, "objects", "pack")
 	if err := os.MkdirAll(packs, 0o700); err != nil {
 		return err
 	}
 	if len(ids) > 0 {
 		// With the store as the object folder, the temporary pack is made on the store's file system.
-		objects = writingTo(objects, repo, b.store(repo, "objects"))
+		objects := writingTo(b.objects(repo), repo, b.store(repo, "objects"))
 		if _, err := objects.Lines(ctx, ids, "pack-objects", "--quiet", "--window=0", "--delta-base-offset", filepath.Join(packs, "pack")); err != nil {
 			return err
 		}
 	}
-	if private.Partial {
-		files, _ := os.ReadDir(packs)
-		for _, file := range files {
-			if name, isPack := strings.CutSuffix(file.Name(), ".pack"); isPack {
-				if err := disk.Write(filepath.Join(packs, name+".promisor"), nil, 0o600); err != nil {
-					return err
-				}
+	if !repo.Private.Partial {
+		return nil
+	}
+	for _, file := range disk.List(packs) {
+		if name, isPack := strings.CutSuffix(file, ".pack"); isPack {
+			if err := disk.Write(name+".promisor", nil, 0o600); err != nil {
+				return err
 			}
 		}
 	}
+	return nil
+}
 
+// recordShallow updates Shallow and Deepened after the box has been given more commits.
+func (p *Private) recordShallow(g commitSet) {
 	given, shallow := set(g.commits), set(g.shallow)
-	for _, id := range private.Shallow {
+	for _, id := range p.Shallow {
 		if given[id] && !shallow[id] {
-			private.Deepened = append(private.Deepened, id)
+			p.Deepened = append(p.Deepened, id)
 		} else {
 			shallow[id] = true
 		}
 	}
-	private.Shallow = slices.DeleteFunc(union(private.Shallow, g.shallow), func(id string) bool { return !shallow[id] })
-	private.Deepened = slices.DeleteFunc(union(private.Deepened), func(id string) bool { return shallow[id] })
-	return b.giveLFS(ctx, repo, ids)
+	p.Shallow = lists.Filter(union(p.Shallow, g.shallow), func(id string) bool { return shallow[id] })
+	p.Deepened = lists.Filter(union(p.Deepened), func(id string) bool { return !shallow[id] })
 }
 
 // withoutHidden drops the contents of the hidden paths from lines of "id path". Their trees stay:
@@ -192,8 +207,8 @@ func (b *Box) withoutHidden(ctx context.Context, repo *Repo, listed []string, ti
 		return listed, nil
 	}
 	objects := b.objects(repo)
-	// An object is listed under one path only, and the same content may also be in plain sight.
-	inSight := map[string]bool{}
+	// An object is listed under one path only, and the same content may also be at a path that is not hidden.
+	visible := map[string]bool{}
 	if tip != "" {
 		entries, err := objects.Fields(ctx, "ls-tree", "-r", "-z", tip)
 		if err != nil {
@@ -201,13 +216,13 @@ func (b *Box) withoutHidden(ctx context.Context, repo *Repo, listed []string, ti
 		}
 		for _, entry := range entries {
 			if head, path, _ := strings.Cut(entry, "\t"); !under(hidden, path) {
-				inSight[strings.Fields(head)[2]] = true
+				visible[strings.Fields(head)[2]] = true
 			}
 		}
 	}
 	var suspects []string
 	for _, line := range listed {
-		if id, path, _ := strings.Cut(line, " "); path != "" && !inSight[id] && under(hidden, path) {
+		if id, path, _ := strings.Cut(line, " "); path != "" && !visible[id] && under(hidden, path) {
 			suspects = append(suspects, id)
 		}
 	}

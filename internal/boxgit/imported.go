@@ -15,9 +15,10 @@ import (
 	"agentbox/internal/git"
 )
 
-// An imported box stays up between commands, and its repository goes when it does.
+// This file serves imported boxes. Such a box stays up between commands, and its repository is removed together with the box.
 
-// HostChanged reports whether the user has moved the branch since the box last heard, or left it.
+// HostChanged reports whether the user has moved the branch since it was last shared with the box, and whether
+// the user has switched to another branch.
 func (b *Box) HostChanged(ctx context.Context) (moved, switched bool) {
 	repo := b.Main()
 	head, headErr := b.head(ctx, repo)
@@ -26,7 +27,7 @@ func (b *Box) HostChanged(ctx context.Context) (moved, switched bool) {
 }
 
 // RefsChanged reports whether the box's references may have changed since the last call. A report
-// takes several git calls, so most commands go without one. A box that hides a change only delays it.
+// takes several git calls, so most commands go without one. A box that hides a change only delays its collection.
 func (b *Box) RefsChanged() bool {
 	const maxEntries = 2000
 	if b.Main() == nil {
@@ -46,7 +47,8 @@ func (b *Box) RefsChanged() bool {
 			return nil
 		})
 	}
-	file, now := b.folder.Path("git-stamp"), disk.HashName(stamps...)
+	file := b.folder.Path("git-stamp")
+	now := disk.HashName(stamps...)
 	if last, _ := os.ReadFile(file); string(last) == now {
 		return false
 	}
@@ -75,7 +77,7 @@ func (b *Box) Tips(ctx context.Context) ([]git.Ref, error) {
 	return refs, errors.Join(err, headErr)
 }
 
-// Stashes lists the workspace's, the newest first and each named by its message. Only that one has a reference.
+// Stashes lists the workspace's stashes, the newest first, each named by its message. Only the newest has a reference.
 func (b *Box) Stashes(ctx context.Context) (stashes []git.Ref, err error) {
 	g := b.objects(b.Main())
 	if refs, err := g.Refs(ctx, StashRef); len(refs) == 0 {
@@ -126,7 +128,7 @@ func (b *Box) Unexported(ctx context.Context) ([]string, error) {
 	return commits, errors.Join(err, stashErr)
 }
 
-// BundleOf writes those references with their whole history.
+// BundleOf writes a bundle of the references with their whole history.
 func (b *Box) BundleOf(ctx context.Context, out io.Writer, refs []git.Ref) error {
 	var names strings.Builder
 	for _, ref := range refs {
@@ -141,7 +143,7 @@ type Withheld struct {
 	Mode     fs.FileMode
 }
 
-// Withheld lists those that are indeed missing.
+// Withheld lists the files that git does not expect on disk, and that are indeed missing.
 func (b *Box) Withheld(ctx context.Context) (files []Withheld, err error) {
 	entries, err := b.objects(b.Main()).Fields(ctx, "ls-files", "-z", "-t", "--stage")
 	modes := map[string]fs.FileMode{"100644": 0o644, "100755": 0o755, "120000": fs.ModeSymlink | 0o777}
@@ -155,7 +157,7 @@ func (b *Box) Withheld(ctx context.Context) (files []Withheld, err error) {
 	return files, err
 }
 
-// Content writes a withheld file's.
+// Content writes the content of a withheld file.
 func (b *Box) Content(ctx context.Context, out io.Writer, file Withheld) error {
 	return b.objects(b.Main()).Pipe(ctx, nil, out, "cat-file", "blob", file.ID)
 }
@@ -168,9 +170,10 @@ func (b *Box) Admit(ctx context.Context, name string) error {
 	repo := b.Main()
 	file := filepath.Join(repo.GitDir, sparseFile)
 	patterns, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) { // the user has turned it off
+	if errors.Is(err, fs.ErrNotExist) { // the user has turned the sparse checkout off
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if line := "\n" + SparsePattern(name) + "\n"; !strings.Contains(string(patterns), line) {
@@ -184,7 +187,7 @@ func (b *Box) Admit(ctx context.Context, name string) error {
 	return checkout.Feed(ctx, tracked, "update-index", "-z", "--no-skip-worktree", "--stdin")
 }
 
-// sharePatterns renews the copy to which the box's own list is a link.
+// sharePatterns copies the host's sparse checkout patterns to the store. The private git dir has a link to that copy.
 func (b *Box) sharePatterns(repo *Repo) error {
 	patterns, err := os.ReadFile(filepath.Join(repo.GitDir, sparseFile))
 	if err != nil {

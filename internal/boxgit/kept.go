@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"agentbox/internal/git"
+	"agentbox/internal/lists"
 	"agentbox/internal/ui"
 )
 
@@ -25,11 +26,11 @@ const (
 	Stash     Kind = "stash"
 	Detached  Kind = "detached"
 	Dropped   Kind = "dropped"
-	// Staged is a commit that agentbox makes of the box's index. It goes when that changes.
+	// Staged is a commit that agentbox makes of the box's index. It is deleted when the index changes.
 	Staged Kind = "staged"
 )
 
-// Kept is a reference that holds such commits.
+// Kept is a reference that holds commits which are not on the box's branch.
 type Kept struct {
 	Kind Kind `json:"kind"`
 	// Name is the branch's or tag's name in the box.
@@ -45,8 +46,8 @@ func (k Kept) Describe(checkout string) (what, command string) {
 	switch k.Kind {
 	case Diverged:
 		// The checkout has the box's files, which a merge would not overwrite and a stash would hide.
-		return "the box's commits, as " + k.Name + " has moved on the host",
-			git + " add -A && " + git + " commit --allow-empty -m 'Add the files as the box left them' && " + git + " merge --no-edit " + ui.Quote(k.Ref)
+		commitFiles := git + " add -A && " + git + " commit --allow-empty -m 'Add the files as the box left them'"
+		return "the box's commits, as " + k.Name + " has moved on the host", commitFiles + " && " + git + " merge --no-edit " + ui.Quote(k.Ref)
 	case Rewritten:
 		return "the box's commits, as they replace one that came from the host; their changes are in the files", branch
 	case Busy:
@@ -92,20 +93,20 @@ type transaction struct {
 	commands []string
 	kept     []Kept
 	added    []Kept
-	// loose are commits that may be left without a reference.
-	loose []string
+	// atRisk are commits that the changes may leave without a reference.
+	atRisk []string
 }
 
 func (b *Box) newTransaction(repo *Repo) *transaction {
 	return &transaction{box: b, repo: repo, kept: slices.Clone(repo.Kept)}
 }
 
-// keep names a reference after its commit, so that none is ever written over.
+// keep adds a reference to the object id. The reference is named after the commit, so that none is ever written over.
 func (t *transaction) keep(kind Kind, name, id, commit string) {
 	if slices.ContainsFunc(t.kept, func(k Kept) bool {
-		// A tip that could not land becomes a branch in the box at its next start.
-		couldNotLand := slices.Contains([]Kind{Diverged, Rewritten, Busy}, k.Kind)
-		return k.ID == id && (k.Kind == kind && k.Name == name || kind == Branch && couldNotLand)
+		// A tip that the host's branch did not take becomes a branch in the box at its next start.
+		wasRefused := slices.Contains([]Kind{Diverged, Rewritten, Busy}, k.Kind)
+		return k.ID == id && (k.Kind == kind && k.Name == name || kind == Branch && wasRefused)
 	}) {
 		return
 	}
@@ -113,26 +114,30 @@ func (t *transaction) keep(kind Kind, name, id, commit string) {
 	if kind == Tag {
 		label += "-" + short(id)[:4]
 	}
-	// The same branch's earlier tip gives way.
+	// The reference to an earlier tip of the same branch or tag is deleted.
 	t.kept = slices.DeleteFunc(t.kept, func(k Kept) bool {
 		superseded := k.Kind == kind && k.Name == name && (kind == Branch || kind == Tag) && k.Ref != t.box.Prefix+label
 		if superseded {
-			t.commands, t.loose = append(t.commands, "delete "+k.Ref), append(t.loose, k.ID)
+			t.commands = append(t.commands, "delete "+k.Ref)
+			t.atRisk = append(t.atRisk, k.ID)
 		}
 		return superseded
 	})
 	kept := Kept{Kind: kind, Name: name, Ref: t.box.Prefix + label, ID: id}
 	if command := "update " + kept.Ref + " " + id; !slices.Contains(t.commands, command) {
-		t.commands, t.kept, t.added = append(t.commands, command), append(t.kept, kept), append(t.added, kept)
+		t.commands = append(t.commands, command)
+		t.kept = append(t.kept, kept)
+		t.added = append(t.added, kept)
 	}
 }
 
 func (t *transaction) setPin(id string) {
-	t.commands, t.loose = append(t.commands, "update "+t.box.Pin()+" "+id), append(t.loose, t.repo.Agreed)
+	t.commands = append(t.commands, "update "+t.box.Pin()+" "+id)
+	t.atRisk = append(t.atRisk, t.repo.Agreed)
 }
 
-// keepOthers keeps what the box has beside its branch.
-func (t *transaction) keepOthers(ctx context.Context, entries []entry, tip string) error {
+// dropGone deals with kept references that the box no longer has. A Staged one is deleted, and any other becomes Dropped.
+func (t *transaction) dropGone(entries []entry) {
 	t.kept = slices.DeleteFunc(t.kept, func(kept Kept) bool {
 		outdated := kept.Kind == Staged && kept.gone(entries)
 		if outdated {
@@ -145,9 +150,14 @@ func (t *transaction) keepOthers(ctx context.Context, entries []entry, tip strin
 			t.kept[i].Kind = Dropped
 		}
 	}
+}
+
+// keepOthers keeps the tags, stashes and other branches that the box has beside its own branch.
+func (t *transaction) keepOthers(ctx context.Context, entries []entry, tip string) error {
+	t.dropGone(entries)
 	var named []string
 	for _, e := range entries {
-		t.loose = append(t.loose, e.commit)
+		t.atRisk = append(t.atRisk, e.commit)
 		if e.name != "reflog" && e.commit != tip {
 			named = append(named, e.commit)
 		}
@@ -168,7 +178,7 @@ func (t *transaction) keepOthers(ctx context.Context, entries []entry, tip strin
 		case isTag:
 			t.keep(Tag, name, e.id, e.commit)
 		case !offBranch[e.commit] || e.name == t.repo.Ref:
-		case e.name == git.Heads+"before-host-"+short(e.id): // agentbox's own, and kept when it was made
+		case e.name == git.Heads+"before-host-"+short(e.id): // git.sh made this branch, for a tip that is kept already
 		case e.name == string(Stash), e.name == string(Staged), e.name == string(Detached) && t.repo.Ref != detached:
 			t.keep(Kind(e.name), "", e.id, e.commit)
 		case strings.HasPrefix(e.name, "refs/"):
@@ -178,19 +188,19 @@ func (t *transaction) keepOthers(ctx context.Context, entries []entry, tip strin
 	return nil
 }
 
-// commit first keeps each loose commit that nothing else would hold, and then makes the changes.
+// commit first keeps each commit at risk that nothing else would hold, and then makes the changes.
 func (t *transaction) commit(ctx context.Context, tip string) error {
 	held := []string{tip}
 	for _, kept := range t.kept {
-		if kept.Kind == Staged { // it will go, so it holds nothing
-			t.loose = slices.DeleteFunc(t.loose, func(id string) bool { return id == kept.ID })
+		if kept.Kind == Staged { // this reference will be deleted, so it protects no commit
+			t.atRisk = slices.DeleteFunc(t.atRisk, func(id string) bool { return id == kept.ID })
 		} else {
 			held = append(held, kept.ID)
 		}
 	}
-	if loose := slices.DeleteFunc(union(t.loose), func(id string) bool { return slices.Contains(held, id) }); len(loose) > 0 {
+	if atRisk := lists.Without(union(t.atRisk), held); len(atRisk) > 0 {
 		// The box's own branch is left out of --branches: it may be about to move.
-		commits, err := t.box.commits(ctx, t.repo, append(loose, negated(held...)...),
+		commits, err := t.box.commits(ctx, t.repo, append(atRisk, negated(held...)...),
 			"--ignore-missing", "--not", "--exclude="+t.repo.Branch(), "--branches")
 		if err != nil {
 			return err
@@ -216,7 +226,7 @@ func (t *transaction) commit(ctx context.Context, tip string) error {
 	return nil
 }
 
-// pin holds the host's tip against git gc, for the box builds on it whatever becomes of the branch.
+// pin makes tip the agreed commit, and protects it from git gc, because the box builds on it whatever becomes of the branch.
 func (b *Box) pin(ctx context.Context, repo *Repo, tip string) error {
 	if tip == repo.Agreed || tip == "" {
 		repo.Agreed = tip

@@ -24,9 +24,9 @@ func UsesLFS(commonDir string) bool {
 
 func lfsPath(id string) string { return path.Join("lfs", "objects", id[:2], id[2:4], id) }
 
-// giveLFS links the files that the given objects point to beside the box's object store, where
-// git-lfs looks for them. Those of other commits are history, and stay out.
-func (b *Box) giveLFS(ctx context.Context, repo *Repo, ids []string) error {
+// linkLFSToStore links the LFS files that the given objects point to beside the box's object store, where
+// git-lfs looks for them. The LFS files of other commits are history, so the box does not get them.
+func (b *Box) linkLFSToStore(ctx context.Context, repo *Repo, ids []string) error {
 	const maxPointerSize = 1024
 	if !UsesLFS(repo.CommonDir) {
 		return nil
@@ -49,12 +49,13 @@ func (b *Box) giveLFS(ctx context.Context, repo *Repo, ids []string) error {
 		if !isPointer || !isObjectID(id) {
 			continue
 		}
-		from, to := filepath.Join(repo.CommonDir, lfsPath(id)), b.store(repo, lfsPath(id))
+		from := filepath.Join(repo.CommonDir, lfsPath(id))
+		to := b.store(repo, lfsPath(id))
 		if disk.Exists(from) && !disk.Exists(to) {
 			if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
 				return err
 			}
-			if os.Link(from, to) != nil {
+			if linkErr := os.Link(from, to); linkErr != nil {
 				err = errors.Join(err, disk.Copy(from, to))
 			}
 		}
@@ -62,7 +63,7 @@ func (b *Box) giveLFS(ctx context.Context, repo *Repo, ids []string) error {
 	return err
 }
 
-// takeLFS copies the box's new LFS files home, each only if its content has the hash that names it.
+// takeLFS copies the box's new LFS files to the host's repository, each only if its content has the hash that names it.
 func (b *Box) takeLFS(repo *Repo) error {
 	dir := PrivateDir(b.folder, repo.Place)
 	root, err := os.OpenRoot(dir)
@@ -77,8 +78,8 @@ func (b *Box) takeLFS(repo *Repo) error {
 		if err != nil || !entry.Type().IsRegular() || !isObjectID(entry.Name()) || name != lfsPath(entry.Name()) {
 			return err
 		}
-		for _, home := range nonEmpty(repo.CommonDir, repo.Mirror) {
-			if to := filepath.Join(home, name); !disk.Exists(to) {
+		for _, gitDir := range nonEmpty(repo.CommonDir, repo.Mirror) {
+			if to := filepath.Join(gitDir, name); !disk.Exists(to) {
 				err = errors.Join(err, copyVerified(dir, name, to))
 			}
 		}

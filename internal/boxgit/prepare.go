@@ -49,14 +49,14 @@ type Setup struct {
 	Pushes bool
 }
 
-// Prepared is what Prepare has to say.
+// Prepared is the result of Prepare.
 type Prepared struct {
 	Notes, Warnings []string
 	// Replaced is true if a private git dir is new, so that a running container has the old one.
 	Replaced bool
 }
 
-// Prepare makes the private git dirs for a session, or leaves orders that bring them up to date.
+// Prepare makes the private git dirs for a session. For one that exists, it leaves a sync file with which git.sh updates it.
 func (b *Box) Prepare(ctx context.Context, setup Setup) (Prepared, error) {
 	var result Prepared
 	if b.Prefix == "" {
@@ -65,7 +65,8 @@ func (b *Box) Prepare(ctx context.Context, setup Setup) (Prepared, error) {
 	for _, place := range setup.Places {
 		i := slices.IndexFunc(b.Repos, func(repo *Repo) bool { return repo.Path == place.Path })
 		if i < 0 {
-			i, b.Repos = len(b.Repos), append(b.Repos, &Repo{})
+			i = len(b.Repos)
+			b.Repos = append(b.Repos, &Repo{})
 		}
 		b.Repos[i].Place = place
 		if err := b.prepare(ctx, b.Repos[i], setup, &result); err != nil {
@@ -93,15 +94,7 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 	if err != nil {
 		return err
 	}
-	// In the user's own checkout, what they committed since is not the box's work.
-	if oldRef != repo.Ref || setup.Restarted || setup.InPlace && tip != repo.Agreed {
-		repo.Base = tip
-	}
-	if setup.Adopted && repo.Path == "." && b.Parent != "" {
-		shared, _ := b.objects(repo).Output(ctx, "merge-base", b.Parent, tip)
-		repo.Base = cmp.Or(shared, tip)
-	}
-	repo.Base = cmp.Or(setup.Base, repo.Base)
+	repo.Base = b.chooseBase(ctx, repo, oldRef, tip, setup)
 	hidden := relativeTo(repo.Path, setup.Hidden)
 	if reason := staleness(repo, oldRef, tip, setup.History, hidden); reason != "" {
 		result.Notes = append(result.Notes, "the box's git dir is replaced, as "+reason+"; its other branches and stashes stay under "+b.Prefix)
@@ -115,18 +108,7 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 
 	sync := ""
 	if repo.Private == nil {
-		result.Replaced = true
-		if err := b.retire(repo, &result.Warnings); err != nil { // one that no state describes
-			return err
-		}
-		repo.Private = &Private{History: setup.History, Hidden: hidden, Tip: tip}
-		if err = b.seed(ctx, repo, tip, setup); err == nil {
-			result.Warnings = append(result.Warnings, b.findFilters(ctx, repo)...)
-		}
-		if err != nil {
-			_ = disk.RemoveAll(PrivateDir(b.folder, repo.Place))
-			repo.Private = nil
-		}
+		err = b.create(ctx, repo, tip, setup, result)
 	} else {
 		sync, err = b.update(ctx, repo, tip, setup)
 	}
@@ -136,20 +118,58 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 	if err != nil {
 		return err
 	}
-	var untouchable []string
-	for _, name := range hidden {
-		untouchable = append(untouchable, ":(literal)"+name)
-	}
-	for _, filter := range repo.Private.Filters {
-		untouchable = append(untouchable, ":(attr:filter="+filter+")")
-	}
-	if sync != "" || len(untouchable) > 0 {
-		sync += fmt.Sprintf("tree=%s untouchable=(%s)\n", ui.Quote(filepath.Join(setup.Workdir, repo.Path)), ui.Quote(untouchable...))
+	skipped := skipWorktreePathspecs(hidden, repo.Private.Filters)
+	if sync != "" || len(skipped) > 0 {
+		sync += fmt.Sprintf("tree=%s untouchable=(%s)\n", ui.Quote(filepath.Join(setup.Workdir, repo.Path)), ui.Quote(skipped...))
 	}
 	return errors.Join(
 		b.writeSettings(ctx, repo, setup, result),
 		b.writeSync(repo, sync),
 		b.writeKnown(repo))
+}
+
+// chooseBase returns the commit at which the box's work begins. OldRef is the branch of the previous session.
+func (b *Box) chooseBase(ctx context.Context, repo *Repo, oldRef, tip string, setup Setup) string {
+	switch {
+	case setup.Base != "":
+		return setup.Base
+	case setup.Adopted && repo.Path == "." && b.Parent != "":
+		shared, _ := b.objects(repo).Output(ctx, "merge-base", b.Parent, tip)
+		return cmp.Or(shared, tip)
+	case oldRef != repo.Ref || setup.Restarted:
+		return tip
+	case setup.InPlace && tip != repo.Agreed: // what the user has committed in their own checkout is not the box's work
+		return tip
+	}
+	return repo.Base
+}
+
+// create makes a new private git dir. If that fails, it leaves none.
+func (b *Box) create(ctx context.Context, repo *Repo, tip string, setup Setup, result *Prepared) error {
+	result.Replaced = true
+	// There may be an old private git dir that the state does not describe.
+	if err := b.retire(repo, &result.Warnings); err != nil {
+		return err
+	}
+	repo.Private = &Private{History: setup.History, Hidden: relativeTo(repo.Path, setup.Hidden), Tip: tip}
+	if err := b.writePrivateDir(ctx, repo, tip, setup); err != nil {
+		_ = disk.RemoveAll(PrivateDir(b.folder, repo.Place))
+		repo.Private = nil
+		return err
+	}
+	result.Warnings = append(result.Warnings, b.findFilters(ctx, repo)...)
+	return nil
+}
+
+// skipWorktreePathspecs matches the files that the box's git must leave alone: the hidden ones, and those that need a filter of the host.
+func skipWorktreePathspecs(hidden, filters []string) (pathspecs []string) {
+	for _, name := range hidden {
+		pathspecs = append(pathspecs, ":(literal)"+name)
+	}
+	for _, filter := range filters {
+		pathspecs = append(pathspecs, ":(attr:filter="+filter+")")
+	}
+	return pathspecs
 }
 
 // writeSync leaves the variables for git.sh, if there are any. The file is named after its content, because a VM's
@@ -202,19 +222,19 @@ func relativeTo(dir string, paths []string) []string {
 func (b *Box) update(ctx context.Context, repo *Repo, tip string, setup Setup) (sync string, err error) {
 	private, history := repo.Private, setup.History
 	if tip != "" && (tip != repo.Agreed || history > private.History) {
-		var g gift
+		var g commitSet
 		linked := false
 		// What the user commits in their own checkout is the project's history, not the box's.
 		if !setup.InPlace {
 			g, linked, err = b.since(ctx, repo, repo.Agreed, tip)
 		}
 		if err == nil && (!linked || history > 0) {
-			var deep gift
+			var deep commitSet
 			deep, err = b.generations(ctx, repo, tip, history)
 			g = combine(g, deep)
 		}
 		if err == nil {
-			err = b.give(ctx, repo, g, nil, tip)
+			err = b.copyToStore(ctx, repo, g, nil, tip)
 		}
 		if err != nil {
 			return "", err
@@ -225,7 +245,8 @@ func (b *Box) update(ctx context.Context, repo *Repo, tip string, setup Setup) (
 		if err := b.pin(ctx, repo, tip); err != nil {
 			return "", err
 		}
-		private.Floor, private.Known = tip, union(private.Known, []string{tip})
+		private.Floor = tip
+		private.Known = union(private.Known, []string{tip})
 	} else if len(private.Deepened) == 0 {
 		return "", b.pin(ctx, repo, tip)
 	}
@@ -237,10 +258,12 @@ func (b *Box) update(ctx context.Context, repo *Repo, tip string, setup Setup) (
 		ui.Quote(repo.Ref), tip, behind, strings.Join(private.Shallow, " "), strings.Join(private.Deepened, " ")), nil
 }
 
-// combine joins two gifts. A commit is shallow only if neither brings its parents.
-func combine(since, deep gift) gift {
-	whole := func(g gift, id string) bool { return slices.Contains(g.commits, id) && !slices.Contains(g.shallow, id) }
-	return gift{
+// combine joins two sets. A commit is shallow only if neither brings its parents.
+func combine(since, deep commitSet) commitSet {
+	whole := func(g commitSet, id string) bool {
+		return slices.Contains(g.commits, id) && !slices.Contains(g.shallow, id)
+	}
+	return commitSet{
 		commits: union(since.commits, deep.commits),
 		shallow: slices.DeleteFunc(union(since.shallow, deep.shallow), func(id string) bool { return whole(since, id) || whole(deep, id) }),
 	}
@@ -278,5 +301,5 @@ func (b *Box) Aside() []string {
 	return dirs
 }
 
-// AsideIn is the first of those folders, for a repository.
+// AsideIn is the folder in a repository's git dir for what is moved out of the way.
 func AsideIn(commonDir string) string { return filepath.Join(commonDir, "agentbox-moved") }

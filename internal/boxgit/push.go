@@ -14,7 +14,7 @@ import (
 	"agentbox/internal/link"
 )
 
-// remotes lists those with a plain name.
+// remotes lists the host's remotes whose names have only letters, digits, dashes and underscores.
 func remotes(host git.Config) (names []string) {
 	for _, name := range host.Subsections("remote", "url") {
 		if name != "" && name[0] != '-' && strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789-_") == "" {
@@ -30,7 +30,7 @@ func putRemotes(host git.Config, put func(key, value string)) {
 	for _, name := range names {
 		put("remote."+name+".url", link.PushScheme+"::"+name)
 		put("remote."+name+".fetch", "+refs/heads/*:refs/remotes/"+name+"/*")
-		// The host sends Git LFS files too. The box's own hook would fail the push, so it gets to send them to where they are.
+		// The host sends Git LFS files too. The box's own LFS hook would fail the push, so it is pointed at the private git dir.
 		put("remote."+name+".lfspushurl", "file://"+BoxDirs+"/"+Place{Path: "."}.Key())
 	}
 	if usual := host.Get("remote.pushdefault"); slices.Contains(names, usual) {
@@ -47,9 +47,9 @@ type Forbidden string
 
 func (f Forbidden) Error() string { return string(f) }
 
-// Push is one that is ready. It names a commit, so what the box does from now on changes nothing.
+// Push is a push that is ready to run. It names a commit, so nothing that the box does from now on changes it.
 type Push struct {
-	// Args are git's.
+	// Args are the arguments for git.
 	Args []string
 	URLs []string
 	// Subjects are those of the commits that the remote is not known to have, the newest first.
@@ -61,8 +61,8 @@ type Push struct {
 	lfs *string
 }
 
-// MayPush is the part of PlanPush that needs none of the box's commits.
-func (b *Box) MayPush(ctx context.Context, wish link.Push) error {
+// MayPush makes the checks of a push that need none of the box's commits.
+func (b *Box) MayPush(ctx context.Context, request link.Push) error {
 	repo := b.Main()
 	if repo == nil || repo.Ref == detached {
 		return Forbidden("the box has no branch of its own to push")
@@ -70,52 +70,56 @@ func (b *Box) MayPush(ctx context.Context, wish link.Push) error {
 	switch host, err := b.config(ctx, repo); {
 	case err != nil:
 		return err
-	case !slices.Contains(remotes(host), wish.Remote):
-		return Forbidden(fmt.Sprintf("the project has no remote %.40q", wish.Remote))
-	case wish.Ref != repo.Ref:
+	case !slices.Contains(remotes(host), request.Remote):
+		return Forbidden(fmt.Sprintf("the project has no remote %.40q", request.Remote))
+	case request.Ref != repo.Ref:
 		return Forbidden("a box can push only its own branch, " + repo.Branch())
-	case !isObjectID(wish.Commit):
+	case !isObjectID(request.Commit):
 		return Forbidden("a box cannot delete a branch on a remote")
 	}
 	return nil
 }
 
-// PlanPush follows MayPush, once the box's commits have come home.
-func (b *Box) PlanPush(ctx context.Context, wish link.Push) (Push, error) {
+// PlanPush prepares a push that MayPush has allowed. Collect the box's commits first.
+func (b *Box) PlanPush(ctx context.Context, request link.Push) (Push, error) {
 	repo := b.Main()
-	p := Push{git: b.objects(repo).WithEnv("GIT_TERMINAL_PROMPT=0"), remote: wish.Remote, commit: wish.Commit}
+	p := Push{git: b.objects(repo).WithEnv("GIT_TERMINAL_PROMPT=0"), remote: request.Remote, commit: request.Commit}
 	tip, err := b.tip(ctx, repo)
 	if err != nil {
 		return p, err
-	} else if !p.git.IsAncestor(ctx, wish.Commit, tip) {
-		return p, Forbidden("commit " + short(wish.Commit) + " is not on the host's branch " + repo.Branch() + ", which may have moved apart from the box's")
 	}
-	p.Args = []string{"push", wish.Remote, wish.Commit + ":" + repo.Ref}
-	if wish.Force { // but never over commits that the host has not seen
+	if !p.git.IsAncestor(ctx, request.Commit, tip) {
+		return p, Forbidden(fmt.Sprintf(
+			"commit %s is not on the host's branch %s, which may have moved apart from the box's", short(request.Commit), repo.Branch()))
+	}
+	p.Args = []string{"push", request.Remote, request.Commit + ":" + repo.Ref}
+	if request.Force { // the lease keeps it from overwriting commits that the host has not seen
 		p.Args = slices.Insert(p.Args, 1, "--force-with-lease="+repo.Ref)
 	}
-	addresses, urlErr := p.git.Lines(ctx, nil, "remote", "get-url", "--push", "--all", wish.Remote)
+	addresses, urlErr := p.git.Lines(ctx, nil, "remote", "get-url", "--push", "--all", request.Remote)
 	for _, address := range addresses {
 		if parsed, err := url.Parse(address); err == nil && strings.HasPrefix(parsed.Scheme, "http") {
 			parsed.User = nil
 			address = parsed.String()
-		} else if !strings.Contains(address, ":") && !filepath.IsAbs(address) { // from the main checkout, where git does not run here
+		} else if !strings.Contains(address, ":") && !filepath.IsAbs(address) {
+			// A relative path starts at the main checkout, but this git runs in the git dir.
 			p.git = p.git.With("-c", "url."+filepath.Join(filepath.Dir(repo.CommonDir), address)+".insteadOf="+address)
 		}
 		p.URLs = append(p.URLs, address)
 	}
-	p.git = p.git.With("-c", "remote."+wish.Remote+".mirror=false", "-c", "push.followTags=false", "-c", "push.recurseSubmodules=no")
+	p.git = p.git.With("-c", "remote."+request.Remote+".mirror=false", "-c", "push.followTags=false", "-c", "push.recurseSubmodules=no")
 	if UsesLFS(repo.CommonDir) {
 		p.lfs = new("")
 		if repo.Base != "" {
 			*p.lfs, _ = p.git.Output(ctx, "cat-file", "blob", repo.Base+":.lfsconfig")
 		}
 	}
-	p.Subjects, err = p.git.Lines(ctx, nil, "rev-list", "--no-commit-header", "--format=%h %s", wish.Commit, "--not", "--remotes="+wish.Remote, "--")
+	p.Subjects, err = p.git.Lines(ctx, nil, "rev-list", "--no-commit-header", "--format=%h %s",
+		request.Commit, "--not", "--remotes="+request.Remote, "--")
 	return p, errors.Join(urlErr, err)
 }
 
-// Run returns what the remote has said, such as where to open a pull request.
+// Run pushes, and returns what the remote has said, such as where to open a pull request.
 func (p Push) Run(ctx context.Context) (said string, err error) {
 	if p.lfs != nil {
 		if err := p.sendLFS(ctx); err != nil {
@@ -126,9 +130,10 @@ func (p Push) Run(ctx context.Context) (said string, err error) {
 	var kept, failures []string
 	for line := range strings.Lines(output) {
 		line = strings.TrimSpace(line)
-		if strings.HasPrefix(line, "remote: ") {
+		switch {
+		case strings.HasPrefix(line, "remote: "):
 			kept = append(kept, line)
-		} else if strings.HasPrefix(line, "!") || strings.HasPrefix(line, "fatal: ") || strings.Contains(line, "denied") || strings.HasPrefix(line, "ssh: ") {
+		case strings.HasPrefix(line, "!"), strings.HasPrefix(line, "fatal: "), strings.HasPrefix(line, "ssh: "), strings.Contains(line, "denied"):
 			failures = append(failures, line)
 		}
 	}
@@ -138,7 +143,8 @@ func (p Push) Run(ctx context.Context) (said string, err error) {
 	return strings.Join(kept, "\n"), err
 }
 
-// sendLFS does the job of git-lfs's hook. That reads its server's address from the checkout, so it gets one that the box has not written.
+// sendLFS does the job of git-lfs's pre-push hook. Git-lfs reads its server's address from the checkout,
+// so it is given a temporary checkout that the box has not written.
 func (p Push) sendLFS(ctx context.Context) error {
 	tree, err := os.MkdirTemp("", "agentbox-lfs-")
 	if err != nil {

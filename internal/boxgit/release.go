@@ -21,13 +21,14 @@ func (b *Box) unmerged(ctx context.Context, branch string, boxBranches *BoxBranc
 	return objects.Lines(ctx, append(revisions, held...), "rev-list", "--oneline", "--ignore-missing", "--stdin")
 }
 
-// parentHas is the usual reason for a commit to be safe, and much quicker to find than any other among thousands of branches.
-func (b *Box) parentHas(ctx context.Context, repo *Repo, id, doomed string) bool {
+// parentHas reports whether the parent branch has a commit, and is not about to be deleted. That is the usual reason
+// for a commit to be safe, and much quicker to check than thousands of branches.
+func (b *Box) parentHas(ctx context.Context, repo *Repo, id, deletedBranch string) bool {
 	isBranch := strings.HasPrefix(b.Parent, git.Heads) || strings.HasPrefix(b.Parent, "refs/remotes/")
-	return repo.Path == "." && isBranch && b.Parent != git.Heads+doomed && b.objects(repo).IsAncestor(ctx, id, b.Parent)
+	return repo.Path == "." && isBranch && b.Parent != git.Heads+deletedBranch && b.objects(repo).IsAncestor(ctx, id, b.Parent)
 }
 
-// Unmerged describes the box's commits that only it has. Branch is the one that would go with it, or "".
+// Unmerged describes the box's commits that only it has. Branch would be deleted with the box, and may be "".
 func (b *Box) Unmerged(ctx context.Context, branch string, boxBranches *BoxBranches) (lines []string, err error) {
 	if branch != "" {
 		revisions := []string{git.Heads + branch}
@@ -81,13 +82,14 @@ func (b *Box) BranchIsSpare(ctx context.Context, branch string, boxBranches *Box
 	if b.parentHas(ctx, b.Main(), b.Main().Base, branch) {
 		return true
 	}
-	inherited, err := b.oneLine(ctx, b.Main(), "-1", "--ignore-missing", b.Main().Base, "--not", "--exclude="+branch, "--branches", "--remotes", "--tags")
+	inherited, err := b.oneLine(ctx, b.Main(), "-1", "--ignore-missing", b.Main().Base,
+		"--not", "--exclude="+branch, "--branches", "--remotes", "--tags")
 	return err == nil && len(inherited) == 0
 }
 
 // Release lets go of all that the box holds on the host, before its worktree is removed. Commits that
-// no branch has stay under its references. Doomed is the branch that is about to be deleted, or "".
-func (b *Box) Release(ctx context.Context, doomed string, worktreeGoes bool) (notes []string, err error) {
+// no branch has stay under its references. DeletedBranch is about to be deleted, and may be "".
+func (b *Box) Release(ctx context.Context, deletedBranch string, worktreeGoes bool) (notes []string, err error) {
 	for _, repo := range slices.Backward(b.Repos) {
 		if err := b.retire(repo, &notes); err != nil {
 			return notes, err
@@ -97,7 +99,7 @@ func (b *Box) Release(ctx context.Context, doomed string, worktreeGoes bool) (no
 		case repo.Path != "." && worktreeGoes:
 			err = b.releaseSubmodule(ctx, repo, &notes)
 		default:
-			err = b.releaseRefs(ctx, repo, doomed, &notes)
+			err = b.releaseRefs(ctx, repo, deletedBranch, &notes)
 		}
 		if err != nil {
 			return notes, err
@@ -106,13 +108,14 @@ func (b *Box) Release(ctx context.Context, doomed string, worktreeGoes bool) (no
 	return notes, nil
 }
 
-func (b *Box) releaseRefs(ctx context.Context, repo *Repo, doomed string, notes *[]string) error {
+// releaseRefs deletes the box's references, except for tags and those whose commits no branch has.
+func (b *Box) releaseRefs(ctx context.Context, repo *Repo, deletedBranch string, notes *[]string) error {
 	objects := b.objects(repo)
 	refs, err := objects.Refs(ctx, b.Prefix)
 	if err != nil {
 		return err
 	}
-	held := []string{"--not", "--exclude=" + doomed, "--branches", "--remotes"}
+	held := []string{"--not", "--exclude=" + deletedBranch, "--branches", "--remotes"}
 	t := &transaction{box: b, repo: repo}
 	// Neither the pin, nor the branch, nor the worktree's HEAD will hold anything afterwards.
 	head, _ := objects.Commit(ctx, "HEAD")
@@ -122,12 +125,13 @@ func (b *Box) releaseRefs(ctx context.Context, repo *Repo, doomed string, notes 
 	}
 	var staying []string
 	for _, ref := range refs {
-		if ref.Name == b.Pin() || strings.HasPrefix(ref.Name, b.Prefix+string(Staged)) { // that is uncommitted work
+		if ref.Name == b.Pin() || strings.HasPrefix(ref.Name, b.Prefix+string(Staged)) { // a Staged commit is only uncommitted work
 			t.commands = append(t.commands, "delete "+ref.Name)
 			continue
 		}
 		var commits []string
-		if onBranch := ref.ID == tip && doomed == "" && strings.HasPrefix(repo.Ref, git.Heads); !onBranch && !b.parentHas(ctx, repo, ref.ID, doomed) {
+		onBranch := ref.ID == tip && deletedBranch == "" && strings.HasPrefix(repo.Ref, git.Heads)
+		if !onBranch && !b.parentHas(ctx, repo, ref.ID, deletedBranch) {
 			commits, err = b.oneLine(ctx, repo, slices.Concat([]string{"-1", ref.ID}, negated(staying...), held)...)
 		}
 		switch {
@@ -143,20 +147,21 @@ func (b *Box) releaseRefs(ctx context.Context, repo *Repo, doomed string, notes 
 		}
 	}
 	if len(staying) > 0 {
-		*notes = append(*notes, "commits that no branch has stay in the repository: `"+ui.Quote("git", "-C", repo.CommonDir, "for-each-ref", b.Prefix)+"`")
+		command := ui.Quote("git", "-C", repo.CommonDir, "for-each-ref", b.Prefix)
+		*notes = append(*notes, "commits that no branch has stay in the repository: `"+command+"`")
 	}
 	return t.commit(ctx, "")
 }
 
-// releaseSubmodule saves a submodule's git dir, which goes with the worktree, if the main checkout's
-// lacks any of its commits.
+// releaseSubmodule moves a submodule's git dir aside, if the same submodule in the main checkout lacks any of its commits.
+// Otherwise that git dir is removed with the worktree.
 func (b *Box) releaseSubmodule(ctx context.Context, repo *Repo, notes *[]string) error {
 	ids, err := b.objects(repo).Lines(ctx, nil, "rev-list", "--no-walk", "--all")
 	if err != nil {
 		return err
 	}
 	if repo.Mirror != "" {
-		found, err := b.mirrorOf(repo).Lines(ctx, ids, "cat-file", "--batch-check=%(objectname)")
+		found, err := b.objectsAt(repo.Mirror).Lines(ctx, ids, "cat-file", "--batch-check=%(objectname)")
 		if err == nil && slices.Equal(found, ids) {
 			return nil
 		}

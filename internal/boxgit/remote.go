@@ -5,7 +5,7 @@ import (
 	"errors"
 )
 
-// A box on another machine does not write the worktree, or the private git dir that it was sent.
+// This file serves boxes on another machine. Such a box works on copies, so it writes neither the host's worktree nor its private git dir.
 
 // Agreed returns each repository's last shared tip, by its path.
 func (b *Box) Agreed() map[string]string {
@@ -26,7 +26,8 @@ func (b *Box) Retire(warnings *[]string) error {
 	return b.Save()
 }
 
-// CheckOut brings the files from those commits to the ones that have come home. It overwrites no edit of the user's.
+// CheckOut updates each checkout's files to the collected commits. From is what Agreed returned before the collection.
+// No edit of the user's is overwritten.
 func (b *Box) CheckOut(ctx context.Context, from map[string]string) (err error) {
 	for _, repo := range b.checkouts() {
 		old := from[repo.Path]
@@ -34,11 +35,12 @@ func (b *Box) CheckOut(ctx context.Context, from map[string]string) (err error) 
 			continue
 		}
 		checkout, configErr := b.checkout(ctx, repo)
-		if changed, _ := checkout.Changed(ctx); configErr != nil || len(changed) == 0 { // it is done already
+		if changed, _ := checkout.Changed(ctx); configErr != nil || len(changed) == 0 { // without changes, the files are up to date
 			err = errors.Join(err, configErr)
 			continue
 		}
-		_, _ = checkout.Run(ctx, "read-tree", "--reset", "-i", old), checkout.Run(ctx, "update-index", "-q", "--ignore-submodules", "--refresh")
+		_ = checkout.Run(ctx, "read-tree", "--reset", "-i", old)
+		_ = checkout.Run(ctx, "update-index", "-q", "--ignore-submodules", "--refresh")
 		if failure := checkout.Run(ctx, "read-tree", "-m", "-u", "--no-recurse-submodules", old, "HEAD"); failure != nil {
 			err = errors.Join(err, failure, checkout.Run(ctx, "read-tree", "--reset", "-i", "HEAD"))
 		}

@@ -78,12 +78,13 @@ func (b *Box) DropReport(run string) {
 	}
 }
 
-// takePack checks the box's pack apart from the repository, and then moves it in.
+// takePack has git check the box's pack in a temporary folder, and only then moves the pack into the repository.
 func (b *Box) takePack(ctx context.Context, repo *Repo, run string) error {
 	pack, err := disk.OpenUntrusted(b.folder.Outbox(), run+"."+repo.Key()+".pack")
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer pack.Close()

@@ -16,14 +16,14 @@ import (
 	"agentbox/internal/textfile"
 )
 
-// carried are the host's settings that decide whether a file counts as changed.
-var carried = []string{
+// inheritedSettings are the host's settings that decide whether a file counts as changed.
+var inheritedSettings = []string{
 	"core.autocrlf", "core.eol", "core.filemode", "core.ignorecase", "core.precomposeunicode", "core.symlinks",
 	"core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse", "sparse.expectfilesoutsideofpatterns",
 }
 
-// writeSettings writes the config and ignore list that the private git dir includes. They are the
-// host's at this launch; `git config` in the box overrides them.
+// writeSettings writes the config and ignore list that the private git dir includes. They hold the
+// host's settings at this launch; `git config` in the box overrides them.
 func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result *Prepared) error {
 	host, err := b.config(ctx, repo)
 	if err != nil {
@@ -39,7 +39,7 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 		put("committer.name", committer.name)
 		put("committer.email", committer.email)
 	}
-	for _, key := range carried {
+	for _, key := range inheritedSettings {
 		if value, set := host.Lookup(key); set {
 			put(key, value)
 		}
@@ -48,7 +48,7 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 	put("core.checkstat", "minimal") // a VM's file sharing changes inode numbers
 	put("commit.gpgsign", "false")
 	put("tag.gpgsign", "false")
-	// Amended and abandoned commits come home through the reflog.
+	// Amended and abandoned commits are collected through the reflog.
 	put("core.logallrefupdates", "true")
 	put("gc.auto", "0")
 	put("gc.reflogexpire", "never")
@@ -67,7 +67,8 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 		putRemotes(host, put)
 	}
 	if repo.Path == "." && !known {
-		result.Notes = append(result.Notes, "git has no user.name and user.email here, so commits in the box are by "+author.name+" <"+author.email+">")
+		result.Notes = append(result.Notes,
+			"git has no user.name and user.email here, so commits in the box are by "+author.name+" <"+author.email+">")
 	}
 	if repo.Path == "." && host.Bool("commit.gpgsign") {
 		result.Notes = append(result.Notes, "commits in the box are not signed: your key stays outside")
@@ -101,10 +102,11 @@ func (b *Box) identity(ctx context.Context, repo *Repo, host git.Config, role st
 // excludes is what the host's git ignores beyond .gitignore, and what agentbox mounts in the project.
 func excludes(repo *Repo, host git.Config, mounted []string) string {
 	home, _ := os.UserHomeDir()
-	global := cmp.Or(expandHome(host.Get("core.excludesfile"), home), filepath.Join(config.EnvDir("XDG_CONFIG_HOME", home, ".config"), "git", "ignore"))
+	usual := filepath.Join(config.EnvDir("XDG_CONFIG_HOME", home, ".config"), "git", "ignore")
+	global := cmp.Or(expandHome(host.Get("core.excludesfile"), home), usual)
 	var text strings.Builder
 	for _, path := range []string{global, filepath.Join(repo.CommonDir, "info", "exclude")} {
-		if filepath.IsAbs(path) { // a relative one lies in the tree
+		if filepath.IsAbs(path) { // a relative path names a file in the checkout, which the box can write
 			patterns, _ := textfile.Read(path)
 			text.WriteString(patterns + "\n")
 		}

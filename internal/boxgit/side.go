@@ -17,10 +17,10 @@ func (b *Box) SideBranch(ctx context.Context) *Kept {
 	if b.Main() == nil {
 		return nil
 	}
-	return b.side(ctx, b.Main())
+	return b.sideBranch(ctx, b.Main())
 }
 
-func (b *Box) side(ctx context.Context, repo *Repo) *Kept {
+func (b *Box) sideBranch(ctx context.Context, repo *Repo) *Kept {
 	if repo.Path != "." || repo.Private == nil {
 		return nil
 	}
@@ -41,7 +41,7 @@ func (b *Box) side(ctx context.Context, repo *Repo) *Kept {
 
 // workTip returns the last commit of the box's work in a repository, or "".
 func (b *Box) workTip(ctx context.Context, repo *Repo) (string, error) {
-	if side := b.side(ctx, repo); side != nil {
+	if side := b.sideBranch(ctx, repo); side != nil {
 		return side.ID, nil
 	}
 	return b.tip(ctx, repo)
@@ -49,9 +49,11 @@ func (b *Box) workTip(ctx context.Context, repo *Repo) (string, error) {
 
 // Work returns the last commit of the box's work, or "", and what to call the place where that is.
 func (b *Box) Work(ctx context.Context) (tip, name string, err error) {
-	if side := b.SideBranch(ctx); side != nil && side.Kind == Branch {
+	side := b.SideBranch(ctx)
+	if side != nil && side.Kind == Branch {
 		return side.ID, side.Name, nil
-	} else if side != nil {
+	}
+	if side != nil {
 		return side.ID, "the detached HEAD of " + b.Main().Branch(), nil
 	}
 	tip, err = b.tip(ctx, b.Main())
@@ -71,13 +73,13 @@ func (b *Box) IsOwnWorktree(dotGit string) bool {
 	})
 }
 
-// ownWorktrees lists those worktrees in a checkout, each with a final slash.
+// ownWorktrees lists the worktrees that the box has added within a checkout, each with a final slash.
 func (b *Box) ownWorktrees(repo *Repo) (folders []string) {
 	private := PrivateDir(b.folder, repo.Place)
 	entries, _ := os.ReadDir(filepath.Join(private, "worktrees"))
 	for _, entry := range entries {
 		inBox, _ := disk.ReadUntrusted(private, filepath.Join("worktrees", entry.Name(), "gitdir"), 4096)
-		// That is a path in the box. Some end of it is the path within the checkout.
+		// The file holds a path as the box sees it. Some suffix of that is the path within the checkout.
 		for rest := filepath.Clean(strings.TrimSuffix(string(inBox), "\n")); strings.Contains(rest, "/"); _, rest, _ = strings.Cut(rest, "/") {
 			if filepath.IsLocal(rest) && b.IsOwnWorktree(filepath.Join(repo.Path, rest)) {
 				folders = append(folders, filepath.Dir(rest)+"/")

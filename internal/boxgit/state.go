@@ -1,4 +1,4 @@
-// Package boxgit gives a box a git dir of its own, and brings the commits made there home.
+// Package boxgit gives a box a git dir of its own, and collects the commits made there into the host's repository.
 //
 // The host writes a private git dir only while it is new, and never runs git in it. History goes in
 // as packs in the box's read-only inbox, and comes back as a checked pack from its outbox.
@@ -38,7 +38,7 @@ type State struct {
 	Squash     *Squash `json:"squash,omitempty"`
 	// MayHaveCommits is true while a private git dir may hold commits that the host lacks.
 	MayHaveCommits bool `json:"unseen"`
-	// Dirty is whether there was uncommitted work at the last look.
+	// Dirty is whether there was uncommitted work at the last call of Uncommitted.
 	Dirty bool `json:"dirty"`
 	// Repos are the project's repository, and then its submodules.
 	Repos []*Repo `json:"repos"`
@@ -107,7 +107,7 @@ type Private struct {
 	Tip string `json:"tip"`
 	// Head is where the box's HEAD was at the last report.
 	Head string `json:"head,omitempty"`
-	// Shallow are commits whose parents the box lacks. Deepened were such once.
+	// Shallow are commits whose parents the box lacks. Deepened are commits that were shallow until it got their parents.
 	Shallow  []string `json:"shallow,omitempty"`
 	Deepened []string `json:"deepened,omitempty"`
 	// Known are objects that the box need not send.
@@ -120,7 +120,7 @@ type Private struct {
 // Box is the git side of one box. Hold the box's lock while changing it.
 type Box struct {
 	State
-	// ReadOnly keeps a look at the files from refreshing git's index.
+	// ReadOnly keeps the state from being saved, and `git status` from refreshing the index.
 	ReadOnly bool
 	// Mountpoints are files that agentbox made in the workspace, and that are nobody's work.
 	Mountpoints []string
@@ -130,8 +130,8 @@ type Box struct {
 	workspace string
 	configs   map[string]git.Config
 	loaded    time.Time
-	// early is the configuration that PreloadConfig has asked for, by git dir.
-	early map[string]func() (git.Config, error)
+	// preloaded is the configuration that PreloadConfig has asked for, by git dir.
+	preloaded map[string]func() (git.Config, error)
 }
 
 // Open reads a box's state. A box that has none yet has no Repos.
@@ -144,7 +144,9 @@ func Open(runner proc.Runner, folder state.Box, workspace string) (*Box, error) 
 func (b *Box) Reload() (err error) {
 	// Git's configuration is read again too, unless that was a moment ago.
 	if time.Since(b.loaded) > time.Second {
-		b.configs, b.early, b.loaded = map[string]git.Config{}, nil, time.Now()
+		b.configs = map[string]git.Config{}
+		b.preloaded = nil
+		b.loaded = time.Now()
 	}
 	path := b.folder.Path(stateFile)
 	damaged := ui.Fail("%s is damaged", path).
@@ -170,9 +172,10 @@ func (b *Box) Save() error {
 	return disk.WriteJSON(b.folder.Path(stateFile), b.State)
 }
 
-// Adopt starts the state of a box whose own has been lost. All of the branch counts as its work.
+// Adopt starts a new state for a box whose state file has been lost. All of the branch counts as its work.
 func (b *Box) Adopt(branch string, place Place) {
-	b.Prefix, b.Repos = newPrefix(branch), []*Repo{{Place: place, Ref: git.Heads + branch}}
+	b.Prefix = newPrefix(branch)
+	b.Repos = []*Repo{{Place: place, Ref: git.Heads + branch}}
 }
 
 // newPrefix is random, so that a later box of the same name never writes over these references.
@@ -206,6 +209,11 @@ func (b *Box) objects(repo *Repo) git.Git {
 	return git.In(b.runner, dir).With("--no-replace-objects", "--git-dir="+dir, "--work-tree="+dir)
 }
 
+// objectsAt is objects for a git dir that is not one of the box's Repos.
+func (b *Box) objectsAt(gitDir string) git.Git {
+	return b.objects(&Repo{Place: Place{GitDir: gitDir, CommonDir: gitDir}})
+}
+
 // writingTo makes g put new objects in dir, while it still reads the repository's.
 func writingTo(g git.Git, repo *Repo, dir string) git.Git {
 	return g.WithEnv("GIT_OBJECT_DIRECTORY="+dir, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+git.Quote(filepath.Join(repo.CommonDir, "objects")))
@@ -216,20 +224,21 @@ func (b *Box) PreloadConfig(ctx context.Context) {
 	if main := b.Main(); main != nil && b.configs[main.Path] == nil && disk.IsDir(main.GitDir) {
 		objects := b.objects(main)
 		read := sync.OnceValues(func() (git.Config, error) { return objects.Config(ctx) })
-		b.early = map[string]func() (git.Config, error){main.GitDir: read}
+		b.preloaded = map[string]func() (git.Config, error){main.GitDir: read}
 		go func() { _, _ = read() }()
 	}
 }
 
 // Reopen is Reload for a workspace that may have moved.
 func (b *Box) Reopen(workspace string) error {
-	b.workspace, b.configs = workspace, map[string]git.Config{}
+	b.workspace = workspace
+	b.configs = map[string]git.Config{}
 	return b.Reload()
 }
 
 func (b *Box) config(ctx context.Context, repo *Repo) (git.Config, error) {
 	if b.configs[repo.Path] == nil {
-		read := b.early[repo.GitDir]
+		read := b.preloaded[repo.GitDir]
 		if read == nil {
 			read = func() (git.Config, error) { return b.objects(repo).Config(ctx) }
 		}
@@ -301,6 +310,7 @@ func negated(ids ...string) []string {
 	return revisions
 }
 
+// union returns the values of all lists, sorted, without duplicates and without empty strings.
 func union(lists ...[]string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(nonEmpty(slices.Concat(lists...)...))))
 }

@@ -1,7 +1,6 @@
 package boxgit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,12 +18,12 @@ import (
 // checkouts returns the repositories whose files are there, and can be read.
 func (b *Box) checkouts() []*Repo {
 	return slices.DeleteFunc(slices.Clone(b.Repos), func(repo *Repo) bool {
-		return !b.hasCheckout(repo) || git.IsDenied(b.dir(repo)) // the checkout around it names that folder
+		return !b.hasCheckout(repo) || git.IsDenied(b.dir(repo)) // the enclosing checkout reports an unreadable submodule
 	})
 }
 
-// looseFiles is how one checkout differs from the last commit of the box's work.
-type looseFiles struct {
+// checkoutStatus is how one checkout differs from the last commit of the box's work.
+type checkoutStatus struct {
 	// git works on the checkout, with index as its index file.
 	git   git.Git
 	index string
@@ -34,12 +33,12 @@ type looseFiles struct {
 	side *Kept
 	// changed leaves out agentbox's own mount points. A folder that git does not look into has a final slash.
 	changed []string
-	// unreadable may hold any change.
+	// unreadable are the paths that the user may not read. They may hold any change.
 	unreadable []string
 }
 
-// eachCheckout looks at the files of each repository in turn, until use fails.
-func (b *Box) eachCheckout(ctx context.Context, repos []*Repo, use func(*Repo, looseFiles) error) error {
+// eachCheckout calls use with the status of each repository's checkout in turn, until a call fails.
+func (b *Box) eachCheckout(ctx context.Context, repos []*Repo, use func(*Repo, checkoutStatus) error) error {
 	if git.IsDenied(b.workspace) {
 		return b.Unreadable(".")
 	}
@@ -49,7 +48,7 @@ func (b *Box) eachCheckout(ctx context.Context, repos []*Repo, use func(*Repo, l
 	}
 	defer os.RemoveAll(scratch)
 	for _, repo := range repos {
-		files, err := b.loose(ctx, repo, scratch)
+		files, err := b.status(ctx, repo, scratch)
 		if err != nil {
 			return err
 		}
@@ -63,7 +62,7 @@ func (b *Box) eachCheckout(ctx context.Context, repos []*Repo, use func(*Repo, l
 const unreadableNote = " (cannot be read)"
 
 // described lists the changed and the unreadable paths for the user.
-func (f looseFiles) described() []string {
+func (f checkoutStatus) described() []string {
 	lines := slices.Clone(f.changed)
 	for _, name := range f.unreadable {
 		lines = append(lines, name+unreadableNote)
@@ -74,7 +73,7 @@ func (f looseFiles) described() []string {
 // ErrUnreadable is in the error of a result that lacks files which the user may not read.
 var ErrUnreadable = errors.New("cannot be read, and may hold work")
 
-// Unreadable returns that error for some paths in the workspace.
+// Unreadable returns ErrUnreadable for some paths in the workspace.
 func (b *Box) Unreadable(paths ...string) error {
 	return ui.Fail("these %w:\n%s", ErrUnreadable, strings.Join(ui.Shorten(paths, 20), "\n")).
 		Hint("run `%s`, and try again", ui.Quote("chmod", "-R", "u+rwX", b.workspace))
@@ -82,7 +81,7 @@ func (b *Box) Unreadable(paths ...string) error {
 
 // CheckReadable fails if the user may not read some of the files that git does not ignore.
 func (b *Box) CheckReadable(ctx context.Context) error {
-	return b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files looseFiles) error {
+	return b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files checkoutStatus) error {
 		if len(files.unreadable) > 0 {
 			return b.Unreadable(repo.inWorkspace(files.unreadable)...)
 		}
@@ -92,7 +91,7 @@ func (b *Box) CheckReadable(ctx context.Context) error {
 
 // Uncommitted describes the workspace's uncommitted paths, untracked and unreadable ones included, and notes whether there are any.
 func (b *Box) Uncommitted(ctx context.Context) (paths []string, err error) {
-	err = b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files looseFiles) error {
+	err = b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files checkoutStatus) error {
 		paths = append(paths, repo.inWorkspace(files.described())...)
 		return nil
 	})
@@ -100,8 +99,8 @@ func (b *Box) Uncommitted(ctx context.Context) (paths []string, err error) {
 	return paths, err
 }
 
-func (b *Box) loose(ctx context.Context, repo *Repo, scratch string) (files looseFiles, err error) {
-	files = looseFiles{index: filepath.Join(repo.GitDir, "index"), scratch: scratch, side: b.side(ctx, repo)}
+func (b *Box) status(ctx context.Context, repo *Repo, scratch string) (files checkoutStatus, err error) {
+	files = checkoutStatus{index: filepath.Join(repo.GitDir, "index"), scratch: scratch, side: b.sideBranch(ctx, repo)}
 	if files.git, err = b.checkout(ctx, repo); err != nil {
 		return files, err
 	}
@@ -127,12 +126,13 @@ func (b *Box) loose(ctx context.Context, repo *Repo, scratch string) (files loos
 		return inWorktree || untouched[name] || slices.Contains(b.Mountpoints, path.Join(repo.Path, name))
 	})
 	unseen, err := b.underGitlinks(ctx, repo, files.git)
-	files.changed, files.unreadable = slices.Concat(files.changed, union(unseen, worktrees)), status.Unreadable
+	files.changed = slices.Concat(files.changed, union(unseen, worktrees))
+	files.unreadable = status.Unreadable
 	return files, err
 }
 
 // copyIndex has git work on a copy of the index from here on.
-func (f *looseFiles) copyIndex() error {
+func (f *checkoutStatus) copyIndex() error {
 	original := f.index
 	f.index = filepath.Join(f.scratch, "index-"+disk.RandomName())
 	f.git = f.git.WithEnv("GIT_INDEX_FILE="+f.index).With("-c", "core.splitIndex=false")
@@ -196,7 +196,7 @@ func (b *Box) untouched(ctx context.Context, repo *Repo, checkout git.Git, paths
 
 // snapshot writes a tree of a checkout as it is on disk, as far as that can be read. If it is temporary, the
 // repository is left as it was. The returned Git can read the tree.
-func (b *Box) snapshot(ctx context.Context, repo *Repo, files looseFiles, temporary bool) (git.Git, string, error) {
+func (b *Box) snapshot(ctx context.Context, repo *Repo, files checkoutStatus, temporary bool) (git.Git, string, error) {
 	if err := files.copyIndex(); err != nil {
 		return files.git, "", err
 	}
@@ -217,20 +217,20 @@ func (b *Box) snapshot(ctx context.Context, repo *Repo, files looseFiles, tempor
 			present = append(present, name)
 		}
 	}
-	if err := cmp.Or(
-		checkout.Feed(ctx, gone, "update-index", "--force-remove", "-z", "--stdin"),
-		checkout.Feed(ctx, present, "update-index", "--add", "--remove", "--replace", "-z", "--stdin"),
-	); err != nil {
+	if err := checkout.Feed(ctx, gone, "update-index", "--force-remove", "-z", "--stdin"); err != nil {
+		return checkout, "", err
+	}
+	if err := checkout.Feed(ctx, present, "update-index", "--add", "--remove", "--replace", "-z", "--stdin"); err != nil {
 		return checkout, "", err
 	}
 	tree, err := checkout.Output(ctx, "write-tree")
 	return checkout, tree, err
 }
 
-// Unsaved is Uncommitted, less the files of a checkout that is exactly one of the kept commits, plus what
-// only the box's index holds.
+// Unsaved lists the uncommitted paths that exist nowhere else. Unlike Uncommitted, it leaves out the files of a checkout that
+// is exactly one of the kept commits, and it adds what only the box's index holds.
 func (b *Box) Unsaved(ctx context.Context) (paths []string, err error) {
-	err = b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files looseFiles) (err error) {
+	err = b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files checkoutStatus) (err error) {
 		if len(repo.Kept) > 0 {
 			files.changed, err = b.compareWithKept(ctx, repo, files)
 		}
@@ -240,7 +240,7 @@ func (b *Box) Unsaved(ctx context.Context) (paths []string, err error) {
 	return paths, err
 }
 
-func (b *Box) compareWithKept(ctx context.Context, repo *Repo, files looseFiles) ([]string, error) {
+func (b *Box) compareWithKept(ctx context.Context, repo *Repo, files checkoutStatus) ([]string, error) {
 	g, tree, err := b.snapshot(ctx, repo, files, true)
 	if err != nil {
 		return nil, err

@@ -50,7 +50,7 @@ func (b *Box) oneLine(ctx context.Context, repo *Repo, revisions ...string) ([]s
 // Diff writes all of the box's work against its base, with options for git diff-tree. If some files cannot be
 // read, it writes the rest and then fails with ErrUnreadable.
 func (b *Box) Diff(ctx context.Context, out io.Writer, options ...string) error {
-	// An empty tree stands for the commits alone.
+	// If tree is "", only the commits are compared.
 	write := func(repo *Repo, g git.Git, tree string) error {
 		tip, err := b.workTip(ctx, repo)
 		if err != nil {
@@ -70,7 +70,7 @@ func (b *Box) Diff(ctx context.Context, out io.Writer, options ...string) error 
 		}
 	}
 	var unreadable []string
-	err := b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files looseFiles) error {
+	err := b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files checkoutStatus) error {
 		unreadable = append(unreadable, repo.inWorkspace(files.unreadable)...)
 		g, tree, err := b.snapshot(ctx, repo, files, true)
 		if err != nil {
@@ -116,6 +116,9 @@ func (b *Box) Bundle(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	refs, err := objects.Refs(ctx, b.Prefix)
+	if err != nil {
+		return err
+	}
 	names := []string{repo.Ref}
 	if head, _ := b.head(ctx, repo); head == repo.Ref && head != detached && b.hasCheckout(repo) {
 		names = append(names, "HEAD") // so that a clone checks it out
@@ -125,7 +128,7 @@ func (b *Box) Bundle(ctx context.Context, out io.Writer) error {
 			names = append(names, ref.Name)
 		}
 	}
-	return cmp.Or(err, objects.Pipe(ctx, nil, out, append([]string{"bundle", "create", "--quiet", "-"}, names...)...))
+	return objects.Pipe(ctx, nil, out, append([]string{"bundle", "create", "--quiet", "-"}, names...)...)
 }
 
 // Wrote reports whether commit builds on the box's commits, and the checkout at trusted does not.

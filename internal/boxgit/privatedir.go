@@ -10,9 +10,9 @@ import (
 	"agentbox/internal/disk"
 )
 
-// seed writes a new private git dir by hand: it is a few small files, and starting git costs more.
-func (b *Box) seed(ctx context.Context, repo *Repo, tip string, setup Setup) (err error) {
-	var g gift
+// writePrivateDir gives the box its history, and writes the files of a new private git dir.
+func (b *Box) writePrivateDir(ctx context.Context, repo *Repo, tip string, setup Setup) (err error) {
+	var g commitSet
 	if tip != "" {
 		if g, err = b.generations(ctx, repo, tip, repo.Private.History); err != nil {
 			return err
@@ -24,11 +24,16 @@ func (b *Box) seed(ctx context.Context, repo *Repo, tip string, setup Setup) (er
 			return err
 		}
 	}
-	if err := errors.Join(b.give(ctx, repo, g, staged, tip), b.pin(ctx, repo, tip)); err != nil {
+	if err := errors.Join(b.copyToStore(ctx, repo, g, staged, tip), b.pin(ctx, repo, tip)); err != nil {
 		return err
 	}
-	repo.Private.Floor, repo.Private.Known = tip, nonEmpty(tip)
+	repo.Private.Floor = tip
+	repo.Private.Known = nonEmpty(tip)
+	return b.writeGitFiles(ctx, repo, tip, setup)
+}
 
+// writeGitFiles does the work of `git init` by hand: a git dir is a few small files, and starting git costs more.
+func (b *Box) writeGitFiles(ctx context.Context, repo *Repo, tip string, setup Setup) error {
 	config, err := b.config(ctx, repo)
 	if err != nil {
 		return err
@@ -68,7 +73,9 @@ func (b *Box) seed(ctx context.Context, repo *Repo, tip string, setup Setup) (er
 	} else if disk.Exists(sparse) {
 		errs = append(errs, disk.Copy(sparse, filepath.Join(dir, sparseFile)))
 	}
-	return errors.Join(append(errs, disk.WriteIfChanged(PointerFile(b.folder.Inbox(), repo.Place), []byte("gitdir: "+BoxDirs+"/"+repo.Key()+"\n")))...)
+	pointer := "gitdir: " + BoxDirs + "/" + repo.Key() + "\n"
+	errs = append(errs, disk.WriteIfChanged(PointerFile(b.folder.Inbox(), repo.Place), []byte(pointer)))
+	return errors.Join(errs...)
 }
 
 // absentRemote is what git names when it is asked for a file that was left out.

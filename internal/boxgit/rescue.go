@@ -20,7 +20,9 @@ func (b *Box) Pin() string { return b.Prefix + "pin" }
 func (b *Box) Move(moved func(path string) string) {
 	b.workspace = moved(b.workspace)
 	for _, repo := range b.Repos {
-		repo.GitDir, repo.CommonDir, repo.Mirror = moved(repo.GitDir), moved(repo.CommonDir), moved(repo.Mirror)
+		repo.GitDir = moved(repo.GitDir)
+		repo.CommonDir = moved(repo.CommonDir)
+		repo.Mirror = moved(repo.Mirror)
 	}
 }
 
@@ -38,7 +40,7 @@ func (b *Box) LostRepository(ctx context.Context, commonDir string) bool {
 	switch {
 	case main == nil:
 		return false
-	case !disk.IsDir(commonDir) || main.CommonDir != commonDir: // the second after a kill during a rescue
+	case !disk.IsDir(commonDir) || main.CommonDir != commonDir: // the paths differ after a rescue was killed
 		return true
 	case main.Agreed == "" || disk.Exists(filepath.Join(commonDir, b.Pin())):
 		return false
@@ -60,14 +62,14 @@ func (b *Box) LostRepository(ctx context.Context, commonDir string) bool {
 // was given, so the box's next report brings all of its commits there.
 func (b *Box) BeginRescue(ctx context.Context, dir string) error {
 	for _, repo := range b.Repos {
-		if _, begun := disk.Within(dir, repo.CommonDir); begun || repo.Private == nil {
+		if begun := disk.IsWithin(dir, repo.CommonDir); begun || repo.Private == nil {
 			continue
 		}
-		standIn := filepath.Join(dir, strings.Trim(strings.TrimPrefix(b.Prefix, refsFolder), "/")+"-"+repo.Key()+".git")
-		if err := b.makeStandIn(ctx, repo, standIn); err != nil {
+		substitute := filepath.Join(dir, strings.Trim(strings.TrimPrefix(b.Prefix, refsFolder), "/")+"-"+repo.Key()+".git")
+		if err := b.makeSubstitute(ctx, repo, substitute); err != nil {
 			return err
 		}
-		repo.Place = Place{Path: repo.Path, GitDir: standIn + "/no-worktree", CommonDir: standIn}
+		repo.Place = Place{Path: repo.Path, GitDir: substitute + "/no-worktree", CommonDir: substitute}
 		repo.Agreed, repo.Kept = "", nil
 		repo.Private.Floor, repo.Private.Tip, repo.Private.Known = "", "", nil
 		if err := b.writeKnown(repo); err != nil {
@@ -78,7 +80,7 @@ func (b *Box) BeginRescue(ctx context.Context, dir string) error {
 	return b.Save()
 }
 
-func (b *Box) makeStandIn(ctx context.Context, repo *Repo, dir string) error {
+func (b *Box) makeSubstitute(ctx context.Context, repo *Repo, dir string) error {
 	format := "sha1"
 	if len(repo.Agreed) == 64 {
 		format = "sha256"
@@ -100,7 +102,8 @@ func (b *Box) makeStandIn(ctx context.Context, repo *Repo, dir string) error {
 		errs = append(errs, disk.Write(filepath.Join(dir, "shallow"), []byte(strings.Join(shallow, "\n")+"\n"), 0o600))
 	}
 	if repo.Private.Partial {
-		errs = append(errs, g.Run(ctx, "config", "core.repositoryformatversion", "1"), g.Run(ctx, "config", "extensions.partialclone", absentRemote))
+		errs = append(errs, g.Run(ctx, "config", "core.repositoryformatversion", "1"))
+		errs = append(errs, g.Run(ctx, "config", "extensions.partialclone", absentRemote))
 	}
 	if repo.Ref != detached {
 		errs = append(errs, g.Run(ctx, "symbolic-ref", "HEAD", repo.Ref))
@@ -115,7 +118,7 @@ type Rescued struct {
 	Kept       []Kept
 }
 
-// FinishRescue ends the box's git state, once its commits have come home to the stand-ins. It copies them to the
+// FinishRescue ends the box's git state, once its commits have been collected in the substitutes. It copies them to the
 // repository at commonDir, if there is one and it has the history that they build on.
 func (b *Box) FinishRescue(ctx context.Context, commonDir string, warnings *[]string) (rescued []Rescued, err error) {
 	for _, repo := range b.Repos {
@@ -132,7 +135,10 @@ func (b *Box) FinishRescue(ctx context.Context, commonDir string, warnings *[]st
 			found.Kept = repo.Kept
 		}
 		// A fetch does not bring Git LFS files along.
-		copied := repo.Path == "." && !UsesLFS(repo.CommonDir) && b.copyKept(ctx, repo, commonDir) == nil
+		copied := false
+		if repo.Path == "." && !UsesLFS(repo.CommonDir) {
+			copied = b.copyKept(ctx, repo, commonDir) == nil
+		}
 		if copied {
 			found.Repository = commonDir
 		}
@@ -150,14 +156,14 @@ func (b *Box) FinishRescue(ctx context.Context, commonDir string, warnings *[]st
 	return rescued, os.Remove(b.folder.Path(stateFile))
 }
 
-// copyKept fetches the kept references of a stand-in into another repository.
-func (b *Box) copyKept(ctx context.Context, standIn *Repo, commonDir string) error {
-	if len(standIn.Kept) == 0 {
+// copyKept fetches the kept references of a substitute repository into another repository.
+func (b *Box) copyKept(ctx context.Context, substitute *Repo, commonDir string) error {
+	if len(substitute.Kept) == 0 {
 		return nil
 	}
-	target := b.objects(&Repo{Place: Place{GitDir: commonDir, CommonDir: commonDir}})
-	args := []string{"fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", standIn.CommonDir}
-	for _, kept := range standIn.Kept {
+	target := b.objectsAt(commonDir)
+	args := []string{"fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", substitute.CommonDir}
+	for _, kept := range substitute.Kept {
 		args = append(args, "+"+kept.Ref+":"+kept.Ref)
 	}
 	if err := target.With("-c", "protocol.file.allow=always").Run(ctx, args...); err != nil {
@@ -165,7 +171,7 @@ func (b *Box) copyKept(ctx context.Context, standIn *Repo, commonDir string) err
 	}
 	// Git only warns of a reference that it leaves out for lack of its history.
 	refs, err := target.Refs(ctx, b.Prefix)
-	for _, kept := range standIn.Kept {
+	for _, kept := range substitute.Kept {
 		if !slices.Contains(refs, git.Ref{Name: kept.Ref, ID: kept.ID}) {
 			return errors.Join(err, fmt.Errorf("git did not fetch %s", kept.Ref))
 		}
