@@ -50,7 +50,7 @@ func (c Config) Get(key string) string {
 	return value
 }
 
-// Bool reads a switch.
+// Bool reports whether a key is set to one of git's words for true.
 func (c Config) Bool(key string) bool {
 	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(c.Get(key)))
 }

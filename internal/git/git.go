@@ -101,14 +101,14 @@ func (g Git) run(ctx context.Context, process proc.Command, args []string) (err 
 	}
 	command := g.command(noHooks, args...)
 	process.Name, process.Args, process.Dir = command.Name, command.Args, command.Dir
-	process.Env = append(command.Env, g.overrideVariables()...)
+	process.Env = slices.Concat(command.Env, g.overrideVariables())
 	return explain(g.runner.Run(ctx, process))
 }
 
 // repositoryVariables would point git elsewhere than dir, as they do when a hook runs agentbox.
 var repositoryVariables = []string{
 	"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX", "GIT_NAMESPACE",
-	"GIT_CONFIG", // which would make `git config` read another file than all other subcommands
+	"GIT_CONFIG", // this variable would make `git config` read another file than all other subcommands
 }
 
 func (g Git) command(options []string, args ...string) proc.Command {
@@ -118,6 +118,7 @@ func (g Git) command(options []string, args ...string) proc.Command {
 	return proc.Command{Name: "git", Args: slices.Concat(options, g.options, args), Dir: g.dir, Env: append(env, g.env...)}
 }
 
+// explain replaces the error of a git that could not be started, if the reason is that git is not installed.
 func explain(err error) error {
 	if _, exited := errors.AsType[*proc.ExitError](err); err != nil && !exited && !proc.Installed("git") {
 		return ui.Fail("git is not on PATH").Hint("install git")
@@ -184,7 +185,8 @@ func (g Git) Blobs(ctx context.Context, ids []string, limit int) (map[string]str
 			small.WriteString(id + "\n")
 		}
 	}
-	if err = errors.Join(err, g.Pipe(ctx, strings.NewReader(small.String()), &out, "cat-file", "--batch=%(objectname) %(objectsize)")); err != nil {
+	readErr := g.Pipe(ctx, strings.NewReader(small.String()), &out, "cat-file", "--batch=%(objectname) %(objectsize)")
+	if err := errors.Join(err, readErr); err != nil {
 		return nil, err
 	}
 	contents := map[string]string{}
@@ -192,12 +194,13 @@ func (g Git) Blobs(ctx context.Context, ids []string, limit int) (map[string]str
 		head, body, _ := strings.Cut(rest, "\n")
 		id, text, _ := strings.Cut(head, " ")
 		size, _ := strconv.Atoi(text)
-		contents[id], rest = body[:size], body[size+1:]
+		contents[id] = body[:size]
+		rest = body[size+1:]
 	}
 	return contents, nil
 }
 
-// IsAncestor reports whether commit is descendant or lies in its history.
+// IsAncestor reports whether commit is the same as descendant, or lies in descendant's history.
 func (g Git) IsAncestor(ctx context.Context, commit, descendant string) bool {
 	return commit != "" && descendant != "" && (commit == descendant || g.Run(ctx, "merge-base", "--is-ancestor", commit, descendant) == nil)
 }

@@ -30,7 +30,7 @@ var fetchSettings = strings.Fields(`
 	credential.username credential.*.username credential.usehttppath credential.*.usehttppath
 	credential.helper credential.*.helper core.sshcommand ssh.variant`)
 
-// Of the signing and fetch settings, these name a program, and these a line for the shell.
+// Of the signing and fetch settings, programSettings name a program, and commandSettings hold a line for the shell.
 var (
 	programSettings = []string{"gpg.program", "gpg.*.program"}
 	commandSettings = []string{"gpg.ssh.defaultkeycommand", "credential.helper", "credential.*.helper", "core.sshcommand"}
@@ -52,8 +52,8 @@ func (s setting) mayRunFileIn(project folders) bool {
 	case s.is(programSettings...):
 		return leadsThere(s.value)
 	case s.is(commandSettings...):
-		// A shell line can name a file without a slash, as `sh sign.sh` does. One that serves all of the user's
-		// repositories cannot rely on this project's files, but the repository's own can.
+		// A shell line can name a file without a slash, as `sh sign.sh` does. A global setting serves all of the user's
+		// repositories, so it cannot rely on this project's files. A setting of this repository can.
 		ownLine := s.scope == "local" || s.scope == "worktree"
 		words := strings.FieldsFunc(s.value, func(r rune) bool { return strings.ContainsRune(" \t!'\";|&()", r) })
 		return ownLine || slices.ContainsFunc(words, leadsThere)
@@ -91,7 +91,7 @@ func (c Config) harmless(project folders) (kept Config) {
 		case s.key == "filter.lfs.clean", s.key == "filter.lfs.smudge", s.key == "filter.lfs.process":
 			keep = usualLFS
 		case s.is("rerere.enabled"):
-			// Git reuses resolutions if it has a folder for them. Turned on, it would make that folder in the view.
+			// Git reuses resolutions if it has a folder for them. If this setting were on, git would make that folder in the temporary view.
 			keep = !c.Bool(s.key)
 		case s.is("branch.*.mergeoptions"):
 			options := slices.DeleteFunc(strings.Fields(s.value), func(option string) bool { return !slices.Contains(harmlessMergeOptions, option) })

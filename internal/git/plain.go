@@ -17,7 +17,7 @@ import (
 // plainCheckout returns the checkout around dir if it is of the kind that `git init` makes, and
 // otherwise "". Asking git instead takes a tenth of the time that agentbox adds to a launch.
 func plainCheckout(dir string) string {
-	if runtime.GOOS != "linux" { // where git also corrects the case of the path
+	if runtime.GOOS != "linux" { // on other systems, git also corrects the case of the path
 		return ""
 	}
 	for _, entry := range os.Environ() {
@@ -31,7 +31,7 @@ func plainCheckout(dir string) string {
 		return ""
 	}
 	for ; !disk.Exists(filepath.Join(dir, ".git")); dir = filepath.Dir(dir) {
-		if dir == "/" || disk.Exists(filepath.Join(dir, "HEAD")) { // which may be a git dir itself
+		if dir == "/" || disk.Exists(filepath.Join(dir, "HEAD")) { // a folder with a HEAD may be a git dir itself
 			return ""
 		}
 	}
@@ -39,7 +39,10 @@ func plainCheckout(dir string) string {
 	// Git refuses another user's repository, and does not look beyond a file system.
 	for _, path := range []string{dir, gitDir, filepath.Join(gitDir, "objects"), filepath.Join(gitDir, "refs")} {
 		var stat syscall.Stat_t
-		if syscall.Lstat(path, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFDIR || int(stat.Uid) != os.Geteuid() || stat.Dev != start.Dev {
+		if err := syscall.Lstat(path, &stat); err != nil {
+			return ""
+		}
+		if stat.Mode&syscall.S_IFMT != syscall.S_IFDIR || int(stat.Uid) != os.Geteuid() || stat.Dev != start.Dev {
 			return ""
 		}
 	}
@@ -65,7 +68,10 @@ func hasPlainConfig(gitDir string) bool {
 	}
 	defer file.Close()
 	settings := config.New()
-	if config.NewDecoder(file).Decode(settings) != nil || slices.ContainsFunc([]string{"extensions", "include", "includeIf"}, settings.HasSection) {
+	if err := config.NewDecoder(file).Decode(settings); err != nil {
+		return false
+	}
+	if slices.ContainsFunc([]string{"extensions", "include", "includeIf"}, settings.HasSection) {
 		return false
 	}
 	core := settings.Section("core")

@@ -44,7 +44,8 @@ func TestPlainCheckoutAgreesWithGit(t *testing.T) {
 		}
 		from := filepath.Join(root, c.from)
 		found := plainCheckout(from)
-		if asked, _ := shell(from, "git rev-parse --show-toplevel --absolute-git-dir"); (found != "") != c.plain || c.plain && asked != found+"\n"+found+"/.git" {
+		asked, _ := shell(from, "git rev-parse --show-toplevel --absolute-git-dir")
+		if (found != "") != c.plain || c.plain && asked != found+"\n"+found+"/.git" {
 			t.Errorf("%q, from %s: found %q, and git says %q", c.script, c.from, found, asked)
 		}
 	}

@@ -38,7 +38,7 @@ func Discover(ctx context.Context, runner proc.Runner, dir string) (*Repo, error
 		repo.CommonDir, repo.Root, repo.Checkout = filepath.Join(checkout, ".git"), checkout, checkout
 		return repo, nil
 	}
-	// The last line fails in a bare repository, after the others have been printed.
+	// In a bare repository --show-toplevel fails, after git has printed the other two answers.
 	out, err := repo.Output(ctx, "rev-parse", "--git-common-dir", "--absolute-git-dir", "--show-toplevel")
 	lines := strings.Split(out, "\n")
 	if len(lines) < 2 || len(lines) > 3 {
@@ -172,7 +172,7 @@ func (r *Repo) Exclude(pattern string) error {
 // Heads is the prefix of branch references.
 const Heads = "refs/heads/"
 
-// CheckBranchName refuses a name that git would.
+// CheckBranchName refuses a name that git would refuse for a branch.
 func CheckBranchName(name string) error {
 	const maxLength = 200 // a reference is a file name, with room for ".lock"
 	if len(name) > maxLength {

@@ -30,7 +30,9 @@ func (g Git) Sealed(config Config) Git {
 	g.seal = &seal{commonDir: commonDir, config: config.harmless(project).text(), path: project.removeFrom(os.Getenv("PATH"))}
 
 	// Git 2.31 cannot be kept from reading the global file, and git reads a submodule's own file. Overrides reach both.
-	g = g.overriding("submodule.recurse", "false").overriding("lfs.url", "file:///dev/null").overriding("lfs.skipdownloaderrors", "true")
+	g = g.overriding("submodule.recurse", "false")
+	g = g.overriding("lfs.url", "file:///dev/null")
+	g = g.overriding("lfs.skipdownloaderrors", "true")
 	for _, name := range config.Filters() {
 		for _, variable := range append([]string{"required"}, filterCommands...) {
 			g = g.overriding("filter."+name+"."+variable, "")
@@ -74,7 +76,7 @@ func (s *seal) open() (view string, env []string, err error) {
 	return view, env, errors.Join(errs...)
 }
 
-// folders are those in which a box's files lie, or will lie after a merge.
+// folders are the folders in which a box's files lie, or will lie after a merge.
 type folders []string
 
 // projectFolders leaves out a checkout that is the home folder, as with dotfiles: the user's own programs are in there.
@@ -85,21 +87,18 @@ func projectFolders(checkout, commonDir string) folders {
 	}
 	home, _ := os.UserHomeDir()
 	return slices.DeleteFunc(dirs, func(dir string) bool {
-		_, holdsHome := disk.Within(dir, disk.Real(home))
-		return holdsHome
+		return disk.IsWithin(dir, disk.Real(home))
 	})
 }
 
-// mayHold reports whether a path could lead into the folders. A relative one could, as git runs programs in the checkout.
+// mayHold reports whether a path could lead into the folders. Any relative path could, as git runs programs in the checkout.
 func (f folders) mayHold(path string) bool {
 	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
 		home, _ := os.UserHomeDir()
 		path = filepath.Join(home, rest)
 	}
 	return !filepath.IsAbs(path) || slices.ContainsFunc(f, func(dir string) bool {
-		_, spelledInside := disk.Within(dir, path)
-		_, leadsInside := disk.Within(dir, disk.Real(path))
-		return spelledInside || leadsInside
+		return disk.IsWithin(dir, path) || disk.IsWithin(dir, disk.Real(path))
 	})
 }
 

@@ -32,7 +32,7 @@ type StatusOptions struct {
 	AgainstIndex bool
 }
 
-// Status looks at the checkout whose top is this Git's folder. It runs nothing in a submodule.
+// Status returns the status of the checkout whose top is this Git's folder. It runs nothing in a submodule.
 func (g Git) Status(ctx context.Context, options StatusOptions) (status Status, err error) {
 	ignore := "--ignore-submodules=all"
 	if options.Submodules {
@@ -75,7 +75,7 @@ func (g Git) Status(ctx context.Context, options StatusOptions) (status Status, 
 	return status, nil
 }
 
-// Changed returns all paths of a Status, as what cannot be read may have changed.
+// Changed returns both the changed and the unreadable paths of a Status, because an unreadable file may have changed.
 func (g Git) Changed(ctx context.Context) ([]string, error) {
 	status, err := g.Status(ctx, StatusOptions{})
 	return append(status.Changed, status.Unreadable...), err

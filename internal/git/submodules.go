@@ -14,12 +14,12 @@ import (
 type Submodule struct {
 	// Path is its place in the outermost checkout.
 	Path string
-	// GitDir is empty unless it lies where git keeps those of submodules. Anywhere else, a box may
-	// have written it.
+	// GitDir is empty unless the git dir lies in its parent's "modules" folder. A git dir anywhere else
+	// may have been written by a box.
 	GitDir string
 }
 
-// Gitlinks is Git.Gitlinks for a checkout, unless that declares no submodules.
+// Gitlinks is Git.Gitlinks for one of the repository's checkouts. If the checkout has no .gitmodules, it returns nothing.
 func (r *Repo) Gitlinks(ctx context.Context, checkout, gitDir string) (paths []string, commits map[string]string, err error) {
 	if !disk.Exists(filepath.Join(checkout, ".gitmodules")) {
 		return nil, nil, nil
@@ -43,7 +43,7 @@ func (g Git) Gitlinks(ctx context.Context) (paths []string, commits map[string]s
 	return paths, commits, err
 }
 
-// Submodules lists those in one of the repository's checkouts, at any depth, parents first.
+// Submodules lists the submodules in one of the repository's checkouts, at any depth, parents first.
 func (r *Repo) Submodules(ctx context.Context, checkout string) ([]Submodule, error) {
 	return r.submodules(ctx, checkout, Submodule{Path: ".", GitDir: r.GitDirOf(checkout)})
 }
@@ -59,7 +59,7 @@ func (r *Repo) submodules(ctx context.Context, top string, parent Submodule) (fo
 		pointer, _ := disk.ReadUntrusted(dir, ".git", 4096)
 		target, isPointer := strings.CutPrefix(strings.TrimSpace(string(pointer)), "gitdir: ")
 		gitDir := disk.Real(absolute(dir, target))
-		if _, inside := disk.Within(filepath.Join(parent.GitDir, "modules"), gitDir); !isPointer || !inside || !disk.Exists(filepath.Join(gitDir, "HEAD")) {
+		if !isPointer || !disk.IsWithin(filepath.Join(parent.GitDir, "modules"), gitDir) || !disk.Exists(filepath.Join(gitDir, "HEAD")) {
 			found = append(found, sub)
 			continue
 		}
