@@ -28,7 +28,7 @@ type Carried struct {
 
 // Carry moves the current checkout's uncommitted changes, untracked files too, into the worktree.
 // It returns nil if there are none. On failure the changes are back where they were.
-// Needed are host paths that the launch itself uses.
+// Needed are host paths that the launch itself uses. Carry refuses to take changes away from those.
 func Carry(ctx context.Context, repo *git.Repo, plan Plan, needed []string) (*Carried, error) {
 	if repo.Checkout == "" || repo.Checkout == plan.Path {
 		return nil, nil
@@ -72,7 +72,7 @@ func Carry(ctx context.Context, repo *git.Repo, plan Plan, needed []string) (*Ca
 	return carried, nil
 }
 
-// checkSource refuses what a stash cannot give back as it was, and what the launch cannot do without.
+// checkSource refuses changes that a stash cannot restore exactly, and changes in the paths that the launch needs.
 func (c *Carried) checkSource(ctx context.Context, repo *git.Repo, needed []string) error {
 	const hint = "commit that first, or leave out --use-stash"
 	if operation := repo.InCheckout(repo.Checkout, repo.GitDirOf(repo.Checkout)).Operation(ctx); operation != "" {
@@ -83,7 +83,7 @@ func (c *Carried) checkSource(ctx context.Context, repo *git.Repo, needed []stri
 		return err
 	}
 	for _, name := range deleted {
-		// Something else is in its place, or in that of a folder above it.
+		// If the path is not simply missing, something else has replaced the file or a folder above it.
 		if _, err := os.Lstat(filepath.Join(repo.Checkout, name)); !errors.Is(err, fs.ErrNotExist) {
 			return ui.Fail("git cannot stash %s, which is both deleted and replaced", name).Hint(hint)
 		}
@@ -97,7 +97,8 @@ func (c *Carried) checkSource(ctx context.Context, repo *git.Repo, needed []stri
 	return nil
 }
 
-// checkOverlap makes Undo exact: each carried path is at HEAD, or absent, in the worktree.
+// checkOverlap refuses to carry a path that the worktree has changed too. Undo relies on each carried path having been
+// either unchanged or absent there.
 func (c *Carried) checkOverlap(ctx context.Context) error {
 	differing, err := c.to.Changed(ctx)
 	if err != nil {
@@ -120,10 +121,11 @@ func (c *Carried) checkOverlap(ctx context.Context) error {
 	return nil
 }
 
+// push moves the changes into a new stash entry, and notes the entry's id.
 func (c *Carried) push(ctx context.Context, message string) error {
 	message += " (" + disk.RandomName() + ")"
 	err := c.from.Run(ctx, "stash", "push", "--quiet", "--include-untracked", "--message", message)
-	// Found by its message: the top entry may be an older one, or another launch's.
+	// The entry is found by its message, because the top entry may be an older one, or another launch's.
 	entries, listErr := c.from.Output(ctx, "stash", "list", "--format=%H %gs")
 	for entry := range strings.SplitSeq(entries, "\n") {
 		if strings.HasSuffix(entry, message) {
@@ -140,14 +142,14 @@ func (c *Carried) push(ctx context.Context, message string) error {
 	return problem.Hint("commit them, or leave out --use-stash")
 }
 
-// apply keeps what was staged where git can. It refuses --index before changing anything if the
-// staged part does not apply.
+// apply applies a stash, and keeps its staged changes staged where git can. If the staged part does not apply, git
+// refuses --index before it changes anything, so a second try without that option is safe.
 func apply(ctx context.Context, to git.Git, stash string) error {
 	before, err := to.Changed(ctx)
 	if err != nil {
 		return err
 	}
-	// --index resets the index, so it is only for a checkout with nothing of its own.
+	// --index resets the index, so it is only for a checkout without changes of its own.
 	if len(before) == 0 {
 		if err = to.Run(ctx, "stash", "apply", "--quiet", "--index", stash); err == nil {
 			return nil

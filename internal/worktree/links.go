@@ -12,7 +12,7 @@ import (
 	"agentbox/internal/git"
 )
 
-// pointerTarget returns the git dir that a checkout's .git file names, or "" if that is no such file.
+// pointerTarget returns the git dir that a checkout's .git file names, or "" if .git is not such a file.
 func pointerTarget(checkout string) string {
 	if disk.IsLink(filepath.Join(checkout, ".git")) {
 		return ""
@@ -31,7 +31,7 @@ func pointerTarget(checkout string) string {
 // PointsTo reports whether a checkout's .git is a plain file that names gitDir.
 func PointsTo(checkout, gitDir string) bool {
 	target := pointerTarget(checkout)
-	// Not disk.Real, which would drop "link/.." without following the link as git does.
+	// disk.Real is not used, because it would drop "link/.." without following the link as git does.
 	resolved, err := filepath.EvalSymlinks(target)
 	return target != "" && err == nil && resolved == gitDir
 }
@@ -57,7 +57,7 @@ func WritePointer(checkout, gitDir string, aside []string) error {
 		return err
 	}
 	defer root.Close()
-	// In place: a running box has a mount on this file, which a rename would take away.
+	// The file is written in place, because a running box has a mount on it, which a rename would take away.
 	return root.WriteFile(".git", []byte("gitdir: "+gitDir+"\n"), 0o644)
 }
 

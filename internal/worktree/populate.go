@@ -36,10 +36,11 @@ func CopyIncluded(ctx context.Context, repo *git.Repo, from, to string) (copied 
 		}
 	}
 	var named, ignored strings.Builder
-	if err := source.Pipe(ctx, nil, &named, append(args, "--exclude=!/"+Folder+"/", "--", ":(exclude)"+Folder)...); err != nil || named.Len() == 0 {
+	args = append(args, "--exclude=!/"+Folder+"/", "--", ":(exclude)"+Folder)
+	if err := source.Pipe(ctx, nil, &named, args...); err != nil || named.Len() == 0 {
 		return 0, err
 	}
-	_ = source.Pipe(ctx, strings.NewReader(named.String()), &ignored, "check-ignore", "-z", "--stdin") // it fails if none is
+	_ = source.Pipe(ctx, strings.NewReader(named.String()), &ignored, "check-ignore", "-z", "--stdin") // git fails if no file is ignored
 
 	root, err := os.OpenRoot(to)
 	if err != nil {
@@ -108,15 +109,17 @@ func AddSubmodules(ctx context.Context, repo *git.Repo, from string, plan Plan) 
 			}
 			sub := checkout{source.Path, filepath.Join(parent.gitDir, "modules", module), sourceDir}
 			dir := filepath.Join(plan.Path, sub.path)
-			if err := cloneSubmodule(ctx, repo, plan, sourceDir, sub.gitDir, dir, commits[name]); ctx.Err() != nil {
+			err := cloneSubmodule(ctx, repo, plan, sourceDir, sub.gitDir, dir, commits[name])
+			if ctx.Err() != nil {
 				return problems, err
-			} else if err != nil {
-				problems = append(problems, "submodule "+sub.path+" is left empty: "+err.Error())
-				if err := errors.Join(disk.RemoveAll(sub.gitDir), disk.RemoveAll(dir), os.Mkdir(dir, 0o777)); err != nil {
-					return problems, err
-				}
-			} else {
+			}
+			if err == nil {
 				queue = append(queue, sub)
+				continue
+			}
+			problems = append(problems, "submodule "+sub.path+" is left empty: "+err.Error())
+			if err := errors.Join(disk.RemoveAll(sub.gitDir), disk.RemoveAll(dir), os.Mkdir(dir, 0o777)); err != nil {
+				return problems, err
 			}
 		}
 	}
@@ -135,21 +138,37 @@ func cloneSubmodule(ctx context.Context, repo *git.Repo, plan Plan, source, gitD
 	if err != nil {
 		return err
 	}
-	if address, _ := repo.Output(ctx, "config", "--file", filepath.Join(source, "config"), "remote.origin.url"); address != "" {
-		// Through the file, since the address may hold a token.
-		config := filepath.Join(gitDir, "config")
-		if err := errors.Join(repo.Run(ctx, "config", "--file", config, "--unset", "remote.origin.url"), appendTo(config, "[remote \"origin\"]\n\turl = "+git.Quote(address)+"\n")); err != nil {
+	if err := copyOriginURL(ctx, repo, source, gitDir); err != nil {
+		return err
+	}
+	linkLFSFiles(source, gitDir)
+	return sub.Run(ctx, "checkout", "--quiet", "--no-recurse-submodules", "--detach", commit)
+}
+
+// copyOriginURL gives a clone the origin of its source. The address may hold a token, so it is kept out of git's arguments.
+func copyOriginURL(ctx context.Context, repo *git.Repo, source, gitDir string) error {
+	address, _ := repo.Output(ctx, "config", "--file", filepath.Join(source, "config"), "remote.origin.url")
+	if address == "" {
+		return nil
+	}
+	config := filepath.Join(gitDir, "config")
+	if err := repo.Run(ctx, "config", "--file", config, "--unset", "remote.origin.url"); err != nil {
+		return err
+	}
+	return appendTo(config, git.ConfigLines("remote.origin.url", address))
+}
+
+// linkLFSFiles hard-links as many of the source's Git LFS files as it can, because a clone leaves them out.
+func linkLFSFiles(source, gitDir string) {
+	_ = filepath.WalkDir(filepath.Join(source, "lfs", "objects"), func(file string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
-	}
-	// A clone leaves out Git LFS files.
-	_ = filepath.WalkDir(filepath.Join(source, "lfs", "objects"), func(file string, entry fs.DirEntry, err error) error {
-		if name, _ := disk.Within(source, file); err == nil && entry.Type().IsRegular() && os.MkdirAll(filepath.Join(gitDir, filepath.Dir(name)), 0o777) == nil {
-			_ = os.Link(file, filepath.Join(gitDir, name))
-		}
-		return err
+		name, _ := disk.Within(source, file)
+		_ = os.MkdirAll(filepath.Join(gitDir, filepath.Dir(name)), 0o777)
+		_ = os.Link(file, filepath.Join(gitDir, name))
+		return nil
 	})
-	return sub.Run(ctx, "checkout", "--quiet", "--no-recurse-submodules", "--detach", commit)
 }
 
 func appendTo(path, text string) error {

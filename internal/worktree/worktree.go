@@ -55,7 +55,7 @@ func Resolve(ctx context.Context, repo *git.Repo, branch, from string) (Plan, er
 	if err != nil {
 		return plan, err
 	}
-	if err := plan.checkRoom(repo, refs); err != nil {
+	if err := plan.checkCollisions(repo, refs); err != nil {
 		return plan, err
 	}
 	if slices.ContainsFunc(refs, func(ref git.Ref) bool { return ref.Name == git.Heads+branch }) {
@@ -76,8 +76,8 @@ func Resolve(ctx context.Context, repo *git.Repo, branch, from string) (Plan, er
 	return plan, plan.chooseStart(ctx, repo, refs, from)
 }
 
-// checkRoom refuses a branch whose name or folder collides with another's.
-func (p *Plan) checkRoom(repo *git.Repo, refs []git.Ref) error {
+// checkCollisions refuses a branch whose name or folder collides with another's.
+func (p *Plan) checkCollisions(repo *git.Repo, refs []git.Ref) error {
 	for _, ref := range refs {
 		other, local := strings.CutPrefix(ref.Name, git.Heads)
 		if local && (strings.HasPrefix(other, p.Branch+"/") || strings.HasPrefix(p.Branch, other+"/")) {
@@ -100,6 +100,7 @@ func (p *Plan) checkRoom(repo *git.Repo, refs []git.Ref) error {
 	return nil
 }
 
+// chooseStart picks the commit for a new branch: from if it is given, else a remote branch of the same name, else HEAD.
 func (p *Plan) chooseStart(ctx context.Context, repo *git.Repo, refs []git.Ref, from string) (err error) {
 	var remotes []git.Ref
 	for _, ref := range refs {
@@ -114,7 +115,8 @@ func (p *Plan) chooseStart(ctx context.Context, repo *git.Repo, refs []git.Ref, 
 	switch len(remotes) {
 	case 0:
 	case 1:
-		p.NewBranchAt, p.Track = remotes[0].ID, remotes[0].Name
+		p.NewBranchAt = remotes[0].ID
+		p.Track = remotes[0].Name
 		return nil
 	default:
 		return ui.Fail("several remotes have a branch %s", p.Branch).Hint("choose one, as in --from %s", ui.Quote(remotes[0].Name))
@@ -129,16 +131,17 @@ func (p *Plan) chooseStart(ctx context.Context, repo *git.Repo, refs []git.Ref, 
 		Hint("make one with `git commit --allow-empty -m init`, or use --no-git-worktree")
 }
 
-// Create makes the worktree. If it fails it leaves nothing; if not, undo takes it back. Git keeps held open for as long as it works.
+// Create makes the worktree, and returns a function that removes it again. If Create fails, it leaves nothing behind.
+// Git inherits the file held, so a lock on that file lasts for as long as git works.
 func Create(ctx context.Context, repo *git.Repo, plan Plan, held *os.File) (undo func() error, err error) {
-	lasting := context.WithoutCancel(ctx)
+	uncancelled := context.WithoutCancel(ctx)
 	root := repo.At(repo.CommonDir) // the current folder may be the one that is remade
 	madeBranch := false
-	undo = func() error { return Remove(lasting, repo, plan, madeBranch) }
+	undo = func() error { return Remove(uncancelled, repo, plan, madeBranch) }
 	if plan.stale {
 		// Unlike `worktree prune`, this leaves other people's missing worktrees alone.
 		_ = os.Remove(plan.Path)
-		if err := root.Run(lasting, "worktree", "remove", "--force", plan.Path); err != nil {
+		if err := root.Run(uncancelled, "worktree", "remove", "--force", plan.Path); err != nil {
 			return nil, ui.Fail("cannot replace the missing worktree %s: %w", plan.Path, err).Hint("see `git worktree list`")
 		}
 	}
@@ -147,7 +150,7 @@ func Create(ctx context.Context, repo *git.Repo, plan Plan, held *os.File) (undo
 		if plan.Track != "" {
 			args = []string{"branch", "--track", "--", plan.Branch, "refs/remotes/" + plan.Track}
 		}
-		if err := root.Run(lasting, args...); err != nil {
+		if err := root.Run(uncancelled, args...); err != nil {
 			return nil, ui.Fail("cannot make branch %s: %w", plan.Branch, err)
 		}
 		madeBranch = true
@@ -186,7 +189,7 @@ func (p Plan) checkout(ctx context.Context, repo *git.Repo, dir, gitDir string) 
 
 // Remove removes a worktree whatever is in it, and its branch if asked to.
 func Remove(ctx context.Context, repo *git.Repo, plan Plan, withBranch bool) error {
-	// Not by git, which gives up on a read-only folder, and would read all other worktrees first.
+	// `git worktree remove` is not used, because it gives up on a read-only folder, and would read all other worktrees first.
 	if repo.AdminDir(plan.Path) != "" {
 		if err := disk.RemoveAll(plan.Path); err != nil {
 			return err
@@ -202,7 +205,7 @@ func Remove(ctx context.Context, repo *git.Repo, plan Plan, withBranch bool) err
 	return repo.At(repo.CommonDir).Run(ctx, "branch", "--quiet", "--delete", "--force", "--", plan.Branch)
 }
 
-// IsWhole is false if git has not finished making a worktree, during which it keeps that locked.
+// IsWhole reports whether git has finished making a worktree. Until then, git keeps the worktree locked.
 func IsWhole(repo *git.Repo, path string) bool {
 	admin := repo.AdminDir(path)
 	return admin != "" && disk.Exists(filepath.Join(admin, "index")) && !disk.Exists(filepath.Join(admin, "locked"))
@@ -214,7 +217,7 @@ func Forget(repo *git.Repo, path string) error {
 	if admin == "" {
 		return nil
 	}
-	// In one step, as git fails on half an entry.
+	// The entry is first renamed away, because git fails on an entry that is half removed.
 	leaving := filepath.Join(repo.CommonDir, "agentbox-leaving-"+filepath.Base(admin))
 	if err := disk.RemoveAll(leaving); err != nil {
 		return err
@@ -232,7 +235,7 @@ func Hide(repo *git.Repo) error { return repo.Exclude("/" + Folder + "/") }
 func removeEmptyParents(repo *git.Repo, branch string) {
 	for name := branch; name != "."; {
 		name = filepath.Dir(name)
-		if os.Remove(Path(repo, name)) != nil {
+		if err := os.Remove(Path(repo, name)); err != nil {
 			return
 		}
 	}
