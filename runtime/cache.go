@@ -12,47 +12,47 @@ import (
 )
 
 const (
-	// memoryFormat changes whenever Info gets a field, so that older answers are asked for again.
-	memoryFormat = 6
-	// memoryLifetime bounds the effect of a change that leaves no trace on this machine.
-	memoryLifetime = 24 * time.Hour
+	// cacheFormat changes whenever Info gets a field, so that older answers are asked for again.
+	cacheFormat = 6
+	// cacheLifetime bounds the effect of a change that leaves no trace on this machine.
+	cacheLifetime = 24 * time.Hour
 )
 
-// rememberedInfo is an engine's answer, with what is needed to tell that the answer has gone stale.
-type rememberedInfo struct {
+// cachedInfo is an engine's answer, with what is needed to tell that the answer has gone stale.
+type cachedInfo struct {
 	Info
 	Asked time.Time `json:"asked"`
 	Stamp string    `json:"stamp"`
 }
 
 // MemoryDir is where facts about this engine's images can be kept.
-func (e *Engine) MemoryDir() string { return e.memory }
+func (e *Engine) MemoryDir() string { return e.ownCacheDir }
 
-func (e *Engine) infoFile() string { return filepath.Join(e.memory, "info.json") }
+func (e *Engine) infoFile() string { return filepath.Join(e.ownCacheDir, "info.json") }
 
 // FindingsDir is where the results of probes are kept. It is emptied whenever the engine is asked about itself again.
-func (e *Engine) FindingsDir() string { return filepath.Join(e.memory, "findings") }
+func (e *Engine) FindingsDir() string { return filepath.Join(e.ownCacheDir, "findings") }
 
 // Forget makes the next Choose ask the engine again.
 func (e *Engine) Forget() { _ = os.Remove(e.infoFile()) }
 
-// recall fills Info from memory, and reports whether that answer can still be trusted. It runs no program.
-func (e *Engine) recall() bool {
-	remembered, err := disk.ReadJSON[rememberedInfo](e.infoFile())
-	if err != nil || remembered.Format != memoryFormat {
+// loadCached fills Info from the cache, and reports whether that answer can still be trusted. It runs no program.
+func (e *Engine) loadCached() bool {
+	remembered, err := disk.ReadJSON[cachedInfo](e.infoFile())
+	if err != nil || remembered.Format != cacheFormat {
 		return false
 	}
 	e.Info = remembered.Info
-	return time.Since(remembered.Asked).Abs() < memoryLifetime && remembered.Stamp == e.stamp()
+	return time.Since(remembered.Asked).Abs() < cacheLifetime && remembered.Stamp == e.stamp()
 }
 
-func (e *Engine) remember() error {
+func (e *Engine) saveCached() error {
 	if e.readOnly {
 		return nil
 	}
 	err := os.RemoveAll(e.FindingsDir())
 	if err == nil {
-		err = disk.WriteJSON(e.infoFile(), rememberedInfo{Info: e.Info, Asked: time.Now(), Stamp: e.stamp()})
+		err = disk.WriteJSON(e.infoFile(), cachedInfo{Info: e.Info, Asked: time.Now(), Stamp: e.stamp()})
 	}
 	if err != nil {
 		return cacheError(e.cacheDir, err)
@@ -70,7 +70,7 @@ func (e *Engine) Recheck(ctx context.Context) (changed bool, err error) {
 	if err := e.Refresh(ctx); err != nil {
 		return false, err
 	}
-	return !reflect.DeepEqual(before, e.Info), e.remember()
+	return !reflect.DeepEqual(before, e.Info), e.saveCached()
 }
 
 // stamp changes when the engine may have changed. An upgrade replaces the client, a restart of the

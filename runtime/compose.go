@@ -67,7 +67,7 @@ func (c Compose) command(program []string, args ...string) proc.Command {
 }
 
 // ComposeConfig returns the files merged, with their variables replaced. It starts nothing.
-// podman-compose gets the originals unless the copies are altered, as it cannot be told their folder.
+// podman-compose cannot be told the project's folder, so it gets the original files unless the copies are altered.
 func (e *Engine) ComposeConfig(ctx context.Context, c Compose, altered bool) (string, error) {
 	program, err := e.composeCommand(ctx)
 	if err != nil {
@@ -84,26 +84,36 @@ func (e *Engine) ComposeConfig(ctx context.Context, c Compose, altered bool) (st
 	return e.runner.Output(ctx, command)
 }
 
-// ComposeUp starts all services of files that have no variables left. With keep, it replaces no container.
+// composeVariables are the host's variables that `compose up` gets. A name that ends in "_" is a prefix.
+var composeVariables = strings.Fields(`
+	PATH HOME TMPDIR DOCKER_ CONTAINER_ CONTAINERS_ PODMAN_ REGISTRY_AUTH_FILE XDG_ DBUS_ SSH_AUTH_SOCK
+	SSL_CERT_ HTTPS_PROXY NO_PROXY https_proxy no_proxy`)
+
+func isComposeVariable(name string) bool {
+	return slices.ContainsFunc(composeVariables, func(needed string) bool {
+		return name == needed || strings.HasSuffix(needed, "_") && strings.HasPrefix(name, needed)
+	})
+}
+
+// ComposeUp starts all services. The files' variables must have been replaced already. With keep, it replaces no container.
 func (e *Engine) ComposeUp(ctx context.Context, c Compose, keep bool, progress io.Writer) error {
 	program, err := e.composeCommand(ctx)
 	if err != nil {
 		return err
 	}
-	command := c.command(program, appendIf(appendIf([]string{"up", "-d"}, keep, "--no-recreate"), !keep, "--remove-orphans")...)
+	option := "--remove-orphans"
+	if keep {
+		option = "--no-recreate"
+	}
+	command := c.command(program, "up", "-d", option)
 	command.Stdout, command.Stderr = progress, progress
-	command.Env = proc.Environ(func(name string) bool {
-		return !slices.ContainsFunc(strings.Fields("PATH HOME TMPDIR DOCKER_ CONTAINER_ CONTAINERS_ PODMAN_ REGISTRY_AUTH_FILE XDG_ DBUS_ SSH_AUTH_SOCK SSL_CERT_ HTTPS_PROXY NO_PROXY https_proxy no_proxy"),
-			func(needed string) bool {
-				return name == needed || strings.HasSuffix(needed, "_") && strings.HasPrefix(name, needed)
-			})
-	})
+	command.Env = proc.Environ(func(name string) bool { return !isComposeVariable(name) })
 	command.Env = append(command.Env, e.connectionEnv()...)
 	if e.Info.Podman && program[0] == "docker-compose" {
 		socket := e.remoteSocket()
 		if !e.Info.Remote {
 			var stop func()
-			socket, stop, err = e.serve(ctx)
+			socket, stop, err = e.startAPIService(ctx)
 			if err != nil {
 				return err
 			}
@@ -114,14 +124,14 @@ func (e *Engine) ComposeUp(ctx context.Context, c Compose, keep bool, progress i
 	return e.runner.Run(ctx, command)
 }
 
-// serve offers podman's API for a moment, on a socket that only the user can open.
-func (e *Engine) serve(ctx context.Context) (socket string, stop func(), err error) {
+// startAPIService offers podman's API for a moment, on a socket that only the user can open.
+func (e *Engine) startAPIService(ctx context.Context) (socket string, stop func(), err error) {
 	dir, err := os.MkdirTemp("/tmp", "agentbox-") // a socket's path must be short
 	if err != nil {
 		return "", nil, err
 	}
 	socket = filepath.Join(dir, "api")
-	// With a time limit, so that it ends even if agentbox is killed.
+	// The service has a time limit, so that it ends even if agentbox is killed.
 	service, err := e.runner.Start(context.WithoutCancel(ctx), e.command("system", "service", "--time=60", "unix://"+socket))
 	stop = func() {
 		if service != nil {
@@ -131,7 +141,8 @@ func (e *Engine) serve(ctx context.Context) (socket string, stop func(), err err
 		_ = os.RemoveAll(dir)
 	}
 	for deadline := time.Now().Add(infoTimeout); err == nil && !disk.Exists(socket); time.Sleep(10 * time.Millisecond) {
-		if err = context.Cause(ctx); err == nil && time.Now().After(deadline) {
+		err = context.Cause(ctx)
+		if err == nil && time.Now().After(deadline) {
 			err = ui.Fail("podman's API service did not start").Hint("run `podman system service` to see why")
 		}
 	}
@@ -143,7 +154,9 @@ func (e *Engine) serve(ctx context.Context) (socket string, stop func(), err err
 
 // StopAll stops containers at the same time. Some may be gone already.
 func (e *Engine) StopAll(ctx context.Context, names []string, grace time.Duration) {
-	_ = e.Call(ctx, append(appendIf([]string{"stop", "-t", strconv.Itoa(int(grace.Seconds()))}, e.Info.Podman, "--ignore"), names...))
+	args := []string{"stop", "-t", strconv.Itoa(int(grace.Seconds()))}
+	args = appendIf(args, e.Info.Podman, "--ignore")
+	_ = e.Call(ctx, append(args, names...))
 }
 
 // Existing returns those of the networks or volumes that exist.

@@ -110,7 +110,7 @@ func (e *Engine) Unpause(ctx context.Context, name string) error {
 func (e *Engine) Remove(ctx context.Context, name string) error {
 	args := appendIf([]string{"rm", "--force", "--volumes"}, e.Info.Podman, "--time=0")
 	_, err := e.output(ctx, append(args, name)...)
-	if err != nil && e.Info.Podman { // which finds out only now that the container's conmon has died
+	if err != nil && e.Info.Podman { // podman may have found out only in that call that the container's conmon has died
 		_, err = e.output(ctx, append(args, name)...)
 	}
 	// Docker refuses while its own --rm is at work.
@@ -142,19 +142,20 @@ func (e *Engine) runHelper(ctx context.Context, spec Spec, stdin io.Reader, stdo
 	spec.Name = "agentbox-helper-" + disk.RandomName()
 	spec.Labels = append(slices.Clone(spec.Labels), LabelHelper+"=1")
 	command := e.command(e.RunArgs(spec, false)...)
-	command.Stdin, command.Stdout, command.Stderr, command.OwnSession = stdin, stdout, stderr, true
+	command.Stdin, command.Stdout, command.Stderr = stdin, stdout, stderr
+	command.OwnSession = true
 
-	// The client is left alive: killed while the container is being made, it would leave that behind.
-	lasting := context.WithoutCancel(ctx)
+	// A cancel does not kill the client. If the client were killed while it makes the container, the container would stay behind.
+	uncancelled := context.WithoutCancel(ctx)
 	done := make(chan error, 1)
-	go func() { done <- e.runner.Run(lasting, command) }()
+	go func() { done <- e.runner.Run(uncancelled, command) }()
 	select {
 	case err := <-done:
 		return err
 	case <-ctx.Done():
 	}
 	for range 20 {
-		_ = e.Remove(lasting, spec.Name)
+		_ = e.Remove(uncancelled, spec.Name)
 		select {
 		case err := <-done:
 			return errors.Join(context.Cause(ctx), err)
@@ -167,6 +168,7 @@ func (e *Engine) runHelper(ctx context.Context, spec Spec, stdin io.Reader, stdo
 // Client starts the engine with arguments from one of the Args methods, on the streams of client.
 func (e *Engine) Client(ctx context.Context, args []string, client proc.Command) (*proc.Process, error) {
 	command := e.command(args...)
-	client.Name, client.Args, client.OwnSession = command.Name, command.Args, true
+	client.Name, client.Args = command.Name, command.Args
+	client.OwnSession = true
 	return e.runner.Start(context.WithoutCancel(ctx), client)
 }

@@ -27,12 +27,13 @@ type Engine struct {
 	Name string
 	Info Info
 
-	runner           proc.Runner
-	cacheDir, memory string
-	readOnly         bool
-	// asked is true once Info has come from the engine itself, and not from memory.
+	runner proc.Runner
+	// cacheDir is agentbox's cache folder, and ownCacheDir is the folder in it for this engine and connection.
+	cacheDir, ownCacheDir string
+	readOnly              bool
+	// asked is true once Info has come from the engine itself, and not from the cache.
 	asked bool
-	// flags are those of a Reference.
+	// flags go before every subcommand. They come from a Reference, and select another machine's engine.
 	flags []string
 }
 
@@ -67,7 +68,8 @@ func (f Finder) Choose(ctx context.Context, name string) (engine *Engine, passed
 		if engine != nil { // podman works, and only its answer could not be remembered
 			return nil, nil, passedOver
 		}
-		if engine, err = f.open(ctx, Docker, false); err != nil && engine == nil {
+		engine, err = f.open(ctx, Docker, false)
+		if err != nil && engine == nil {
 			return nil, nil, ui.Fail("%w\n%w", passedOver, err).Hint("%s; or %s", startHint(Podman), startHint(Docker))
 		}
 		return engine, passedOver, err
@@ -83,11 +85,11 @@ func (f Finder) open(ctx context.Context, name string, tryRuntime bool) (*Engine
 		return nil, ui.Fail("%s is not on PATH", name).Hint("install it, or leave out --%s", name)
 	}
 	engine := &Engine{Name: name, runner: f.Runner, flags: flags, cacheDir: f.CacheDir, readOnly: f.ReadOnly}
-	engine.memory = filepath.Join(f.CacheDir, "engines", name+"-"+connection())
+	engine.ownCacheDir = filepath.Join(f.CacheDir, "engines", name+"-"+connection())
 	if len(flags) > 0 {
-		engine.memory = filepath.Join(f.CacheDir, "engines", name+"-"+disk.HashName(flags...))
+		engine.ownCacheDir = filepath.Join(f.CacheDir, "engines", name+"-"+disk.HashName(flags...))
 	}
-	if !f.Afresh && engine.recall() {
+	if !f.Afresh && engine.loadCached() {
 		return engine, nil
 	}
 	if err := engine.Refresh(ctx); err != nil {
@@ -98,7 +100,7 @@ func (f Finder) open(ctx context.Context, name string, tryRuntime bool) (*Engine
 			return nil, err
 		}
 	}
-	return engine, engine.remember()
+	return engine, engine.saveCached()
 }
 
 // connection names the daemon or store that the engines' clients would use.

@@ -25,7 +25,8 @@ const (
 	]`
 	podman6Connections = `[{"Name":"other","URI":"ssh://core@127.0.0.1:50001/run/podman/podman.sock","Default":false},
 		{"Name":"work","URI":"ssh://core@127.0.0.1:50002/run/user/501/podman/podman.sock","IsMachine":true,"Default":true}]`
-	desktopInfo = `{"ID":"desktop-id","Name":"docker-desktop","KernelVersion":"6.10.14-linuxkit","OperatingSystem":"Docker Desktop","Architecture":"aarch64",
+	desktopInfo = `{"ID":"desktop-id","Name":"docker-desktop","KernelVersion":"6.10.14-linuxkit",
+		"OperatingSystem":"Docker Desktop","Architecture":"aarch64",
 		"NCPU":8,"MemTotal":8217473024,"ServerVersion":"29.0.1","Driver":"overlayfs","CgroupVersion":"2","DockerRootDir":"/var/lib/docker",
 		"MemoryLimit":true,"CpuCfsQuota":true,"PidsLimit":true,"SecurityOptions":["name=seccomp,profile=builtin","name=cgroupns"]}`
 	snapInfo = `{"ServerVersion":"29.3.1","OperatingSystem":"Ubuntu Core 24","DockerRootDir":"/var/snap/docker/common/var-lib-docker"}`
@@ -73,10 +74,12 @@ func choose(t *testing.T, finder Finder, reference string) *Engine {
 }
 
 func TestPodman6InAMachineOfAnyName(t *testing.T) {
-	finder, calls := scripted(t, Podman, answer("info --format", podman6Info)+answer("connection list", podman6Connections)+answer("--format json", podman6List))
+	finder, calls := scripted(t, Podman, answer("info --format", podman6Info)+
+		answer("connection list", podman6Connections)+answer("--format json", podman6List))
 	engine := choose(t, finder, Podman)
 	info := engine.Info
-	if info.Version != "6.0.0" || info.CPUs != 5 || info.Arch != "arm64" || info.Native || info.Elsewhere != "" || !info.LimitsMemory || info.Socket != "/run/user/501/podman/podman.sock" {
+	if info.Version != "6.0.0" || info.CPUs != 5 || info.Arch != "arm64" || info.Native || info.Elsewhere != "" ||
+		!info.LimitsMemory || info.Socket != "/run/user/501/podman/podman.sock" {
 		t.Errorf("got %+v", info)
 	}
 	if made := strings.Join(calls(), "\n"); !strings.Contains(made, "\nrm --force") || !strings.Contains(made, "\nrmi ") {
@@ -87,7 +90,7 @@ func TestPodman6InAMachineOfAnyName(t *testing.T) {
 	if err != nil || !slices.Equal(containers, want) {
 		t.Errorf("got %+v, %v", containers, err)
 	}
-	for _, args := range [][]string{engine.RunArgs(Spec{Entry: []string{"true"}}, false), engine.StartArgs("c", false), engine.AttachArgs("c"), engine.ExecArgs("c", false)} {
+	for _, args := range [][]string{runArgs(engine, Spec{}), engine.StartArgs("c", false), engine.AttachArgs("c"), engine.ExecArgs("c", false)} {
 		if slices.Contains(args, "--detach-keys=") {
 			t.Errorf("a remote client before 5.8 refuses %q", args)
 		}
@@ -124,7 +127,8 @@ func TestDockerDesktopIsAskedOnceUntilItRestarts(t *testing.T) {
 }
 
 func TestEveryCallGoesToTheReferencedContext(t *testing.T) {
-	finder, calls := scripted(t, Docker, answer("info --format", desktopInfo)+dockerContextAt("big", "ssh://big")+refusesMounts+answer("image inspect", "[]"))
+	finder, calls := scripted(t, Docker, answer("info --format", desktopInfo)+dockerContextAt("big", "ssh://big")+
+		refusesMounts+answer("image inspect", "[]"))
 	engine, ctx := choose(t, finder, "docker --context=big"), t.Context()
 	_, findErr := engine.FindImage(ctx, "image")
 	_, listErr := engine.Containers(ctx, "label")

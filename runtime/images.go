@@ -94,7 +94,7 @@ func imageIDFromSocket(socket, ref string) string {
 	}
 	defer reply.Body.Close()
 	var image Image
-	if json.NewDecoder(reply.Body).Decode(&image) != nil {
+	if err := json.NewDecoder(reply.Body).Decode(&image); err != nil {
 		return ""
 	}
 	return image.ID
@@ -139,7 +139,7 @@ func (e *Engine) Build(ctx context.Context, build Build, progress io.Writer) err
 	}
 	for _, ref := range build.CacheFrom {
 		if last := strings.LastIndex(ref, "/") + 1; e.Info.Podman && strings.ContainsAny(ref[last:], ":@") {
-			ref = ref[:last+strings.IndexAny(ref[last:], ":@")] // it takes only a repository
+			ref = ref[:last+strings.IndexAny(ref[last:], ":@")] // podman takes only a repository, without a tag or digest
 		}
 		args = appendValue(args, "--cache-from", ref)
 	}

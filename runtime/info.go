@@ -108,7 +108,8 @@ func (e *Engine) Refresh(ctx context.Context) error {
 			where = e.locatePodman(ctx)
 		}
 	}
-	e.Info.Format, e.Info.Reach = memoryFormat, e.flags
+	e.Info.Format = cacheFormat
+	e.Info.Reach = e.flags
 	if err := e.checkSharing(ctx, where); err != nil {
 		return err
 	}
@@ -140,12 +141,22 @@ func (r infoReply) podmanInfo() Info {
 		return !host.Security.Rootless || host.CgroupVersion == "v2" && slices.Contains(host.CgroupControllers, controller)
 	}
 	info := Info{
-		Version: r.Version.Version, Podman: true, Arch: host.Arch, Rootless: host.Security.Rootless, Remote: host.ServiceIsRemote, Native: !host.ServiceIsRemote,
-		CgroupVersion: strings.TrimPrefix(host.CgroupVersion, "v"), LimitsMemory: limits("memory"), LimitsCPU: limits("cpu"), LimitsProcesses: limits("pids"),
-		Storage: r.Store.GraphDriverName, SubordinateIDs: !host.Security.Rootless || len(host.IDMappings.UIDMap) > 1,
-		CPUs: host.CPUs, Memory: host.MemTotal,
-		Socket:  strings.TrimPrefix(host.RemoteSocket.Path, "unix://"),
-		OldRunc: strings.HasPrefix(host.OCIRuntime.Version, "runc version 1.0") || strings.HasPrefix(host.OCIRuntime.Version, "runc version 1.1."),
+		Version:         r.Version.Version,
+		Podman:          true,
+		Arch:            host.Arch,
+		Rootless:        host.Security.Rootless,
+		Remote:          host.ServiceIsRemote,
+		Native:          !host.ServiceIsRemote,
+		CgroupVersion:   strings.TrimPrefix(host.CgroupVersion, "v"),
+		LimitsMemory:    limits("memory"),
+		LimitsCPU:       limits("cpu"),
+		LimitsProcesses: limits("pids"),
+		Storage:         r.Store.GraphDriverName,
+		SubordinateIDs:  !host.Security.Rootless || len(host.IDMappings.UIDMap) > 1,
+		CPUs:            host.CPUs,
+		Memory:          host.MemTotal,
+		Socket:          strings.TrimPrefix(host.RemoteSocket.Path, "unix://"),
+		OldRunc:         strings.HasPrefix(host.OCIRuntime.Version, "runc version 1.0") || strings.HasPrefix(host.OCIRuntime.Version, "runc version 1.1."),
 	}
 	if !info.Remote {
 		info.ImageIndex = filepath.Join(r.Store.GraphRoot, r.Store.GraphDriverName+"-images", "images.json")
@@ -168,7 +179,10 @@ func (r infoReply) dockerInfo() Info {
 // describesThisMachine reports whether docker has this machine's host name and kernel.
 func (r infoReply) describesThisMachine() bool {
 	var own unix.Utsname
-	return unix.Uname(&own) == nil && r.Name == unix.ByteSliceToString(own.Nodename[:]) && r.KernelVersion == unix.ByteSliceToString(own.Release[:])
+	if err := unix.Uname(&own); err != nil {
+		return false
+	}
+	return r.Name == unix.ByteSliceToString(own.Nodename[:]) && r.KernelVersion == unix.ByteSliceToString(own.Release[:])
 }
 
 // Platform returns the architecture for which the engine pulls and builds images, as Go spells it.

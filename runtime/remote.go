@@ -11,7 +11,8 @@ import (
 	"agentbox/internal/proc"
 )
 
-// Reference is the engine's name and, for another machine's, the flags that reach it from any environment. Choose takes it.
+// Reference returns text from which Choose finds this engine again, in any environment. That is the engine's name and,
+// for an engine on another machine, the flags that reach it.
 func (e *Engine) Reference() string {
 	return strings.Join(append([]string{e.Name}, e.Info.Reach...), " ")
 }

@@ -52,7 +52,8 @@ func (e *Engine) importEmptyImage(ctx context.Context, tag string) error {
 		return err
 	}
 	command := e.command("import", "-", tag)
-	command.Stdin, command.OwnSession = &archive, true
+	command.Stdin = &archive
+	command.OwnSession = true
 	return e.runner.Run(ctx, command)
 }
 

@@ -50,7 +50,7 @@ type Spec struct {
 	// Hardened takes away all capabilities, new privileges and the writing of the root file system.
 	Hardened  bool `json:"hardened,omitempty"`
 	Processes int  `json:"pids_limit,omitempty"`
-	// WritableRoot leaves the root file system out of that.
+	// WritableRoot keeps the root file system of a Hardened container writable.
 	WritableRoot bool `json:"writable_root,omitempty"`
 	// SharesUsers is true if the container whose network this one joins was made for the same User.
 	SharesUsers bool `json:"-"`
@@ -64,7 +64,8 @@ type Spec struct {
 func (e *Engine) RunArgs(spec Spec, detach bool) []string {
 	// Without --sig-proxy=false the container dies with the client. The default log driver would
 	// store everything that crosses the terminal.
-	args := slices.Concat([]string{"run"}, spec.Extra, []string{"--interactive", "--sig-proxy=false", "--log-driver=none", "--pull=never", "--no-healthcheck", e.detachKeys()})
+	args := slices.Concat([]string{"run"}, spec.Extra, []string{"--interactive", "--sig-proxy=false", "--log-driver=none"})
+	args = append(args, "--pull=never", "--no-healthcheck", e.detachKeys())
 	args = appendIf(args, spec.Init, "--init")
 	args = appendValue(args, "--cap-add", spec.CapAdd...)
 	args = appendValue(args, "--security-opt", spec.SecurityOpt...)
@@ -106,7 +107,8 @@ func (e *Engine) userNamespaceArgs(spec Spec) []string {
 	case spec.SharesUsers:
 		return []string{"--userns=" + spec.Network}
 	}
-	// A user namespace cannot mount the sysfs of a network that it does not own. For the host's, podman does this itself.
+	// A user namespace cannot mount the sysfs of a network that it does not own. So the host's /sys is
+	// mounted instead. On the host's network, podman does that itself.
 	return appendIf([]string{"--userns=keep-id"}, strings.HasPrefix(spec.Network, "container:"), "--volume=/sys:/sys:ro")
 }
 
@@ -119,16 +121,19 @@ func hardeningArgs(spec Spec) []string {
 	if spec.WritableRoot {
 		return args
 	}
-	for _, dir := range []string{"/tmp", "/var/tmp"} { // installers run what they unpack there
-		args = appendIf(args, !slices.ContainsFunc(spec.Mounts, func(m Mount) bool { return m.Target == dir }), "--tmpfs="+dir+":rw,exec,nosuid,nodev,mode=1777")
+	for _, dir := range []string{"/tmp", "/var/tmp"} {
+		mounted := slices.ContainsFunc(spec.Mounts, func(m Mount) bool { return m.Target == dir })
+		args = appendIf(args, !mounted, "--tmpfs="+dir+":rw,exec,nosuid,nodev,mode=1777") // installers run what they unpack there
 	}
 	return append(args, "--read-only")
 }
 
 // ServiceArgs returns the arguments that start an image as it is, in the background. Entry is its command.
 func (e *Engine) ServiceArgs(spec Spec) []string {
-	args := appendIf([]string{"run", "--detach", "--pull=never", "--name=" + spec.Name, "--network=" + spec.Network}, e.Info.Podman, "--http-proxy=false")
-	args = appendValue(appendValue(args, "--label", spec.Labels...), "--env", spec.Env...)
+	args := []string{"run", "--detach", "--pull=never", "--name=" + spec.Name, "--network=" + spec.Network}
+	args = appendIf(args, e.Info.Podman, "--http-proxy=false")
+	args = appendValue(args, "--label", spec.Labels...)
+	args = appendValue(args, "--env", spec.Env...)
 	for _, mount := range spec.Mounts {
 		args = append(args, e.mountArg(mount))
 	}
@@ -138,17 +143,13 @@ func (e *Engine) ServiceArgs(spec Spec) []string {
 // mountArg prefers --mount, which can quote any path and never creates a missing source. Only
 // --volume takes the user's other options, and docker's SELinux label.
 func (e *Engine) mountArg(mount Mount) string {
-	if options := strings.Join(mount.Options, ","); mount.Type == "overlay" && e.Info.Podman {
-		return "--volume=" + mount.Source + ":" + mount.Target + ":O," + options
-	} else if mount.Type == "overlay" { // with userxattr, the overlay's marks are not root's alone to read
-		return mountFlag([]string{
-			"type=volume", "target=" + mount.Target, "volume-nocopy", "volume-driver=local", "volume-opt=type=overlay",
-			"volume-opt=device=overlay", "volume-opt=o=lowerdir=" + mount.Source + "," + options + ",userxattr",
-		})
+	if mount.Type == "overlay" {
+		return e.overlayArg(mount)
 	}
 	if mount.Type != "" {
 		fields := appendIf([]string{"type=" + mount.Type, "target=" + mount.Target}, mount.Source != "", "source="+mount.Source)
-		return mountFlag(append(appendIf(fields, mount.ReadOnly, "readonly"), mount.Options...))
+		fields = appendIf(fields, mount.ReadOnly, "readonly")
+		return mountFlag(append(fields, mount.Options...))
 	}
 	needsVolume := len(mount.Options) > 0 || mount.Label != "" && !e.Info.Podman
 	if needsVolume && !strings.Contains(mount.Source+mount.Target, ":") {
@@ -163,6 +164,20 @@ func (e *Engine) mountArg(mount Mount) string {
 	return mountFlag(fields)
 }
 
+// overlayArg mounts an overlay. Docker has no option for that, so it gets a volume that is one.
+func (e *Engine) overlayArg(mount Mount) string {
+	options := strings.Join(mount.Options, ",")
+	if e.Info.Podman {
+		return "--volume=" + mount.Source + ":" + mount.Target + ":O," + options
+	}
+	// Without userxattr, only root could read the attributes with which the overlay marks its folders.
+	return mountFlag([]string{
+		"type=volume", "target=" + mount.Target, "volume-nocopy", "volume-driver=local", "volume-opt=type=overlay",
+		"volume-opt=device=overlay", "volume-opt=o=lowerdir=" + mount.Source + "," + options + ",userxattr",
+	})
+}
+
+// mountFlag writes --mount, whose value both engines read as a line of CSV.
 func mountFlag(fields []string) string {
 	var line strings.Builder
 	_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // a Builder takes every write
@@ -174,7 +189,9 @@ func (e *Engine) StartArgs(name string, detach bool) []string {
 	if detach {
 		return []string{"start", name}
 	}
-	return append(appendIf([]string{"start", "--attach", "--interactive", e.detachKeys()}, e.Info.Podman, "--sig-proxy=false"), name)
+	args := []string{"start", "--attach", "--interactive", e.detachKeys()}
+	args = appendIf(args, e.Info.Podman, "--sig-proxy=false")
+	return append(args, name)
 }
 
 // AttachArgs returns the arguments that join a container's main process.
