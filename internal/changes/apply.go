@@ -37,7 +37,7 @@ func (e *ClashError) Error() string {
 	return fmt.Sprintf("%d paths clash with the project", len(e.Clashes))
 }
 
-// journal exists while an Apply is under way. Until it has steps, the project holds nothing new but the scratch folder.
+// journal is stored while an Apply is under way. Until Ready is true, the project holds nothing new but the scratch folder.
 type journal struct {
 	Scratch string
 	Ready   bool
@@ -48,7 +48,7 @@ const scratchPrefix = ".agentbox-apply-"
 
 func (l Layer) journalFile() string { return filepath.Join(l.Dir, "journal") }
 
-// Select drops what is refused, what is left out, and the new folders that would stay empty for that.
+// Select returns the changes to apply. It drops those that are refused or lie in without, and new folders that would then be empty.
 func Select(list []Change, without PathSet) []Change {
 	var chosen []Change
 	emptied, filled := PathSet{}, PathSet{}
@@ -57,7 +57,8 @@ func Select(list []Change, without PathSet) []Change {
 		if change.Refused != "" || without.Covering(change.Path) != "" || change.Old == nil && emptied[change.Path] && !filled[change.Path] {
 			emptied[parent] = true
 		} else {
-			chosen, filled[parent] = append(chosen, change), true
+			chosen = append(chosen, change)
+			filled[parent] = true
 		}
 	}
 	slices.Reverse(chosen)
@@ -66,34 +67,35 @@ func Select(list []Change, without PathSet) []Change {
 
 // Check returns how many of the changes the project lacks, and what is in their way.
 func (l Layer) Check(list []Change, options Options) (count int, clashes []Clash) {
-	c := l.newCourse(list, options.Overwrite)
-	return c.count, c.clashes
+	plan := l.planApply(list, options.Overwrite)
+	return plan.count, plan.clashes
 }
 
-// Apply makes the changes in the project, and returns how many it lacked. It first writes all that
-// takes room, apart from the project's files, and then only renames. If it is cut short, call Resume.
+// Apply makes the changes in the project, and returns how many of them the project lacked. It first writes all new content to a
+// scratch folder and then only renames, so a full disk leaves the project unchanged. If Apply is cut short, call Resume.
 func (l Layer) Apply(ctx context.Context, list []Change, options Options) (int, error) {
-	c := l.newCourse(list, options.Overwrite)
-	if len(c.clashes) > 0 {
-		return 0, &ClashError{Clashes: c.clashes}
+	plan := l.planApply(list, options.Overwrite)
+	if len(plan.clashes) > 0 {
+		return 0, &ClashError{Clashes: plan.clashes}
 	}
 	j := journal{Scratch: scratchPrefix + disk.RandomName()}
 	err := save(l.journalFile(), j)
 	if err == nil {
-		err = l.prepare(ctx, filepath.Join(l.Project, j.Scratch), c.pieces, options.Share)
+		err = l.prepare(ctx, filepath.Join(l.Project, j.Scratch), plan.entries, options.Share)
 	}
 	if err == nil {
-		j.Ready, j.Steps = true, c.steps()
+		j.Ready = true
+		j.Steps = plan.steps()
 		err = save(l.journalFile(), j)
 	}
 	if err != nil {
 		return 0, errors.Join(fmt.Errorf("%w; the project is unchanged", err), l.cleanUp(j))
 	}
-	return c.count, l.finish(j)
+	return plan.count, l.finish(j)
 }
 
-// Resume deals with an Apply that was cut short. Finished is false if there was none, or it had not
-// changed the project yet. After a finished Apply, it goes on saying so until the layer is removed.
+// Resume completes or cleans up an Apply that was cut short. finished is false if there was no Apply, or it had not changed the
+// project yet. Once an Apply has finished, Resume reports true until the layer is removed.
 func (l Layer) Resume() (finished bool, err error) {
 	j, err := load[journal](l.journalFile())
 	switch {
@@ -122,46 +124,63 @@ func (l Layer) removeScratch(j journal) error {
 	return disk.RemoveAll(filepath.Join(l.Project, j.Scratch))
 }
 
-func (l Layer) prepare(ctx context.Context, scratch string, pieces []piece, share bool) error {
-	if len(pieces) == 0 {
+// prepare makes the new files, links and folders in the scratch folder. With share, it hard-links files where that is safe.
+func (l Layer) prepare(ctx context.Context, scratch string, entries []scratchEntry, share bool) error {
+	if len(entries) == 0 {
 		return nil
 	}
 	if err := errors.Join(os.Mkdir(scratch, 0o700), os.WriteFile(filepath.Join(scratch, ".gitignore"), []byte("*\n"), 0o600)); err != nil {
 		return err
 	}
-	for _, p := range pieces {
+	for _, entry := range entries {
 		var err error
-		switch to := filepath.Join(scratch, p.at); {
+		switch to := filepath.Join(scratch, entry.at); {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case p.IsDir():
+		case entry.IsDir():
 			if err = os.Mkdir(to, 0o700); err == nil {
-				err = chmodFolder(to, p.Mode|0o700)
+				err = chmodFolder(to, entry.Mode|0o700)
 			}
-		case !p.IsFile():
-			err = os.Symlink(p.Link, to)
-		case !share || !isPlain(filepath.Join(l.Files(), p.from)) || os.Link(filepath.Join(l.Files(), p.from), to) != nil:
-			err = l.copyOut(p, to)
+		case !entry.IsFile():
+			err = os.Symlink(entry.Link, to)
+		default:
+			err = l.linkOrCopy(entry, to, share)
 		}
 		if cause, ok := errors.AsType[syscall.Errno](err); ok {
 			err = cause // without the scratch folder's path
 		}
 		if err != nil {
-			return fmt.Errorf("cannot write %s: %w", p.from, err)
+			return fmt.Errorf("cannot write %s: %w", entry.from, err)
 		}
 	}
 	return nil
 }
 
-// isPlain is true for a file that has nothing that a copy would lack: other names, special bits, or attributes such as an ACL.
+func (l Layer) linkOrCopy(entry scratchEntry, to string, share bool) error {
+	from := filepath.Join(l.Files(), entry.from)
+	if share && isPlain(from) {
+		if err := os.Link(from, to); err == nil {
+			return nil
+		}
+	}
+	return l.copyOut(entry, to)
+}
+
+// isPlain reports whether a file has nothing that a copy would lack: other names, special bits, or attributes such as an ACL.
 func isPlain(path string) bool {
 	var stat unix.Stat_t
 	size, err := unix.Llistxattr(path, nil)
-	return size == 0 && err == nil && unix.Lstat(path, &stat) == nil && stat.Nlink == 1 && stat.Mode&^0o777 == unix.S_IFREG && int(stat.Uid) == os.Getuid()
+	if size != 0 || err != nil {
+		return false
+	}
+	if err := unix.Lstat(path, &stat); err != nil {
+		return false
+	}
+	return stat.Nlink == 1 && stat.Mode&^0o777 == unix.S_IFREG && int(stat.Uid) == os.Getuid()
 }
 
-func (l Layer) copyOut(p piece, to string) error {
-	source, err := disk.OpenUntrusted(l.Files(), p.from)
+func (l Layer) copyOut(entry scratchEntry, to string) error {
+	source, err := disk.OpenUntrusted(l.Files(), entry.from)
 	if err != nil {
 		return err
 	}
@@ -171,10 +190,10 @@ func (l Layer) copyOut(p piece, to string) error {
 		return err
 	}
 	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Chmod(p.Mode.Perm()), target.Close())
+	return errors.Join(err, target.Chmod(entry.Mode.Perm()), target.Close())
 }
 
-// chmodFolder keeps the set-group-ID bit that a shared project hands down.
+// chmodFolder sets a folder's permissions. It keeps the set-group-ID bit, which folders inherit in a shared project.
 func chmodFolder(path string, mode fs.FileMode) error {
 	info, err := os.Lstat(path)
 	if err != nil || !info.IsDir() || info.Mode().Perm() == mode.Perm() {
@@ -192,9 +211,11 @@ func (l Layer) finish(j journal) error {
 	defer root.Close()
 	var clashes []Clash
 	for _, s := range j.Steps {
-		if clashed, err := l.take(root, j.Scratch, s); err != nil {
+		clashed, err := l.runStep(root, j.Scratch, s)
+		if err != nil {
 			return fmt.Errorf("cannot change %s, so the change is half applied: %w", s.Path, err)
-		} else if clashed {
+		}
+		if clashed {
 			clashes = append(clashes, Clash{Path: s.Path, Reason: changedSince})
 		}
 	}
@@ -202,19 +223,20 @@ func (l Layer) finish(j journal) error {
 		return errors.Join(&ClashError{Clashes: clashes, Partly: true}, l.cleanUp(j))
 	}
 	if len(j.Steps) > 0 {
-		_ = save(l.journalFile(), journal{Scratch: j.Scratch, Ready: true}) // repeating them would do no harm
+		_ = save(l.journalFile(), journal{Scratch: j.Scratch, Ready: true}) // If this fails, the steps are repeated, which is harmless.
 	}
 	return l.removeScratch(j)
 }
 
-func (l Layer) take(root *os.Root, scratch string, s step) (clashed bool, err error) {
+// runStep carries out one step, unless an earlier attempt has. clashed is true if the path has changed since the step was planned.
+func (l Layer) runStep(root *os.Root, scratch string, s step) (clashed bool, err error) {
 	ready := path.Join(scratch, s.Ready)
 	if s.Action == put && !disk.Exists(filepath.Join(l.Project, ready)) {
-		// It has been put there, unless something like `git clean` has removed the scratch folder.
+		// An earlier attempt has moved the file into place, unless something like `git clean` has removed the scratch folder.
 		now, err := root.Lstat(s.Path)
 		return err != nil || identity(now) == s.Was, nil //nolint:nilerr // a missing file is the answer
 	}
-	// A root would follow a link that stays inside it.
+	// Every parent must be a real folder, because os.Root follows a link that stays inside the root.
 	for dir := path.Dir(s.Path); dir != "."; dir = path.Dir(dir) {
 		if info, err := os.Lstat(filepath.Join(l.Project, dir)); err != nil || !info.IsDir() {
 			return s.Action == put, nil //nolint:nilerr // what lay in that folder is gone
@@ -234,7 +256,7 @@ func (l Layer) take(root *os.Root, scratch string, s step) (clashed bool, err er
 		return true, nil
 	}
 	if err = root.Remove(s.Path); errors.Is(err, syscall.ENOTEMPTY) || errors.Is(err, syscall.EEXIST) {
-		return false, nil // it holds what the box did not see, or the user has left out
+		return false, nil // The folder holds files that the box did not see, or that the user has left out.
 	}
 	return false, err
 }

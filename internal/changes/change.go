@@ -14,7 +14,7 @@ type Entry struct {
 	Mode fs.FileMode
 	Size int64
 	Link string
-	// Stamp changes whenever it does.
+	// Stamp changes whenever the file does.
 	Stamp string
 }
 
@@ -25,7 +25,7 @@ type Change struct {
 	Old, New *Entry
 	// Stale is true if the project's file changed while the box ran, so the box may not have seen it.
 	Stale bool
-	// Digest stands for the old content, unless that is large.
+	// Digest is a hash of the old content. It is empty if the file is large, unreadable or in node_modules.
 	Digest string
 	// Refused says why the change is never applied.
 	Refused string
@@ -80,7 +80,7 @@ func NewPathSet(paths []string) PathSet {
 	return set
 }
 
-// Covering returns the outermost member that is name or a folder of it, or "".
+// Covering returns the outermost member of the set that is name or a folder above name. It returns "" if there is none.
 func (s PathSet) Covering(name string) string {
 	if len(s) == 0 {
 		return ""
@@ -112,7 +112,7 @@ func gitDirIn(name string) string {
 	return ""
 }
 
-// stampOf leaves out a folder's times, which move with its contents.
+// stampOf returns a value that changes whenever a file does. For a folder it leaves out the times, which move with the contents.
 func stampOf(info fs.FileInfo) string {
 	if info.IsDir() {
 		return info.Mode().String()

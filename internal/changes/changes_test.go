@@ -96,7 +96,8 @@ func edit(t *rapid.T, dir string) {
 	root, err := os.OpenRoot(dir)
 	must(t, err)
 	defer root.Close()
-	name := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "\xff -"}), 1, 3), func(parts []string) string { return strings.Join(parts, "/") })
+	segments := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "\xff -"}), 1, 3)
+	name := rapid.Map(segments, func(parts []string) string { return strings.Join(parts, "/") })
 	for range rapid.IntRange(0, 25).Draw(t, "edits") {
 		switch at := name.Draw(t, "at"); rapid.IntRange(0, 7).Draw(t, "edit") {
 		case 0, 1:
@@ -129,14 +130,14 @@ func TestApplyGivesTheBoxsTreeWhereverItIsCutShort(t *testing.T) {
 			_, err := l.Apply(t.Context(), list, Options{Share: share})
 			must(r, err)
 		} else {
-			c := l.newCourse(list, false)
+			c := l.planApply(list, false)
 			j := journal{Scratch: scratchPrefix + "x", Ready: true, Steps: c.steps()}
-			must(r, errors.Join(l.prepare(t.Context(), filepath.Join(l.Project, j.Scratch), c.pieces, share), save(l.journalFile(), j)))
+			must(r, errors.Join(l.prepare(t.Context(), filepath.Join(l.Project, j.Scratch), c.entries, share), save(l.journalFile(), j)))
 			root, err := os.OpenRoot(l.Project)
 			must(r, err)
 			defer root.Close()
 			for _, s := range j.Steps[:rapid.IntRange(0, len(j.Steps)).Draw(r, "steps")] {
-				_, err := l.take(root, j.Scratch, s)
+				_, err := l.runStep(root, j.Scratch, s)
 				must(r, err)
 			}
 		}
@@ -232,7 +233,8 @@ func TestWhatIsExpected(t *testing.T) {
 	l := layerWith(t, `package.json={"scripts": {}}`, `web/package.json={"scripts": {}}`, "composer.json={}", "node_modules/up->..")
 	build(t, l.Files(),
 		`package.json={"scripts": {}, "dependencies": {"a": "1"}}`, `web/package.json={"scripts": {"prepare": "x"}}`, "package-lock.json={}",
-		"node_modules/a/index.js=x", "node_modules/.bin/a->../a/index.js", "node_modules/keys->/etc", "node_modules/sly->up/..", "node_modules/hooks->../.git/hooks",
+		"node_modules/a/index.js=x", "node_modules/.bin/a->../a/index.js", "node_modules/keys->/etc",
+		"node_modules/sly->up/..", "node_modules/hooks->../.git/hooks",
 		"vendor/a.php=x", "web/vendor/a.js=x", "web/node_modules=x", ".vscode/tasks.json={}", "empty/",
 		".venv/pyvenv.cfg=x", ".venv/bin/python->python3", ".venv/bin/python3->/usr/bin/python0", ".venv/bin/python4->/etc")
 	groups, findings := l.Sort(scan(t, l))

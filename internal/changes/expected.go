@@ -35,7 +35,7 @@ type Finding struct {
 	Note string
 }
 
-// outputFolders maps a folder's name to the files of which one must lie beside it, if any must.
+// outputFolders maps the name of a package or build folder to its marker files. If it has markers, one must lie beside the folder.
 var outputFolders = map[string][]string{
 	"node_modules": nil, "__pycache__": nil,
 	"vendor": {"composer.json", "go.mod", "Gemfile"},
@@ -53,7 +53,8 @@ var manifests = map[string][]string{
 	"go.mod":        nil, // it can run nothing
 }
 
-// Sort divides a list into what is expected and what is not. A new or deleted folder is no finding of its own if it has changes in it.
+// Sort divides a list into what a package manager is expected to write, and findings. A new or deleted folder with changes
+// inside is not a finding of its own.
 func (l Layer) Sort(list []Change) (groups []Group, findings []Finding) {
 	s := sorter{Layer: l, isOutput: map[string]bool{}}
 	at := map[string]int{}
@@ -68,7 +69,8 @@ func (l Layer) Sort(list []Change) (groups []Group, findings []Finding) {
 			continue
 		}
 		if _, seen := at[name]; !seen {
-			at[name], groups = len(groups), append(groups, Group{Path: name, What: what})
+			at[name] = len(groups)
+			groups = append(groups, Group{Path: name, What: what})
 		}
 		groups[at[name]].Changes = append(groups[at[name]].Changes, change)
 	}
@@ -113,7 +115,7 @@ func (s sorter) holdsOutput(dir string) bool {
 	return s.isOutput[dir]
 }
 
-// differsOnlyIn tells a new dependency from a new install script.
+// differsOnlyIn reports whether a JSON file has changed only in these top-level keys. That tells a new dependency from a new script.
 func (s sorter) differsOnlyIn(c Change, keys []string) bool {
 	before, after, err := s.Contents(c)
 	if c.Old == nil {
@@ -129,7 +131,7 @@ func (s sorter) differsOnlyIn(c Change, keys []string) bool {
 	return reflect.DeepEqual(sides[0], sides[1])
 }
 
-// concern says what is wrong with a change wherever it is.
+// concern returns a warning about a change, or "". Some warnings apply even to a change that is expected.
 func (s sorter) concern(c Change, expected bool) string {
 	switch {
 	case c.Refused != "":
@@ -157,7 +159,7 @@ var (
 	pythonLink = regexp.MustCompile(`^(/usr/(local/)?bin/)?python[0-9.]*$`)
 )
 
-// lacksPython is "" if this machine has the box's version of Python in the same place.
+// lacksPython returns a warning about a virtual environment's link to Python, or "" if this machine has the same version there.
 func (s sorter) lacksPython(c Change) string {
 	if !path.IsAbs(c.New.Link) {
 		return ""
@@ -169,19 +171,24 @@ func (s sorter) lacksPython(c Change) string {
 	return "works only in a box: this machine lacks that version of Python at " + c.New.Link
 }
 
-// leadsOut follows a link as it would be in the project after the change, through other links too.
+// leadsOut reports whether a link leads out of the project or into .git. It resolves the link, and any links on the way, as
+// they would be after the change.
 func (s sorter) leadsOut(name, target string) bool {
 	const maxLinks = 40
-	at, rest := filepath.Join(s.Project, path.Dir(name)), strings.Split(target, "/")
+	at := filepath.Join(s.Project, path.Dir(name))
+	rest := strings.Split(target, "/")
 	for links := 0; len(rest) > 0; {
 		if rest[0] == "" && path.IsAbs(target) {
-			at, target = "/", ""
+			at = "/"
+			target = ""
 		}
-		at, rest = filepath.Join(at, rest[0]), rest[1:]
+		at = filepath.Join(at, rest[0])
+		rest = rest[1:]
 		inside, ok := disk.Within(s.Project, at)
-		if _, above := disk.Within(at, s.Project); !ok && !above {
+		if !ok && !disk.IsWithin(at, s.Project) {
 			return true
-		} else if !ok {
+		}
+		if !ok {
 			continue
 		}
 		from := filepath.Join(s.Files(), inside)
@@ -193,7 +200,9 @@ func (s sorter) leadsOut(name, target string) bool {
 			if links > maxLinks {
 				return false // it leads nowhere
 			}
-			at, target, rest = filepath.Dir(at), next, append(strings.Split(next, "/"), rest...)
+			at = filepath.Dir(at)
+			target = next
+			rest = append(strings.Split(next, "/"), rest...)
 		}
 	}
 	inside, ok := disk.Within(s.Project, at)

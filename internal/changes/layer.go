@@ -26,7 +26,7 @@ type Layer struct {
 	Overlay bool
 	// Masked are the paths that the box does not see.
 	Masked []string
-	// Began is from before the box could read the project.
+	// Began is a time just before the box could first read the project.
 	Began time.Time
 }
 
@@ -62,7 +62,8 @@ func (l Layer) Make(ctx context.Context) error {
 	var masked []string
 	for _, name := range slices.Sorted(slices.Values(l.Masked)) {
 		if NewPathSet(masked).Covering(name) == "" {
-			masked, errs = append(masked, name), append(errs, l.mask(name))
+			masked = append(masked, name)
+			errs = append(errs, l.mask(name))
 		}
 	}
 	return errors.Join(errs...)
@@ -83,11 +84,12 @@ func (l Layer) mask(name string) error {
 			return err
 		}
 	}
-	// For a name that the project lacks, the kernel lists no entry either.
+	// A whiteout is harmless if the project lacks the name: the kernel does not list it.
 	return syscall.Mknod(filepath.Join(l.Files(), name), syscall.S_IFCHR, 0)
 }
 
-// copyTree leaves out what the user cannot read, which the box could not read either.
+// copyTree copies a folder of the project into the layer, and records each copy's stamp. It leaves out what the user cannot
+// read, which the box could not read either.
 func (l Layer) copyTree(ctx context.Context, dir string, masked PathSet, stamps map[string]string) error {
 	entries, _ := os.ReadDir(filepath.Join(l.Project, dir))
 	for _, entry := range entries {
@@ -124,7 +126,7 @@ func (l Layer) copyTree(ctx context.Context, dir string, masked PathSet, stamps 
 	return nil
 }
 
-// Changes returns the list that the first call has found, so that what is applied is what was shown.
+// Changes scans the layer once and stores the list. Later calls return that list, so that what is applied is what was shown.
 func (l Layer) Changes(ctx context.Context) ([]Change, error) {
 	list, err := load[[]Change](l.listFile())
 	if !errors.Is(err, fs.ErrNotExist) {
@@ -161,7 +163,11 @@ func load[T any](path string) (value T, err error) {
 	err = decoder.Decode(&version)
 	if version > formatVersion {
 		return value, ui.NewerFormat(path, version)
-	} else if err != nil || decoder.Decode(&value) != nil {
+	}
+	if err == nil {
+		err = decoder.Decode(&value)
+	}
+	if err != nil {
 		return value, ui.Fail("%s is damaged", path).Hint("delete that file, and run this again")
 	}
 	return value, nil

@@ -15,8 +15,8 @@ const (
 	universalMagic = "\xca\xfe\xba\xbe"
 )
 
-// LinuxOnly lists the folders of packages that would stop working on a system, which is named as Go
-// names it. A box installs programs for Linux there, and removes those for macOS.
+// LinuxOnly lists the package folders that the changes would break on system, which is a value of GOOS. These are the folders
+// in which the box has installed programs for Linux, or removed programs for macOS.
 func (l Layer) LinuxOnly(list []Change, system string) (folders []string) {
 	if system == "linux" {
 		return nil

@@ -28,15 +28,15 @@ const (
 type scanner struct {
 	Layer
 	masked PathSet
-	// manifest has the stamps of a copy as it was made, and listed the names in each of its folders.
+	// For a layer that is a copy, manifest has each path's stamp at the time of copying, and listed has the names in each folder.
 	manifest map[string]string
 	listed   map[string][]string
 	found    []Change
 }
 
-// place is what is known of the project's side of a folder.
-type place struct {
-	// exists is true if it is a real folder, and moved if it has come there since the box began.
+// projectFolder describes the project's side of a folder that is being scanned.
+type projectFolder struct {
+	// exists is true if the project has a real folder there. moved is true if that folder was moved there after the box began.
 	exists, moved bool
 	// replaced is true if the layer's folder hides all that the project has in it.
 	replaced bool
@@ -55,16 +55,17 @@ func (l Layer) Scan(ctx context.Context) ([]Change, error) {
 		}
 	}
 	_ = os.Chmod(l.Files(), 0o700)
-	if err := s.walk(ctx, ".", place{exists: true}); err != nil {
+	if err := s.walk(ctx, ".", projectFolder{exists: true}); err != nil {
 		return nil, err
 	}
 	return s.refuseForbidden(), nil
 }
 
-func (s *scanner) walk(ctx context.Context, dir string, host place) error {
+func (s *scanner) walk(ctx context.Context, dir string, host projectFolder) error {
 	if len(s.found) > maxChanges {
 		return ui.Fail("the box changed more paths than the limit of %d", maxChanges).Hint("`agentbox discard` drops them")
-	} else if ctx.Err() != nil {
+	}
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	names, err := namesIn(filepath.Join(s.Files(), dir))
@@ -78,7 +79,7 @@ func (s *scanner) walk(ctx context.Context, dir string, host place) error {
 	}
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		if err := s.visit(ctx, path.Join(dir, name), host); err != nil {
+		if err := s.scanPath(ctx, path.Join(dir, name), host); err != nil {
 			return err
 		}
 	}
@@ -94,7 +95,8 @@ func namesIn(dir string) ([]string, error) {
 	return file.Readdirnames(-1)
 }
 
-func (s *scanner) visit(ctx context.Context, name string, parent place) error {
+// scanPath records the changes at and below one path.
+func (s *scanner) scanPath(ctx context.Context, name string, parent projectFolder) error {
 	inLayer := filepath.Join(s.Files(), name)
 	info, err := os.Lstat(inLayer)
 	if err != nil && !os.IsNotExist(err) {
@@ -137,7 +139,7 @@ func (s *scanner) visit(ctx context.Context, name string, parent place) error {
 	return nil
 }
 
-// granted are the rights that a folder has in the layer whatever it has in the project.
+// granted returns the permissions that agentbox adds to a folder in the layer. They are no change that the box has made.
 func (s *scanner) granted(dir string) fs.FileMode {
 	if s.Overlay && slices.ContainsFunc(s.Masked, func(name string) bool { return strings.HasPrefix(name, dir+"/") }) {
 		return 0o700
@@ -145,14 +147,20 @@ func (s *scanner) granted(dir string) fs.FileMode {
 	return 0o500
 }
 
-// readable gives the owner the right to read, without which nothing could be reviewed.
+// readable describes a path in the layer. It first makes the path readable by its owner, or the change could not be reviewed.
 func (s *scanner) readable(name string, info fs.FileInfo) *Entry {
 	entry := describe(filepath.Join(s.Files(), name), info)
-	needed := map[fs.FileMode]fs.FileMode{0: 0o400, fs.ModeDir: 0o500}[info.Mode().Type()]
+	var needed fs.FileMode
+	if info.IsDir() {
+		needed = 0o500
+	} else if info.Mode().IsRegular() {
+		needed = 0o400
+	}
 	if entry.Mode&needed != needed {
 		if root, err := os.OpenRoot(s.Files()); err == nil {
 			entry.Mode |= needed
-			_, _ = root.Chmod(name, entry.Mode), root.Close()
+			_ = root.Chmod(name, entry.Mode)
+			_ = root.Close()
 		}
 	}
 	return entry
@@ -169,7 +177,7 @@ func describe(path string, info fs.FileInfo) *Entry {
 }
 
 // fromProject fills in the project's side of a change.
-func (s *scanner) fromProject(name string, parent place) (change Change, host place) {
+func (s *scanner) fromProject(name string, parent projectFolder) (change Change, host projectFolder) {
 	change.Path = name
 	if !parent.exists || s.masked[name] {
 		return change, host
@@ -180,9 +188,10 @@ func (s *scanner) fromProject(name string, parent place) (change Change, host pl
 	}
 	changed := disk.Changed(info)
 	recent := !changed.Before(s.Began)
-	change.Old, change.Stale = describe(filepath.Join(s.Project, name), info), parent.moved || recent && !info.IsDir()
-	// A new entry sets both of a folder's times, and a rename only one.
-	return change, place{exists: info.IsDir(), moved: parent.moved || recent && changed.After(info.ModTime())}
+	change.Old = describe(filepath.Join(s.Project, name), info)
+	change.Stale = parent.moved || recent && !info.IsDir()
+	// A new entry sets both the change time and the modification time of a folder. Moving the folder sets only the change time.
+	return change, projectFolder{exists: info.IsDir(), moved: parent.moved || recent && changed.After(info.ModTime())}
 }
 
 func (s *scanner) add(change Change) {
@@ -192,7 +201,7 @@ func (s *scanner) add(change Change) {
 	s.found = append(s.found, change)
 }
 
-// digest is "" for a project's file that is large or cannot be read.
+// digest hashes a file of the project. It returns "" if the file is large or cannot be read.
 func (l Layer) digest(name string) string {
 	content, err := disk.ReadUntrusted(l.Project, name, maxTextSize)
 	if err != nil {
@@ -202,14 +211,14 @@ func (l Layer) digest(name string) string {
 	return string(sum[:])
 }
 
-func (s *scanner) delete(name string, parent place) {
+func (s *scanner) delete(name string, parent projectFolder) {
 	if change, host := s.fromProject(name, parent); change.Old != nil {
 		s.add(change)
 		s.deleteContents(name, host)
 	}
 }
 
-func (s *scanner) deleteContents(dir string, host place) {
+func (s *scanner) deleteContents(dir string, host projectFolder) {
 	if !host.exists {
 		return
 	}
@@ -220,7 +229,7 @@ func (s *scanner) deleteContents(dir string, host place) {
 	}
 }
 
-// refuseForbidden turns all changes in one git dir or masked path into one that is refused.
+// refuseForbidden returns the changes found, with all those in one git dir or masked path merged into one refused change.
 func (s *scanner) refuseForbidden() []Change {
 	const maxExamples = 3
 	list, inside := s.found[:0], 0
@@ -235,14 +244,19 @@ func (s *scanner) refuseForbidden() []Change {
 		}
 		if len(list) == 0 || list[len(list)-1].Path != top {
 			whole := change
-			whole.Refused, inside = reason, 0
+			whole.Refused = reason
+			inside = 0
 			if change.Path != top {
 				whole = Change{Path: top, Old: &Entry{Mode: fs.ModeDir}, New: &Entry{Mode: fs.ModeDir}, Refused: reason}
 			}
 			list = append(list, whole)
 		}
 		if change.Path != top && change.New != nil && !change.New.IsDir() && inside < maxExamples {
-			list[len(list)-1].Refused += map[bool]string{true: "; the box wrote ", false: ", "}[inside == 0] + change.Path
+			separator := ", "
+			if inside == 0 {
+				separator = "; the box wrote "
+			}
+			list[len(list)-1].Refused += separator + change.Path
 			inside++
 		}
 	}
@@ -266,7 +280,8 @@ func sameContent(a, b string, size int64) bool {
 			return false
 		}
 		defer file.Close()
-		files[i], buffers[i] = file, make([]byte, min(size+1, 256<<10))
+		files[i] = file
+		buffers[i] = make([]byte, min(size+1, 256<<10))
 	}
 	for {
 		n, errA := io.ReadFull(files[0], buffers[0])
