@@ -14,4 +14,4 @@ func openEvents(context.Context, chan<- struct{}) (*events, error) {
 
 func (*events) close()          {}
 func (*events) add(string, int) {}
-func (*events) take() []string  { return nil }
+func (*events) drain() []string { return nil }

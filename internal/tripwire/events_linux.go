@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// events is inotify itself. Through fsnotify, a folder keeps its old name after its parent has moved, and
-// nothing tells that all events so far have been read.
+// events uses inotify directly. With fsnotify, a folder keeps its old name after its parent has moved, and there is no way to
+// tell that all events so far have been read.
 type events struct {
 	fd   int
 	file *os.File
@@ -24,8 +24,8 @@ type events struct {
 	buffer []byte
 }
 
-// openEvents nudges whenever there is something to take.
-func openEvents(ctx context.Context, nudge chan<- struct{}) (*events, error) {
+// openEvents starts inotify. It signals on wakeup whenever there are events to drain.
+func openEvents(ctx context.Context, wakeup chan<- struct{}) (*events, error) {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func openEvents(ctx context.Context, nudge chan<- struct{}) (*events, error) {
 	}
 	go func() {
 		_ = raw.Read(func(uintptr) bool {
-			wake(nudge)
+			wake(wakeup)
 			time.Sleep(5 * time.Millisecond) // a busy writer's events come in batches
 			return false
 		})
@@ -48,7 +48,7 @@ func openEvents(ctx context.Context, nudge chan<- struct{}) (*events, error) {
 
 func (e *events) close() { _ = e.file.Close() }
 
-// add goes by the open folder, since a link could take the place of its path.
+// add watches a folder by its open descriptor, since the box could replace the folder's path with a link.
 func (e *events) add(dir string, fd int) {
 	switch id, err := unix.InotifyAddWatch(e.fd, fmt.Sprint("/proc/self/fd/", fd), unix.IN_CREATE|unix.IN_MOVED_TO); {
 	case err == nil:
@@ -60,9 +60,10 @@ func (e *events) add(dir string, fd int) {
 	}
 }
 
-// take returns the paths that have appeared. The kernel queues an event before the writer's call returns.
-func (e *events) take() (paths []string) {
-	// Bounded, so that a writer cannot keep it here. This is far more than the queue holds.
+// drain returns the paths that have appeared, or "." if events may have been lost. The kernel queues an event before the
+// writer's call returns, so every finished write is included.
+func (e *events) drain() (paths []string) {
+	// The loop is bounded, so that a busy writer cannot keep it going. The bound is far more than the queue holds.
 	for range 256 {
 		size, err := unix.Read(e.fd, e.buffer)
 		if err != nil {

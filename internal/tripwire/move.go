@@ -17,10 +17,10 @@ import (
 	"agentbox/internal/hazard"
 )
 
-// disarmed ends the stored name of a nested repository, so that a shell's prompt does not take it for one.
-const disarmed = ".quarantined"
+// nestedRepoSuffix ends the stored name of a nested repository, so that a shell's prompt does not run git in it.
+const nestedRepoSuffix = ".quarantined"
 
-// openFolder follows no link at all. One that stays inside root could still lead into .git.
+// openFolder opens dir below root, and follows no link at all. Even a link that stays inside root could lead into .git.
 func openFolder(root, dir string, create bool) (fd int, err error) {
 	const flags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	if fd, err = unix.Open(root, flags, 0); err != nil {
@@ -40,7 +40,7 @@ func openFolder(root, dir string, create bool) (fd int, err error) {
 	return fd, nil
 }
 
-// rename makes the folders that its target needs.
+// rename moves a path from one root to another without following links. It makes the folders that the target needs.
 func rename(fromRoot, from, toRoot, to string) error {
 	source, err := openFolder(fromRoot, path.Dir(from), false)
 	if err != nil {
@@ -55,8 +55,8 @@ func rename(fromRoot, from, toRoot, to string) error {
 	return unix.Renameat(source, path.Base(from), target, path.Base(to))
 }
 
-// impound moves paths into one batch, which is a new one if it has no name.
-func (w Wire) impound(names []string, batch string) error {
+// moveToQuarantine moves workspace paths into one batch of the quarantine. If batch is empty, it starts a new batch.
+func (w Wire) moveToQuarantine(names []string, batch string) error {
 	if len(names) == 0 {
 		return nil
 	}
@@ -69,7 +69,7 @@ func (w Wire) impound(names []string, batch string) error {
 	for _, name := range names {
 		stored := name
 		if hazard.KindOfPath(name) == hazard.NestedRepository {
-			stored += disarmed
+			stored += nestedRepoSuffix
 		}
 		err := rename(w.Workspace(), name, dir, stored)
 		if errors.Is(err, fs.ErrPermission) {
@@ -80,7 +80,8 @@ func (w Wire) impound(names []string, batch string) error {
 			errs = append(errs, fmt.Errorf("cannot move %s: %w", name, err))
 		}
 	}
-	if batch == Imported { // later, a writer may be about to put its next file there
+	// Emptied folders are removed only at the import. Later, a writer may be about to put its next file there.
+	if batch == Imported {
 		for _, name := range slices.Backward(names) {
 			w.removeEmptied(path.Dir(name))
 		}
@@ -89,7 +90,9 @@ func (w Wire) impound(names []string, batch string) error {
 }
 
 func (w Wire) removeEmptied(dir string) {
-	for dir != "." && os.Remove(filepath.Join(w.Workspace(), dir)) == nil {
-		dir = path.Dir(dir)
+	for ; dir != "."; dir = path.Dir(dir) {
+		if err := os.Remove(filepath.Join(w.Workspace(), dir)); err != nil {
+			return
+		}
 	}
 }

@@ -19,7 +19,8 @@ var errNoWatcher = errors.New("no watcher")
 
 func (w Wire) listen() (net.Listener, error) { return link.ListenAt(filepath.Join(w.Dir, socketName)) }
 
-func (w Wire) ask(ctx context.Context) error {
+// askWatcher has the running watcher do a check. It returns errNoWatcher unless the watcher reports that all is clear.
+func (w Wire) askWatcher(ctx context.Context) error {
 	watcher, err := link.DialAt(filepath.Join(w.Dir, socketName))
 	if err != nil {
 		return errNoWatcher
@@ -32,5 +33,5 @@ func (w Wire) ask(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	}
-	return errNoWatcher // it has failed or ended, and what it met may be gone by now
+	return errNoWatcher // The watcher has failed or ended. The cause may be gone by now, so the caller checks for itself.
 }

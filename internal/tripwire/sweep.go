@@ -19,18 +19,19 @@ import (
 )
 
 const (
-	// maxPath leaves room for the workspace's own path, within the least that a system call takes anywhere.
+	// maxPath leaves room for the workspace's own path within the shortest path limit of any supported system.
 	maxPath = 768
 	tooDeep = "too-deep"
 	// gitPipe is a FIFO with a name such as .gitignore, on which git waits for ever.
 	gitPipe = "pipe"
 )
 
-// sweep finds what has to go. It may be misled by a writer that races it, whose next event then brings another.
+// sweep finds the paths that must go to the quarantine. A writer that races with a sweep can mislead it, but the writer's next
+// event then starts another sweep.
 type sweep struct {
 	Wire
 	trusted trusted
-	// watch is told of each folder before that is read.
+	// watch, if set, is called for each folder before the folder is read.
 	watch   func(dir string, fd int)
 	found   []string
 	entries int
@@ -48,7 +49,7 @@ func vanished(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
 }
 
-// folder checks all in and below dir. Kind is that of the configuration folder that it is or lies in, if any.
+// folder checks everything in and below dir. If dir is a configuration folder or lies in one, kind is that folder's hazard kind.
 func (s *sweep) folder(ctx context.Context, dir, kind string) {
 	s.err = cmp.Or(s.err, context.Cause(ctx))
 	if s.err != nil {
@@ -79,16 +80,18 @@ func (s *sweep) folder(ctx context.Context, dir, kind string) {
 	}
 }
 
+// entry checks one entry of dir. outer is the hazard kind of the configuration folder that dir is or lies in, if any.
 func (s *sweep) entry(ctx context.Context, dir, base string, mode fs.FileMode, outer string) {
 	own := hazard.KindOfEntry(dir, base)
-	kind, mayBeHead := cmp.Or(outer, own), len(base) >= len("head") && hazard.Fold(base) == "head"
+	kind := cmp.Or(outer, own)
+	mayBeHead := len(base) >= len("head") && hazard.Fold(base) == "head"
 	if kind == "" && mode.IsRegular() && !mayBeHead && len(dir)+len(base) < maxPath {
 		return
 	}
 	name := path.Join(dir, base)
 	var caught bool
 	switch {
-	case name == ".git": // the box has another in its place
+	case name == ".git": // The box cannot write the workspace's own .git, as another is mounted in its place.
 	case own == hazard.NestedRepository || len(name) > maxPath:
 		caught = true
 	case mode.IsDir():
@@ -96,7 +99,7 @@ func (s *sweep) entry(ctx context.Context, dir, base string, mode fs.FileMode, o
 	case kind != "" || mode == fs.ModeNamedPipe && strings.HasPrefix(hazard.Fold(base), ".git"):
 		caught = true
 	case mayBeHead && (disk.Exists(s.onDisk(dir+"/objects")) || disk.Exists(s.onDisk(dir+"/commondir"))):
-		caught = true // without it, the folder is no repository
+		caught = true // Without its HEAD, the folder is no repository.
 	case mode == fs.ModeSymlink:
 		target, err := os.Readlink(s.onDisk(name))
 		caught = errors.Is(err, fs.ErrPermission) || err == nil && hazard.MayLeadOut(s.Workspace(), name, target)
@@ -106,7 +109,7 @@ func (s *sweep) entry(ctx context.Context, dir, base string, mode fs.FileMode, o
 	}
 }
 
-// path checks one that an event has named.
+// path checks a path that an event has named.
 func (s *sweep) path(ctx context.Context, name string) {
 	dir, base := path.Dir(name), path.Base(name)
 	info, err := os.Lstat(s.onDisk(name))

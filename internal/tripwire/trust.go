@@ -16,7 +16,7 @@ const (
 	maxTrustedSize = 4 << 20
 )
 
-// trusted holds, by path, the digest of what the user has let back in.
+// trusted holds the digest of each file that the user has released from the quarantine, by its path.
 type trusted struct {
 	Version int               `json:"version"`
 	Files   map[string]string `json:"files"`
@@ -33,7 +33,7 @@ func (w Wire) readTrusted() (trusted, error) {
 	return t, err
 }
 
-// content is a file's, or a link's target.
+// content is a file's data, or a link's target.
 type content struct {
 	data   []byte
 	isLink bool
@@ -54,6 +54,7 @@ func (c content) digest() string {
 	return disk.Digest("file", string(c.data))
 }
 
+// covers reports whether the user has released this path, and its content has not changed since.
 func (t trusted) covers(workspace, name string) bool {
 	if t.Files[name] == "" {
 		return false
@@ -65,25 +66,27 @@ func (t trusted) covers(workspace, name string) bool {
 	if unchanged() {
 		return true
 	}
-	time.Sleep(30 * time.Millisecond) // git may be writing it anew, as it was
+	time.Sleep(30 * time.Millisecond) // Git may be in the middle of rewriting the file with the same content.
 	return unchanged()
 }
 
-// MayRelease says why something cannot go back, if it cannot.
+// MayRelease returns an error that says why held cannot go back into the workspace, or nil if it can.
 func (w Wire) MayRelease(held Held) error {
 	target, _ := os.Readlink(held.Stored)
 	switch {
 	case held.Kind == hazard.NestedRepository || held.Kind == tooDeep || held.Kind == gitPipe:
 		return ui.Fail("%s is %s, which the box could change unseen", held.Path, held.What()).Hint("it stays at %s", held.Stored)
 	case target != "" && held.Kind != hazard.LinkOut:
-		return ui.Fail("%s is a link to %s, whose content the box could change unseen", held.Path, target).Hint("put a copy of that in its place, and promote the copy")
+		return ui.Fail("%s is a link to %s, whose content the box could change unseen", held.Path, target).
+			Hint("put a copy of that in its place, and promote the copy")
 	case disk.Exists(filepath.Join(w.Workspace(), held.Path)):
 		return ui.Fail("the workspace has %s already", held.Path).Hint("move that away first")
 	}
 	return nil
 }
 
-// Release puts a copy back, since the box may hold the original open, and trusts it until it changes.
+// Release puts a held file back into the workspace, and trusts the file until it changes. The workspace gets a copy, since the
+// box may still hold the original open.
 func (w Wire) Release(held Held) error {
 	t, err := w.readTrusted()
 	if err != nil {
@@ -101,7 +104,8 @@ func (w Wire) Release(held Held) error {
 	} else {
 		err = os.WriteFile(filepath.Join(w.Dir, name), c.data, info.Mode().Perm()|0o600)
 	}
-	t.Version, t.Files[held.Path] = trustedVersion, c.digest()
+	t.Version = trustedVersion
+	t.Files[held.Path] = c.digest()
 	if err == nil {
 		err = disk.WriteJSON(w.trustedFile(), t)
 	}

@@ -15,13 +15,13 @@ import (
 
 // Box is what a watcher does to the container.
 type Box interface {
-	// Pause returns what undoes it.
+	// Pause freezes the container, and returns a function that resumes it.
 	Pause(ctx context.Context) (resume func())
-	// Halt ends it, and leaves the reason for the user.
+	// Halt ends the container, and leaves the reason for the user.
 	Halt(ctx context.Context, reason error)
 }
 
-// A box that trips the wire this often is at it on purpose, or in a loop.
+// A box that trips the wire this often is doing so on purpose or is stuck in a loop, and is halted.
 const (
 	maxTrips   = 20
 	tripWindow = 30 * time.Second
@@ -32,20 +32,20 @@ type watcher struct {
 	Wire
 	box Box
 	mu  sync.Mutex
-	// events is nil where there are none, and every pass reads all folders.
+	// events is nil if file events are not available. Every pass then reads all folders.
 	events *events
 	trips  []time.Time
-	// trusting is true if there are trusted files, which can change without an event: by a hard link, or a mapping.
-	trusting bool
-	nudge    chan struct{}
-	failure  error
+	// hasTrustedFiles makes the watcher poll. A trusted file can change without an event, through a hard link or a memory mapping.
+	hasTrustedFiles bool
+	wakeup          chan struct{}
+	failure         error
 }
 
-// Watch checks the whole workspace, and returns when it is watching. Finish makes a last check and ends that.
+// Watch checks the whole workspace, and returns once it is watching. finish makes a last check and stops watching.
 func (w Wire) Watch(ctx context.Context, box Box) (finish func(), err error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	watch := &watcher{Wire: w, box: box, nudge: make(chan struct{}, 1)}
-	if watch.events, err = openEvents(ctx, watch.nudge); err != nil {
+	watch := &watcher{Wire: w, box: box, wakeup: make(chan struct{}, 1)}
+	if watch.events, err = openEvents(ctx, watch.wakeup); err != nil {
 		fmt.Fprintln(os.Stderr, "the tripwire polls:", err)
 	}
 	if _, err := watch.pass(ctx, "."); err != nil {
@@ -72,14 +72,14 @@ func (w *watcher) follow(ctx context.Context) {
 	for {
 		var poll <-chan time.Time
 		w.mu.Lock()
-		if w.events == nil || w.trusting {
+		if w.events == nil || w.hasTrustedFiles {
 			poll = time.After(500 * time.Millisecond)
 		}
 		w.mu.Unlock()
 		select {
 		case <-ctx.Done():
 			return
-		case <-w.nudge:
+		case <-w.wakeup:
 		case <-poll:
 		}
 		_ = w.check(ctx)
@@ -90,7 +90,7 @@ func (w *watcher) answer(ctx context.Context, listener net.Listener) {
 	for {
 		client, err := listener.Accept()
 		if err != nil {
-			_ = listener.Close() // so that whoever asks does the check themselves
+			_ = listener.Close() // A client that finds no watcher does the check itself.
 			return
 		}
 		reply := allClear
@@ -102,7 +102,8 @@ func (w *watcher) answer(ctx context.Context, listener net.Listener) {
 	}
 }
 
-// check moves what it finds before it pauses the box: the harm lies in the file's being there, and a pause takes longer.
+// check runs a pass, and halts the box if that fails or the box trips the wire too often. It moves files before it pauses the
+// box, because a file is dangerous as long as it is in the workspace, and pausing takes longer than moving.
 func (w *watcher) check(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -137,27 +138,28 @@ func (w *watcher) pass(ctx context.Context, paths ...string) (caught bool, err e
 	if w.events == nil {
 		paths = []string{"."}
 	} else {
-		s.watch, paths = w.events.add, append(paths, w.events.take()...)
+		s.watch = w.events.add
+		paths = append(paths, w.events.drain()...)
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(paths, maps.Keys(s.trusted.Files))))) {
 		s.path(ctx, name)
 	}
-	wasIdle := w.events != nil && !w.trusting
-	w.trusting = len(s.trusted.Files) > 0
+	wasIdle := w.events != nil && !w.hasTrustedFiles
+	w.hasTrustedFiles = len(s.trusted.Files) > 0
 	if w.events != nil && w.events.err != nil {
 		fmt.Fprintln(os.Stderr, "the tripwire polls:", w.events.err)
 		w.events.close()
 		w.events = nil
 	}
-	if wasIdle && (w.events == nil || w.trusting) {
-		wake(w.nudge)
+	if wasIdle && (w.events == nil || w.hasTrustedFiles) {
+		wake(w.wakeup)
 	}
-	return len(s.found) > 0, errors.Join(w.impound(s.found, ""), s.err)
+	return len(s.found) > 0, errors.Join(w.moveToQuarantine(s.found, ""), s.err)
 }
 
-func wake(nudge chan<- struct{}) {
+func wake(wakeup chan<- struct{}) {
 	select {
-	case nudge <- struct{}{}:
+	case wakeup <- struct{}{}:
 	default:
 	}
 }

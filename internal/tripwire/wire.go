@@ -1,5 +1,5 @@
-// Package tripwire keeps an imported workspace free of what the user's own tools would run or obey. It moves that to
-// the quarantine and deletes nothing, since it cannot tell who wrote it.
+// Package tripwire keeps an imported workspace free of files that the user's own tools would run or obey. It moves such files
+// to the quarantine and deletes nothing, since it cannot tell who wrote them.
 package tripwire
 
 import (
@@ -35,7 +35,7 @@ func (w Wire) Workspace() string { return filepath.Join(w.Dir, "workspace") }
 // Quarantine has a folder for each batch, so that nothing in it is at the root of a folder that an editor opens.
 func (w Wire) Quarantine() string { return filepath.Join(w.Dir, "quarantine") }
 
-// Imported is the batch of what came with the repository. The others are named by their time, and sort after it.
+// Imported names the batch of files that came with the repository. Other batches are named by their time, and sort after it.
 const Imported = "0-imported"
 
 // unreported has an empty file for each batch that nobody has been told of.
@@ -43,7 +43,7 @@ func (w Wire) unreported() string { return filepath.Join(w.Dir, "unreported") }
 
 // Held is a file, link or nested repository in the quarantine.
 type Held struct {
-	// Path is where it was in the workspace, and Stored where it is.
+	// Path is the former path in the workspace, and Stored is the present path in the quarantine.
 	Path   string `json:"path"`
 	Kind   string `json:"kind"`
 	Stored string `json:"stored"`
@@ -73,7 +73,7 @@ func (w Wire) List() (held []Held) {
 func listBatch(batch string) (held []Held) {
 	_ = filepath.WalkDir(batch, func(stored string, entry fs.DirEntry, err error) error {
 		name, _ := disk.Within(batch, stored)
-		if original := strings.TrimSuffix(name, disarmed); hazard.KindOfPath(original) == hazard.NestedRepository {
+		if original := strings.TrimSuffix(name, nestedRepoSuffix); hazard.KindOfPath(original) == hazard.NestedRepository {
 			name = original
 		}
 		kind := hazard.KindOfPath(name)
@@ -111,11 +111,12 @@ func (w Wire) NewCatches() (held []Held) {
 	return held
 }
 
-// Check returns when all that was written before the call has been dealt with. It asks the watcher, and without one reads every folder.
+// Check returns once everything that was written before the call has been checked. It asks the watcher to do that. If no
+// watcher runs, Check reads every folder itself.
 func (w Wire) Check(ctx context.Context) error {
 	ctx, cancel := withBudget(ctx)
 	defer cancel()
-	err := w.ask(ctx)
+	err := w.askWatcher(ctx)
 	if errors.Is(err, errNoWatcher) {
 		err = w.sweepAll(ctx, "")
 	}
@@ -133,7 +134,7 @@ func withBudget(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, Budget, errors.New("it did not finish in "+Budget.String()))
 }
 
-// Clear moves what a new checkout has brought.
+// Clear quarantines the hazards in a new checkout, and returns them.
 func (w Wire) Clear(ctx context.Context) ([]Held, error) {
 	err := w.sweepAll(ctx, Imported)
 	return w.NewCatches(), err
@@ -143,12 +144,12 @@ func (w Wire) sweepAll(ctx context.Context, batch string) error {
 	s, err := w.newSweep()
 	if err == nil {
 		s.folder(ctx, ".", "")
-		err = errors.Join(w.impound(s.found, batch), s.err)
+		err = errors.Join(w.moveToQuarantine(s.found, batch), s.err)
 	}
 	return err
 }
 
-// Describe gives a line for each, with those of one path taken together.
+// Describe returns a sorted line for each held path, without duplicates.
 func Describe(held []Held) (lines []string) {
 	for _, one := range held {
 		lines = append(lines, one.Path+": "+one.What())
