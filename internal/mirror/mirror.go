@@ -19,7 +19,7 @@ import (
 	"agentbox/internal/disk"
 )
 
-// Mirror goes one way. What the box makes in its copy stays there.
+// Mirror is a one-way copy of a project. What the box writes in the copy never goes back.
 type Mirror struct {
 	From string `json:"from"`
 	// Dir holds the copy in a folder named Files.
@@ -31,17 +31,27 @@ type Mirror struct {
 // Files is the part of Dir that the box has.
 const Files = "files"
 
-// boxOwned maps a file to the folders beside it that the box writes. True ones are copied once, and false ones never.
-var boxOwned = map[string]map[string]bool{
-	"composer.json": {"vendor": false},
-	"Gemfile":       {"vendor/bundle": false},
-	"Cargo.toml":    {"target": false},
-	"artisan":       {"storage": true, "bootstrap/cache": true, "public/build": true, "public/hot": false},
+// boxOwnedFolder is a folder that the box writes, so the user's edits in it are never passed on.
+type boxOwnedFolder struct {
+	// marker is a file that shows the kind of project, and path is relative to the marker's folder.
+	marker, path string
+	// seeded is true if the first copy includes the folder.
+	seeded bool
+}
+
+var boxOwned = []boxOwnedFolder{
+	{marker: "composer.json", path: "vendor"},
+	{marker: "Gemfile", path: "vendor/bundle"},
+	{marker: "Cargo.toml", path: "target"},
+	{marker: "artisan", path: "storage", seeded: true},
+	{marker: "artisan", path: "bootstrap/cache", seeded: true},
+	{marker: "artisan", path: "public/build", seeded: true},
+	{marker: "artisan", path: "public/hot"},
 }
 
 type copier struct {
 	Mirror
-	// to keeps the links that the box has made from leading out.
+	// to is Dir, opened as a root so that a link which the box has made cannot lead a write out of it.
 	to *os.Root
 	// watcher is nil for the first copy.
 	watcher *fsnotify.Watcher
@@ -60,8 +70,8 @@ func (m Mirror) Fill(ctx context.Context) (err error) {
 	return c.sync(ctx, ".", false)
 }
 
-// Follow catches up with the project, and returns when it is watching. It passes on edits until ctx ends.
-func (m Mirror) Follow(ctx context.Context, complain func(error)) (err error) {
+// Follow brings the copy up to date, and returns once it is watching the project. It then copies each edit until ctx ends.
+func (m Mirror) Follow(ctx context.Context, onError func(error)) (err error) {
 	c := copier{Mirror: m}
 	if c.to, err = os.OpenRoot(m.Dir); err != nil {
 		return err
@@ -70,20 +80,21 @@ func (m Mirror) Follow(ctx context.Context, complain func(error)) (err error) {
 		return err
 	}
 	if err = c.sync(ctx, ".", false); err == nil {
-		go c.passOn(ctx, complain)
+		go c.copyEdits(ctx, onError)
 	}
 	return err
 }
 
-func (c copier) passOn(ctx context.Context, complain func(error)) {
-	// Long enough for an editor's save to be whole, which may truncate or move the file first.
-	const settle = 15 * time.Millisecond
+func (c copier) copyEdits(ctx context.Context, onError func(error)) {
+	// The delay lets an editor finish a save, which may truncate or move the file first.
+	const debounce = 15 * time.Millisecond
 	dirty, moved := map[string]bool{}, map[string]bool{}
 	var due <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
-			_, _ = c.watcher.Close(), c.to.Close()
+			_ = c.watcher.Close()
+			_ = c.to.Close()
 			return
 		case event := <-c.watcher.Events:
 			if name, inside := disk.Within(c.From, event.Name); inside && event.Name != "" {
@@ -95,34 +106,40 @@ func (c copier) passOn(ctx context.Context, complain func(error)) {
 		case <-c.watcher.Errors: //nolint:errcheck // whichever it is, events were lost
 			dirty["."] = true
 		case <-due:
-			for name := range moved {
-				if err := c.forget(name); err != nil {
-					complain(err)
-				}
-			}
+			c.syncBatch(ctx, dirty, moved, onError)
 			clear(moved)
-			for _, name := range slices.Sorted(maps.Keys(dirty)) {
-				if err := c.sync(ctx, name, true); err != nil {
-					complain(err)
-				}
-			}
 			clear(dirty)
 			due = nil
 		}
 		if due == nil && len(dirty) > 0 {
-			due = time.After(settle)
+			due = time.After(debounce)
 		}
 	}
 }
 
-// forget drops a folder that has moved. The watches in it would go on giving its old name, and another may have taken its place.
-func (c copier) forget(name string) error {
+// syncBatch removes the moved folders from the copy, and then brings the dirty paths up to date.
+func (c copier) syncBatch(ctx context.Context, dirty, moved map[string]bool, onError func(error)) {
+	for name := range moved {
+		if err := c.removeMoved(name); err != nil {
+			onError(err)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(dirty)) {
+		if err := c.sync(ctx, name, true); err != nil {
+			onError(err)
+		}
+	}
+}
+
+// removeMoved removes the copy and the watches of a folder that has moved. The watches would go on reporting the folder's old
+// name, which another folder may have taken.
+func (c copier) removeMoved(name string) error {
 	to := path.Join(Files, name)
-	if has, _ := c.to.Lstat(to); has == nil || !has.IsDir() || c.skips(name) {
+	if existing, _ := c.to.Lstat(to); existing == nil || !existing.IsDir() || c.skips(name) {
 		return nil
 	}
 	for _, watched := range c.watcher.WatchList() {
-		if _, inside := disk.Within(filepath.Join(c.From, name), watched); inside {
+		if disk.IsWithin(filepath.Join(c.From, name), watched) {
 			_ = c.watcher.Remove(watched)
 		}
 	}
@@ -133,17 +150,19 @@ func (c copier) skips(name string) bool {
 	if slices.Contains([]string{".git", "node_modules", ".venv", "__pycache__"}, path.Base(name)) || slices.Contains(c.Masked, name) {
 		return true
 	}
-	for marker, folders := range boxOwned {
-		for folder, once := range folders {
-			if dir, ends := strings.CutSuffix("/"+name, "/"+folder); ends && (c.watcher != nil || !once) && disk.Exists(filepath.Join(c.From, dir, marker)) {
-				return true
-			}
+	for _, folder := range boxOwned {
+		if folder.seeded && c.watcher == nil {
+			continue
+		}
+		if dir, ends := strings.CutSuffix("/"+name, "/"+folder.path); ends && disk.Exists(filepath.Join(c.From, dir, folder.marker)) {
+			return true
 		}
 	}
 	return false
 }
 
-// sync brings one path up to date. Edited is true if an event has named it.
+// sync brings one path up to date. If edited is true, an event has named the path, and a file is copied even if its size and
+// time are unchanged.
 func (c copier) sync(ctx context.Context, name string, edited bool) error {
 	if c.skips(name) || ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -156,20 +175,20 @@ func (c copier) sync(ctx context.Context, name string, edited bool) error {
 		}
 		return c.to.RemoveAll(to)
 	}
-	has, _ := c.to.Lstat(to)
-	if has != nil && (has.Mode().Type() != info.Mode().Type() || info.Mode().Type() == fs.ModeSymlink) {
-		has, err = nil, c.to.RemoveAll(to)
-		if err != nil {
+	existing, _ := c.to.Lstat(to)
+	if existing != nil && (existing.Mode().Type() != info.Mode().Type() || info.Mode().Type() == fs.ModeSymlink) {
+		if err := c.to.RemoveAll(to); err != nil {
 			return err
 		}
+		existing = nil
 	}
 	switch {
 	case info.IsDir():
-		return c.syncFolder(ctx, name, has != nil)
+		return c.syncFolder(ctx, name, existing != nil)
 	case info.Mode().Type() == fs.ModeSymlink:
 		target, _ := os.Readlink(from)
 		return c.to.Symlink(target, to)
-	case !info.Mode().IsRegular() || !edited && has != nil && has.Size() == info.Size() && has.ModTime().Equal(info.ModTime()):
+	case !info.Mode().IsRegular() || !edited && existing != nil && existing.Size() == info.Size() && existing.ModTime().Equal(info.ModTime()):
 		return nil
 	}
 	return c.copyFile(from, to, info)
@@ -196,7 +215,7 @@ func (c copier) syncFolder(ctx context.Context, name string, exists bool) error 
 	return nil
 }
 
-// copyFile writes it where the box does not see it, so that a dev server never reads half of it.
+// copyFile writes a file outside the box's view and then renames it, so that a dev server never reads half a file.
 func (c copier) copyFile(from, to string, info fs.FileInfo) error {
 	const incoming = "incoming"
 	source, err := os.Open(from)
