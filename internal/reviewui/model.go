@@ -14,7 +14,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-// On returns the screen on these streams.
+// On returns a review screen that uses these streams.
 func On(streams ui.Streams) staged.Screen {
 	return func(ctx context.Context, review staged.Review) (staged.Decision, error) {
 		m := newModel(review)
@@ -59,15 +59,15 @@ type model struct {
 	cursors [tabCount]cursor
 	rows    []row
 	opened  map[*staged.Group]bool
-	// detail is the selected row's, wrapped to the screen. It is nil when it has to be made anew.
+	// detail caches the lower pane's lines for the selected row, wrapped to the screen. It is nil if they must be computed again.
 	detail []line
 	scroll int
 
 	without      changes.PathSet
 	trusted      map[string]bool
 	wholeCommand bool
-	helping      bool
-	// message lasts until the next key. With an action to confirm, it is a question.
+	showingHelp  bool
+	// message is shown until the next key. It is a question if confirming holds an action other than Later.
 	message    string
 	confirming staged.Action
 	decision   staged.Decision
@@ -82,7 +82,7 @@ func newModel(review staged.Review) *model {
 	return m
 }
 
-// listRows puts the unexpected first.
+// listRows rebuilds the rows of the Files tab, with the unexpected changes first.
 func (m *model) listRows() {
 	m.rows = m.rows[:0]
 	for i := range m.Items {
@@ -103,7 +103,16 @@ func (m *model) listRows() {
 	}
 }
 
-func (m *model) length() int { return [tabCount]int{len(m.rows), len(m.Hosts), len(m.Writes)}[m.tab] }
+// length returns the number of lines in the current tab's list.
+func (m *model) length() int {
+	switch m.tab {
+	case filesTab:
+		return len(m.rows)
+	case networkTab:
+		return len(m.Hosts)
+	}
+	return len(m.Writes)
+}
 
 func (m *model) Init() tea.Cmd { return nil }
 
@@ -111,7 +120,8 @@ func (m *model) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 	switch message := message.(type) {
 	case tea.WindowSizeMsg:
 		if message.Width > 0 && message.Height > 0 {
-			m.width, m.height, m.detail = message.Width, message.Height, nil
+			m.width, m.height = message.Width, message.Height
+			m.detail = nil
 		}
 	case tea.KeyPressMsg:
 		return m, m.press(message.String())
@@ -119,24 +129,26 @@ func (m *model) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 	return m, nil
 }
 
-// press leaves Esc unbound, so that a reflex cannot end a review.
+// press handles one key. Esc is not bound, so that a reflex cannot end a review.
 func (m *model) press(key string) tea.Cmd {
-	confirming, helping := m.confirming, m.helping
-	m.message, m.confirming, m.helping = "", staged.Later, false
+	confirming, showingHelp := m.confirming, m.showingHelp
+	m.message = ""
+	m.confirming = staged.Later
+	m.showingHelp = false
 	if confirming != staged.Later && key != "ctrl+c" {
 		if key == "y" || key == "Y" || key == "enter" {
 			return m.decide(confirming)
 		}
 		return nil
 	}
-	if helping && key != "ctrl+c" || m.move(key) {
+	if showingHelp && key != "ctrl+c" {
 		return nil
 	}
 	switch key {
 	case "c":
 		m.wholeCommand = !m.wholeCommand
 	case "?":
-		m.helping = true
+		m.showingHelp = true
 	case "space":
 		m.mark()
 	case "enter":
@@ -149,39 +161,79 @@ func (m *model) press(key string) tea.Cmd {
 		return m.decide(staged.Later)
 	case "q", "ctrl+c":
 		return m.decide(staged.Quit)
+	default:
+		m.move(key)
 	}
 	return nil
 }
 
-func (m *model) move(key string) bool {
-	page := m.layout().list
+// move handles the keys that scroll, select a line or switch tabs. It ignores any other key.
+func (m *model) move(key string) {
+	at := m.cursors[m.tab].at
+	page := m.pageHeight()
+	switch key {
+	case "J":
+		m.scrollBy(1)
+	case "K":
+		m.scrollBy(-1)
+	case "ctrl+d":
+		m.scrollBy(max(1, page/2))
+	case "ctrl+u":
+		m.scrollBy(-max(1, page/2))
+	case "ctrl+f", "pgdown":
+		m.scrollBy(page)
+	case "ctrl+b", "pgup":
+		m.scrollBy(-page)
+	case "j", "down":
+		m.selectLine(at + 1)
+	case "k", "up":
+		m.selectLine(at - 1)
+	case "]":
+		m.selectLine(at + m.layout().list)
+	case "[":
+		m.selectLine(at - m.layout().list)
+	case "g", "home":
+		m.selectLine(0)
+	case "G", "end":
+		m.selectLine(m.length())
+	case "l", "right", "tab":
+		m.selectTab((m.tab + 1) % tabCount)
+	case "h", "left", "shift+tab":
+		m.selectTab((m.tab + tabCount - 1) % tabCount)
+	case "1", "2", "3":
+		m.selectTab(int(key[0] - '1'))
+	}
+}
+
+// pageHeight returns the height of the pane that scrolls: the diff on the Files tab, and the list on the others.
+func (m *model) pageHeight() int {
 	if m.tab == filesTab {
-		page = m.layout().detail
+		return m.layout().detail
 	}
-	half, at := max(1, page/2), m.cursors[m.tab].at
-	if by, scrolls := map[string]int{"J": 1, "K": -1, "ctrl+d": half, "ctrl+u": -half, "ctrl+f": page, "pgdown": page, "ctrl+b": -page, "pgup": -page}[key]; scrolls {
-		if m.tab == filesTab {
-			m.scroll = max(0, min(m.scroll+by, len(m.details())-page))
-		} else {
-			m.selectLine(at + by)
-		}
-		return true
+	return m.layout().list
+}
+
+func (m *model) scrollBy(lines int) {
+	if m.tab == filesTab {
+		m.scroll = max(0, min(m.scroll+lines, len(m.details())-m.pageHeight()))
+	} else {
+		m.selectLine(m.cursors[m.tab].at + lines)
 	}
-	leap := m.layout().list
-	if to, selects := map[string]int{"j": at + 1, "down": at + 1, "k": at - 1, "up": at - 1, "]": at + leap, "[": at - leap, "g": 0, "home": 0, "G": m.length(), "end": m.length()}[key]; selects {
-		m.selectLine(to)
-		return true
-	}
-	next, previous := (m.tab+1)%tabCount, (m.tab+tabCount-1)%tabCount
-	tab, switches := map[string]int{"l": next, "right": next, "tab": next, "h": previous, "left": previous, "shift+tab": previous, "1": filesTab, "2": networkTab, "3": outsideTab}[key]
-	if switches {
-		m.tab, m.detail, m.scroll = tab, nil, 0
-	}
-	return switches
+}
+
+func (m *model) selectTab(tab int) {
+	m.tab = tab
+	m.resetDetail()
 }
 
 func (m *model) selectLine(at int) {
-	m.cursors[m.tab].at, m.detail, m.scroll = max(0, min(at, m.length()-1)), nil, 0
+	m.cursors[m.tab].at = max(0, min(at, m.length()-1))
+	m.resetDetail()
+}
+
+func (m *model) resetDetail() {
+	m.detail = nil
+	m.scroll = 0
 }
 
 func (m *model) openGroup() {
@@ -195,6 +247,7 @@ func (m *model) openGroup() {
 	}
 }
 
+// mark handles Space, which leaves the selected file out or trusts the selected host. If neither is possible, it says why.
 func (m *model) mark() {
 	switch at := m.cursors[m.tab].at; {
 	case m.length() == 0:
@@ -230,12 +283,18 @@ func (m *model) askToRepeat() {
 	case !m.Repeatable && len(m.trusted) == 0:
 		m.message = "This cannot be run again. Mark hosts with Space to allow them from now on."
 	case !m.Repeatable:
-		m.confirming, m.message = staged.Repeat, "Add "+hosts+" to the project's list, and close? [y/n]"
+		m.confirm(staged.Repeat, "Add "+hosts+" to the project's list, and close? [y/n]")
 	case len(m.trusted) == 0:
-		m.confirming, m.message = staged.Repeat, "Drop this result, and run it again under the list? [y/n]"
+		m.confirm(staged.Repeat, "Drop this result, and run it again under the list? [y/n]")
 	default:
-		m.confirming, m.message = staged.Repeat, "Add "+hosts+" to .agentbox/allow, and run it again? [y/n]"
+		m.confirm(staged.Repeat, "Add "+hosts+" to .agentbox/allow, and run it again? [y/n]")
 	}
+}
+
+// confirm asks a question. If the next key is a yes, the review ends with action.
+func (m *model) confirm(action staged.Action, question string) {
+	m.confirming = action
+	m.message = question
 }
 
 func (m *model) approve() tea.Cmd {
@@ -243,9 +302,9 @@ func (m *model) approve() tea.Cmd {
 	case m.Approval == "":
 		m.message = "This work is in your folder already."
 	case !m.Partial:
-		m.confirming, m.message = staged.Approve, "Merge this into your current branch? [y/n]"
+		m.confirm(staged.Approve, "Merge this into your current branch? [y/n]")
 	case !m.Observed && len(m.trusted) > 0 && m.Repeatable:
-		m.confirming, m.message = staged.Approve, "This ran without the marked hosts. Allow them, and apply it as it is? [y/n]"
+		m.confirm(staged.Approve, "This ran without the marked hosts. Allow them, and apply it as it is? [y/n]")
 	default:
 		return m.decide(staged.Approve)
 	}
@@ -255,7 +314,8 @@ func (m *model) approve() tea.Cmd {
 func (m *model) decide(action staged.Action) tea.Cmd {
 	m.decision = staged.Decision{Action: action}
 	if action == staged.Approve || action == staged.Repeat {
-		m.decision.Trusted, m.decision.Without = slices.Sorted(maps.Keys(m.trusted)), slices.Sorted(maps.Keys(m.without))
+		m.decision.Trusted = slices.Sorted(maps.Keys(m.trusted))
+		m.decision.Without = slices.Sorted(maps.Keys(m.without))
 	}
 	return tea.Quit
 }

@@ -26,7 +26,8 @@ func sample(files int, diffs *int) staged.Review {
 		}}
 	}
 	review := staged.Review{
-		Title: "npm install " + strings.Repeat(hostile, 40), Banner: "the command failed", Approval: "approve", Quitting: "abort", Partial: true, Repeatable: true,
+		Title: "npm install " + strings.Repeat(hostile, 40), Banner: "the command failed",
+		Approval: "approve", Quitting: "abort", Partial: true, Repeatable: true,
 		Items:  []staged.Item{item(hostile + strings.Repeat("long/", 50))},
 		Groups: []staged.Group{{FileGroup: staged.FileGroup{Path: "node_modules"}}},
 		Hosts: []staged.Host{
@@ -53,14 +54,16 @@ func TestEveryScreenFitsAndIsOnlyText(t *testing.T) {
 	keys := rapid.SampledFrom(strings.Fields("j k g G h l tab 1 2 3 J K ctrl+d ctrl+u pgdown pgup ] [ c ? space enter r n esc"))
 	rapid.Check(t, func(t *rapid.T) {
 		review := rapid.SampledFrom([]staged.Review{{}, sample(30, new(0))}).Draw(t, "review")
-		size := rapid.SampledFrom([]tea.WindowSizeMsg{{Width: 80, Height: 24}, {Width: 200, Height: 50}, {Width: 9, Height: 3}, {Width: 1, Height: 1}}).Draw(t, "size")
+		sizes := []tea.WindowSizeMsg{{Width: 80, Height: 24}, {Width: 200, Height: 50}, {Width: 9, Height: 3}, {Width: 1, Height: 1}}
+		size := rapid.SampledFrom(sizes).Draw(t, "size")
 		m := newModel(review)
 		m.Update(size)
 		for _, key := range rapid.SliceOfN(keys, 1, 15).Draw(t, "keys") {
 			lines := strings.Split(drive(m, key), "\n")
+			raw := m.View().Content
 			for _, line := range lines {
-				if ansi.StringWidth(line) > size.Width || len(lines) != size.Height || strings.ContainsAny(m.View().Content, "\a\r\u202e") {
-					t.Fatalf("%q", m.View().Content)
+				if ansi.StringWidth(line) > size.Width || len(lines) != size.Height || strings.ContainsAny(raw, "\a\r\u202e") {
+					t.Fatalf("%q", raw)
 				}
 			}
 		}

@@ -12,10 +12,21 @@ import (
 )
 
 func (m *model) emptyList() string {
-	return [tabCount]string{
-		"No file changed.", cmp.Or(m.NetworkNote, "Nothing was contacted through the gateway."), cmp.Or(m.OutsideNote, "Nothing was written outside the project."),
-	}[m.tab]
+	switch m.tab {
+	case filesTab:
+		return "No file changed."
+	case networkTab:
+		return cmp.Or(m.NetworkNote, "Nothing was contacted through the gateway.")
+	}
+	return cmp.Or(m.OutsideNote, "Nothing was written outside the project.")
 }
+
+// These tables give the tone of a host's class and of a diff line's first byte, and the letter of a change.
+var (
+	hostTones   = map[string]tone{staged.Blocked: bad, staged.Unexpected: doubtful}
+	diffTones   = map[byte]tone{'+': good, '-': bad, '@': faint}
+	verbLetters = map[string]string{changes.Added: "A ", changes.Modified: "M ", changes.Deleted: "D "}
+)
 
 func checkbox(on bool) string {
 	if on {
@@ -36,7 +47,7 @@ func (m *model) entry(at int) (mark, left, right string, t tone) {
 			mark = checkbox(m.trusted[host.Rule])
 		}
 		right = ui.Count(host.Contacts, "contact") + ", " + ui.Size(host.Sent+host.Received)
-		return mark, fmt.Sprintf("%-11s%s", host.Class, host), right, map[string]tone{staged.Blocked: bad, staged.Unexpected: doubtful}[host.Class]
+		return mark, fmt.Sprintf("%-11s%s", host.Class, host), right, hostTones[host.Class]
 	}
 	write := m.Writes[at]
 	if write.Expected != "" {
@@ -53,27 +64,37 @@ func (m *model) fileEntry(r row) (mark, left, right string, t tone) {
 	switch {
 	case r.item == nil:
 		group := r.group
-		left = map[bool]string{false: "▸ ", true: "▾ "}[m.opened[group]] + group.Path + "/"
-		right = fmt.Sprintf("expected: +%d ~%d -%d, %s", group.Added, group.Modified, group.Deleted, ui.Size(group.Bytes))
+		arrow := "▸ "
+		if m.opened[group] {
+			arrow = "▾ "
+		}
+		left = arrow + group.Path + "/"
 	case r.nested:
-		left = "  " + letter(r.item.Verb) + strings.TrimPrefix(r.item.Path, r.group.Path+"/")
-	case r.group != nil:
-		left, right = letter(r.item.Verb)+r.item.Path, "expected: "+r.group.What
-	case r.item.Note != "":
-		left, right, t = letter(r.item.Verb)+r.item.Path, r.item.Note, bad
-	case m.Partial:
-		left, right, t = letter(r.item.Verb)+r.item.Path, "unexpected", doubtful
+		left = "  " + verbLetters[r.item.Verb] + strings.TrimPrefix(r.item.Path, r.group.Path+"/")
 	default:
-		left = letter(r.item.Verb) + r.item.Path
+		left = verbLetters[r.item.Verb] + r.item.Path
 	}
-	if out && (r.item == nil || !r.item.Refused) {
-		right, t = "left out", faint
-	}
+	right, t = m.fileStatus(r, out)
 	return mark, left, right, t
 }
 
-func letter(verb string) string {
-	return map[string]string{changes.Added: "A ", changes.Modified: "M ", changes.Deleted: "D "}[verb]
+// fileStatus returns the text at the right end of a row of the Files tab. out is true if the row will not be applied.
+func (m *model) fileStatus(r row, out bool) (string, tone) {
+	switch {
+	case out && (r.item == nil || !r.item.Refused):
+		return "left out", faint
+	case r.item == nil:
+		return fmt.Sprintf("expected: +%d ~%d -%d, %s", r.group.Added, r.group.Modified, r.group.Deleted, ui.Size(r.group.Bytes)), normal
+	case r.nested:
+		return "", normal
+	case r.group != nil:
+		return "expected: " + r.group.What, normal
+	case r.item.Note != "":
+		return r.item.Note, bad
+	case m.Partial:
+		return "unexpected", doubtful
+	}
+	return "", normal
 }
 
 // details returns the lower pane's lines for the selected entry.
@@ -106,13 +127,13 @@ func (m *model) details() []line {
 		add(heading, "%s", strings.TrimSuffix(item.Verb+" "+item.Path+": "+summary, ": "))
 		add(bad, "%s", item.Note)
 		for text := range strings.Lines(hunks) {
-			add(map[byte]tone{'+': good, '-': bad, '@': faint}[text[0]], "%s", strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\t", "    "))
+			add(diffTones[text[0]], "%s", strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\t", "    "))
 		}
 	}
 	return m.detail
 }
 
-// visible also spells out the characters that take no room, in which a payload can hide.
+// visible escapes text for the terminal, and spells out zero-width characters, in which a payload can hide.
 func visible(text string) string {
 	text = ui.EscapeLine(text)
 	hidden := func(r rune) bool {

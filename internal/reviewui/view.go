@@ -13,7 +13,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-// tone is what a line means. Its words say so too, for a screen without colours.
+// tone selects a line's colour and weight. The line's words must say the same, for a screen without colours.
 type tone int
 
 const (
@@ -32,15 +32,17 @@ type line struct {
 	selected bool
 }
 
+var toneColours = map[tone]ansi.BasicColor{good: lipgloss.Green, doubtful: lipgloss.Yellow, bad: lipgloss.Red}
+
 func (m *model) paint(l line) string {
-	style, text := lipgloss.NewStyle().Reverse(l.selected).Faint(l.tone == faint).Bold(l.tone == heading), l.text
-	if colour := map[tone]ansi.BasicColor{good: lipgloss.Green, doubtful: lipgloss.Yellow, bad: lipgloss.Red}[l.tone]; colour != 0 && !m.plain {
+	style := lipgloss.NewStyle().Reverse(l.selected).Faint(l.tone == faint).Bold(l.tone == heading)
+	if colour := toneColours[l.tone]; colour != 0 && !m.plain {
 		style = style.Foreground(colour)
 	}
-	return style.Render(text)
+	return style.Render(l.text)
 }
 
-// wrap cuts nothing off, so that no long line can hide its end.
+// wrap breaks text into lines of the screen's width. It cuts nothing off, so that a long line cannot hide its end.
 func (m *model) wrap(text string, t tone) (lines []line) {
 	for part := range strings.SplitSeq(ansi.Hardwrap(text, m.width, true), "\n") {
 		lines = append(lines, line{text: part, tone: t})
@@ -120,7 +122,7 @@ func (m *model) tabLabels() []string {
 
 func (m *model) View() tea.View {
 	screen := m.header()
-	if m.helping {
+	if m.showingHelp {
 		screen = append(screen, strings.Split(help, "\n")...)
 	} else {
 		screen = append(screen, m.panes()...)
@@ -136,7 +138,8 @@ func (m *model) View() tea.View {
 }
 
 func (m *model) panes() []string {
-	size, c := m.layout(), &m.cursors[m.tab]
+	size := m.layout()
+	c := &m.cursors[m.tab]
 	c.top = max(0, min(c.top, c.at, m.length()-size.list), c.at-size.list+1)
 	list := make([]line, size.list)
 	if m.length() == 0 {
