@@ -56,23 +56,24 @@ func Apply(ctx context.Context, l *launcher.Launcher, name string, options Apply
 	for _, name := range options.Without {
 		one := changes.NewPathSet([]string{name})
 		if !slices.ContainsFunc(c.list, func(change changes.Change) bool { return one.Covering(change.Path) != "" }) {
-			return nothing, ui.Usage("--without: %s is not part of the change", path.Clean(name)).Hint("`agentbox review %s --list` has the paths, from the project's root", c.name())
+			return nothing, ui.Usage("--without: %s is not part of the change", path.Clean(name)).
+				Hint("`agentbox review %s --list` has the paths, from the project's root", c.name())
 		}
 	}
 	return c.apply(ctx, options)
 }
 
-// apply asks what to do about a clash, where it can.
+// apply brings the change into the project, or onto a branch. If the change clashes with the user's edits, apply asks what to do.
 func (c *change) apply(ctx context.Context, options ApplyOptions) (outcome Outcome, err error) {
 	outcome = Outcome{Clashes: []changes.Clash{}, Refused: []string{}}
 	chosen := changes.Select(c.list, changes.NewPathSet(options.Without))
 	linuxOnly := c.Layer.LinuxOnly(chosen, runtime.GOOS)
 	if len(linuxOnly) > 0 {
 		chosen = changes.Select(c.list, changes.NewPathSet(slices.Concat(options.Without, linuxOnly)))
-		c.l.Streams.Warn("left out %s: the box has put programs for Linux there, which would break yours; install the packages on this machine, from the lock file",
-			strings.Join(linuxOnly, ", "))
+		c.l.Streams.Warn("left out %s: the box has put programs for Linux there, which would break yours; "+
+			"install the packages on this machine, from the lock file", strings.Join(linuxOnly, ", "))
 	}
-	// An agent's layer may be written again, if some of this fails.
+	// The project may share files only with a layer that no box writes again. An agent's layer may be, if part of this fails.
 	how := changes.Options{Overwrite: options.Force, Share: !c.Kept && !c.isSession()}
 	if !options.Branch {
 		outcome.Applied, outcome.Clashes = c.Layer.Check(chosen, how)
@@ -86,7 +87,8 @@ func (c *change) apply(ctx context.Context, options ApplyOptions) (outcome Outco
 			outcome.Applied = 0
 			return outcome, err
 		}
-		how.Overwrite, options.Branch = answer == overwrite, answer == branch
+		how.Overwrite = answer == overwrite
+		options.Branch = answer == branch
 	}
 	outcome.Clashes = append([]changes.Clash{}, outcome.Clashes...)
 	switch {
@@ -104,7 +106,8 @@ func (c *change) apply(ctx context.Context, options ApplyOptions) (outcome Outco
 	if clashed, ok := errors.AsType[*changes.ClashError](err); ok {
 		outcome.Clashes = clashed.Clashes
 		return outcome, c.explainClashes(clashed)
-	} else if err != nil {
+	}
+	if err != nil {
 		return outcome, ui.Fail("%w", err).Hint("remove the cause, and run `agentbox apply %s`", c.name())
 	}
 	outcome.Refused = append(c.sayApplied(outcome.Applied, chosen), linuxOnly...)
@@ -122,10 +125,11 @@ func (c *change) sayApplied(count int, chosen []changes.Change) (refused []strin
 	var lines []string
 	for _, change := range c.list {
 		if change.Refused != "" {
-			refused, lines = append(refused, change.Path), append(lines, change.Path+": never applied, as "+change.Refused)
+			refused = append(refused, change.Path)
+			lines = append(lines, change.Path+": never applied, as "+change.Refused)
 		}
 	}
-	if c.isSession() { // which nobody has reviewed
+	if c.isSession() { // An agent's work is applied without a review, so its findings are shown here.
 		_, findings := c.Layer.Sort(chosen)
 		for _, finding := range findings {
 			if finding.Note != "" {
@@ -158,7 +162,8 @@ func clashLines(clashes []changes.Clash) (lines []string) {
 
 func isFirm(clash changes.Clash) bool { return clash.Firm }
 
-// askAbout fails if the change is to stay pending. Unasked, an agent's work takes a branch.
+// askAbout returns what to do about clashes, or an error if the change is to stay pending. If the user cannot be asked, an
+// agent's work goes onto a branch and a command's change stays pending.
 func (c *change) askAbout(ctx context.Context, clashes []changes.Clash) (answer string, err error) {
 	streams, answers := c.l.Streams, []string{pending}
 	if c.Record.Repository != "" {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"os"
 	"path"
@@ -21,36 +20,38 @@ import (
 	"agentbox/internal/ui"
 )
 
-// git runs in the user's own checkout, of which the box has written nothing.
+// git returns a Git for the user's own checkout. That is safe, since the box has written nothing there.
 func (c *change) git() git.Git {
 	return git.In(c.l.Runner, c.Layer.Project).With("--no-optional-locks")
 }
 
-// unsaved has what git holds no copy of, for each checkout in the project that has been looked at.
-type unsaved struct {
+// gitStatus holds the paths of which git has no copy, for each checkout in the project that has been read so far.
+type gitStatus struct {
 	seen, dirty, ignored changes.PathSet
 	// unknown are the folders whose state git could not tell. Every file in them may have edits.
 	unknown changes.PathSet
 }
 
-func newUnsaved() unsaved {
-	return unsaved{changes.PathSet{}, changes.PathSet{}, changes.PathSet{}, changes.PathSet{}}
+func newGitStatus() gitStatus {
+	return gitStatus{changes.PathSet{}, changes.PathSet{}, changes.PathSet{}, changes.PathSet{}}
 }
 
-func (u unsaved) mayHaveEdits(name string) bool {
-	return u.dirty[name] || u.unknown["."] || u.unknown.Covering(name) != ""
+func (statuses gitStatus) mayHaveEdits(name string) bool {
+	return statuses.dirty[name] || statuses.unknown["."] || statuses.unknown.Covering(name) != ""
 }
 
-// lookAround reads each checkout that holds a path, as git's status leaves out submodules and nested clones.
-func (c *change) lookAround(ctx context.Context, name string, u unsaved) {
-	for dir := path.Dir(name); !u.seen[dir]; dir = path.Dir(dir) {
-		u.seen[dir] = true
+// readStatus adds to u the status of each checkout that holds the named path. Each is read on its own, because git's status
+// leaves out submodules and nested clones.
+func (c *change) readStatus(ctx context.Context, name string, statuses gitStatus) {
+	for dir := path.Dir(name); !statuses.seen[dir]; dir = path.Dir(dir) {
+		statuses.seen[dir] = true
 		root := filepath.Join(c.Layer.Project, dir)
 		if !disk.Exists(filepath.Join(root, ".git")) || disk.Real(root) != root {
 			continue
 		}
-		g, err := c.git(), error(nil)
-		if dir != "." { // whose configuration may not be the user's
+		g := c.git()
+		var err error
+		if dir != "." { // The configuration of a nested checkout may not be the user's.
 			g, err = sealedAt(ctx, c.l.Runner, root)
 		}
 		var status git.Status
@@ -58,18 +59,18 @@ func (c *change) lookAround(ctx context.Context, name string, u unsaved) {
 			status, err = g.Status(ctx, git.StatusOptions{})
 		}
 		if err != nil {
-			u.unknown[dir] = true
+			statuses.unknown[dir] = true
 			continue
 		}
 		for _, file := range status.Changed {
-			u.dirty[path.Join(dir, file)] = true
+			statuses.dirty[path.Join(dir, file)] = true
 		}
 		for _, file := range status.Unreadable {
-			u.unknown[path.Join(dir, file)] = true
+			statuses.unknown[path.Join(dir, file)] = true
 		}
 		ignored, _ := g.Fields(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 		for _, file := range ignored {
-			u.ignored[path.Join(dir, file)] = true
+			statuses.ignored[path.Join(dir, file)] = true
 		}
 	}
 }
@@ -85,25 +86,27 @@ func sealedAt(ctx context.Context, runner proc.Runner, root string) (git.Git, er
 	return g.Sealed(config), err
 }
 
-// uncommitted lists the further clashes of an agent's work: files of which git has no copy as they are.
-// Builds rewrite ignored files all the time, so only the removal of a whole one counts, as by `git clean -x`.
+// uncommitted lists the clashes that only an agent's work has: it would replace files whose content git has no copy of. Builds
+// rewrite ignored files all the time, so an ignored path counts only if all of it is removed, as by `git clean -x`. Paths in
+// known are not listed again.
 func (c *change) uncommitted(ctx context.Context, chosen []changes.Change, known []changes.Clash) (clashes []changes.Clash) {
-	u, passed := newUnsaved(), changes.PathSet{}
+	statuses := newGitStatus()
+	listed := changes.PathSet{}
 	for _, clash := range known {
-		passed[clash.Path] = true
+		listed[clash.Path] = true
 	}
 	for _, change := range chosen {
-		if change.Old == nil || passed[change.Path] {
+		if change.Old == nil || listed[change.Path] {
 			continue
 		}
 		reason := "has uncommitted edits"
-		c.lookAround(ctx, change.Path, u)
-		if change.New == nil && u.ignored[change.Path] {
+		c.readStatus(ctx, change.Path, statuses)
+		if change.New == nil && statuses.ignored[change.Path] {
 			if output, _ := c.Layer.Sort([]changes.Change{change}); len(output) > 0 {
 				continue
 			}
 			reason = "would be deleted, and git ignores it"
-		} else if change.Old.IsDir() || !u.mayHaveEdits(change.Path) {
+		} else if change.Old.IsDir() || !statuses.mayHaveEdits(change.Path) {
 			continue
 		}
 		if count, _ := c.Layer.Check([]changes.Change{change}, changes.Options{}); count > 0 {
@@ -144,36 +147,40 @@ func (c *change) toBranch(ctx context.Context, chosen []changes.Change) (name st
 	if len(others) == 0 {
 		return name, c.Finish(ctx, state.Applied, true)
 	}
-	streams.Warn("a commit cannot hold %s that git ignores or that lie in a submodule, so the change also stays pending:", ui.Count(len(others), "file"))
+	streams.Warn("a commit cannot hold %s that git ignores or that lie in a submodule, so the change also stays pending:",
+		ui.Count(len(others), "file"))
 	streams.List(others, 5)
 	streams.Detail("drop it:  agentbox discard %s", c.name())
 	return name, nil
 }
 
-// committable leaves out folders, and sets apart what git would not add.
+// committable splits the chosen changes into the files that a commit can hold and the other paths, which git ignores or which
+// lie in a submodule. Folders are in neither list.
 func (c *change) committable(ctx context.Context, chosen []changes.Change) (files []changes.Change, others []string, err error) {
 	submodules, _, err := c.git().Gitlinks(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	apart := changes.NewPathSet(submodules)
+	excluded := changes.NewPathSet(submodules)
 	chosen = slices.DeleteFunc(slices.Clone(chosen), func(change changes.Change) bool {
 		return (change.New == nil || change.New.IsDir()) && (change.Old == nil || change.Old.IsDir())
 	})
 	var asked, ignored strings.Builder
 	for _, change := range chosen {
-		if apart.Covering(change.Path) == "" && disk.Real(filepath.Join(c.Layer.Project, filepath.Dir(change.Path))) == filepath.Join(c.Layer.Project, filepath.Dir(change.Path)) {
+		dir := filepath.Join(c.Layer.Project, filepath.Dir(change.Path))
+		if excluded.Covering(change.Path) == "" && disk.Real(dir) == dir {
 			asked.WriteString("./" + change.Path + "\x00") // git refuses a path behind a link
 		}
 	}
-	if err := c.git().Pipe(ctx, strings.NewReader(asked.String()), &ignored, "check-ignore", "-z", "--stdin"); err != nil && !proc.Exited(err, 1) {
+	err = c.git().Pipe(ctx, strings.NewReader(asked.String()), &ignored, "check-ignore", "-z", "--stdin")
+	if err != nil && !proc.Exited(err, 1) {
 		return nil, nil, err
 	}
 	for name := range strings.SplitSeq(ignored.String(), "\x00") {
-		apart[strings.TrimPrefix(name, "./")] = true
+		excluded[strings.TrimPrefix(name, "./")] = true
 	}
 	for _, change := range chosen {
-		if apart.Covering(change.Path) == "" {
+		if excluded.Covering(change.Path) == "" {
 			files = append(files, change)
 		} else {
 			others = append(others, change.Path)
@@ -182,6 +189,7 @@ func (c *change) committable(ctx context.Context, chosen []changes.Change) (file
 	return files, others, nil
 }
 
+// commit makes a commit of HEAD plus files in a temporary index, and returns the commit's id.
 func (c *change) commit(ctx context.Context, files []changes.Change) (string, error) {
 	scratch, err := os.MkdirTemp("", "agentbox-branch-")
 	if err != nil {
@@ -190,24 +198,30 @@ func (c *change) commit(ctx context.Context, files []changes.Change) (string, er
 	defer os.RemoveAll(scratch)
 	g := c.git().WithEnv("GIT_INDEX_FILE=" + filepath.Join(scratch, "index"))
 	head, err := g.Commit(ctx, "HEAD")
-	if err == nil {
-		err = g.Run(ctx, "read-tree", cmp.Or(head, "--empty"))
+	if err != nil {
+		return "", err
+	}
+	if err := g.Run(ctx, "read-tree", cmp.Or(head, "--empty")); err != nil {
+		return "", err
 	}
 	var removed, entries []string
-	edits := newUnsaved()
+	edits := newGitStatus()
 	for _, file := range files {
-		if err != nil {
-			return "", err
-		} else if file.New == nil || file.New.IsDir() {
+		if file.New == nil || file.New.IsDir() {
 			removed = append(removed, file.Path)
 			continue
 		}
-		var entry string
-		c.lookAround(ctx, file.Path, edits)
-		entry, err = c.store(ctx, file, edits.mayHaveEdits(file.Path), scratch)
+		c.readStatus(ctx, file.Path, edits)
+		entry, err := c.store(ctx, file, edits.mayHaveEdits(file.Path), scratch)
+		if err != nil {
+			return "", err
+		}
 		entries = append(entries, entry+"\t"+file.Path)
 	}
-	if err = errors.Join(err, g.Feed(ctx, removed, "update-index", "-z", "--force-remove", "--stdin"), g.Feed(ctx, entries, "update-index", "-z", "--index-info")); err != nil {
+	if err := g.Feed(ctx, removed, "update-index", "-z", "--force-remove", "--stdin"); err != nil {
+		return "", err
+	}
+	if err := g.Feed(ctx, entries, "update-index", "-z", "--index-info"); err != nil {
 		return "", err
 	}
 	tree, err := g.Output(ctx, "write-tree")
@@ -234,7 +248,8 @@ func (c *change) store(ctx context.Context, file changes.Change, dirty bool, scr
 			return "", err
 		}
 		defer opened.Close()
-		mode, option, content = "100644", "--path="+file.Path, opened
+		mode, option = "100644", "--path="+file.Path
+		content = opened
 		if file.New.Mode&0o100 != 0 {
 			mode = "100755"
 		}
@@ -251,18 +266,28 @@ func (c *change) store(ctx context.Context, file changes.Change, dirty bool, scr
 	return mode + " " + strings.TrimSpace(id.String()), err
 }
 
-// withoutUsersEdits replays the box's edits on HEAD's version. That needs the version which the box began with.
+// withoutUsersEdits replays the box's edits on HEAD's version of a file. It reports false if they conflict, or if the project
+// no longer has the version that the box began with.
 func (c *change) withoutUsersEdits(ctx context.Context, file changes.Change, scratch string) (io.Reader, bool) {
 	var committed, merged bytes.Buffer
 	before, after, err := c.Layer.Contents(file)
-	if _, clashes := c.Layer.Check([]changes.Change{file}, changes.Options{}); err != nil || len(clashes) > 0 ||
-		c.git().Pipe(ctx, nil, &committed, "cat-file", "--filters", "HEAD:"+file.Path) != nil {
+	if err != nil {
+		return nil, false
+	}
+	if _, clashes := c.Layer.Check([]changes.Change{file}, changes.Options{}); len(clashes) > 0 {
+		return nil, false
+	}
+	if err := c.git().Pipe(ctx, nil, &committed, "cat-file", "--filters", "HEAD:"+file.Path); err != nil {
 		return nil, false
 	}
 	args := []string{"merge-file", "--stdout"}
 	for _, content := range [][]byte{committed.Bytes(), before, after} {
-		args = append(args, filepath.Join(scratch, disk.RandomName()))
-		err = errors.Join(err, os.WriteFile(args[len(args)-1], content, 0o600))
+		name := filepath.Join(scratch, disk.RandomName())
+		if err := os.WriteFile(name, content, 0o600); err != nil {
+			return nil, false
+		}
+		args = append(args, name)
 	}
-	return &merged, err == nil && c.git().Pipe(ctx, nil, &merged, args...) == nil
+	err = c.git().Pipe(ctx, nil, &merged, args...)
+	return &merged, err == nil
 }

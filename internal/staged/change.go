@@ -26,7 +26,7 @@ type change struct {
 	hosts []Host
 }
 
-// open refuses a box whose command still runs.
+// open locks a staged box and reads its network log. It refuses a box whose command still runs.
 func open(ctx context.Context, l *launcher.Launcher, name string) (*change, error) {
 	box, err := l.OpenStaged(ctx, name)
 	if err != nil {
@@ -35,21 +35,23 @@ func open(ctx context.Context, l *launcher.Launcher, name string) (*change, erro
 	c := &change{Staged: box, l: l}
 	if box.Live {
 		box.Close()
-		return nil, running{ui.Fail("box %s is still running", box.Record.Name).Hint("join it with `agentbox attach %[1]s`, or end it with `agentbox stop %[1]s`", c.name()), box.Record.Stage.Run}
+		problem := ui.Fail("box %s is still running", box.Record.Name).
+			Hint("join it with `agentbox attach %[1]s`, or end it with `agentbox stop %[1]s`", c.name())
+		return nil, stillRunningError{problem, box.Record.Stage.Run}
 	}
 	c.hosts = hostsOf(l, box.Record.ID, box.Record.Stage.Observed)
 	return c, nil
 }
 
-// running marks the error for a live box.
-type running struct {
+// stillRunningError is the error of open for a box whose command still runs. run is the id of that run.
+type stillRunningError struct {
 	error
 	run string
 }
 
-func (r running) Unwrap() error { return r.error }
+func (r stillRunningError) Unwrap() error { return r.error }
 
-// openPending also reads the layer.
+// openPending opens a staged box, and reads the changes in its layer.
 func openPending(ctx context.Context, l *launcher.Launcher, name string) (*change, error) {
 	c, err := open(ctx, l, name)
 	if err != nil {
@@ -68,7 +70,7 @@ func (c *change) read(ctx context.Context) (err error) {
 	}
 	defer c.l.Streams.SayIfSlow("looking at what changed")()
 	c.list, err = c.Changes(ctx)
-	if c.isSession() { // the git that the agent was given
+	if c.isSession() { // The .git in an agent's layer is agentbox's, and no part of the agent's work.
 		c.list = slices.DeleteFunc(c.list, func(change changes.Change) bool { return change.Path == ".git" })
 	}
 	return err
@@ -79,7 +81,7 @@ func (c *change) name() string        { return ui.Quote(c.Record.Name) }
 func (c *change) isSession() bool     { return c.stage().Purpose == state.StagedSession }
 func (c *change) failed() bool        { return c.Record.ExitStatus == nil || *c.Record.ExitStatus != 0 }
 
-// untrusted lists the hosts that an observed run has reached, and an enforced one would not.
+// untrusted lists the hosts that a command has reached on an open network, and that the allowlist would have blocked.
 func (c *change) untrusted() (names []string) {
 	for _, host := range c.hosts {
 		if host.Class == Unexpected && !c.isSession() {
@@ -89,7 +91,8 @@ func (c *change) untrusted() (names []string) {
 	return names
 }
 
-// drop also empties the download cache if it may hold something from a host that is not trusted.
+// drop closes the change without applying it. If the run has reached an untrusted host, drop also empties the download cache,
+// which may hold something from that host.
 func (c *change) drop(ctx context.Context, why string, keep bool) error {
 	if err := c.Finish(ctx, why, keep); err != nil || len(c.untrusted()) == 0 || c.l.DryRun {
 		return err
@@ -103,7 +106,7 @@ type Write struct {
 	Type  string `json:"type"`
 	Mode  string `json:"mode"`
 	Bytes int64  `json:"bytes"`
-	// Expected says why it is no finding, if it is not.
+	// Expected says why the write is harmless. It is empty for a write that is a finding.
 	Expected string `json:"expected,omitempty"`
 }
 
@@ -116,7 +119,7 @@ var usualWrites = map[string]string{
 	"/tmp/pnpm-store-operation-locks-*/*.lock":            "pnpm's locks",
 }
 
-// whyUsual returns "" for any other path.
+// whyUsual describes a path that matches usualWrites. It returns "" for any other path.
 func whyUsual(name string) string {
 	for ; len(name) > 1; name = path.Dir(name) {
 		for pattern, why := range usualWrites {
@@ -128,6 +131,7 @@ func whyUsual(name string) string {
 	return ""
 }
 
+// outside lists the writes outside the project, the unexpected ones first. whole is false if the box did not finish the list.
 func (c *change) outside() (list []Write, whole bool) {
 	writes, whole := c.Writes()
 	slices.SortFunc(writes, func(a, b guestfiles.Write) int { return strings.Compare(a.Path, b.Path) })

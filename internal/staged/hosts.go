@@ -28,16 +28,18 @@ type Host struct {
 	Contacts int    `json:"contacts"`
 	Sent     int64  `json:"sent"`
 	Received int64  `json:"received"`
-	// Rule is the line of an allowlist that would allow it. It is empty if it needs none, or none can.
+	// Rule is the allowlist line that would allow the host. It is empty if the host is allowed already, or no line can allow it.
 	Rule string `json:"rule,omitempty"`
 }
 
-// hostsOf classes an observed run's contacts by the lists as they are now, so a host that has been trusted since counts as allowed.
+// hostsOf sums up a box's contacts by destination. It classes them by the allowlists as they are now, so a host that the user
+// has trusted since the run counts as allowed. observed is true if the run's network was open.
 func hostsOf(l *launcher.Launcher, id string, observed bool) []Host {
 	files := supervisor.Files{Box: state.Store{Dir: l.Dirs.State}.Box(id)}
 	settings, _ := files.Load()
 	contacts, _, _ := gateway.Contacts(files.Log(), 0)
-	policy, lists := settings.Policy, trust.WatchLists(l.Dirs.State, settings.UserList, settings.ProjectList)
+	policy := settings.Policy
+	lists := trust.WatchLists(l.Dirs.State, settings.UserList, settings.ProjectList)
 	open := observed || policy.Mode == gateway.ModeOpen
 	policy.Mode = gateway.ModeAllowlist
 
@@ -45,7 +47,8 @@ func hostsOf(l *launcher.Launcher, id string, observed bool) []Host {
 		gateway.Destination
 		refused bool
 	}
-	hosts, at := []Host{}, map[key]int{}
+	hosts := []Host{}
+	at := map[key]int{}
 	for _, contact := range contacts {
 		k := key{contact.Destination, contact.Verdict == gateway.Refused}
 		if _, seen := at[k]; !seen {
@@ -60,14 +63,18 @@ func hostsOf(l *launcher.Launcher, id string, observed bool) []Host {
 			case host.Reason == gateway.ReasonRegistry || host.Reason == gateway.ReasonMirror:
 				host.Class = Registry
 			}
-			// A bare address says nothing of whose it is.
-			if _, notAddress := netip.ParseAddr(host.Host); host.Reason == gateway.ReasonUnlisted && !policy.Strict && notAddress != nil && !gateway.IsLocal(host.Host) {
+			// No rule is offered for an IP address, which does not tell the user whose it is.
+			_, notAddress := netip.ParseAddr(host.Host)
+			if host.Reason == gateway.ReasonUnlisted && !policy.Strict && notAddress != nil && !gateway.IsLocal(host.Host) {
 				host.Rule = gateway.RuleFor(host.Destination).String()
 			}
-			at[k], hosts = len(hosts), append(hosts, host)
+			at[k] = len(hosts)
+			hosts = append(hosts, host)
 		}
 		host := &hosts[at[k]]
-		host.Contacts, host.Sent, host.Received = host.Contacts+1, host.Sent+contact.Sent, host.Received+contact.Received
+		host.Contacts++
+		host.Sent += contact.Sent
+		host.Received += contact.Received
 	}
 	order := []string{Blocked, Unexpected, Allowed, Registry}
 	slices.SortStableFunc(hosts, func(a, b Host) int {

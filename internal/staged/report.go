@@ -54,7 +54,7 @@ type File struct {
 	After  *Side  `json:"after,omitempty"`
 	Note   string `json:"note,omitempty"`
 	Diff   string `json:"diff,omitempty"`
-	// NoDiff says why a file has none.
+	// NoDiff says why a file has no diff.
 	NoDiff string `json:"no_diff,omitempty"`
 }
 
@@ -66,7 +66,7 @@ type Side struct {
 	Link  string `json:"link,omitempty"`
 }
 
-// Pending has shell commands. Read takes a path after it.
+// Pending holds the shell commands that act on a pending change. Read needs a path appended.
 type Pending struct {
 	Box     string `json:"box"`
 	List    string `json:"list"`
@@ -107,7 +107,8 @@ func (c *change) report() Report {
 		Version: 1, Project: c.Layer.Project, Command: c.stage().Command, ExitCode: c.Record.ExitStatus, Toolchain: c.stage().Toolchain, Layer: "copy",
 		Findings: []string{}, Network: c.hosts,
 		Pending: &Pending{
-			Box: id, List: "agentbox review " + id + " --list", Read: "agentbox review " + id + " --read", Apply: "agentbox apply " + id, Discard: "agentbox discard " + id,
+			Box: id, List: "agentbox review " + id + " --list", Read: "agentbox review " + id + " --read",
+			Apply: "agentbox apply " + id, Discard: "agentbox discard " + id,
 		},
 	}
 	if c.Layer.Overlay {
@@ -130,7 +131,8 @@ func (c *change) report() Report {
 			file.NoDiff = "the report has no room for it"
 			if i < maxDiffs && room > 0 {
 				if hunks, instead := c.Layer.Diff(finding.Change); len(hunks) <= maxDiffSize {
-					file.Diff, file.NoDiff, room = hunks, instead, room-len(hunks)
+					file.Diff, file.NoDiff = hunks, instead
+					room -= len(hunks)
 				}
 			}
 		}
@@ -187,7 +189,8 @@ func Read(ctx context.Context, l *launcher.Launcher, name, file string) (io.Read
 	at := slices.IndexFunc(c.list, func(change changes.Change) bool { return change.Path == file })
 	switch {
 	case at < 0:
-		return nil, ui.Fail("%s is not part of the change", file).Hint("`agentbox review %s --list` has the paths, from the project's root", c.name())
+		return nil, ui.Fail("%s is not part of the change", file).
+			Hint("`agentbox review %s --list` has the paths, from the project's root", c.name())
 	case !c.list[at].New.IsFile():
 		return nil, ui.Fail("%s has no staged content (%s: %s)", file, c.list[at].Verb(), c.list[at].Summary())
 	}

@@ -21,7 +21,7 @@ type Review struct {
 	Title string
 	// Banner is empty unless the command failed.
 	Banner string
-	// Approval and Quitting say in a word what those keys do. An empty Approval means that there is none.
+	// Approval and Quitting are the labels of the approve and quit keys. Approval is empty if there is nothing to approve.
 	Approval, Quitting string
 	// Partial is true if files can be left out, and Repeatable if the command can be run again.
 	Partial, Repeatable bool
@@ -77,7 +77,7 @@ type reviewer struct {
 	screen Screen
 	// run is nil for an agent's work.
 	run *Run
-	// fresh is true right after the run, when quitting drops the change.
+	// fresh is true right after the run. Quitting the review then drops the change.
 	fresh bool
 }
 
@@ -90,7 +90,7 @@ func Reopen(ctx context.Context, l *launcher.Launcher, name string, screen Scree
 	r := reviewer{l: l, screen: screen}
 	_ = json.Unmarshal(c.stage().Again, &r.run)
 	status, err := r.review(ctx, c)
-	if status == StatusCommandFailed { // which is old news
+	if status == StatusCommandFailed { // The run itself has already reported that failure.
 		status = 0
 	}
 	return status, err
@@ -145,7 +145,8 @@ func (r reviewer) describe(c *change) Review {
 	return review
 }
 
-// review closes c. It lets go of the box while the user looks, and then makes sure that it is still the same.
+// review shows the change, carries out the user's decision, and closes c. The box is unlocked while the screen is up, so review
+// then checks that the change is still the one that was shown.
 func (r reviewer) review(ctx context.Context, c *change) (status int, err error) {
 	defer func() { c.Close() }()
 	if err := c.read(ctx); err != nil {
@@ -189,6 +190,8 @@ func (r reviewer) review(ctx context.Context, c *change) (status int, err error)
 	return r.carryOut(ctx, c, decision, status)
 }
 
+// carryOut trusts the hosts that the user has marked. It then applies the change or runs the command again, which it also does
+// if an approved run has reached a host that is still untrusted.
 func (r reviewer) carryOut(ctx context.Context, c *change, decision Decision, status int) (int, error) {
 	if err := c.Trust(ctx, gateway.MustParseRules(decision.Trusted...)); err != nil {
 		return 0, err
@@ -204,8 +207,11 @@ func (r reviewer) carryOut(ctx context.Context, c *change, decision Decision, st
 	} else {
 		r.l.Streams.Say("running it again under the list")
 	}
-	there, run := *r.l, *r.run
-	there.Dir, run.Learn, run.Rebuild = c.stage().Dir, false, false
+	there := *r.l
+	there.Dir = c.stage().Dir
+	run := *r.run
+	run.Learn = false
+	run.Rebuild = false
 	if err := c.drop(ctx, state.Discarded, false); err != nil {
 		return 0, err
 	}

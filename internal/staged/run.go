@@ -1,7 +1,6 @@
 package staged
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -53,7 +52,7 @@ type Run struct {
 	Detach     bool    `json:"-"`
 }
 
-// Request is the launch of a run. Observe opens the network of a project that has no list yet.
+// Request returns the launch request for a run. If observe is true, a project without an allowlist gets an open network.
 func (r Run) Request(purpose string, observe bool) launcher.Request {
 	stored := r
 	stored.Env = nil
@@ -71,20 +70,21 @@ func (r Run) Request(purpose string, observe bool) launcher.Request {
 	}
 }
 
-// launch returns no change if the user has left the box running.
+// launch runs the request and opens its change. The change is nil after an error, or if the user has left the box running.
 func launch(ctx context.Context, l *launcher.Launcher, request launcher.Request) (c *change, status int, err error) {
 	if status, err = l.Launch(ctx, request); err != nil || request.Detach {
 		return nil, status, err
 	}
 	c, err = open(context.WithoutCancel(ctx), l, request.Staging.BoxID)
-	left, isLeft := errors.AsType[running](err)
-	// The box is not locked between a run's end and its review.
-	if own := request.Staging.Run; own != "" && (isLeft && left.run != own || c != nil && c.Record.Stage.Run != own) {
+	running, isRunning := errors.AsType[stillRunningError](err)
+	// The box is not locked between a run's end and its review, so another run may have taken its place.
+	if own := request.Staging.Run; own != "" && (isRunning && running.run != own || c != nil && c.Record.Stage.Run != own) {
 		if c != nil {
 			c.Close()
 		}
 		return nil, status, ui.Fail("another run in the same box has replaced this one's change").Hint("run it again, with a --name of its own")
-	} else if isLeft {
+	}
+	if isRunning {
 		return nil, status, nil
 	}
 	return c, status, err
@@ -95,8 +95,12 @@ func Stage(ctx context.Context, l *launcher.Launcher, run Run) (report Report, s
 	quiet := *l
 	quiet.Streams.Out = l.Streams.Err
 	c, _, err := launch(ctx, &quiet, run.Request(state.Try, false))
+	if err != nil {
+		return report, 0, err
+	}
 	if c == nil {
-		return report, 0, cmp.Or[error](err, ui.Fail("the command goes on in the background, so there is no report yet").Hint("`agentbox review --json` gives it afterwards"))
+		return report, 0, ui.Fail("the command goes on in the background, so there is no report yet").
+			Hint("`agentbox review --json` gives it afterwards")
 	}
 	defer c.Close()
 	if ctx.Err() != nil {

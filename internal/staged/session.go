@@ -2,7 +2,6 @@ package staged
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -52,19 +51,22 @@ type patchFile struct {
 	hunks strings.Builder
 }
 
+// readPatch returns an item for each file in a patch that git has made without rename detection.
 func readPatch(patch io.Reader) (items []Item, err error) {
 	const maxHunks, maxTotal = 1 << 20, 256 << 20
 	var file *patchFile
 	total := 0
-	for lines := bufio.NewReader(patch); ; {
+	lines := bufio.NewReader(patch)
+	for {
 		line, err := lines.ReadString('\n')
 		if errors.Is(err, io.EOF) {
 			return items, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		switch names, starts := strings.CutPrefix(line, "diff --git "); {
-		case starts: // both names are the same
+		case starts: // Without renames both names are the same, so the second one starts in the middle.
 			name := names[len(names)/2 : len(names)-1]
 			if unquoted, err := strconv.Unquote(name); err == nil {
 				name = unquoted
@@ -79,8 +81,11 @@ func readPatch(patch io.Reader) (items []Item, err error) {
 			file.hunks.WriteString(line)
 		case strings.Contains(line, " mode ") && !strings.HasPrefix(line, "--- ") && !strings.HasPrefix(line, "+++ "):
 			file.modes = append(file.modes, strings.TrimSpace(line))
-			verb := map[string]string{"new file": changes.Added, "deleted file": changes.Deleted}[strings.Split(line, " mode ")[0]]
-			items[len(items)-1].Verb = cmp.Or(verb, changes.Modified)
+			if strings.HasPrefix(line, "new file mode ") {
+				items[len(items)-1].Verb = changes.Added
+			} else if strings.HasPrefix(line, "deleted file mode ") {
+				items[len(items)-1].Verb = changes.Deleted
+			}
 		}
 	}
 }
