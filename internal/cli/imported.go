@@ -48,8 +48,9 @@ func (importedCmd) Help() string {
 	return "agentbox @task --with postgres -p 3000\nagentbox @task --net open --no-autostart -- npm run dev\nagentbox @task --agent-on-host"
 }
 
-// inside names the agent to run in the box, or none. Unlike a session, a visit has none until one is chosen, or given its flags.
-func (c *importedCmd) inside(tail []string) string {
+// agentInBox names the agent to run in the box. Unlike a session, an imported box has no default agent: one runs only if the
+// user names it, or gives flags that are meant for an agent.
+func (c *importedCmd) agentInBox(tail []string) string {
 	switch {
 	case c.AgentOnHost || c.NoAutostart:
 		return agent.None
@@ -60,15 +61,18 @@ func (c *importedCmd) inside(tail []string) string {
 }
 
 func (c *importedCmd) request(l *launcher.Launcher, tail []string) (launcher.Request, error) {
-	visit := &state.ImportedLaunch{Purpose: state.Idle, Reset: c.Reset, Given: state.ImportSettings{
+	importedLaunch := &state.ImportedLaunch{Purpose: state.Idle, Reset: c.Reset, Given: state.ImportSettings{
 		Net: c.Net, Allow: c.Allow, AllowLocal: c.AllowLocal, Ports: c.Port, Env: c.Env, Secrets: c.Secret,
 		With: strings.FieldsFunc(strings.Join(c.With, ","), func(r rune) bool { return r == ',' }), Preset: c.Preset, Image: c.Image, Apt: c.Apt,
 		Memory: int64(c.Limits.Memory), CPUs: float64(c.Limits.CPUs), OCIRuntime: c.Limits.OCIRuntime,
 	}}
-	request := launcher.Request{Name: c.Name, Visit: visit, Agent: c.inside(tail), Engine: c.Limits.engine(), Rebuild: c.Rebuild}
+	request := launcher.Request{Name: c.Name, Visit: importedLaunch, Agent: c.agentInBox(tail), Engine: c.Limits.engine(), Rebuild: c.Rebuild}
 	if request.Agent != agent.None {
-		visit.Purpose, request.Args, request.Detach = state.AgentInside, tail, c.Detach
-		request.SkipPermissions, request.RefreshCache = c.DangerouslySkipPermissions, c.RefreshCache
+		importedLaunch.Purpose = state.AgentInside
+		request.Args = tail
+		request.Detach = c.Detach
+		request.SkipPermissions = c.DangerouslySkipPermissions
+		request.RefreshCache = c.RefreshCache
 	}
 	switch {
 	case c.JSON && !l.DryRun:
@@ -78,7 +82,7 @@ func (c *importedCmd) request(l *launcher.Launcher, tail []string) (launcher.Req
 	case c.AgentOnHost && (c.Detach || c.NoAutostart):
 		return request, ui.Usage("--agent-on-host cannot go with --detach or --no-autostart").Hint("leave out one of them")
 	}
-	return request, quarantine.Vet(l, &visit.Given)
+	return request, quarantine.CheckSettings(l, &importedLaunch.Given)
 }
 
 func (c *importedCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
@@ -100,11 +104,14 @@ func (c *importedCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) err
 		if err := a.showPlan(ctx, l, request, c.JSON); err != nil || len(command) == 0 {
 			return err
 		}
-	} else if a.status, err = l.Launch(ctx, request); err != nil || a.status != 0 || request.Agent != agent.None {
-		return err
+	} else {
+		a.status, err = l.Launch(ctx, request)
+		if err != nil || a.status != 0 || request.Agent != agent.None {
+			return err
+		}
 	}
 	if len(command) == 0 {
-		return quarantine.SayUp(l, c.Name)
+		return quarantine.SayRunning(l, c.Name)
 	}
 	a.status, err = l.Execute(ctx, c.Name, launcher.Execution{Command: command, Background: c.Detach})
 	return err

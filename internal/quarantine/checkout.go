@@ -2,7 +2,6 @@ package quarantine
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -21,7 +20,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-// file is one in a commit's tree.
+// file is a file, link or submodule in a commit's tree.
 type file struct {
 	path, mode string
 	size       int64
@@ -46,20 +45,25 @@ func (i *importer) checkOut(ctx context.Context, c cloned) ([]file, error) {
 			commands = append(commands, "create "+ref.Name, ref.ID)
 		}
 	}
-	// This outranks the tree's own attributes, which could have the user's git run a filter or driver on its files.
+	// info/attributes outranks the tree's own attributes, which could have the user's git run a filter or driver on the files.
 	err = disk.Write(filepath.Join(i.draft.Workspace(), ".git", "info", "attributes"), []byte("* !filter !diff !merge\n"), 0o644)
-	guarded, guardErr := guard(ctx, i.l.Runner, i.draft.Workspace())
-	if err = cmp.Or(err, guardErr); err == nil {
+	var sealed git.Git
+	if err == nil {
+		sealed, err = sealedGit(ctx, i.l.Runner, i.draft.Workspace())
+	}
+	if err == nil {
 		err = i.git.With("-c", "core.logAllRefUpdates=false").Feed(ctx, commands, "update-ref", "-z", "--stdin")
 	}
-	// The branch stays loose, which lets each command see without git whether it has moved.
-	for _, args := range [][]string{{"pack-refs", "--all"}, {"symbolic-ref", "HEAD", c.head.Name}, {"update-ref", "-m", "agentbox: import", "HEAD", c.head.ID}} {
+	// The branch is made after pack-refs. As a file of its own, it lets each command see without git whether it has moved.
+	for _, args := range [][]string{
+		{"pack-refs", "--all"}, {"symbolic-ref", "HEAD", c.head.Name}, {"update-ref", "-m", "agentbox: import", "HEAD", c.head.ID},
+	} {
 		if err == nil {
 			err = i.git.Run(ctx, args...)
 		}
 	}
 	if err == nil {
-		err = guarded.Run(ctx, checkOutHead...)
+		err = sealed.Run(ctx, checkOutHead...)
 	}
 	if err != nil && ctx.Err() == nil {
 		return nil, ui.Fail("cannot check the repository out: %.1000s", err.Error()).Hint("nothing was imported")
@@ -69,14 +73,14 @@ func (i *importer) checkOut(ctx context.Context, c cloned) ([]file, error) {
 
 var checkOutHead = []string{"read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD"}
 
-// guard returns a Git for a new repository, which runs none of the user's programs on a stranger's files.
-func guard(ctx context.Context, runner proc.Runner, dir string) (git.Git, error) {
+// sealedGit returns a Git for the new repository in dir. It runs none of the user's programs on a stranger's files.
+func sealedGit(ctx context.Context, runner proc.Runner, dir string) (git.Git, error) {
 	g := git.InCheckout(runner, dir, filepath.Join(dir, ".git"))
 	config, err := g.Config(ctx)
 	return g.Sealed(config).WithEnv("GIT_LFS_SKIP_SMUDGE=1").With("-c", "core.protectHFS=true", "-c", "checkout.workers=0"), err
 }
 
-// listTree stops at the limit, since a few small trees can name billions of files.
+// listTree lists a commit's files. It stops as soon as a limit is passed, since a few small trees can name billions of files.
 func (i *importer) listTree(ctx context.Context, commit string) (files []file, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -84,7 +88,8 @@ func (i *importer) listTree(ctx context.Context, commit string) (files []file, e
 	defer reader.Close()
 	go func() { writer.CloseWithError(i.git.Pipe(ctx, nil, writer, "ls-tree", "-r", "-t", "-l", "-z", commit)) }()
 	var total int64
-	for count, entries := 1, bufio.NewReaderSize(reader, 8<<10); ; count++ {
+	entries := bufio.NewReaderSize(reader, 8<<10)
+	for count := 1; ; count++ {
 		entry, err := entries.ReadSlice(0)
 		switch {
 		case errors.Is(err, io.EOF):
@@ -100,7 +105,8 @@ func (i *importer) listTree(ctx context.Context, commit string) (files []file, e
 		total += size
 		switch {
 		case count > i.MaxFiles:
-			return nil, ui.Fail("the repository has more than the limit of %d files and folders", i.MaxFiles).Hint("raise it with --max-files, if you expect that")
+			return nil, ui.Fail("the repository has more than the limit of %d files and folders", i.MaxFiles).
+				Hint("raise it with --max-files, if you expect that")
 		case total > i.MaxSize:
 			return nil, i.tooLarge("the repository's files are")
 		case fields[0] != folderMode:
@@ -109,9 +115,9 @@ func (i *importer) listTree(ctx context.Context, commit string) (files []file, e
 	}
 }
 
-// withhold makes the workspace a sparse checkout without what is quarantined. So git sees no
-// change, and does not bring those files back with another commit.
-func (i *importer) withhold(ctx context.Context, held []tripwire.Held) error {
+// excludeFromCheckout makes the workspace a sparse checkout without the quarantined files. Git then does not see them as
+// deleted, and does not bring them back when it checks out another commit.
+func (i *importer) excludeFromCheckout(ctx context.Context, held []tripwire.Held) error {
 	patterns := "/*\n!" + strings.Join(hazard.ConfigPatterns(), "\n!") + "\n"
 	for _, one := range held {
 		kind := hazard.KindOfPath(one.Path)
@@ -120,10 +126,13 @@ func (i *importer) withhold(ctx context.Context, held []tripwire.Held) error {
 		}
 	}
 	gitDir := filepath.Join(i.draft.Workspace(), ".git")
-	guarded, err := guard(ctx, i.l.Runner, i.draft.Workspace())
-	missing, listErr := guarded.Fields(ctx, "ls-files", "-z", "--deleted")
-	if err = cmp.Or(err, listErr); err == nil {
-		err = guarded.Feed(ctx, missing, "update-index", "-z", "--skip-worktree", "--stdin")
+	sealed, err := sealedGit(ctx, i.l.Runner, i.draft.Workspace())
+	if err != nil {
+		return err
+	}
+	missing, err := sealed.Fields(ctx, "ls-files", "-z", "--deleted")
+	if err == nil {
+		err = sealed.Feed(ctx, missing, "update-index", "-z", "--skip-worktree", "--stdin")
 	}
 	for _, setting := range [][2]string{
 		{"core.sparseCheckout", "true"}, {"core.sparseCheckoutCone", "false"}, {"sparse.expectFilesOutsideOfPatterns", "true"},
@@ -134,5 +143,11 @@ func (i *importer) withhold(ctx context.Context, held []tripwire.Held) error {
 			err = i.git.Run(ctx, "config", setting[0], setting[1])
 		}
 	}
-	return errors.Join(err, os.MkdirAll(filepath.Join(gitDir, "hooks"), 0o777), disk.Write(filepath.Join(gitDir, "info", "sparse-checkout"), []byte(patterns), 0o644))
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Join(gitDir, "hooks"), 0o777); err != nil {
+		return err
+	}
+	return disk.Write(filepath.Join(gitDir, "info", "sparse-checkout"), []byte(patterns), 0o644)
 }

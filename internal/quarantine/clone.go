@@ -43,10 +43,14 @@ func (i *importer) clone(ctx context.Context) (cloned, error) {
 		return cloned{}, err
 	}
 	defer func() { _ = disk.RemoveAll(scratch) }()
-	spec := runtime.Spec{Network: "host", Entry: []string{image.Bash, "-c", cloneScript}, Unconfined: true, Mounts: []runtime.Mount{{Source: scratch, Target: "/mnt/scratch"}}}
+	spec := runtime.Spec{
+		Network: "host", Entry: []string{image.Bash, "-c", cloneScript}, Unconfined: true,
+		Mounts: []runtime.Mount{{Source: scratch, Target: "/mnt/scratch"}},
+	}
 	settings := "protocols=http:https:git source=" + ui.Quote(i.source.given) + "\n"
 	if i.source.mount != "" {
-		spec.Network, spec.Mounts = "none", append(spec.Mounts, runtime.Mount{Source: i.source.mount, Target: boxSource, ReadOnly: true})
+		spec.Network = "none"
+		spec.Mounts = append(spec.Mounts, runtime.Mount{Source: i.source.mount, Target: boxSource, ReadOnly: true})
 		settings += "protocols=file\n"
 	} else {
 		for _, variable := range config.Forward("", config.ProxyVariables...) {
@@ -59,13 +63,7 @@ func (i *importer) clone(ctx context.Context) (cloned, error) {
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	go func() {
-		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-			if disk.Size(scratch) > i.MaxSize+1<<20 { // with room for git's own files
-				cancel(i.tooLarge("the repository is"))
-			}
-		}
-	}()
+	go i.limitSize(ctx, scratch, cancel)
 	step := i.l.Streams.Step(i.l.Verbose, "cloning %s in a container", i.source.shown)
 	defer step.Done()
 	reader, writer := io.Pipe()
@@ -80,14 +78,26 @@ func (i *importer) clone(ctx context.Context) (cloned, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		cancel(err)
 	}
-	if failed := <-ended; ctx.Err() != nil {
+	failed := <-ended
+	if ctx.Err() != nil {
 		return result, context.Cause(ctx)
-	} else if problem, explained := errors.AsType[*ui.Problem](failed); explained {
+	}
+	if problem, explained := errors.AsType[*ui.Problem](failed); explained {
 		return result, problem
-	} else if failed != nil || err != nil {
+	}
+	if failed != nil || err != nil {
 		return result, i.explainClone(cmp.Or(step.Tail(4), errors.Join(failed, err).Error()))
 	}
 	return result, nil
+}
+
+// limitSize cancels the clone if the scratch folder outgrows MaxSize. It returns when ctx ends.
+func (i *importer) limitSize(ctx context.Context, scratch string, cancel context.CancelCauseFunc) {
+	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		if disk.Size(scratch) > i.MaxSize+1<<20 { // with room for git's own files
+			cancel(i.tooLarge("the repository is"))
+		}
+	}
 }
 
 func (i *importer) explainClone(said string) error {
@@ -100,13 +110,15 @@ func (i *importer) explainClone(said string) error {
 	if i.source.mount != "" {
 		return problem.Hint("it has to be a whole repository or bundle, and borrow no objects from another")
 	}
-	return problem.Hint("check the address. The container has none of your logins: for a private repository, run `git clone --bare` yourself and import that folder")
+	return problem.Hint("check the address. The container has none of your logins: " +
+		"for a private repository, run `git clone --bare` yourself and import that folder")
 }
 
-// oddities are flaws of old commits, which well-known projects have and which harm nobody.
-var oddities = strings.Fields(`zeroPaddedFilemode badFilemode zeroPaddedDate badDate badDateOverflow badTimezone badEmail badName badTagName
-	missingEmail missingNameBeforeEmail missingSpaceBeforeDate missingSpaceBeforeEmail missingTaggerEntry`)
+// harmlessFsckErrors are flaws of old commits, which well-known projects have and which harm nobody.
+var harmlessFsckErrors = strings.Fields(`zeroPaddedFilemode badFilemode zeroPaddedDate badDate badDateOverflow badTimezone badEmail badName
+	badTagName missingEmail missingNameBeforeEmail missingSpaceBeforeDate missingSpaceBeforeEmail missingTaggerEntry`)
 
+// receive reads the container's output, which is a listing of references and then a pack, into a new repository.
 func (i *importer) receive(ctx context.Context, stream *bufio.Reader) (c cloned, err error) {
 	if c, err = readListing(stream); err != nil {
 		return c, err
@@ -123,10 +135,11 @@ func (i *importer) receive(ctx context.Context, stream *bufio.Reader) (c cloned,
 		}
 	}
 	pack := &io.LimitedReader{R: stream, N: i.MaxSize}
-	err = i.git.Pipe(ctx, pack, nil, "index-pack", "--stdin", "--strict="+strings.Join(oddities, "=ignore,")+"=ignore")
+	err = i.git.Pipe(ctx, pack, nil, "index-pack", "--stdin", "--strict="+strings.Join(harmlessFsckErrors, "=ignore,")+"=ignore")
 	if err != nil && pack.N == 0 {
 		return c, i.tooLarge("the repository is")
-	} else if err != nil {
+	}
+	if err != nil {
 		return c, ui.Fail("git refuses the repository's objects: %w", err).Hint("it is damaged, or made to trick git; nothing was imported")
 	}
 	return c, nil

@@ -14,11 +14,12 @@ import (
 	"agentbox/internal/ui"
 )
 
-func newWall(t *testing.T) wall {
-	w := wall{Wire: tripwire.Wire{Dir: disk.Real(t.TempDir())}}
+func newHook(t *testing.T) hook {
+	w := hook{Wire: tripwire.Wire{Dir: disk.Real(t.TempDir())}}
 	err := errors.Join(
 		os.MkdirAll(w.Workspace()+"/src", 0o700), os.MkdirAll(w.Dir+"/outside/deep", 0o700),
-		os.Symlink("../outside/deep", w.Workspace()+"/out"), os.Symlink("../nothing", w.Workspace()+"/dangling"), os.Symlink("src", w.Workspace()+"/alias"))
+		os.Symlink("../outside/deep", w.Workspace()+"/out"),
+		os.Symlink("../nothing", w.Workspace()+"/dangling"), os.Symlink("src", w.Workspace()+"/alias"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -26,7 +27,7 @@ func newWall(t *testing.T) wall {
 }
 
 func TestDecide(t *testing.T) {
-	w := newWall(t)
+	w := newHook(t)
 	const session = "01234567-0123-0123-0123-0123456789ab"
 	for line := range strings.Lines(`own Read {"file_path": "WS/src/a"}
 own Write {"file_path": "../alias/new/b"}
@@ -69,7 +70,9 @@ ask Write {"file_path": "/plans/a.md"}
 ask WebSearch {}
 ask mcp__files__read {}`) {
 		words := strings.SplitN(strings.NewReplacer("WS", w.Workspace(), "SESSION", session).Replace(line), " ", 3)
-		got := w.decide(call{Tool: words[1], Input: as[object]([]byte(words[2])), Dir: w.Workspace() + "/src", Session: session, Transcript: "/t/" + session + ".jsonl"})
+		got := w.decide(call{
+			Tool: words[1], Input: as[object]([]byte(words[2])), Dir: w.Workspace() + "/src", Session: session, Transcript: "/t/" + session + ".jsonl",
+		})
 		if cmp.Or(got.Decision, "own") != words[0] {
 			t.Errorf("%s: got %+v", strings.TrimSpace(line), got)
 		}
@@ -78,7 +81,7 @@ ask mcp__files__read {}`) {
 
 func TestHostShellSeesOneWord(t *testing.T) {
 	const command = "echo 'a' \"$(touch x)\" `touch y` !! \\\n# é\r\n}; ) \\'"
-	w := newWall(t)
+	w := newHook(t)
 	w.program = []string{"sh", "-c", `printf %s "${5#--sh=}"; printf / >&3; exit 7`, "agentbox"}
 	input, _ := json.Marshal(command)
 	rewritten := w.reroute(call{Input: object{"command": input, "timeout": []byte("5")}}).Input
@@ -95,7 +98,7 @@ func TestHostShellSeesOneWord(t *testing.T) {
 }
 
 func TestHookBlocksOnFailure(t *testing.T) {
-	w := newWall(t)
+	w := newHook(t)
 	for input, dir := range map[string]string{"": w.Dir, `{"tool_name": 7}`: w.Dir, `{"tool_name": "TodoWrite"}`: w.Dir + "/gone"} {
 		if err := os.WriteFile(w.Dir+"/input", []byte(input), 0o600); err != nil {
 			t.Fatal(err)

@@ -45,7 +45,7 @@ type Report struct {
 	Quarantined []tripwire.Held `json:"quarantined"`
 }
 
-// importer works in a folder that nobody has been told of, and gives it its name when it is safe to open.
+// importer works in a draft folder that the user has not been told of, and renames the folder once it is safe to open.
 type importer struct {
 	Options
 	*launcher.Imported
@@ -96,7 +96,9 @@ func (i *importer) run(ctx context.Context, report *Report) error {
 	if err != nil {
 		return err
 	}
-	report.Branch, report.Commit, report.Files = strings.TrimPrefix(cloned.head.Name, git.Heads), cloned.head.ID, len(files)
+	report.Branch = strings.TrimPrefix(cloned.head.Name, git.Heads)
+	report.Commit = cloned.head.ID
+	report.Files = len(files)
 	for _, file := range files {
 		report.Bytes += file.size
 	}
@@ -105,8 +107,8 @@ func (i *importer) run(ctx context.Context, report *Report) error {
 	if err != nil {
 		return ui.Fail("cannot quarantine the repository's configuration: %w", err)
 	}
-	report.Findings, report.Omitted = arrange(findings, held)
-	if err := i.withhold(ctx, held); err != nil {
+	report.Findings, report.Omitted = mergeFindings(findings, held)
+	if err := i.excludeFromCheckout(ctx, held); err != nil {
 		return err
 	}
 	choice, err := i.chooseToolchain(ctx, files)

@@ -15,38 +15,42 @@ import (
 var (
 	scriptEndings = strings.Fields(".js .cjs .mjs .jsx .ts .tsx .py .rb .php .sh .pl .ps1 .md")
 	proseEndings  = strings.Fields(".md .mdx .rst .txt .adoc")
-	// dataEndings are of files that are made of long encoded runs, or wide tables.
+	// dataEndings belong to files that normally hold long encoded runs, or wide tables.
 	dataEndings = strings.Fields(".svg .map .pem .crt .lock .sum .snap .ipynb .csv .tsv .drawio .excalidraw")
 )
 
-func lazily(pattern string) func() *regexp.Regexp {
+func lazyRegexp(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
-// clue is a pattern that is tried only on the files that have one of its words.
-type clue struct {
+// signature is a suspicious pattern. For speed, it is tried only on files that contain one of its words.
+type signature struct {
 	kind    string
 	words   []string
 	pattern func() *regexp.Regexp
 	// also must match somewhere in the file.
 	also func() *regexp.Regexp
-	// what is empty if the match speaks for itself.
+	// what describes the finding. If it is empty, the matched text is shown instead.
 	what string
 }
 
-var clues = []clue{
+var signatures = []signature{
 	{
-		kind: encoded, words: []string{"ase64", "atob", "b64decode", "CharCode", "hex'", `hex"`, "gzinflate"}, what: "decodes text, and runs code or commands",
-		pattern: lazily(`atob\(|['"](base64|hex)['"]\s*\)|b64decode|base64_decode|decode64|fromCharCode|gzinflate`),
-		also:    lazily(`(^|[^.\w])(eval|exec|system|Function)\s*\(|\.constructor\s*\(|runIn\w+Context|execSync\s*\(|os\.system`),
+		kind: encoded, what: "decodes text, and runs code or commands",
+		words:   []string{"ase64", "atob", "b64decode", "CharCode", "hex'", `hex"`, "gzinflate"},
+		pattern: lazyRegexp(`atob\(|['"](base64|hex)['"]\s*\)|b64decode|base64_decode|decode64|fromCharCode|gzinflate`),
+		also:    lazyRegexp(`(^|[^.\w])(eval|exec|system|Function)\s*\(|\.constructor\s*\(|runIn\w+Context|execSync\s*\(|os\.system`),
 	},
-	{kind: encoded, words: []string{"base64"}, pattern: lazily(`base64 +(-d|-D|--decode)[^\n]{0,80}\| *(sudo +)?(\w*sh|node|python3?|perl)\b|eval[^\n]*base64 +(-d|-D|--decode)`), what: "decodes a script and runs it"},
-	{kind: encoded, words: []string{`\x`}, pattern: lazily(`(\\x[2-7][0-9a-fA-F]){16}`), what: "text that is spelled in escapes"},
-	{kind: encoded, words: []string{"_0x"}, pattern: lazily(`(_0x[0-9a-f]{4,6}[^\n]{0,60}?){10}`), what: "an obfuscator's names"},
-	{kind: download, words: []string{"curl", "wget"}, pattern: lazily(`(curl|wget) [^\n|]{1,300}\| *(sudo +)?(\w*sh|node|python3?|perl|cmd)\b`)},
+	{
+		kind: encoded, words: []string{"base64"}, what: "decodes a script and runs it",
+		pattern: lazyRegexp(`base64 +(-d|-D|--decode)[^\n]{0,80}\| *(sudo +)?(\w*sh|node|python3?|perl)\b|eval[^\n]*base64 +(-d|-D|--decode)`),
+	},
+	{kind: encoded, words: []string{`\x`}, pattern: lazyRegexp(`(\\x[2-7][0-9a-fA-F]){16}`), what: "text that is spelled in escapes"},
+	{kind: encoded, words: []string{"_0x"}, pattern: lazyRegexp(`(_0x[0-9a-f]{4,6}[^\n]{0,60}?){10}`), what: "an obfuscator's names"},
+	{kind: download, words: []string{"curl", "wget"}, pattern: lazyRegexp(`(curl|wget) [^\n|]{1,300}\| *(sudo +)?(\w*sh|node|python3?|perl|cmd)\b`)},
 	{
 		kind: credential, words: []string{".ssh", ".aws", "Login Data", "solana", ".gnupg", "Keychains", ".git-credentials", ".kube"},
-		pattern: lazily(`[~/'"]\.(ssh|aws|gnupg|git-credentials|kube)['"/][\w./]*|Login Data|solana/id\.json|Library/Keychains`),
+		pattern: lazyRegexp(`[~/'"]\.(ssh|aws|gnupg|git-credentials|kube)['"/][\w./]*|Login Data|solana/id\.json|Library/Keychains`),
 	},
 }
 
@@ -61,15 +65,15 @@ func (s *inspector) inspectText(name string, text []byte) {
 		return
 	}
 	s.inspectRuns(text)
-	for _, clue := range clues {
-		if !slices.ContainsFunc(clue.words, func(word string) bool { return bytes.Contains(text, []byte(word)) }) {
+	for _, signature := range signatures {
+		if !slices.ContainsFunc(signature.words, func(word string) bool { return bytes.Contains(text, []byte(word)) }) {
 			continue
 		}
-		if match := clue.pattern().FindIndex(text); match != nil && (clue.also == nil || clue.also().Match(text)) {
-			if clue.what == "" {
-				clue.what = strings.Trim(string(text[match[0]:match[1]]), `'"`)
+		if match := signature.pattern().FindIndex(text); match != nil && (signature.also == nil || signature.also().Match(text)) {
+			if signature.what == "" {
+				signature.what = strings.Trim(string(text[match[0]:match[1]]), `'"`)
 			}
-			s.note(clue.kind, lineAt(text, match[0]), clue.what)
+			s.note(signature.kind, lineAt(text, match[0]), signature.what)
 		}
 	}
 }
@@ -93,9 +97,10 @@ var classes = func() (table [256]byte) {
 func (s *inspector) inspectRuns(text []byte) {
 	const long = 150 // a SHA-512 in hex has 128
 	var seen [3]bool
-	// Any run that long covers one of these places.
+	// It is enough to sample one byte in every `long`, since any run of that length covers a sample.
 	for at := long - 1; at < len(text); at += long {
-		class, start, end := classes[text[at]], at, at
+		class := classes[text[at]]
+		start, end := at, at
 		if class == other || seen[class] {
 			continue
 		}
@@ -122,7 +127,8 @@ func isPicture(before []byte) bool {
 	return bytes.HasSuffix(before, []byte(";base64,")) && (bytes.Contains(before, []byte("image/")) || bytes.Contains(before, []byte("font")))
 }
 
-// findInvisible returns the place and a description of the first, or -1. It passes over what emoji and scripts need.
+// findInvisible returns the offset and a description of the first invisible character, or -1. It passes over the characters
+// that emoji and non-Latin scripts need.
 func findInvisible(text []byte) (at int, what string) {
 	const blackFlag = 0x1F3F4
 	var previous rune
@@ -130,38 +136,49 @@ func findInvisible(text []byte) (at int, what string) {
 	at = -1
 	for i := 0; i < len(text); i++ {
 		if text[i] < utf8.RuneSelf {
-			previous, flagTags = ' ', 0
+			previous = ' '
+			flagTags = 0
 			continue
 		}
 		r, size := utf8.DecodeRune(text[i:])
-		var kind string
-		switch isSelector := unicode.Is(unicode.Variation_Selector, r); {
-		case r == blackFlag:
-			flagTags = 7
-		case 0xE0000 <= r && r <= 0xE007F:
+		if r == blackFlag {
+			flagTags = 7 // A regional flag is a black flag and up to this many tag characters.
+		} else if isTagCharacter(r) {
 			flagTags--
-			if flagTags < 0 {
-				kind = "text in tag characters"
-			}
-		case 0x202A <= r && r <= 0x202E || 0x2066 <= r && r <= 0x2069:
-			kind = "a change of text direction"
-		case isSelector && (unicode.Is(unicode.Variation_Selector, previous) || previous == ' ' && r != 0xFE0F):
-			kind = "data in variation selectors"
-		case r == 0x200B || r == 0xFEFF || 0x2060 <= r && r <= 0x2064 || (r == 0x200C || r == 0x200D) && previous == ' ':
-			kind = "a zero-width character"
-		case r == 0x3164 || r == 0xFFA0 || r == 0x115F || r == 0x1160:
-			kind = "a blank letter, which can be a name"
 		}
+		kind := invisibleKind(r, previous, flagTags >= 0)
 		if kind != "" {
 			count++
 			if at < 0 {
-				at, what = i, fmt.Sprintf("%s (%U)", kind, r)
+				at = i
+				what = fmt.Sprintf("%s (%U)", kind, r)
 			}
 		}
-		previous, i = r, i+size-1
+		previous = r
+		i += size - 1
 	}
 	if count > 1 {
 		what += fmt.Sprintf(", %d in all", count)
 	}
 	return at, what
+}
+
+func isTagCharacter(r rune) bool { return 0xE0000 <= r && r <= 0xE007F }
+
+// invisibleKind describes an invisible character, and returns "" for any other. previous is the character before r, or a space
+// if that is ASCII. inFlag is true if a tag character here would be part of a flag emoji.
+func invisibleKind(r, previous rune, inFlag bool) string {
+	switch {
+	case isTagCharacter(r) && !inFlag:
+		return "text in tag characters"
+	case 0x202A <= r && r <= 0x202E || 0x2066 <= r && r <= 0x2069:
+		return "a change of text direction"
+	case unicode.Is(unicode.Variation_Selector, r) && (unicode.Is(unicode.Variation_Selector, previous) || previous == ' ' && r != 0xFE0F):
+		return "data in variation selectors"
+	case r == 0x200B || r == 0xFEFF || 0x2060 <= r && r <= 0x2064 || (r == 0x200C || r == 0x200D) && previous == ' ':
+		return "a zero-width character"
+	case r == 0x3164 || r == 0xFFA0 || r == 0x115F || r == 0x1160:
+		return "a blank letter, which can be a name"
+	}
+	return ""
 }

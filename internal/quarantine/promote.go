@@ -29,7 +29,7 @@ type Promotion struct {
 	LeftOut []string `json:"left_out"`
 }
 
-// Restored is one such file.
+// Restored is a quarantined file that a promotion has brought back.
 type Restored struct {
 	Path string `json:"path"`
 	Kind string `json:"kind"`
@@ -37,14 +37,16 @@ type Restored struct {
 	Changed bool `json:"changed"`
 }
 
-// PromoteFile puts back the last that was taken from a path. That is from the workspace's root, or the file's place in the quarantine.
+// PromoteFile releases the newest quarantined file with a given path. file is a path from the workspace's root, or the file's
+// path on the host, in the workspace or in the quarantine.
 func PromoteFile(ctx context.Context, l *launcher.Launcher, name, file string) (Promotion, error) {
 	box, err := l.OpenImported(ctx, name)
 	if err != nil {
 		return Promotion{}, err
 	}
 	defer box.Close()
-	onHost, held := absolute(l.Dir, file), box.Wire.List()
+	onHost := absolute(l.Dir, file)
+	held := box.Wire.List()
 	slices.Reverse(held)
 	at := slices.IndexFunc(held, func(h tripwire.Held) bool {
 		return h.Stored == onHost || filepath.Join(box.Record.Workspace, h.Path) == onHost
@@ -53,13 +55,15 @@ func PromoteFile(ctx context.Context, l *launcher.Launcher, name, file string) (
 		at = slices.IndexFunc(held, func(h tripwire.Held) bool { return h.Path == path.Clean(file) })
 	}
 	if at < 0 {
-		return Promotion{}, ui.Fail("the quarantine has no file %s", file).Hint("`agentbox promote %s --list` has the paths; give one file at a time", box.Record.Name)
+		return Promotion{}, ui.Fail("the quarantine has no file %s", file).
+			Hint("`agentbox promote %s --list` has the paths; give one file at a time", box.Record.Name)
 	}
 	chosen := held[at]
 	done := Promotion{To: box.Record.Workspace, Restored: []Restored{{chosen.Path, chosen.Kind, !chosen.Imported}}, LeftOut: []string{}}
 	if err := box.Wire.MayRelease(chosen); err != nil {
 		return done, err
-	} else if l.DryRun {
+	}
+	if l.DryRun {
 		l.Streams.Say("would put %s back from %s", chosen.Path, chosen.Stored)
 		return done, nil
 	}
@@ -73,7 +77,8 @@ func PromoteFile(ctx context.Context, l *launcher.Launcher, name, file string) (
 	return done, errors.Join(box.Git.Admit(ctx, chosen.Path), box.Wire.Check(ctx))
 }
 
-// Promote makes an ordinary repository of the commits. Force goes on despite uncommitted work, or other files in dir. It overwrites nothing.
+// Promote makes an ordinary repository in dir from the box's commits. With force, it goes on despite uncommitted work or other
+// files in dir. It overwrites nothing.
 func Promote(ctx context.Context, l *launcher.Launcher, name, dir string, force bool) (done Promotion, err error) {
 	box, err := l.OpenImported(ctx, name)
 	if err != nil {
@@ -81,15 +86,19 @@ func Promote(ctx context.Context, l *launcher.Launcher, name, dir string, force 
 	}
 	defer box.Close()
 	done = Promotion{To: disk.Real(absolute(l.Dir, dir)), LeftOut: []string{}}
-	loose, looseErr := box.Git.Uncommitted(ctx)
-	stashes, stashErr := box.Git.Stashes(ctx)
+	uncommitted, err := box.Git.Uncommitted(ctx)
+	if err != nil {
+		return done, err
+	}
+	stashes, err := box.Git.Stashes(ctx)
+	if err != nil {
+		return done, err
+	}
 	refs, err := box.Git.Tips(ctx)
-	_, inState := disk.Within(disk.Real(l.Dirs.State), done.To)
-	err = cmp.Or(looseErr, stashErr, err)
 	switch {
 	case err != nil:
 		return done, err
-	case inState:
+	case disk.IsWithin(disk.Real(l.Dirs.State), done.To):
 		return done, ui.Usage("--to: %s is in agentbox's own folder", done.To).Hint("choose a place outside it")
 	case disk.Exists(done.To) && !disk.IsDir(done.To):
 		return done, ui.Fail("%s is a file", done.To).Hint("name a new folder")
@@ -97,13 +106,14 @@ func Promote(ctx context.Context, l *launcher.Launcher, name, dir string, force 
 		return done, ui.Fail("%s is not empty", done.To).Hint("name a new folder, or add --force to put the repository beside what is there")
 	case box.Git.SideBranch(ctx) != nil && !force:
 		_, side, _ := box.Git.Work(ctx)
-		return done, ui.Fail("the work of box %s is on %s, and the new repository would check out %s", box.Record.Name, side, box.Git.Main().Branch()).
-			Hint("merge it in the box, or add --force to get it as a reference only")
-	case len(loose) > 0 && !force:
-		return done, ui.Fail("box %s has uncommitted changes:\n%s", box.Record.Name, strings.Join(ui.Shorten(loose, 20), "\n")).Hint("commit them, or add --force to leave them behind")
+		return done, ui.Fail("the work of box %s is on %s, and the new repository would check out %s",
+			box.Record.Name, side, box.Git.Main().Branch()).Hint("merge it in the box, or add --force to get it as a reference only")
+	case len(uncommitted) > 0 && !force:
+		return done, ui.Fail("box %s has uncommitted changes:\n%s", box.Record.Name, strings.Join(ui.Shorten(uncommitted, 20), "\n")).
+			Hint("commit them, or add --force to leave them behind")
 	}
-	done.LeftOut = append(done.LeftOut, loose...)
-	if done.Restored, err = returning(ctx, l, box); err != nil {
+	done.LeftOut = append(done.LeftOut, uncommitted...)
+	if done.Restored, err = committedHazards(ctx, l, box); err != nil {
 		return done, err
 	}
 	verb := "would make"
@@ -111,7 +121,8 @@ func Promote(ctx context.Context, l *launcher.Launcher, name, dir string, force 
 		if err := copyOut(ctx, l, box, refs, stashes, done.To); err != nil {
 			return done, err
 		}
-		verb, err = "made", box.Git.MarkExported(slices.Concat(refs, stashes))
+		verb = "made"
+		err = box.Git.MarkExported(slices.Concat(refs, stashes))
 	}
 	l.Streams.Say("%s an ordinary repository in %s; nothing guards it", verb, done.To)
 	if slices.ContainsFunc(refs, func(ref git.Ref) bool { return strings.HasPrefix(ref.Name, box.Git.Prefix) }) {
@@ -126,7 +137,11 @@ func (p Promotion) say(streams ui.Streams) {
 		streams.Warn("these quarantined files come back with it; read them before you open it:")
 	}
 	for _, file := range p.Restored {
-		streams.Detail("%s: %s%s", file.Path, hazard.Explain(file.Kind), map[bool]string{true: ", committed after the import"}[file.Changed])
+		note := ""
+		if file.Changed {
+			note = ", committed after the import"
+		}
+		streams.Detail("%s: %s%s", file.Path, hazard.Explain(file.Kind), note)
 	}
 	if len(p.LeftOut) > 0 {
 		streams.Warn("these uncommitted changes stay in the workspace:")
@@ -134,8 +149,9 @@ func (p Promotion) say(streams ui.Streams) {
 	}
 }
 
-// returning goes by the commit, not by the quarantine: the box may have committed what was never on disk.
-func returning(ctx context.Context, l *launcher.Launcher, box *launcher.Imported) ([]Restored, error) {
+// committedHazards lists the hazards that a checkout of HEAD would contain. It reads the commit and not the quarantine, because
+// the box may have committed a file that was never on disk.
+func committedHazards(ctx context.Context, l *launcher.Launcher, box *launcher.Imported) ([]Restored, error) {
 	g := git.In(l.Runner, box.Record.Repository)
 	entries, err := g.Fields(ctx, "ls-tree", "-r", "-t", "-z", "HEAD")
 	changed, diffErr := g.Fields(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", box.Record.Import.Base, "HEAD")
@@ -153,7 +169,8 @@ func returning(ctx context.Context, l *launcher.Launcher, box *launcher.Imported
 	restored := []Restored{}
 	for _, entry := range entries {
 		head, name, _ := strings.Cut(entry, "\t")
-		kind, beside := hazard.KindOfPath(name), func(other string) bool { return paths[hazard.Fold(path.Join(path.Dir(name), other))] }
+		kind := hazard.KindOfPath(name)
+		beside := func(other string) bool { return paths[hazard.Fold(path.Join(path.Dir(name), other))] }
 		switch {
 		case strings.HasPrefix(head, folderMode):
 			continue
@@ -173,7 +190,8 @@ func returning(ctx context.Context, l *launcher.Launcher, box *launcher.Imported
 
 // copyOut makes the repository in a scratch folder, and moves it into place when it is whole.
 func copyOut(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, refs, stashes []git.Ref, dir string) (err error) {
-	existed, scratch := disk.Exists(dir), dir+disk.Unfinished+disk.RandomName()
+	existed := disk.Exists(dir)
+	scratch := dir + disk.Unfinished + disk.RandomName()
 	if existed {
 		scratch = filepath.Join(dir, disk.Unfinished+disk.RandomName())
 	}
@@ -181,7 +199,7 @@ func copyOut(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, 
 		return ui.Fail("cannot make %s: %w", dir, err).Hint("choose another place with --to")
 	}
 	defer func() { _ = disk.RemoveAll(scratch) }()
-	if err := fill(ctx, l, box, refs, stashes, scratch); err != nil {
+	if err := fillRepository(ctx, l, box, refs, stashes, scratch); err != nil {
 		return ui.Fail("cannot make the repository: %w", err).Hint("the box is unchanged")
 	}
 	if !existed {
@@ -199,8 +217,10 @@ func copyOut(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, 
 	return err
 }
 
-func fill(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, refs, stashes []git.Ref, dir string) error {
-	from, to := git.In(l.Runner, box.Record.Repository), git.In(l.Runner, dir).With("-c", "protocol.file.allow=always", "-c", "protocol.version=2")
+// fillRepository makes a repository in dir with the box's references and stashes, and checks out HEAD.
+func fillRepository(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, refs, stashes []git.Ref, dir string) error {
+	from := git.In(l.Runner, box.Record.Repository)
+	to := git.In(l.Runner, dir).With("-c", "protocol.file.allow=always", "-c", "protocol.version=2")
 	format, err := from.Output(ctx, "rev-parse", "--show-object-format")
 	if err == nil {
 		err = to.Run(ctx, "init", "--quiet", "--object-format="+format)
@@ -209,16 +229,18 @@ func fill(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, ref
 	var head string
 	for _, ref := range refs {
 		if ref.Name == "HEAD" {
-			refspecs, head = append(refspecs, "HEAD"), ref.ID
+			refspecs = append(refspecs, "HEAD")
+			head = ref.ID
 		} else if ref.Name != boxgit.StashRef || len(stashes) == 0 {
 			refspecs = append(refspecs, ref.Name+":"+ref.Name)
 		}
 	}
-	for _, stash := range stashes { // version 2 serves what has no reference
+	for _, stash := range stashes { // Version 2 of git's protocol can fetch a commit that no reference names.
 		refspecs = append(refspecs, stash.ID)
 	}
 	if err == nil {
-		_, err = to.Lines(ctx, refspecs, "fetch", "--quiet", "--update-head-ok", "--update-shallow", "--no-tags", "--no-recurse-submodules", "--stdin", box.Record.Repository)
+		_, err = to.Lines(ctx, refspecs,
+			"fetch", "--quiet", "--update-head-ok", "--update-shallow", "--no-tags", "--no-recurse-submodules", "--stdin", box.Record.Repository)
 	}
 	steps := [][]string{{"update-ref", "--no-deref", "HEAD", head}}
 	if branch, _ := from.Output(ctx, "symbolic-ref", "--quiet", "HEAD"); branch != "" {
@@ -239,9 +261,9 @@ func fill(ctx context.Context, l *launcher.Launcher, box *launcher.Imported, ref
 		return err
 	}
 	// The files come last, so that only a sealed git ever runs beside them.
-	guarded, err := guard(ctx, l.Runner, dir)
+	sealed, err := sealedGit(ctx, l.Runner, dir)
 	if err != nil {
 		return err
 	}
-	return guarded.Run(ctx, checkOutHead...)
+	return sealed.Run(ctx, checkOutHead...)
 }

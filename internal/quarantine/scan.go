@@ -132,7 +132,7 @@ func (s *inspector) inspect(onDisk string) {
 	}
 	name := hazard.Fold(path.Base(s.path))
 	s.inspectSettings(name, text)
-	// An interpreter takes a NUL in a comment.
+	// A script is scanned even if it looks binary, because an interpreter accepts a NUL in a comment.
 	if binary := bytes.IndexByte(text[:min(len(text), 8000)], 0) >= 0; binary && !slices.Contains(scriptEndings, path.Ext(name)) {
 		return
 	}
@@ -144,8 +144,9 @@ func (s *inspector) inspect(onDisk string) {
 	s.inspectText(name, text)
 }
 
-// arrange adds what is quarantined and has no finding of that kind yet, sorts all, and bounds each kind.
-func arrange(findings []Finding, held []tripwire.Held) (kept []Finding, omitted int) {
+// mergeFindings adds a finding for each quarantined file that has none of its kind yet. It sorts the findings, and keeps up to
+// maxFindings of each kind.
+func mergeFindings(findings []Finding, held []tripwire.Held) (kept []Finding, omitted int) {
 	type key struct{ kind, path string }
 	found, moved := map[key]bool{}, map[string]bool{}
 	for _, finding := range findings {

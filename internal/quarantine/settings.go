@@ -17,16 +17,18 @@ import (
 
 var (
 	npmEvents      = strings.Fields("preinstall install postinstall prepublish preprepare prepare postprepare dependencies")
-	composerEvents = lazily(`^(pre|post)-|^(init|command)$`)
-	// buildScripts are run by an install, whatever they hold.
+	composerEvents = lazyRegexp(`^(pre|post)-|^(init|command)$`)
+	// buildScripts are the files that an install runs, whatever they hold.
 	buildScripts = map[string]string{
-		"setup.py": "pip runs it", "build.rs": "cargo runs it", "binding.gyp": "npm builds it", "extconf.rb": "gem runs it", ".pnpmfile.cjs": "pnpm runs it",
+		"setup.py": "pip runs it", "build.rs": "cargo runs it", "binding.gyp": "npm builds it",
+		"extconf.rb": "gem runs it", ".pnpmfile.cjs": "pnpm runs it",
 	}
 )
 
-// object is a JSON object whose values are read as they are needed, so that one of the wrong type hides no other.
+// object is a JSON object whose values are decoded as they are needed, so that a value of the wrong type does not hide the others.
 type object map[string]json.RawMessage
 
+// as decodes JSON. It returns the zero value if the JSON is of another type.
 func as[T any](raw []byte) (value T) {
 	_ = json.Unmarshal(raw, &value)
 	return value
@@ -47,7 +49,7 @@ func words(raw json.RawMessage) string {
 
 func (o object) keys() []string { return slices.Sorted(maps.Keys(o)) }
 
-// inspectSettings looks at the files that make a tool run something. Name is folded.
+// inspectSettings checks the files that make a tool run something. name is the file's base name after hazard.Fold.
 func (s *inspector) inspectSettings(name string, text []byte) {
 	kind := hazard.KindOfPath(s.path)
 	switch ending := path.Ext(name); {
@@ -61,7 +63,7 @@ func (s *inspector) inspectSettings(name string, text []byte) {
 		s.noteLines(installScript, text, `(?m)^[^#\n]*(index-url|find-links|://).*`)
 	case name == ".gitattributes":
 		s.noteLines(gitSetting, text, `(?m)^[^#\n]*\sfilter=\S+`)
-	case name == "dockerfile" || name == "containerfile" || strings.HasPrefix(name, "docker-compose.") || name == "compose.yaml" || name == "compose.yml":
+	case slices.Contains([]string{"dockerfile", "containerfile", "compose.yaml", "compose.yml"}, name), strings.HasPrefix(name, "docker-compose."):
 		s.note(hazard.ContainerConfig, 0, "builds or starts containers")
 	case kind == hazard.EditorConfig && (name == "tasks.json" || ending == ".code-workspace"):
 		s.inspectTasks(text)
@@ -105,7 +107,8 @@ func (s *inspector) inspectManifest(name string, text []byte) {
 		packages := as[object](manifest[key])
 		for _, dependency := range packages.keys() {
 			from := as[string](packages[dependency])
-			if scheme, _, _ := strings.Cut(from, ":"); strings.Contains(from, "/") && !slices.Contains([]string{"file", "link", "workspace", "npm", "portal"}, scheme) && from[0] != '.' {
+			scheme, _, _ := strings.Cut(from, ":")
+			if strings.Contains(from, "/") && !slices.Contains([]string{"file", "link", "workspace", "npm", "portal"}, scheme) && from[0] != '.' {
 				s.note(installScript, 0, dependency+" is not from the registry: "+from)
 			}
 		}
@@ -130,7 +133,7 @@ func (s *inspector) inspectTasks(text []byte) {
 		}
 		s.note(editorTask, 0, ui.Quote(as[string](task["label"]))+": "+strings.Join(commands, " | or | "))
 	}
-	// An editor reads more than a strict parser does.
+	// An editor accepts files that this parser does not, so the bare word counts too.
 	if at := bytes.Index(bytes.ToLower(text), []byte("folderopen")); at >= 0 && len(s.findings) == before {
 		s.note(editorTask, 0, "it names folderOpen")
 	}

@@ -15,9 +15,9 @@ import (
 
 // source is where a repository comes from.
 type source struct {
-	// shown has no login. Given is what git in the container is told.
+	// shown is the address for messages, without any login. given is the address that git in the container gets.
 	shown, given string
-	// mount is the path on the host that holds it, if it is local.
+	// mount is the host path to mount in the container. It is empty for a URL.
 	mount string
 	// password is hidden in all that git says.
 	password string
@@ -65,7 +65,7 @@ func absolute(cwd, name string) string {
 	return filepath.Join(cwd, name)
 }
 
-// localSource runs no git, which would obey that repository's config.
+// localSource finds the repository or bundle at a path. It does not run git, which would obey that repository's config.
 func localSource(dir string) (source, error) {
 	s := source{shown: dir, given: boxSource, mount: disk.Real(dir)}
 	dotGit := filepath.Join(s.mount, ".git")
@@ -77,14 +77,16 @@ func localSource(dir string) (source, error) {
 	case disk.IsDir(dotGit) && !disk.IsLink(dotGit):
 		s.mount = dotGit
 	case disk.Exists(dotGit):
-		// A download could point at any repository of the user's. One that git made is pointed back at.
+		// A downloaded .git file could point at any repository of the user's. It is accepted only as a worktree's, whose admin folder
+		// points back at it.
 		pointer, _ := textfile.Read(dotGit)
 		admin := disk.Real(absolute(s.mount, strings.TrimSpace(strings.TrimPrefix(pointer, "gitdir:"))))
 		back, _ := textfile.Read(filepath.Join(admin, "gitdir"))
 		if disk.IsLink(dotGit) || filepath.Base(filepath.Dir(admin)) != "worktrees" || disk.Real(absolute(admin, strings.TrimSpace(back))) != dotGit {
 			return s, ui.Fail("%s only points to a repository elsewhere", dotGit).Hint("if that is the one you mean, import it by its own path")
 		}
-		s.mount, s.given = filepath.Dir(filepath.Dir(admin)), path.Join(boxSource, "worktrees", filepath.Base(admin))
+		s.mount = filepath.Dir(filepath.Dir(admin))
+		s.given = path.Join(boxSource, "worktrees", filepath.Base(admin))
 	case !disk.Exists(filepath.Join(s.mount, "HEAD")) || !disk.IsDir(filepath.Join(s.mount, "objects")):
 		return s, ui.Fail("%s is not the top of a git repository, and only committed work is imported", dir).
 			Hint("give the repository's own folder; for loose files, run `git init`, `git add -A` and `git commit` there first")
@@ -94,7 +96,7 @@ func localSource(dir string) (source, error) {
 
 const maxNameLength = 60
 
-// name makes one from the source's last part.
+// name derives a box name from the last part of the source.
 func (s source) name() string {
 	base := path.Base(strings.TrimSuffix(strings.TrimRight(s.shown, "/"), "/.git"))
 	base = regexp.MustCompile(`[^A-Za-z0-9._-]+`).ReplaceAllString(strings.TrimSuffix(strings.TrimSuffix(base, ".git"), ".bundle"), "-")
@@ -107,7 +109,8 @@ func (s source) name() string {
 
 func checkName(name string) error {
 	if len(name) > maxNameLength || !regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`).MatchString(name) {
-		return ui.Usage("--name: %.80q is not a name", name).Hint("use up to %d letters, digits, dots, dashes and underscores, with a letter or digit first", maxNameLength)
+		return ui.Usage("--name: %.80q is not a name", name).
+			Hint("use up to %d letters, digits, dots, dashes and underscores, with a letter or digit first", maxNameLength)
 	}
 	return nil
 }

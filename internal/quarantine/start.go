@@ -12,8 +12,8 @@ import (
 	"agentbox/launcher"
 )
 
-// Vet refuses the flags that an imported box never takes, and makes --image mean the same from any folder.
-func Vet(l *launcher.Launcher, given *state.ImportSettings) error {
+// CheckSettings refuses the settings that an imported box never takes. It makes a Dockerfile's path in Image absolute.
+func CheckSettings(l *launcher.Launcher, given *state.ImportSettings) error {
 	if given.Net == gateway.ModeHost {
 		return ui.Usage("an imported box never has the host's network").Hint("choose --net open, and name a local port with --allow-local")
 	}
@@ -23,7 +23,7 @@ func Vet(l *launcher.Launcher, given *state.ImportSettings) error {
 	source, err := image.FromFlag(l.Dirs.Expand(given.Image, l.Dirs.Home), l.Dir)
 	imports := disk.Real(state.Store{Dir: l.Dirs.State}.ImportsDir())
 	for _, name := range []string{source.Dockerfile, disk.Real(source.Dockerfile)} {
-		if _, own := disk.Within(imports, name); own && source.Dockerfile != "" {
+		if source.Dockerfile != "" && disk.IsWithin(imports, name) {
 			return ui.Usage("--image: an imported repository's own Dockerfile is never built, as that would run it outside the gateway").
 				Hint("use --preset and --apt, or a Dockerfile of your own")
 		}
@@ -32,8 +32,8 @@ func Vet(l *launcher.Launcher, given *state.ImportSettings) error {
 	return err
 }
 
-// SayUp tells what a box that has been started can reach, and what to do with it.
-func SayUp(l *launcher.Launcher, name string) error {
+// SayRunning tells the user that a box is running, with which settings, and how to use and stop it.
+func SayRunning(l *launcher.Launcher, name string) error {
 	record, _, err := l.FindImported(name)
 	if err != nil {
 		return err
@@ -50,7 +50,7 @@ func SayUp(l *launcher.Launcher, name string) error {
 			}
 		}
 	}
-	if set.Net == gateway.ModeAllowlist { // else they wait for that mode
+	if set.Net == gateway.ModeAllowlist { // In any other mode, the allowed hosts are stored but have no effect.
 		add("--allow", set.Allow...)
 	}
 	add("--allow-local", set.AllowLocal...)
