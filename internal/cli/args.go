@@ -30,8 +30,8 @@ type scanned struct {
 	firstWord int
 }
 
-// scan reads flags in every spelling, so that those from files, variables and the command line
-// can be merged before kong sees them.
+// scan picks the known flags out of words, in every spelling, so that the flags from files, variables and the command line can
+// be merged before kong sees them.
 func (s flagSet) scan(words []string, origin string) (result scanned, err error) {
 	result.firstWord = -1
 	for i := 0; i < len(words); i++ {
@@ -58,7 +58,7 @@ func (s flagSet) scan(words []string, origin string) (result scanned, err error)
 	return result, nil
 }
 
-// isProse tells a prompt that starts with a dash, as a list does, from a flag.
+// isProse reports whether a word that starts with a dash is the text of a prompt or script, such as a list, and not a flag.
 func isProse(flag *kong.Flag, word string) bool {
 	return (flag.Name == "prompt" || flag.Name == "sh") && strings.ContainsAny(word, " \n")
 }
@@ -121,7 +121,7 @@ func effective(assignments []assignment) []assignment {
 	return kept
 }
 
-// cutCommand splits off all from the first word that is none of these flags or their values.
+// cutCommand splits args at the first word that is neither one of these flags nor a flag's value. The command starts there.
 func (s flagSet) cutCommand(args []string) (own, command []string) {
 	own, command = cutTail(args)
 	if found, _ := s.scan(own, commandLine); found.firstWord >= 0 {

@@ -20,7 +20,7 @@ type authCmd struct {
 
 func (authCmd) Help() string { return "agentbox auth login --agent codex" }
 
-// agentFlag is the part of the session flags that names an agent. It comes from default-flags too.
+// agentFlag is the one session flag that names an agent. Like the others, it can come from default-flags.
 type agentFlag struct {
 	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"the agent; by default that of your sessions"`
 }
@@ -63,7 +63,8 @@ func (c *authLoginCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (e
 	}
 	if err != nil {
 		return err
-	} else if key != "" {
+	}
+	if key != "" {
 		return l.SaveKey(c.Chosen.name(), c.As, key)
 	}
 	request := sessionFlags{Agent: c.Chosen.name(), Limits: limitFlags{engineFlags: c.engineFlags}}.request()
@@ -106,11 +107,18 @@ func (c *authStatusCmd) Run(a *app, l *launcher.Launcher) error {
 		if status.Saved != "" {
 			keys = append(keys, status.Saved+" (saved in "+status.SavedIn+")")
 		}
-		word := map[bool]string{true: "yes", false: "no"}
-		all, rows = append(all, status), append(rows, []string{name, cmp.Or(strings.Join(keys, ", then "), "none"), word[status.SafeLogin], word[status.HostLogin]})
+		all = append(all, status)
+		rows = append(rows, []string{name, cmp.Or(strings.Join(keys, ", then "), "none"), yesNo(status.SafeLogin), yesNo(status.HostLogin)})
 	}
 	if c.JSON {
 		return ui.JSON(a.Streams, all)
 	}
 	return a.Table(rows)
+}
+
+func yesNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
 }

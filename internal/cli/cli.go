@@ -31,7 +31,7 @@ type app struct {
 	assignments []assignment
 	// status is the exit status if the command returns no error.
 	status int
-	// ownStatuses is true for a command whose statuses above 1 have other meanings than the usual.
+	// ownStatuses is true for a command that gives the statuses above 1 its own meanings. Every error then exits with 1.
 	ownStatuses bool
 }
 
@@ -48,7 +48,8 @@ func Main(args []string, streams ui.Streams, containerfile string) int {
 		a.Say("interrupted")
 		return interrupted.Status()
 	}
-	if status := a.Report(a.dirs.Explain(err)); !a.ownStatuses {
+	status := a.Report(a.dirs.Explain(err))
+	if !a.ownStatuses {
 		return status
 	}
 	return ui.StatusFailure
@@ -76,6 +77,7 @@ func (a *app) given(name string) (value string) {
 	return value
 }
 
+// hintAtBranch tells the user how to start a branch that has the same name as the command they typed.
 func (a *app) hintAtBranch(ctx context.Context, word string) {
 	if id, _ := git.In(proc.Runner{}, "").Commit(ctx, git.Heads+word); id != "" {
 		a.Say("%s is a command; for the branch of that name, run `agentbox start %s`", word, ui.Quote(word))

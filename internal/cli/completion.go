@@ -131,7 +131,7 @@ func (c completer) flags(ctx context.Context, flags flagSet, current string) []c
 		for _, name := range append([]string{flag.Name}, flag.Aliases...) {
 			candidates = append(candidates, candidate{"--" + name, flag.Help})
 		}
-		// Opposites would double the list, so they wait until the user is clearly typing one.
+		// Opposites would double the list, so they are offered only when the user is clearly typing one.
 		if name := opposite(flag); name != "" && len(current) > len("--n") {
 			candidates = append(candidates, candidate{"--" + name, "undo --" + flag.Name})
 		}
@@ -164,7 +164,7 @@ func (c completer) values(ctx context.Context, value *kong.Value, current string
 	return nil
 }
 
-// branches lists local and remote branches; the latter as origin/NAME if withRemote, else as NAME.
+// branches lists local and remote branches. A remote branch is origin/NAME if withRemote is true, and otherwise NAME.
 func (c completer) branches(ctx context.Context, withRemote bool) []string {
 	refs, _ := git.In(c.launcher.Runner, c.launcher.Dir).Refs(ctx, "refs/heads", "refs/remotes")
 	var names []string

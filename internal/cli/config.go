@@ -65,7 +65,7 @@ func templateNames() []string {
 
 func editableNames() []string { return append(templateNames(), trust.UserList, gate.RulesFile) }
 
-// writeTemplate leaves a file that has none empty.
+// writeTemplate creates a settings file from its template. A file without a template is created empty.
 func (a *app) writeTemplate(name string) error {
 	path := a.dirs.Setting(name)
 	if a.grammar.DryRun {
@@ -91,7 +91,8 @@ func (c *configEditCmd) Run(ctx context.Context, a *app) error {
 	if !slices.Contains(editableNames(), name) {
 		return ui.Usage("%q is not a settings file", name).Hint("choose one of %s", strings.Join(editableNames(), ", "))
 	}
-	path, editor := a.dirs.Setting(name), cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"))
+	path := a.dirs.Setting(name)
+	editor := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"))
 	if editor == "" && !a.Interactive() {
 		return ui.Fail("there is no terminal to edit in").Hint("set EDITOR, or edit %s yourself", path)
 	}
@@ -104,8 +105,8 @@ func (c *configEditCmd) Run(ctx context.Context, a *app) error {
 		a.Say("would edit %s", path)
 		return nil
 	}
-	// Ctrl-C belongs to the editor, which must stay on the terminal: hence a context that could be
-	// cancelled, and never is.
+	// Ctrl-C belongs to the editor, so ctx must not end it. But only a program with a cancellable context stays on the terminal, so
+	// the editor gets a context that is not cancelled while it runs.
 	editing, done := context.WithCancel(context.WithoutCancel(ctx))
 	defer done()
 	defer proc.Protect()()
@@ -125,7 +126,7 @@ type configShowCmd struct {
 
 func (configShowCmd) Help() string { return "agentbox config show" }
 
-// shownSetting never holds the value of a variable.
+// shownSetting is a row of `config show`. It never holds the value of an environment variable, which may be secret.
 type shownSetting struct {
 	Name   string `json:"name"`
 	Value  string `json:"value"`

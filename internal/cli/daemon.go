@@ -80,7 +80,7 @@ func (c *daemonStatusCmd) Run(a *app) error {
 		Running bool `json:"running"`
 		daemon.Status
 		Parallel int `json:"parallel"`
-	}{err == nil, status, task.In(a.dirs.State).Parallel()}
+	}{Running: err == nil, Status: status, Parallel: task.In(a.dirs.State).Parallel()}
 	if !shown.Running {
 		a.status = ui.StatusFailure
 	}

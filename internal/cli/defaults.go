@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"os"
 	"reflect"
@@ -32,17 +31,17 @@ func (s flagSet) fromFile(path string) ([]assignment, error) {
 			err = checkSize(len(assignments), result.assignments)
 		}
 		if err == nil {
-			err = check(result.assignments)
+			err = checkValues(result.assignments)
 		}
 		if err != nil {
-			return nil, locate(line.Place, err)
+			return nil, withOrigin(line.Place, err)
 		}
 		assignments = append(assignments, result.assignments...)
 	}
 	return assignments, nil
 }
 
-// checkSize keeps default-flags within what a command line could hold. Earlier is the number of flags before those added.
+// checkSize keeps default-flags within what a command line could hold. earlier counts the flags that were read before added.
 func checkSize(earlier int, added []assignment) error {
 	const maxFlags, maxValue = 1000, 128 << 10
 	if earlier+len(added) > maxFlags {
@@ -65,7 +64,8 @@ func (s flagSet) splitLine(line string) (words []string) {
 		_, takesValue := s.read(name)
 		if !takesValue {
 			end = endOfWord(line, " \t")
-			words, line = append(words, line[:end]), strings.TrimSpace(line[end:])
+			words = append(words, line[:end])
+			line = strings.TrimSpace(line[end:])
 			continue
 		}
 		var value string
@@ -88,6 +88,7 @@ func endOfWord(text, separators string) int {
 
 func firstWord(text string) string { return text[:endOfWord(text, " \t")] }
 
+// cutValue splits text into a flag's value, without its quotes, and the rest of the line from the next known flag on.
 func cutValue(text string, flags flagSet) (value, rest string) {
 	if text != "" && (text[0] == '"' || text[0] == '\'') {
 		if value, rest, closed := strings.Cut(text[1:], text[:1]); closed {
@@ -103,7 +104,8 @@ func cutValue(text string, flags flagSet) (value, rest string) {
 			}
 		}
 	}
-	if name, quoted, ok := strings.Cut(value, "="); ok && len(quoted) > 1 && strings.ContainsAny(quoted[:1], `"'`) && quoted[len(quoted)-1] == quoted[0] {
+	name, quoted, _ := strings.Cut(value, "=")
+	if len(quoted) > 1 && strings.ContainsAny(quoted[:1], `"'`) && quoted[len(quoted)-1] == quoted[0] {
 		value = name + "=" + quoted[1:len(quoted)-1]
 	}
 	return value, rest
@@ -113,7 +115,7 @@ func variableFor(flagName string) string {
 	return "AGENTBOX_" + strings.ToUpper(strings.ReplaceAll(flagName, "-", "_"))
 }
 
-// fromEnvironment reads AGENTBOX_* variables. One for a repeatable flag holds a value per line.
+// fromEnvironment reads AGENTBOX_* variables. The variable of a repeatable flag holds one value per line.
 func (s flagSet) fromEnvironment() ([]assignment, error) {
 	var assignments []assignment
 	for _, flag := range s {
@@ -129,8 +131,11 @@ func (s flagSet) fromEnvironment() ([]assignment, error) {
 			}
 			for _, value := range values {
 				result, err := s.scan([]string{"--" + name + "=" + value}, variable)
-				if err = cmp.Or(err, check(result.assignments)); err != nil {
-					return nil, locate(variable, err)
+				if err == nil {
+					err = checkValues(result.assignments)
+				}
+				if err != nil {
+					return nil, withOrigin(variable, err)
 				}
 				assignments = append(assignments, result.assignments...)
 			}
@@ -139,8 +144,8 @@ func (s flagSet) fromEnvironment() ([]assignment, error) {
 	return assignments, nil
 }
 
-// check tries values while it is still known where they came from.
-func check(assignments []assignment) error {
+// checkValues parses each value early, while an error can still name the file or variable that the value came from.
+func checkValues(assignments []assignment) error {
 	for _, a := range assignments {
 		scanner := kong.ScanFromTokens(kong.Token{Type: kong.FlagValueToken, Value: a.value})
 		if err := a.flag.Mapper.Decode(&kong.DecodeContext{Value: a.flag.Value, Scan: scanner}, reflect.New(a.flag.Target.Type()).Elem()); err != nil {
@@ -160,7 +165,8 @@ func check(assignments []assignment) error {
 	return nil
 }
 
-func locate(place string, err error) error {
+// withOrigin turns err into a usage error that starts with the place of the mistake. It keeps the hint of err.
+func withOrigin(place string, err error) error {
 	located := ui.Usage("%s: %w", place, err)
 	if problem, ok := errors.AsType[*ui.Problem](err); ok {
 		located.Fix = problem.Fix

@@ -35,7 +35,9 @@ func (c *depsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 		dir = filepath.Join(record.Workspace, dir)
 	}
 	relative, inside := disk.Within(record.Workspace, disk.Real(dir))
-	request := launcher.Request{Name: record.Name, Agent: agent.None, Args: a.tail, Visit: &state.ImportedLaunch{Purpose: state.Deps, Dir: relative}}
+	request := launcher.Request{
+		Name: record.Name, Agent: agent.None, Args: a.tail, Visit: &state.ImportedLaunch{Purpose: state.Deps, Dir: relative},
+	}
 	switch {
 	case c.Cwd != "" && (!inside || !disk.IsDir(dir)):
 		return ui.Usage("--cwd: the workspace has no folder %s", c.Cwd).Hint("name one from its root, %s", record.Workspace)
@@ -50,7 +52,7 @@ func (c *depsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	if now, _, err := l.FindImported(record.Name); err != nil || now.Session != nil { // the user has left it running
 		return err
 	}
-	// A new container, in which nothing is left running that has had the registries.
+	// Replace the container, so that no process that had access to the registries is left running.
 	_, err = l.Launch(ctx, launcher.Request{Name: record.Name, Agent: agent.None, Visit: &state.ImportedLaunch{Purpose: state.Idle}})
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"agentbox/internal/lists"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
@@ -40,31 +41,41 @@ func (c *devcontainerCmd) Run(ctx context.Context, a *app, l *launcher.Launcher)
 	if c.JSON {
 		return ui.JSON(a.Streams, e)
 	}
+	return a.Table(describeDevcontainer(e))
+}
+
+func describeDevcontainer(e launcher.Explanation) labelled {
 	var rows labelled
 	rows.add("file", e.File)
-	for i, value := range []*string{e.Image, e.Dockerfile, e.Context, e.Target, e.RemoteUser, e.ContainerUser} {
+	addIfSet := func(label string, value *string) {
 		if value != nil {
-			rows.add([]string{"image", "dockerfile", "context", "target", "remote user", "container user"}[i], *value)
+			rows.add(label, *value)
 		}
 	}
-	rows.add("build args", assignments(e.Args)...)
+	addIfSet("image", e.Image)
+	addIfSet("dockerfile", e.Dockerfile)
+	addIfSet("context", e.Context)
+	addIfSet("target", e.Target)
+	addIfSet("remote user", e.RemoteUser)
+	addIfSet("container user", e.ContainerUser)
+	rows.add("build args", keyValueLines(e.Args)...)
 	rows.add("services", e.Services...)
-	rows.add("features", mapped(e.InstallOrder, func(id string) string {
+	rows.add("features", lists.Map(e.InstallOrder, func(id string) string {
 		if slices.Contains(e.Unfetched, id) {
 			return id + " (not fetched yet: it may ask for more)"
 		}
 		return id
 	})...)
 	rows.add("folder", e.WorkspaceFolder)
-	rows.add("containerEnv", assignments(e.ContainerEnv)...)
-	rows.add("remoteEnv", assignments(e.RemoteEnv)...)
+	rows.add("containerEnv", keyValueLines(e.ContainerEnv)...)
+	rows.add("remoteEnv", keyValueLines(e.RemoteEnv)...)
 	var mounts, granted, wanted []string
 	for _, mount := range e.Mounts {
 		mounts = append(mounts, strings.TrimSpace(mount.Target+" <- "+mount.Kind+" "+mount.Source))
 	}
 	rows.add("mounts", mounts...)
 	rows.add("ports", e.ForwardPorts...)
-	rows.add("commands", mapped(e.Commands, func(c launcher.LifecycleCommand) string { return c.Stage + ": " + c.Command })...)
+	rows.add("commands", lists.Map(e.Commands, func(c launcher.LifecycleCommand) string { return c.Stage + ": " + c.Command })...)
 	for _, item := range e.Consent {
 		if item.Granted {
 			granted = append(granted, item.String())
@@ -76,18 +87,11 @@ func (c *devcontainerCmd) Run(ctx context.Context, a *app, l *launcher.Launcher)
 	rows.add("needs consent to", wanted...)
 	rows.add("ignored", e.Ignored...)
 	rows.add("notes", append(e.Notes, "the image's own label is read at launch, and may add to this")...)
-	return a.Table(rows)
+	return rows
 }
 
-func assignments(values map[string]string) []string {
-	return mapped(slices.Sorted(maps.Keys(values)), func(name string) string { return name + "=" + values[name] })
-}
-
-func mapped[T, U any](items []T, describe func(T) U) (lines []U) {
-	for _, item := range items {
-		lines = append(lines, describe(item))
-	}
-	return lines
+func keyValueLines(values map[string]string) []string {
+	return lists.Map(slices.Sorted(maps.Keys(values)), func(name string) string { return name + "=" + values[name] })
 }
 
 // labelled is a table whose first column names each group of rows.
@@ -95,6 +99,7 @@ type labelled [][]string
 
 func (rows *labelled) add(label string, values ...string) {
 	for _, value := range values {
-		*rows, label = append(*rows, []string{label, value}), ""
+		*rows = append(*rows, []string{label, value})
+		label = ""
 	}
 }

@@ -31,7 +31,8 @@ func (c *diffCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	reader, writer := io.Pipe()
 	go func() { writer.CloseWithError(l.Diff(ctx, c.Box, writer, option)) }()
 	defer reader.Close()
-	lines, out := bufio.NewReader(reader), bufio.NewWriter(a.Out)
+	lines := bufio.NewReader(reader)
+	out := bufio.NewWriter(a.Out)
 	for {
 		line, err := lines.ReadString('\n')
 		if _, err := out.WriteString(a.DiffLine(line)); err != nil {

@@ -31,7 +31,8 @@ func (c *doctorCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error
 	for _, check := range checks {
 		status, name := check.Status, check.Name
 		for line := range strings.SplitSeq(check.Detail, "\n") {
-			rows, status, name = append(rows, []string{status, name, line}), "", ""
+			rows = append(rows, []string{status, name, line})
+			status, name = "", ""
 		}
 		if check.Fix != "" {
 			rows = append(rows, []string{"", "", "fix: " + check.Fix})

@@ -10,8 +10,8 @@ import (
 
 const day = 24 * time.Hour
 
-// parseDuration reads what time.ParseDuration does, a number of days such as 7d, or a bare number of a default unit.
-// A negative length is not valid.
+// parseDuration accepts what time.ParseDuration does, a number of days such as 7d, or a bare number, which counts in
+// defaultUnit. A negative length is not valid.
 func parseDuration(text string, defaultUnit time.Duration) (length time.Duration, valid bool) {
 	number, inDays := strings.CutSuffix(text, "d")
 	count, err := strconv.ParseFloat(number, 64)
@@ -26,7 +26,7 @@ func parseDuration(text string, defaultUnit time.Duration) (length time.Duration
 	return time.Duration(nanoseconds), 0 <= nanoseconds && nanoseconds < math.MaxInt64
 }
 
-// duration is a flag's number of seconds, unless it has a unit.
+// duration is a flag's length of time. A bare number counts seconds.
 type duration struct{ time.Duration }
 
 func (d *duration) UnmarshalText(text []byte) error {
@@ -38,7 +38,7 @@ func (d *duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// releaseAge is a flag's number of days, unless it has a unit. 0 is no limit.
+// releaseAge is the value of --min-release-age. A bare number counts days, and 0 is no limit.
 type releaseAge struct{ time.Duration }
 
 func (r *releaseAge) UnmarshalText(text []byte) error {

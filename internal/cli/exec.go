@@ -16,7 +16,7 @@ type execCmd struct {
 	Cwd   string   `placeholder:"DIR" help:"run in this folder, named from the project's root"`
 	Sh    string   `placeholder:"STRING" help:"have bash run this, instead of a command after --"`
 	Env   []string `short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"set or forward a variable, for this command"`
-	// ReportDir is for the hook's commands: it writes the folder in which --sh has ended to descriptor 3.
+	// ReportDir makes exec write the folder in which the --sh script has ended to descriptor 3. The hook of --agent-on-host uses it.
 	ReportDir bool `hidden:""`
 }
 

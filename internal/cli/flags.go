@@ -110,7 +110,8 @@ func (f sessionFlags) request() launcher.Request {
 		Image: f.Image, NoDevcontainer: f.NoDevcontainer, Rebuild: f.Rebuild, TrustDevcontainer: f.TrustDevcontainer, NoLifecycle: f.NoLifecycle,
 		Preset: f.Preset, Engine: f.Limits.engine(), OCIRuntime: f.Limits.OCIRuntime, Memory: int64(f.Limits.Memory), CPUs: float64(f.Limits.CPUs),
 		Privileged: f.Privileged, DockerSocket: f.MountDockerSocket, SSH: f.SSH,
-		Safe: f.Safe, Gate: f.Gate, Net: f.Net, Allow: f.Allow, AllowLocal: f.AllowLocal, Strict: f.Strict, Learn: f.Learn, TrustAllowlist: f.TrustAllowlist,
+		Safe: f.Safe, Gate: f.Gate, Net: f.Net, Allow: f.Allow, AllowLocal: f.AllowLocal,
+		Strict: f.Strict, Learn: f.Learn, TrustAllowlist: f.TrustAllowlist,
 		Secrets: f.Secret, ComposerAuth: f.ComposerAuth, NPMAuth: f.NPMAuth, RealKeys: f.RealKeys, Ports: f.Port, With: f.With,
 		Mounts: f.Mount, Blocked: f.BlockFolder, Env: f.Env, Keep: f.KeepContainer, Detach: f.Detach,
 	}

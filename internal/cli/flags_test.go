@@ -7,6 +7,7 @@ import (
 
 	"agentbox/configs"
 	"agentbox/internal/config"
+	"agentbox/internal/lists"
 )
 
 func startFlags() flagSet { return flagsOf(child(newParser(&grammar{}, nil).Model.Node, "start")) }
@@ -83,11 +84,12 @@ func FuzzDefaultFlagsLine(f *testing.F) {
 	flags := startFlags()
 	f.Fuzz(func(t *testing.T, line string) {
 		first, err := flags.scan(flags.splitLine(strings.TrimSpace(line)), "")
-		if err != nil || check(first.assignments) != nil {
+		if err != nil || checkValues(first.assignments) != nil {
 			return
 		}
 		// What the parser is handed has to mean the same.
-		if again, err := flags.scan(mapped(first.assignments, assignment.token), ""); err != nil || !slices.Equal(again.assignments, first.assignments) {
+		again, err := flags.scan(lists.Map(first.assignments, assignment.token), "")
+		if err != nil || !slices.Equal(again.assignments, first.assignments) {
 			t.Errorf("%q reads as %v, and that as %v, %v", line, first.assignments, again.assignments, err)
 		}
 	})

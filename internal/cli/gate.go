@@ -36,7 +36,7 @@ func (a *app) needCommand(example string) error {
 	return nil
 }
 
-// forUserOnly catches an agent that helps itself. Like the shims, it can be got round.
+// forUserOnly refuses a command that an agent runs from within `gate run`. Like the shims, this check can be bypassed.
 func forUserOnly(command string) error {
 	if gate.InSession() {
 		return ui.Fail("gate %s is for the user, and this is within `gate run`", command).Hint("the user can run it in another terminal")
@@ -65,7 +65,8 @@ func (c *gateCheckCmd) Run(a *app) error {
 	decision, err := gate.Here(a.dirs, a.Streams).Check(a.tail)
 	if err != nil {
 		return err
-	} else if c.JSON {
+	}
+	if c.JSON {
 		return ui.JSON(a.Streams, decision)
 	}
 	_, err = fmt.Fprintf(a.Out, "%s: %s\n", decision.Bucket, ui.EscapeLine(decision.Reason))
@@ -99,7 +100,8 @@ func (gateMCPCmd) Help() string { return "agentbox gate mcp -- ./database-server
 func (c *gateMCPCmd) Run(ctx context.Context, a *app) (err error) {
 	if err := a.needCommand(c.Help()); err != nil {
 		return err
-	} else if a.grammar.DryRun {
+	}
+	if a.grammar.DryRun {
 		a.Say("would run %s behind the gate", ui.Quote(a.tail[0]))
 		return nil
 	}
@@ -128,8 +130,11 @@ type gateOffCmd struct{}
 func (gateOffCmd) Help() string { return "agentbox gate off" }
 
 func (c *gateOffCmd) Run(a *app) error {
+	if err := forUserOnly("off"); err != nil {
+		return err
+	}
 	changes, err := gate.Off(a.dirs)
-	if err = cmp.Or(forUserOnly("off"), err); err != nil {
+	if err != nil {
 		return err
 	}
 	return a.apply(changes, "the gate is off, in open shells too; boxes, `gate run` and `gate mcp` keep theirs")
@@ -158,17 +163,23 @@ func (c *gateStatusCmd) Run(a *app) error {
 	if c.JSON {
 		return cmp.Or(ui.JSON(a.Streams, status), err)
 	}
-	either := func(condition bool, yes, no string) string { return map[bool]string{true: yes, false: no}[condition] }
 	var table labelled
-	table.add("new shells", either(status.On, "on", "off"))
-	table.add("this shell", either(status.Active, "on", "off"))
+	table.add("new shells", onOff(status.On))
+	table.add("this shell", onOff(status.Active))
 	if len(status.Shims) > 0 {
 		table.add("shims", fmt.Sprint(len(status.Shims), " in ", status.Dir))
 	}
 	if len(status.Shadowed) > 0 {
 		table.add("not gated", strings.Join(status.Shadowed, " ")+" (found earlier on PATH)")
 	}
-	table.add("daemon", either(status.Daemon, "running", "not running"+either(status.Active, ", so all that needs approval is denied", "")))
+	switch {
+	case status.Daemon:
+		table.add("daemon", "running")
+	case status.Active:
+		table.add("daemon", "not running, so all that needs approval is denied")
+	default:
+		table.add("daemon", "not running")
+	}
 	table.add("phone", cmp.Or(status.Server, "not set up"))
 	table.add("timeout", fmt.Sprint(status.Seconds, " s"))
 	table.add("pending", fmt.Sprint(status.Pending))
@@ -178,4 +189,11 @@ func (c *gateStatusCmd) Run(a *app) error {
 		defer a.Say(gate.Caveat)
 	}
 	return cmp.Or(a.Table(table), err)
+}
+
+func onOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return "off"
 }

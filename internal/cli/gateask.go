@@ -36,7 +36,10 @@ func (gateSetupCmd) Help() string {
 
 func (c *gateSetupCmd) Run(ctx context.Context, a *app) error {
 	settings, err := approval.Load(a.dirs)
-	if err = cmp.Or(err, forUserOnly("setup")); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := forUserOnly("setup"); err != nil {
 		return err
 	}
 	switch timeout := c.Timeout.Duration; {
@@ -49,7 +52,10 @@ func (c *gateSetupCmd) Run(ctx context.Context, a *app) error {
 	}
 	if c.NoPhone {
 		settings.Phone = nil
-	} else if settings.Phone, err = c.phone(ctx, a, settings.Phone); err != nil {
+	} else {
+		settings.Phone, err = c.phone(ctx, a, settings.Phone)
+	}
+	if err != nil {
 		return err
 	}
 	if a.grammar.DryRun {
@@ -71,7 +77,7 @@ func (c *gateSetupCmd) Run(ctx context.Context, a *app) error {
 	return c.show(a, settings)
 }
 
-// phone keeps what has been set up, unless that is for another server.
+// phone returns the phone's new settings. It keeps the old topic and token, unless they are for another server.
 func (c *gateSetupCmd) phone(ctx context.Context, a *app, old *approval.Phone) (*approval.Phone, error) {
 	phone := *cmp.Or(old, &approval.Phone{})
 	server := strings.TrimRight(cmp.Or(strings.TrimSpace(c.Server), phone.URL, publicServer), "/")
@@ -80,12 +86,14 @@ func (c *gateSetupCmd) phone(ctx context.Context, a *app, old *approval.Phone) (
 	}
 	destination, err := gateway.DestinationOf(server)
 	if parsed, _ := url.Parse(server); err != nil || parsed.User != nil || strings.ContainsAny(server, "?#") {
-		return nil, ui.Usage("--server is not a plain http or https address").Hint("write one such as https://ntfy.example.com; a login goes by --token")
+		return nil, ui.Usage("--server is not a plain http or https address").
+			Hint("write one such as https://ntfy.example.com; a login goes by --token")
 	}
 	if server != phone.URL {
 		phone = approval.Phone{}
 	}
-	phone.URL, phone.Topic = server, cmp.Or(c.Topic, phone.Topic, "new")
+	phone.URL = server
+	phone.Topic = cmp.Or(c.Topic, phone.Topic, "new")
 	if phone.Topic == "new" {
 		phone.Topic = approval.NewTopic()
 	} else if !regexp.MustCompile(`^[\w-]{1,58}$`).MatchString(phone.Topic) {
@@ -127,7 +135,8 @@ func (c *gateSetupCmd) show(a *app, settings approval.Settings) error {
 	}{phone.URL, phone.Topic, int(settings.Timeout().Seconds())}
 	if c.JSON {
 		return ui.JSON(a.Streams, shown)
-	} else if settings.Phone == nil {
+	}
+	if settings.Phone == nil {
 		a.Say("no phone is set up; a request waits %d s for `agentbox gate approve`", shown.Seconds)
 		return nil
 	}
@@ -149,16 +158,17 @@ type gatePendingCmd struct {
 func (gatePendingCmd) Help() string { return "agentbox gate pending --watch" }
 
 func (c *gatePendingCmd) Run(ctx context.Context, a *app) error {
-	desk := approval.In(a.dirs)
+	approvals := approval.In(a.dirs)
 	if c.Watch && a.grammar.DryRun {
 		a.Say("would start the daemon, and have boxes ask here")
 	} else if c.Watch {
-		return c.watch(ctx, a, desk)
+		return c.watch(ctx, a, approvals)
 	}
-	requests, err := desk.Pending()
+	requests, err := approvals.Pending()
 	if err != nil || c.JSON {
 		return cmp.Or(err, ui.JSON(a.Streams, requests))
-	} else if len(requests) == 0 {
+	}
+	if len(requests) == 0 {
 		a.Say("no request is waiting")
 		return nil
 	}
@@ -169,19 +179,20 @@ func (c *gatePendingCmd) Run(ctx context.Context, a *app) error {
 	return err
 }
 
-func (c *gatePendingCmd) watch(ctx context.Context, a *app, desk approval.Client) error {
+func (c *gatePendingCmd) watch(ctx context.Context, a *app, approvals approval.Client) error {
 	const pause = 200 * time.Millisecond
-	if _, err := desk.Start(ctx); err != nil {
+	if _, err := approvals.Start(ctx); err != nil {
 		return err
 	}
 	go func() {
 		for ; ctx.Err() == nil; time.Sleep(pause) {
-			desk.Attend(ctx)
+			approvals.Attend(ctx)
 		}
 	}()
 	a.Say("watching; answer with `agentbox gate approve ID` or `agentbox gate deny ID`")
-	for seen := map[string]bool{}; ctx.Err() == nil; time.Sleep(pause) {
-		requests, err := desk.Pending()
+	seen := map[string]bool{}
+	for ; ctx.Err() == nil; time.Sleep(pause) {
+		requests, err := approvals.Pending()
 		for _, request := range requests {
 			if !seen[request.ID] && c.JSON {
 				err = json.NewEncoder(a.Out).Encode(request)
@@ -240,14 +251,18 @@ func (gateDenyCmd) Help() string { return "agentbox gate deny k3v9" }
 func (c *gateDenyCmd) Run(a *app) error { return a.reply(c.ID, false, false) }
 
 func (a *app) reply(id string, approved, always bool) (err error) {
-	desk, verb := approval.In(a.dirs), map[bool]string{true: "approved", false: "denied"}[approved]
+	approvals := approval.In(a.dirs)
+	verb := "denied"
+	if approved {
+		verb = "approved"
+	}
 	var request approval.Request
 	if a.grammar.DryRun {
-		requests, _ := desk.Pending()
+		requests, _ := approvals.Pending()
 		request, err = approval.Find(requests, id)
 		verb = "would have " + verb
 	} else {
-		request, err = desk.Reply(id, approved, always)
+		request, err = approvals.Reply(id, approved, always)
 	}
 	if err != nil {
 		return ui.Fail("%w", err).Hint("`agentbox gate pending` lists those that wait")

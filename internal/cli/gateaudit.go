@@ -26,6 +26,7 @@ func (gateAuditCmd) Help() string {
 	return "agentbox gate audit --since 2h --bucket approve\nagentbox gate audit --verify"
 }
 
+// moment is a flag's point in time. It is written as a date, a time, or how long ago it was.
 type moment struct{ time.Time }
 
 func (m *moment) UnmarshalText(text []byte) (err error) {
@@ -54,47 +55,62 @@ func (c *gateAuditCmd) Run(ctx context.Context, a *app) error {
 	filter := audit.Filter{Since: c.Since.Time, Bucket: c.Bucket}
 	if c.Verify {
 		return c.verify(ctx, a, db)
-	} else if c.Tail && filter.Since.IsZero() {
+	}
+	if c.Tail && filter.Since.IsZero() {
 		filter.Last = 10
 	}
-	out, count := bufio.NewWriterSize(a.Out, 64<<10), 0
+	out := bufio.NewWriterSize(a.Out, 64<<10)
+	count := 0
 	show := func(row audit.Row) error {
-		filter.After, count = row.Seq, count+1
+		filter.After = row.Seq
+		count++
 		return c.write(out, row, count)
 	}
 	err = cmp.Or(db.Each(ctx, filter, show), out.Flush())
-	for filter.Last = 0; c.Tail && err == nil && ctx.Err() == nil && disk.Exists(log.Path()); time.Sleep(200 * time.Millisecond) {
+	filter.Last = 0
+	for ; c.Tail && err == nil && ctx.Err() == nil && disk.Exists(log.Path()); time.Sleep(200 * time.Millisecond) {
 		err = cmp.Or(db.Drain(ctx), db.Each(ctx, filter, show), out.Flush())
 	}
 	switch {
 	case c.Tail && ctx.Err() != nil:
 		return nil
 	case err != nil || c.Tail:
+	case c.JSON && count == 0:
+		_, err = a.Out.WriteString("[]\n")
 	case c.JSON:
-		_, err = a.Out.WriteString(map[bool]string{true: "[]\n", false: "\n]\n"}[count == 0])
+		_, err = a.Out.WriteString("\n]\n")
 	case count == 0:
 		a.Say("there is no such decision")
 	}
 	return err
 }
 
+// write prints one row. count is the row's number in the output, from 1.
 func (c *gateAuditCmd) write(out *bufio.Writer, row audit.Row, count int) error {
 	if c.JSON {
 		line, err := json.Marshal(row)
-		if c.Tail {
+		switch {
+		case c.Tail:
 			line = append(line, '\n')
-		} else {
-			_, _ = out.WriteString(map[bool]string{true: "[\n", false: ",\n"}[count == 1])
+		case count == 1:
+			_, _ = out.WriteString("[\n")
+		default:
+			_, _ = out.WriteString(",\n")
 		}
 		_, writeErr := out.Write(line)
 		return cmp.Or(err, writeErr)
 	}
-	outcome, who := map[bool]string{true: "allowed", false: "denied"}[row.Allowed], fmt.Sprintf("%s %d", row.Process, row.PID)
+	outcome := "denied"
+	if row.Allowed {
+		outcome = "allowed"
+	}
+	who := fmt.Sprintf("%s %d", row.Process, row.PID)
 	if row.Box != "" {
 		who = "box " + row.Box
 	}
+	took := time.Duration(row.Millis) * time.Millisecond
 	_, err := fmt.Fprintln(out, ui.EscapeLine(fmt.Sprintf("%s  %-7s  %-7s by %-8s  %7v  %s  [%s, in %s]",
-		row.Time.Local().Format(time.DateTime), row.Bucket, outcome, row.DecidedBy, time.Duration(row.Millis)*time.Millisecond, row.Command, who, row.Folder)))
+		row.Time.Local().Format(time.DateTime), row.Bucket, outcome, row.DecidedBy, took, row.Command, who, row.Folder)))
 	return err
 }
 

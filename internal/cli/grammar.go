@@ -18,7 +18,8 @@ type grammar struct {
 	DryRun  bool `negatable:"" help:"say what would be done, and change nothing"`
 }
 
-// commands are the rest of the command line. A `complete` tag says what the shell offers for a value, and a `topic` starts a line of the help.
+// commands lists every command. A `complete` tag says what the shell offers for a value, and a `topic` tag starts a new line in
+// the help's list of commands.
 type commands struct {
 	Start  startCmd  `cmd:"" tail:"[-- agent args]" topic:"sessions" help:"run an agent on a branch (the default command)"`
 	Ls     lsCmd     `cmd:"" help:"list boxes"`
@@ -56,7 +57,7 @@ type commands struct {
 	Help         helpCmd         `cmd:"" help:"show help for a command"`
 }
 
-// firstWords is final: a new one would take a branch name away from somebody's script.
+// firstWords are the reserved command names. The list is final: a new name would take a branch name away from somebody's script.
 var firstWords = strings.Fields(`start ls attach shell exec stop rm diff review merge export try apply discard serve
 	import deps promote task net gate auth config self doctor devcontainer completion version help`)
 
@@ -75,15 +76,17 @@ func takesBareCommand(command *kong.Node) bool {
 	return usage != "" && !strings.Contains(usage, "--")
 }
 
-// newParser reads only the commands that the words name: all of them would take most of a short command's time. The others are there by name, for lists.
+// newParser builds the grammar of only the commands that words name, since building all would take most of a short command's
+// time. If help or completion has to list the other commands, they are added by name alone.
 func newParser(root *grammar, words []string) *kong.Kong {
 	options := []kong.Option{
-		kong.Name("agentbox"), kong.NoDefaultHelp(), kong.Vars{"agents": strings.Join(agent.Names(), ", "), "presets": strings.Join(preset.Names(), ", ")},
+		kong.Name("agentbox"), kong.NoDefaultHelp(),
+		kong.Vars{"agents": strings.Join(agent.Names(), ", "), "presets": strings.Join(preset.Names(), ", ")},
 	}
-	lists := len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
+	listsCommands := len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
 		return slices.Contains([]string{"help", "completion", "--help", "-h"}, word)
 	})
-	// Others take their defaults by start's flags.
+	// Every command but exec and gate needs the flags of start, by which default-flags is read.
 	standsAlone := len(words) > 0 && (words[0] == "exec" || words[0] == "gate")
 	for field := range reflect.TypeFor[commands]().Fields() {
 		name, kind := commandName(field), field.Type
@@ -91,7 +94,7 @@ func newParser(root *grammar, words []string) *kong.Kong {
 		case len(words) > 1 && words[0] == name:
 			kind = narrowed(kind, words[1])
 		case slices.Contains(words, name), name == "start" && !standsAlone, name == importWord && slices.ContainsFunc(words, isImport):
-		case lists:
+		case listsCommands:
 			kind = reflect.TypeFor[struct{}]()
 		default:
 			continue
@@ -109,7 +112,7 @@ func commandName(field reflect.StructField) string {
 	return cmp.Or(field.Tag.Get("name"), strings.ToLower(field.Name))
 }
 
-// narrowed is a group with just the subcommand of that name, if it has one.
+// narrowed returns the type of a command group with only the named subcommand. Without such a subcommand, it returns group.
 func narrowed(group reflect.Type, name string) reflect.Type {
 	for field := range group.Fields() {
 		if _, isCommand := field.Tag.Lookup("cmd"); isCommand && commandName(field) == name {
@@ -135,7 +138,7 @@ type flagSet []*kong.Flag
 
 func flagsOf(node *kong.Node) flagSet { return slices.Concat(node.AllFlags(false)...) }
 
-// opposite is the long name that turns a switch off, or "".
+// opposite returns the long name that turns a switch off, or "" if there is none.
 func opposite(flag *kong.Flag) string {
 	if flag.Tag.Negatable == "_" { // kong's mark for the default spelling
 		return "no-" + flag.Name
@@ -143,7 +146,7 @@ func opposite(flag *kong.Flag) string {
 	return flag.Tag.Negatable
 }
 
-// long finds a flag by a name without dashes, which may be that of its opposite.
+// long finds a flag by its name without the dashes. negated is true if the name is that of the flag's opposite.
 func (s flagSet) long(name string) (flag *kong.Flag, negated bool) {
 	for _, flag := range s {
 		if negated := name != "" && opposite(flag) == name; negated || flag.Name == name || slices.Contains(flag.Aliases, name) {

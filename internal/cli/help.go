@@ -9,6 +9,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"agentbox/internal/lists"
 	"agentbox/internal/tty"
 	"agentbox/internal/ui"
 )
@@ -22,7 +23,11 @@ func (helpCmd) Help() string { return "agentbox help config show" }
 
 func (c *helpCmd) Run(a *app) error {
 	if c.Format != "" {
-		_, err := a.Out.WriteString(map[string]func(*kong.Node) string{"markdown": markdownReference, "man": manPage}[c.Format](wholeGrammar()))
+		render := markdownReference
+		if c.Format == "man" {
+			render = manPage
+		}
+		_, err := a.Out.WriteString(render(wholeGrammar()))
 		return err
 	}
 	command, rest := descend(a.model, c.Command)
@@ -48,13 +53,13 @@ func (a *app) printHelp(command *kong.Node) error {
 		}
 	}
 	examples := func(p page) {
-		section("Examples", mapped(p.examples, func(line string) entry { return entry{term: line} }))
+		section("Examples", lists.Map(p.examples, func(line string) entry { return entry{term: line} }))
 	}
 	start := child(a.model, "start")
 	if command == a.model {
 		fmt.Fprintf(out, "%s\n\nUsage: %s\n", summary, strings.Join(synopsis, "\n       "))
 		examples(pageOf(start))
-		main, others := sortFlags(slices.Concat(start.Flags, a.model.Flags))
+		main, others := summarizeFlags(slices.Concat(start.Flags, a.model.Flags))
 		section("Flags", main)
 		section("More flags, which `agentbox help start` explains", others)
 		section("Commands, which `agentbox help COMMAND` explains", commandGroups())
@@ -73,8 +78,8 @@ func (a *app) printHelp(command *kong.Node) error {
 	return out.Flush()
 }
 
-// sortFlags explains the main ones, and fills lines with the names of the others.
-func sortFlags(flags []*kong.Flag) (main, others []entry) {
+// summarizeFlags returns an entry with help for each flag that is tagged `main`, and lines with only the names of the others.
+func summarizeFlags(flags []*kong.Flag) (main, others []entry) {
 	const width = 78
 	for _, flag := range flags {
 		switch name, last := "--"+flag.Name, len(others)-1; {
@@ -89,7 +94,7 @@ func sortFlags(flags []*kong.Flag) (main, others []entry) {
 	return main, others
 }
 
-// commandGroups has a line for each command with a topic, and the commands that follow it.
+// commandGroups returns an entry for each `topic` tag. The entry names the tagged command and those up to the next topic.
 func commandGroups() (groups []entry) {
 	for field := range reflect.TypeFor[commands]().Fields() {
 		if topic := field.Tag.Get("topic"); topic != "" {

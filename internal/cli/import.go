@@ -3,10 +3,10 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
+	"agentbox/internal/lists"
 	"agentbox/internal/quarantine"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
@@ -29,7 +29,9 @@ func (c *importCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error
 	if c.MaxSize == 0 || c.MaxFiles <= 0 {
 		return ui.Usage("--max-size and --max-files have to be more than 0").Hint("leave them out for the usual limits")
 	}
-	report, err := quarantine.Import(ctx, l, quarantine.Options{Source: c.Source, Name: c.Name, Engine: c.Engine.engine(), MaxSize: int64(c.MaxSize), MaxFiles: c.MaxFiles})
+	report, err := quarantine.Import(ctx, l, quarantine.Options{
+		Source: c.Source, Name: c.Name, Engine: c.Engine.engine(), MaxSize: int64(c.MaxSize), MaxFiles: c.MaxFiles,
+	})
 	switch {
 	case err != nil:
 		return err
@@ -54,7 +56,7 @@ func describeImport(report quarantine.Report) string {
 	line := func(format string, args ...any) { fmt.Fprintln(&out, ui.EscapeLine(fmt.Sprintf(format, args...))) }
 	line("@%s: %s at %.8s, %s, %s", report.Name, report.Branch, report.Commit, ui.Count(report.Files, "file"), ui.Size(report.Bytes))
 	for _, section := range quarantine.Sections {
-		findings := slices.DeleteFunc(slices.Clone(report.Findings), func(f quarantine.Finding) bool { return f.Kind != section.Kind })
+		findings := lists.Filter(report.Findings, func(f quarantine.Finding) bool { return f.Kind == section.Kind })
 		if len(findings) > 0 {
 			out.WriteString("\n" + section.Heading + ":\n")
 		}

@@ -14,8 +14,9 @@ import (
 // environment. Without the tag, a command with the session flags takes them all, and any other only --verbose and --dry-run.
 const defaultsTag = "defaults"
 
-// With the value "all", a command takes each default for which it has a flag. harmlessDefaults has the other values. They are for commands that run untrusted code, beside which no default
-// mount or variable may land. Each entry is a flag's name or, if only one value is harmless, the flag with that value.
+// harmlessDefaults lists the defaults that a command takes, by the value of its `defaults` tag. These commands run untrusted
+// code, which no default mount or variable may reach. Each entry is a flag's name or, if only one value is harmless, the flag
+// with that value. The tag "all" has no list: such a command takes each default for which it has a flag.
 var harmlessDefaults = map[string][]string{
 	"task":     {"podman", "docker", "agent", "verbose", "dry-run"},
 	"imported": {"podman", "docker", "agent", "verbose", "dry-run", "staged"},

@@ -30,11 +30,9 @@ func (c *lsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	}
 	rows := [][]string{{"BOX", "AGENT", "STATE", "AHEAD", "DIRTY", "AGE", "PATH"}}
 	for _, box := range boxes {
-		dirty := "no"
-		if box.Dirty {
-			dirty = "yes"
-		}
-		rows = append(rows, []string{box.Name, box.Agent, box.State, strconv.Itoa(box.Ahead), dirty, age(time.Since(box.Created)), box.Workspace})
+		rows = append(rows, []string{
+			box.Name, box.Agent, box.State, strconv.Itoa(box.Ahead), yesNo(box.Dirty), age(time.Since(box.Created)), box.Workspace,
+		})
 	}
 	return a.Table(rows)
 }

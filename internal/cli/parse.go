@@ -14,7 +14,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-// parse returns nothing to run if it has printed help.
+// parse returns the command to run. It returns nil and no error if it has printed help instead.
 func (a *app) parse(ctx context.Context, all []string) (parsed *kong.Context, err error) {
 	var args []string
 	args, a.tail = cutTail(all)
@@ -51,8 +51,9 @@ func (a *app) parse(ctx context.Context, all []string) (parsed *kong.Context, er
 	return parsed, nil
 }
 
-// findCommand returns the command that the words mean, and the words that are left for it. Kong cannot do this, because
-// a first word that is no command is a branch, and may follow that branch's flags. Args is all without the words after --.
+// findCommand returns the command that the words mean, and the words that are left for that command. Kong cannot do this,
+// because a first word that is no command is a branch, and may follow the flags of start. all is the whole command line, and
+// args is the part before --.
 func (a *app) findCommand(ctx context.Context, all, args []string) (command *kong.Node, rest []string, wantsHelp bool) {
 	start := child(a.model, "start")
 	// A mistake in the flags is reported later, once it is known which command they are for.
@@ -85,7 +86,7 @@ func (a *app) findCommand(ctx context.Context, all, args []string) (command *kon
 	return command, rest, wantsHelp
 }
 
-// mayMeanBranch is false where the command at that index is plainly meant, so that git need not be asked for a branch of its name.
+// mayMeanBranch reports whether the user may have meant args[at] as a branch. If not, git need not be asked for that branch.
 func mayMeanBranch(args []string, at int) bool {
 	word, later := args[at], args[at+1:]
 	hasSubcommand := (word == "task" || word == "gate") && len(later) > 0

@@ -48,7 +48,8 @@ func (c *promoteCmd) list(a *app, l *launcher.Launcher) error {
 	held := append([]tripwire.Held{}, wire.List()...)
 	if c.JSON {
 		return ui.JSON(a.Streams, held)
-	} else if len(held) == 0 {
+	}
+	if len(held) == 0 {
 		a.Say("the quarantine is empty")
 		return nil
 	}

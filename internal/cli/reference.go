@@ -42,7 +42,8 @@ func flagEntries(flags []*kong.Flag) (entries []entry) {
 	return entries
 }
 
-// pages says a session's flags only once, though other commands take them all.
+// pages returns a page for every command below node. The session flags are listed only on the page of start, and the other
+// commands that take them refer to that page.
 func pages(node *kong.Node, session []entry) (all []page) {
 	for _, command := range node.Children {
 		p := pageOf(command)
@@ -50,14 +51,16 @@ func pages(node *kong.Node, session []entry) (all []page) {
 		if command.Name == "start" && node.Parent == nil {
 			session = p.flags
 		} else if len(p.flags)-len(own) >= len(session)-1 && len(session) > 0 {
-			p.flags, p.help = own, p.help+" It also takes the flags of start."
+			p.flags = own
+			p.help += " It also takes the flags of start."
 		}
 		all = append(append(all, p), pages(command, session)...)
 	}
 	return all
 }
 
-const referenceIntro = "The first word is a command if it is one of these, and else a branch for start. A switch that can have a default also has an opposite, such as --no-ssh."
+const referenceIntro = "The first word is a command if it is one of these, and else a branch for start. " +
+	"A switch that can have a default also has an opposite, such as --no-ssh."
 
 func markdownReference(root *kong.Node) string {
 	var out strings.Builder

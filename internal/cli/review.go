@@ -59,7 +59,8 @@ func (c *reviewCmd) list(ctx context.Context, a *app, l *launcher.Launcher) erro
 	files, err := staged.List(ctx, l, c.Box)
 	if err != nil {
 		return err
-	} else if c.JSON {
+	}
+	if c.JSON {
 		return ui.JSON(a.Streams, files)
 	}
 	out := bufio.NewWriter(a.Out)
@@ -72,7 +73,7 @@ func (c *reviewCmd) list(ctx context.Context, a *app, l *launcher.Launcher) erro
 	return out.Flush()
 }
 
-// read gives a pipe the bytes as they are, and a terminal only text.
+// read prints a staged file. A pipe gets the bytes as they are, and a terminal gets escaped text.
 func (c *reviewCmd) read(ctx context.Context, a *app, l *launcher.Launcher) error {
 	const maxShown = 16 << 20
 	file, err := staged.Read(ctx, l, c.Box, c.Read)

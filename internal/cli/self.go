@@ -43,10 +43,12 @@ type selfUninstallCmd struct{}
 func (selfUninstallCmd) Help() string { return "agentbox self uninstall" }
 
 func (c *selfUninstallCmd) Run(a *app) error {
-	// First, as the other changes are worked out from the same start-up files.
-	if off, err := gate.Off(a.dirs); err != nil {
+	// The gate is turned off first, because the changes of Uninstall are computed from the same shell start-up files.
+	off, err := gate.Off(a.dirs)
+	if err != nil {
 		return err
-	} else if len(off) > 0 {
+	}
+	if len(off) > 0 {
 		if err := a.apply(off, "the gate is off"); err != nil {
 			return err
 		}
@@ -91,7 +93,8 @@ func (c *selfPruneCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) er
 	var rows [][]string
 	var total int64
 	for _, item := range pruned {
-		rows, total = append(rows, []string{item.Kind, ui.Size(item.Bytes), item.Name}), total+item.Bytes
+		rows = append(rows, []string{item.Kind, ui.Size(item.Bytes), item.Name})
+		total += item.Bytes
 	}
 	verb := "freed"
 	if l.DryRun {
@@ -101,6 +104,7 @@ func (c *selfPruneCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) er
 	return a.Table(rows)
 }
 
+// apply makes and reports each change, and then says done. A dry run only describes the changes.
 func (a *app) apply(changes []selfinstall.Change, done string) error {
 	for _, change := range changes {
 		if a.grammar.DryRun {

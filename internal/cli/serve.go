@@ -25,7 +25,8 @@ func (c *serveCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err e
 	}
 	if l.DryRun {
 		return a.showPlan(ctx, l, run.Request(state.Serve, true), c.JSON)
-	} else if c.JSON {
+	}
+	if c.JSON {
 		return ui.Usage("--json needs --dry-run").Hint("leave it out")
 	}
 	a.status, err = staged.Serve(ctx, l, run)

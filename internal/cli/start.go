@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"agentbox/internal/lists"
 	"agentbox/internal/staged"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
@@ -25,7 +26,8 @@ agentbox fix-login --agent none -- npm test`
 
 func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
 	request := c.Flags.request()
-	request.Name, request.Args = c.Branch, a.tail
+	request.Name = c.Branch
+	request.Args = a.tail
 	switch {
 	case c.Flags.Prompt != "" && request.Staging == nil:
 		return ui.Usage("--prompt needs --staged").Hint("add that, or give the agent its own arguments after --")
@@ -77,7 +79,7 @@ func (a *app) presentPlan(plan launcher.Plan, asJSON bool) error {
 	}
 	add("mounts", mounts...)
 	add("masked", plan.Masked...)
-	add("services", mapped(plan.Services, func(s launcher.Service) string { return s.Name + " in " + s.Container })...)
+	add("services", lists.Map(plan.Services, func(s launcher.Service) string { return s.Name + " in " + s.Container })...)
 	add("would", plan.Steps...)
 	add("notes", plan.Notes...)
 	add("warnings", plan.Warnings...)

@@ -79,32 +79,39 @@ func noPrompt(cause string) error {
 	return problem
 }
 
-// submit returns no task after a dry run.
+// submit queues the task. In a dry run it prints the plan instead, and returns a task without an ID.
 func (f taskFlags) submit(ctx context.Context, a *app, l *launcher.Launcher, maxWait time.Duration) (t task.Task, err error) {
 	spec := task.Spec{
 		Launch: f.Session.request(), Workdir: f.Workdir, Model: f.Model, Verify: f.Verify, Retries: int(f.VerifyTurns),
 		Timeout: f.Timeout.Duration, MaxWait: cmp.Or(f.MaxWait.Duration, maxWait),
 	}
-	spec.Launch.Name, spec.Launch.Args, spec.Launch.Agent = f.Branch, a.tail, cmp.Or(spec.Launch.Agent, agent.Names()[0])
+	spec.Launch.Name = f.Branch
+	spec.Launch.Args = a.tail
+	spec.Launch.Agent = cmp.Or(spec.Launch.Agent, agent.Names()[0])
 	if spec.Prompt, err = f.prompt(a); err != nil {
 		return t, err
-	} else if f.Session.Staged || a.given("safe") == "false" {
+	}
+	if f.Session.Staged || a.given("safe") == "false" {
 		return t, ui.Usage("a task is always a safe box on a branch").Hint("leave out --staged and --no-safe")
 	}
 	mode, err := task.ChooseMode(a.dirs, f.Mode, spec.Launch.Agent)
 	spec.Mode = mode.Mode
 	if err != nil {
 		return t, err
-	} else if mode.Instead {
+	}
+	if mode.Instead {
 		a.Say("the task is %s: %s", mode.Mode, mode.Source)
 	}
 	prepared, err := task.Prepare(ctx, l, spec, f.Repo)
-	if problem, ok := errors.AsType[*ui.Problem](err); ok && problem.Status == ui.StatusNotRepository { // which means a limit here
-		problem.Status, problem.Fix = ui.StatusFailure, "run it in a repository, or name one with --repo"
+	// Among a task's exit statuses, the number of StatusNotRepository means that a limit was reached.
+	if problem, ok := errors.AsType[*ui.Problem](err); ok && problem.Status == ui.StatusNotRepository {
+		problem.Status = ui.StatusFailure
+		problem.Fix = "run it in a repository, or name one with --repo"
 	}
 	if err != nil {
 		return t, err
-	} else if !l.DryRun {
+	}
+	if !l.DryRun {
 		return prepared.Submit(l)
 	}
 	plan, err := prepared.Plan(ctx, l)
@@ -124,7 +131,8 @@ func (c *taskSubmitCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) e
 	t, err := c.submit(ctx, a, l, task.DefaultMaxWait)
 	if err != nil || t.ID == "" {
 		return err
-	} else if c.JSON {
+	}
+	if c.JSON {
 		return ui.JSON(a.Streams, t)
 	}
 	_, err = fmt.Fprintln(a.Out, t.ID)
@@ -144,7 +152,7 @@ func (c *taskRunCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) erro
 	}
 	a.Say("task %s, on branch %s; follow it with `agentbox task logs -f %[1]s`", t.ID, t.Branch)
 	err = a.await(ctx, &t, a.Err)
-	// Closing the terminal leaves it running.
+	// An interrupt cancels the task, but closing the terminal leaves the task running.
 	if interrupted, ok := errors.AsType[proc.Interrupted](err); ok && interrupted.Signal != syscall.SIGHUP {
 		defer proc.Protect()()
 		if _, err := task.Cancel(l, t.ID); err == nil {
@@ -162,7 +170,7 @@ func (c *taskRunCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) erro
 	return err
 }
 
-// await passes agentbox's own messages about a task on, until that has finished.
+// await waits for a task to finish, and keeps t up to date. Meanwhile it copies agentbox's own messages about the task to messages.
 func (a *app) await(ctx context.Context, t *task.Task, messages io.Writer) error {
 	journal, err := task.In(a.dirs.State).Read()
 	if err != nil {

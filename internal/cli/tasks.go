@@ -9,12 +9,13 @@ import (
 	"time"
 
 	"agentbox/internal/daemon"
+	"agentbox/internal/lists"
 	"agentbox/internal/task"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
 
-// findTasks also gets the queue going again, if its daemon has been killed.
+// findTasks reads the journal and looks up the named tasks. It also restarts the queue's daemon, if that has been killed.
 func (a *app) findTasks(names []string) (journal *task.Journal, tasks []task.Task, err error) {
 	if journal, err = task.In(a.dirs.State).Read(); err != nil {
 		return nil, nil, err
@@ -36,7 +37,7 @@ func (a *app) findTasks(names []string) (journal *task.Journal, tasks []task.Tas
 }
 
 func idsOf(tasks []task.Task) []string {
-	return mapped(tasks, func(t task.Task) string { return t.ID })
+	return lists.Map(tasks, func(t task.Task) string { return t.ID })
 }
 
 type taskLsCmd struct {
@@ -130,9 +131,11 @@ func (c *taskLogsCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	t := tasks[0]
-	messages, log := task.Tail{Path: journal.Log(t.ID), Out: a.Err}, task.Tail{Path: t.Transcript, Out: a.Out}
+	messages := task.Tail{Path: journal.Log(t.ID), Out: a.Err}
+	log := task.Tail{Path: t.Transcript, Out: a.Out}
 	if c.Decisions {
-		messages.Out, log.Path = io.Discard, t.Decisions
+		messages.Out = io.Discard
+		log.Path = t.Decisions
 	}
 	return journal.Await(ctx, a.dirs, func(bool) bool {
 		t, _ = journal.Get(t.ID)
@@ -159,7 +162,8 @@ func (c *taskWaitCmd) Run(ctx context.Context, a *app) error {
 	if len(ids) == 0 {
 		ids = journal.Unfinished()
 	}
-	done, told := []task.Task{}, false
+	done := []task.Task{}
+	told := false
 	err = journal.Await(ctx, a.dirs, func(changed bool) bool {
 		for changed && len(done) < len(ids) {
 			t, _ := journal.Get(ids[len(done)])
@@ -255,7 +259,8 @@ func (c *taskModeCmd) Run(a *app) error {
 	mode, err := task.ChooseMode(a.dirs, "", c.Agent)
 	if err != nil {
 		return err
-	} else if c.JSON {
+	}
+	if c.JSON {
 		return ui.JSON(a.Streams, mode)
 	}
 	_, err = fmt.Fprintf(a.Out, "%s (%s)\n", mode.Mode, ui.EscapeLine(mode.Source))

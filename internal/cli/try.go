@@ -11,7 +11,7 @@ import (
 	"agentbox/launcher"
 )
 
-// runFlags are those of try and serve. Of default-flags and the variables, only the engine reaches them.
+// runFlags are the flags of try and serve. These commands take only the few defaults that harmlessDefaults lists.
 type runFlags struct {
 	Name          string     `placeholder:"NAME" help:"name the box, to have several in one project"`
 	Preset        string     `placeholder:"NAME[:VERSION]" complete:"presets" help:"${presets}; by default what the command and project need"`
@@ -63,11 +63,13 @@ func (c *tryCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err err
 	case len(a.tail) == 0:
 		return ui.Usage("try needs a command").Hint("for example `agentbox try npm install`")
 	case c.JSON && run.Learn:
-		return ui.Usage("--json enforces the allowlist, so it cannot go with --learn").Hint("add a blocked host with `agentbox net allow HOST`, and run it again")
+		return ui.Usage("--json enforces the allowlist, so it cannot go with --learn").
+			Hint("add a blocked host with `agentbox net allow HOST`, and run it again")
 	case l.DryRun:
 		return a.showPlan(ctx, l, run.Request(state.Try, !c.JSON), c.JSON)
 	case !c.JSON && !a.Interactive():
-		return ui.Fail("the review needs a terminal").Hint("add --json before the command, which stages the change for `agentbox apply` or `agentbox discard`")
+		return ui.Fail("the review needs a terminal").
+			Hint("add --json before the command, which stages the change for `agentbox apply` or `agentbox discard`")
 	case !c.JSON:
 		a.status, err = staged.Try(ctx, l, run, reviewui.On(a.Streams))
 		return err

@@ -8,7 +8,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-// release is set by the linker in a package.
+// release is the version of a released build. The linker sets it.
 var release string
 
 type versionCmd struct {

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"agentbox/internal/config"
+)
+
+// mergeDefaults returns the words that kong gets for a command line, with this default-flags file and these variables.
+func mergeDefaults(t *testing.T, file string, variables map[string]string, line string) (string, error) {
+	t.Helper()
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AGENTBOX_") {
+			t.Setenv(name, "")
+		}
+	}
+	for name, value := range variables {
+		t.Setenv(name, value)
+	}
+	a := &app{dirs: config.Dirs{Settings: t.TempDir()}}
+	if err := os.WriteFile(a.dirs.Setting(config.FlagsFile), []byte(file), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	words := strings.Fields(line)
+	a.model = newParser(&a.grammar, words).Model.Node
+	command, args := descend(a.model, words)
+	merged, err := a.withDefaults(command, args)
+	return strings.Join(merged, " "), err
+}
+
+func TestWhichDefaultsEachCommandTakes(t *testing.T) {
+	const file = "--docker\n--agent codex\n--mount /a:/b\n--net none\n--memory 1g\n--block-folder secrets\n"
+	variables := map[string]string{"AGENTBOX_ENV": "TOKEN", "AGENTBOX_VERBOSE": "1"}
+	const all = "--docker=true --agent=codex --mount=/a:/b --net=none --memory=1g --block-folder=secrets --verbose=true --env=TOKEN"
+	for line, want := range map[string]string{
+		"start":          all,
+		"doctor":         all,
+		"config show":    all,
+		"start --staged": "--docker=true --agent=codex --net=none --memory=1g --block-folder=secrets --verbose=true --staged=true",
+		"task run":       "--docker=true --agent=codex --verbose=true",
+		"try":            "--docker=true --verbose=true",
+		"serve":          "--docker=true --verbose=true",
+		"import":         "--docker=true --verbose=true",
+		"@name":          "--docker=true --agent=codex --verbose=true",
+		"auth login":     "--docker=true --agent=codex --verbose=true",
+		"auth status":    "--verbose=true",
+		"exec":           "--verbose=true",
+		"ls":             "--verbose=true",
+	} {
+		if got, err := mergeDefaults(t, file, variables, line); err != nil || got != want {
+			t.Errorf("%s:\n got %s, %v\nwant %s", line, got, err, want)
+		}
+	}
+}
+
+func TestHowDefaultsCombine(t *testing.T) {
+	for _, c := range []struct {
+		name, file, line, want string
+		variables              map[string]string
+	}{
+		{name: "a variable overrides the file", file: "--ssh", variables: map[string]string{"AGENTBOX_NO_SSH": "1"}, line: "start", want: "--ssh=false"},
+		{name: "a flag overrides a variable", variables: map[string]string{"AGENTBOX_DOCKER": "1"}, line: "start --podman", want: "--podman=true"},
+		{name: "repeatable flags add up", file: "-e A", line: "start -e B fix", want: "--env=A --env=B fix"},
+		{name: "the command line is never filtered", file: "-e A", line: "try -e B", want: "--env=B"},
+		{name: "a staged agent gets no open network", file: "--net open", line: "start --staged", want: "--staged=true"},
+		{name: "--staged in the file filters too", file: "--staged\n--ssh", line: "start", want: "--staged=true"},
+		{name: "--no-staged ends the filter", file: "--staged\n--ssh", line: "start --no-staged", want: "--ssh=true --staged=false"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			if got, err := mergeDefaults(t, c.file, c.variables, c.line); err != nil || got != c.want {
+				t.Errorf("got %q, %v, want %q", got, err, c.want)
+			}
+		})
+	}
+}
+
+func TestAMistakeInDefaultFlagsStopsOnlyTheCommandsThatReadIt(t *testing.T) {
+	const file = "--docker\n--memory lots\n"
+	for _, line := range []string{"start", "try", "task run"} {
+		if _, err := mergeDefaults(t, file, nil, line); err == nil || !strings.Contains(err.Error(), config.FlagsFile+":2") {
+			t.Errorf("%s: got %v, want an error that names the line", line, err)
+		}
+	}
+	if _, err := mergeDefaults(t, file, nil, "config edit"); err != nil {
+		t.Errorf("the file cannot be repaired: %v", err)
+	}
+}
