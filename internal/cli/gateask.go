@@ -165,8 +165,11 @@ func (c *gatePendingCmd) Run(ctx context.Context, a *app) error {
 		return c.watch(ctx, a, approvals)
 	}
 	requests, err := approvals.Pending()
-	if err != nil || c.JSON {
-		return cmp.Or(err, ui.JSON(a.Streams, requests))
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return ui.JSON(a.Streams, requests)
 	}
 	if len(requests) == 0 {
 		a.Say("no request is waiting")
