@@ -7,16 +7,17 @@ import (
 
 type option struct{ name, value string }
 
-// arguments are a program's, with bundles taken apart.
+// arguments are a program's options and operands. A bundle such as -rf counts as separate options.
 type arguments struct {
 	options  []option
 	operands []string
 }
 
-// parse takes the options that have a value, as in "-o --output". Options may follow operands.
+// parse sorts words into options and operands. valued lists the options that take a value, as in "-o --output". Options may follow
+// operands.
 func parse(words []string, valued string) arguments { return scan(words, valued, false) }
 
-// parseLeading leaves all from the first operand on as it is.
+// parseLeading is like parse, but treats every word from the first operand on as an operand.
 func parseLeading(words []string, valued string) arguments { return scan(words, valued, true) }
 
 func scan(words []string, valued string, leading bool) (a arguments) {
@@ -45,21 +46,26 @@ func scan(words []string, valued string, leading bool) (a arguments) {
 			}
 			a.options = append(a.options, option{name, value})
 		default:
-			for at, letter := range word[1:] {
-				o := option{name: "-" + string(letter)}
-				if among(o.name, valued) {
-					o.value = word[at+2:]
-					if o.value == "" {
-						o.value = next()
-					}
-					a.options = append(a.options, o)
-					break
-				}
-				a.options = append(a.options, o)
-			}
+			a.options = append(a.options, splitBundle(word, valued, next)...)
 		}
 	}
 	return a
+}
+
+// splitBundle takes apart short options such as -xvf. An option with a value takes the rest of the word, or else calls next.
+func splitBundle(word, valued string, next func() string) (options []option) {
+	for at, letter := range word[1:] {
+		o := option{name: "-" + string(letter)}
+		if among(o.name, valued) {
+			o.value = word[at+2:]
+			if o.value == "" {
+				o.value = next()
+			}
+			return append(options, o)
+		}
+		options = append(options, o)
+	}
+	return options
 }
 
 func (a arguments) has(names string) bool {
@@ -75,10 +81,10 @@ func (a arguments) values(names string) (values []string) {
 	return values
 }
 
-// value is the last one given, or "".
+// value returns the last value given for any of these options, or "".
 func (a arguments) value(names string) string { return last(a.values(names)) }
 
-// operand is "" past the end.
+// operand returns the operand at index, or "" if there is none.
 func (a arguments) operand(index int) string {
 	if index < len(a.operands) {
 		return a.operands[index]

@@ -5,8 +5,9 @@ import (
 	"strings"
 )
 
-// session judges what a client is given: SQL, and lines that start with mark, which are its own commands.
-func (c call) session(text, mark string, own func(name string, args []string)) {
+// clientScript judges a database client's input. Lines that start with mark are the client's own commands, and go to own. The rest is
+// SQL.
+func (c call) clientScript(text, mark string, own func(name string, args []string)) {
 	leave, ok := c.enter()
 	if !ok {
 		return
@@ -17,12 +18,12 @@ func (c call) session(text, mark string, own func(name string, args []string)) {
 	for line := range strings.Lines(text) {
 		command, isOwn := strings.CutPrefix(strings.TrimSpace(line), mark)
 		switch words := strings.Fields(command); {
-		// After an open quote the line may be part of a string, whose end it could hide.
+		// After an open quote the line may be part of a string, and skipping it could hide the end of that string.
 		case !isOwn || len(words) == 0 || quotes%2 == 1:
 			quotes += strings.Count(line, "'")
 			sql.WriteString(line)
 		case strings.ContainsAny(command, "\\`|") || !isKnown(command):
-			c.doubt("what %s does", brief(line))
+			c.askUnsure("what %s does", brief(line))
 		default:
 			own(words[0], words[1:])
 		}
@@ -30,8 +31,8 @@ func (c call) session(text, mark string, own func(name string, args []string)) {
 	c.sql(sql.String())
 }
 
-// given judges the scripts on the command line and in files or, without any, standard input.
-func (c call) given(scripts, files []string, judge func(text string)) {
+// eachScript calls judge with each script and with the text of each file or, if there are neither, with standard input.
+func (c call) eachScript(scripts, files []string, judge func(text string)) {
 	if len(scripts)+len(files) == 0 {
 		files = []string{"-"}
 	}
@@ -42,7 +43,7 @@ func (c call) given(scripts, files []string, judge func(text string)) {
 			text, known = c.inputText()
 			file = "its input"
 		} else {
-			text, known = c.text(file)
+			text, known = c.fileText(file)
 		}
 		scripts = append(scripts, text)
 		if !known || strings.ContainsRune(text, 0) {
@@ -54,8 +55,8 @@ func (c call) given(scripts, files []string, judge func(text string)) {
 	}
 }
 
-// server asks about a database on a host that is not listed.
-func (c call) server(hosts []string, addresses ...string) {
+// contactsDatabase judges the connections to these hosts, and to the hosts in these connection strings.
+func (c call) contactsDatabase(hosts []string, addresses ...string) {
 	for _, address := range addresses {
 		if _, host, found := strings.Cut(address, "host="); found {
 			hosts = append(hosts, strings.Trim(host[:strings.IndexAny(host+" ", " &")], "'"))
@@ -76,7 +77,7 @@ func (c call) psql() {
 	if host, _ := c.variable("PGHOST"); len(hosts) == 0 {
 		hosts = []string{host}
 	}
-	c.server(hosts, slices.Concat(a.operands, a.values("-d --dbname"))...)
+	c.contactsDatabase(hosts, slices.Concat(a.operands, a.values("-d --dbname"))...)
 	c.writes(a.values("-o --output -L")...)
 	var judge func(string)
 	judge = func(text string) {
@@ -84,10 +85,10 @@ func (c call) psql() {
 			name, value, _ := strings.Cut(setting, "=")
 			text = c.replace(text, ":"+name, value)
 		}
-		c.session(text, `\`, func(name string, args []string) {
+		c.clientScript(text, `\`, func(name string, args []string) {
 			switch {
 			case among(name, "i include") && len(args) == 1:
-				c.given(nil, args, judge)
+				c.eachScript(nil, args, judge)
 			case name == "set" && len(args) == 2 && args[0] == strings.ToUpper(args[0]) && among(strings.ToLower(args[1]), "on off 0 1"):
 			case name[0] != 'd' && !among(name, "l l+ list x timing echo pset conninfo q t a z sf sv encoding ? h c connect"):
 				c.ask(`cannot tell what \%s does`, name)
@@ -95,7 +96,7 @@ func (c call) psql() {
 		})
 	}
 	if !a.has("-l --list -V") {
-		c.given(a.values("-c --command"), a.values("-f --file"), judge)
+		c.eachScript(a.values("-c --command"), a.values("-f --file"), judge)
 	}
 }
 
@@ -103,19 +104,18 @@ func (c call) mysql() {
 	// The password is joined to its flag, and would read as a bundle.
 	args := slices.DeleteFunc(slices.Clone(c.args()), func(word string) bool { return strings.HasPrefix(word, "-p") })
 	a := parse(args, "-e --execute --init-command -h --host -u --user -P --port -D --database -S --socket")
-	c.server(a.values("-h --host"))
+	c.contactsDatabase(a.values("-h --host"))
 	for _, script := range a.values("--init-command") {
 		c.sql(script)
 	}
 	if !a.has("-V") {
-		c.given(a.values("-e --execute"), nil, c.sql)
+		c.eachScript(a.values("-e --execute"), nil, c.sql)
 	}
 }
 
 func (c call) sqlite() {
 	args := slices.Clone(c.args())
-	var scripts, files []string
-	var operands []string
+	var scripts, files, operands []string
 	for i := 0; i < len(args); i++ {
 		switch flag := strings.TrimLeft(args[i], "-"); {
 		case flag == args[i] || strings.ContainsAny(flag, " \n"):
@@ -136,26 +136,29 @@ func (c call) sqlite() {
 	}
 	var judge func(string)
 	judge = func(text string) {
-		c.session(text, ".", func(name string, args []string) {
+		c.clientScript(text, ".", func(name string, args []string) {
 			if name == "read" && len(args) == 1 {
-				c.given(nil, args, judge)
-			} else if !among(name, "tables table schema fullschema dump indexes indices databases headers header mode width timer show dbinfo help quit exit print separator nullvalue") {
+				c.eachScript(nil, args, judge)
+			} else if !among(name, "tables table schema fullschema dump indexes indices databases headers header mode width timer show dbinfo "+
+				"help quit exit print separator nullvalue") {
 				c.ask("cannot tell what .%s does", name)
 			}
 		})
 	}
 	c.reads(operands[:min(1, len(operands))]...)
-	c.given(append(scripts, operands[min(1, len(operands)):]...), files, judge)
+	c.eachScript(append(scripts, operands[min(1, len(operands)):]...), files, judge)
 }
 
 func (c call) redis() {
-	const reads = `get mget getrange strlen exists type ttl pttl keys scan dbsize info ping echo time hget hmget hgetall hkeys hvals hlen hexists hscan lrange llen lindex
-		smembers scard sismember sscan zrange zrevrange zrangebyscore zcard zscore zrank zcount xlen xrange xrevrange xinfo monitor subscribe psubscribe select object`
+	const reads = `get mget getrange strlen exists type ttl pttl keys scan dbsize info ping echo time hget hmget hgetall hkeys hvals hlen
+		hexists hscan lrange llen lindex smembers scard sismember sscan zrange zrevrange zrangebyscore zcard zscore zrank zcount xlen xrange
+		xrevrange xinfo monitor subscribe psubscribe select object`
 	a := parseLeading(c.args(), "-h -p -a -n -u -s -r -i --user --pass --pattern --eval")
-	c.server(a.values("-h"), a.values("-u")...)
+	c.contactsDatabase(a.values("-h"), a.values("-u")...)
 	judge := func(text string) {
 		for line := range strings.Lines(strings.ToLower(text)) {
-			if words := strings.Fields(line); len(words) > 0 && !among(words[0], reads) && (len(words) < 2 || !among(words[0]+"-"+words[1], "config-get client-list slowlog-get memory-usage")) {
+			if words := strings.Fields(line); len(words) > 0 && !among(words[0], reads) &&
+				(len(words) < 2 || !among(words[0]+"-"+words[1], "config-get client-list slowlog-get memory-usage")) {
 				c.ask("it writes to a database: %s", brief(line))
 			}
 		}
@@ -166,17 +169,18 @@ func (c call) redis() {
 	case len(a.operands) > 0:
 		judge(strings.Join(strings.Fields(strings.Join(a.operands, " ")), " "))
 	case !a.has("--scan --stat --bigkeys --latency"):
-		c.given(nil, nil, judge)
+		c.eachScript(nil, nil, judge)
 	}
 }
 
 func (c call) mongo() {
-	const reads = `find findOne count countDocuments estimatedDocumentCount distinct aggregate limit skip sort pretty toArray stats explain getIndexes getCollection
-		getCollectionNames getSiblingDB getName version serverStatus print printjson stringify forEach map ObjectId ISODate Date`
+	const reads = `find findOne count countDocuments estimatedDocumentCount distinct aggregate limit skip sort pretty toArray stats explain
+		getIndexes getCollection getCollectionNames getSiblingDB getName version serverStatus print printjson stringify forEach map ObjectId
+		ISODate Date`
 	a := parse(c.args(), "--eval -f --file --host --port -u --username -p --password --authenticationDatabase")
-	c.server(a.values("--host"), a.first(1)...)
+	c.contactsDatabase(a.values("--host"), a.first(1)...)
 	files := slices.Concat(a.values("-f --file"), slices.DeleteFunc(a.operands, func(word string) bool { return !strings.HasSuffix(word, ".js") }))
-	c.given(a.values("--eval"), files, func(text string) {
+	c.eachScript(a.values("--eval"), files, func(text string) {
 		calls := strings.Split(text, "(")
 		unsure := slices.ContainsFunc(calls[:len(calls)-1], func(before string) bool {
 			before = strings.TrimSpace(before)
@@ -190,19 +194,21 @@ func (c call) mongo() {
 
 func (c call) databaseTool() {
 	a := parse(c.args(), "-h --host -f --file")
-	c.server(a.values("-h --host"), a.operands...)
+	c.contactsDatabase(a.values("-h --host"), a.operands...)
 	switch {
 	case strings.Contains(c.name(), "dump"):
 		c.writes(a.values("-f --file")...)
-	case c.name() == "pg_restore" && a.has("-l --list"), c.name() == "mysqladmin" && among(last(a.operands), "ping status version processlist") && !anyAmong(a.operands, "drop create shutdown password kill"):
+	case c.name() == "pg_restore" && a.has("-l --list"):
+	case c.name() == "mysqladmin" && among(last(a.operands), "ping status version processlist") &&
+		!anyAmong(a.operands, "drop create shutdown password kill"):
 	default:
 		c.ask("%s changes a database", c.name())
 	}
 }
 
 func (c call) migrate() {
-	const writes = `migrate upgrade downgrade up down push reset drop rollback clean seed flush wipe fresh refresh purge truncate truncate_all setup load loaddata
-		deploy execute update run revert latest dropall dbshell`
+	const writes = `migrate upgrade downgrade up down push reset drop rollback clean seed flush wipe fresh refresh purge truncate truncate_all
+		setup load loaddata deploy execute update run revert latest dropall dbshell`
 	a := parse(c.args(), "")
 	parts := strings.FieldsFunc(strings.ToLower(strings.Join(a.first(2), " ")), func(r rune) bool { return r == ' ' || r == ':' })
 	if anyAmong(parts, writes) && !anyAmong(parts, "status diff make generate create test assets cache") && !a.has("--check --plan --create-only") {

@@ -6,8 +6,15 @@ import (
 	"strings"
 )
 
+// valuedOptions lists the options that take a value, for the programs that remove, write and show judge.
+var valuedOptions = map[string]string{
+	"shred":    "-n -s --iterations --size",
+	"truncate": "-s --size -r --reference", "touch": "-d -t -r --date --reference", "mkdir": "-m --mode",
+	"sort": "-o --output", "base64": "-o", "uniq": "-f -s -w",
+}
+
 func (c call) remove() {
-	a := parse(c.args(), map[string]string{"shred": "-n -s --iterations --size"}[c.name()])
+	a := parse(c.args(), valuedOptions[c.name()])
 	c.deletes(a.operands...)
 	if c.name() == "shred" {
 		c.writes(a.operands...)
@@ -36,7 +43,7 @@ func (c call) copy() {
 		c.reads(slices.DeleteFunc(slices.Clone(sources), func(string) bool { return isSecretName(target) })...)
 	case c.name() != "ln" || !a.has("-s --symbolic"):
 		c.readsTrees(slices.DeleteFunc(slices.Clone(sources), func(source string) bool {
-			return isSecretName(target) && within(c.Workspace, c.folder(source)) && within(c.Workspace, c.folder(target))
+			return isSecretName(target) && within(c.Workspace, c.realPath(source)) && within(c.Workspace, c.realPath(target))
 		})...)
 	}
 	how := replacing
@@ -47,14 +54,14 @@ func (c call) copy() {
 	for i, made := range c.destinations(target, sources, onto) {
 		c.affects(how, made)
 		if c.name() == "ln" && a.has("-s --symbolic") {
-			c.links(made, sources[i], a.has("-r --relative"))
+			c.recordLink(made, sources[i], a.has("-r --relative"))
 		}
 	}
 }
 
-// destinations has one for each source. The target may be a folder.
+// destinations returns the path to which each source is copied. If target is a folder, they go into it, unless onto is true.
 func (c call) destinations(target string, sources []string, onto bool) (names []string) {
-	into := !onto && c.isDir(c.folder(target))
+	into := !onto && c.isDir(c.realPath(target))
 	for _, source := range sources {
 		if !c.spend(len(target)) {
 			break
@@ -68,35 +75,35 @@ func (c call) destinations(target string, sources []string, onto bool) (names []
 	return names
 }
 
-// entry is where a name lies, even if it is a link.
-func (c call) entry(word string) string {
+// entryPath resolves the links in a path's folder, but not a link at its end.
+func (c call) entryPath(word string) string {
 	dir, base := path.Split(c.absolute(word))
 	return path.Join(c.resolve(dir), base)
 }
 
-func (c call) isLink(word string) bool { return c.entry(word) != c.folder(word) }
+func (c call) isLink(word string) bool { return c.entryPath(word) != c.realPath(word) }
 
-// links has the rest of the line follow a new link. One that takes another's place may lead to either target.
-func (c call) links(word, target string, relative bool) {
+// recordLink makes the rest of the command line follow a link that the line creates. A link that replaces another may lead to either
+// target.
+func (c call) recordLink(word, target string, relative bool) {
 	if relative {
 		target = c.absolute(target)
 	}
-	if !isKnown(target) || c.isLink(word) && !within(c.Workspace, c.folder(word)) {
+	if !isKnown(target) || c.isLink(word) && !within(c.Workspace, c.realPath(word)) {
 		target = "/" + unknown
 	}
-	c.real[c.entry(word)] = target
+	c.linkTargets[c.entryPath(word)] = target
 }
 
 func (c call) write() {
-	valued := map[string]string{"truncate": "-s --size -r --reference", "touch": "-d -t -r --date --reference", "mkdir": "-m --mode"}[c.name()]
-	for _, word := range parse(c.args(), valued).operands {
+	for _, word := range parse(c.args(), valuedOptions[c.name()]).operands {
 		if c.name() == "touch" {
 			c.affects(touching, word)
-		} else if c.name() != "mkdir" || !c.isDir(c.folder(word)) {
+		} else if c.name() != "mkdir" || !c.isDir(c.realPath(word)) {
 			c.writes(word)
 		}
 		if c.name() == "tee" {
-			c.fills(word, c.input)
+			c.recordContent(word, c.input)
 		}
 	}
 }
@@ -104,7 +111,7 @@ func (c call) write() {
 func (c call) changeMode() {
 	a := parse(c.args(), "")
 	targets := a.operands
-	// A mode such as -x has been taken for an option.
+	// The first operand is the mode, unless a mode such as -x has been taken for an option.
 	if len(targets) > 1 && !strings.Contains(targets[0], "/") {
 		targets = targets[1:]
 	}
@@ -139,12 +146,14 @@ func findRoots(args []string) (roots []string) {
 }
 
 func (c call) findFiles() {
-	args, roots := c.args(), findRoots(c.args())
+	args := c.args()
+	roots := findRoots(args)
 	if len(roots) == 0 {
 		roots = []string{"."}
 	}
 	found := someFile
-	if at := slices.IndexFunc(args, func(word string) bool { return among(word, "-name -iname") }); at >= 0 && at+1 < len(args) && isSecretName(args[at+1]) {
+	at := slices.IndexFunc(args, func(word string) bool { return among(word, "-name -iname") })
+	if at >= 0 && at+1 < len(args) && isSecretName(args[at+1]) {
 		found = args[at+1]
 	}
 	narrowed := slices.ContainsFunc(args, func(word string) bool {
@@ -153,7 +162,7 @@ func (c call) findFiles() {
 	for i := 0; i < len(args) && c.spend(len(args)); i++ {
 		switch word := args[i]; {
 		case word == "-delete" && anyAmong(args, "-L -follow"):
-			c.doubt("where the links lead in which find deletes")
+			c.askUnsure("where the links lead in which find deletes")
 			fallthrough
 		case word == "-delete":
 			c.affects(emptying, roots...)
@@ -184,7 +193,7 @@ func (c call) forFound(roots []string, found string, command []string) {
 		if !c.spend(size(command)) {
 			return
 		}
-		c.then(c.replaced(command, "{}", root+"/"+found)...)
+		c.runs(c.replaced(command, "{}", root+"/"+found)...)
 		if len(command) > 0 && among(path.Base(command[0]), "cat grep cp tar head tail") {
 			c.readsTrees(root)
 		}
@@ -222,7 +231,7 @@ func (c call) sed() {
 	if !a.has("-e --expression -f --file") && len(files) > 0 {
 		scripts, files = files[:1], files[1:]
 	}
-	// A script with gaps cannot be taken apart.
+	// A script with unknown parts cannot be parsed.
 	if script := strings.Join(scripts, "\n"); isKnown(script) {
 		c.sedScript(script)
 	}
@@ -270,7 +279,7 @@ func (c call) compress() {
 }
 
 func (c call) show() {
-	a := parse(c.args(), map[string]string{"sort": "-o --output", "base64": "-o", "uniq": "-f -s -w"}[c.name()])
+	a := parse(c.args(), valuedOptions[c.name()])
 	if c.name() == "uniq" {
 		c.writes(a.after(1)...)
 	}
@@ -291,10 +300,14 @@ func searched(args []string) []string {
 }
 
 func (c call) search() {
-	a, files := parse(c.args(), searchOptions), searched(c.args())
+	a := parse(c.args(), searchOptions)
+	files := searched(c.args())
 	c.reads(a.values("-f --file")...)
-	switch recursive := !strings.HasSuffix(c.name(), "grep") || a.has("-r -R --recursive --dereference-recursive") || anyAmong(c.args(), "recurse --directories=recurse"); {
-	case a.has("-q") && !a.has("-e --regexp -f --file") && a.operand(0) == "^(prefix|globalconfig) *=": // nvm's look at .npmrc, in every new shell
+	recursive := !strings.HasSuffix(c.name(), "grep") || a.has("-r -R --recursive --dereference-recursive") ||
+		anyAmong(c.args(), "recurse --directories=recurse")
+	switch {
+	case a.has("-q") && !a.has("-e --regexp -f --file") && a.operand(0) == "^(prefix|globalconfig) *=":
+		// nvm searches .npmrc like this in every new shell.
 	case !recursive:
 		c.reads(files...)
 	case len(files) == 0 && c.input != nil && c.input.inherited:

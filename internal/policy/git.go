@@ -6,14 +6,16 @@ import (
 )
 
 const (
-	gitReads = `status log diff show blame annotate grep ls-files ls-tree ls-remote rev-parse rev-list describe shortlog cat-file for-each-ref show-ref show-branch
-		name-rev merge-base merge-tree diff-tree diff-index diff-files range-diff check-ignore check-attr check-ref-format count-objects fsck var version help
-		whatchanged cherry verify-commit verify-tag verify-pack archive format-patch difftool stripspace interpret-trailers patch-id
-		check-mailmap column diff-pairs request-pull show-index sh-i18n--envsubst`
-	gitWrites = `add am apply bisect branch bundle checkout checkout-index cherry-pick clean clone commit commit-tree config fetch filter-branch filter-repo gc hash-object index-pack init
-		lfs maintenance merge merge-file mergetool mktree mv notes pack-objects pack-refs prune pull read-tree rebase reflog remote repack replace rerere reset restore revert rm
-		sparse-checkout stage stash submodule subtree switch symbolic-ref tag update-index update-ref worktree write-tree fast-export fast-import upload-pack receive-pack
-		bugreport commit-graph fsmonitor--daemon hook mailinfo mailsplit merge-recursive mktag multi-pack-index prune-packed refs unpack-file unpack-objects update-server-info`
+	gitReads = `status log diff show blame annotate grep ls-files ls-tree ls-remote rev-parse rev-list describe shortlog cat-file for-each-ref
+		show-ref show-branch name-rev merge-base merge-tree diff-tree diff-index diff-files range-diff check-ignore check-attr check-ref-format
+		count-objects fsck var version help whatchanged cherry verify-commit verify-tag verify-pack archive format-patch difftool stripspace
+		interpret-trailers patch-id check-mailmap column diff-pairs request-pull show-index sh-i18n--envsubst`
+	gitWrites = `add am apply bisect branch bundle checkout checkout-index cherry-pick clean clone commit commit-tree config fetch
+		filter-branch filter-repo gc hash-object index-pack init lfs maintenance merge merge-file mergetool mktree mv notes pack-objects pack-refs
+		prune pull read-tree rebase reflog remote repack replace rerere reset restore revert rm sparse-checkout stage stash submodule subtree
+		switch symbolic-ref tag update-index update-ref worktree write-tree fast-export fast-import upload-pack receive-pack bugreport
+		commit-graph fsmonitor--daemon hook mailinfo mailsplit merge-recursive mktag multi-pack-index prune-packed refs unpack-file unpack-objects
+		update-server-info`
 )
 
 func (c call) git() {
@@ -31,7 +33,7 @@ func (c call) git() {
 		}
 	}
 	for name := range strings.FieldsSeq("GIT_SSH_COMMAND GIT_EDITOR GIT_SEQUENCE_EDITOR GIT_PAGER GIT_EXTERNAL_DIFF") {
-		// What git starts does not start itself again.
+		// The variable is cleared for the script, so that a git within the script does not start the script again.
 		if script := c.vars[name]; script != "" {
 			inner, _ := c.withAssignments([]string{name + "="})
 			inner.script(script, nil)
@@ -40,7 +42,8 @@ func (c call) git() {
 	a := parse(rest, "")
 	switch {
 	case verb == "", len(rest) == 1 && among(rest[0], "-h --help") && verb == "push":
-	case among(verb, "push send-pack http-push"), among(verb, "lfs subtree") && slices.Contains(a.operands, "push"), anyAmong(a.first(1), "dcommit submit") && among(verb, "svn p4"):
+	case among(verb, "push send-pack http-push"), among(verb, "lfs subtree") && slices.Contains(a.operands, "push"),
+		anyAmong(a.first(1), "dcommit submit") && among(verb, "svn p4"):
 		c.gitPush(rest)
 	case among(verb, "send-email imap-send"):
 		c.ask("it sends mail")
@@ -53,7 +56,7 @@ func (c call) git() {
 			alias = c.GitAlias(c.dir, verb)
 		}
 		if script, isScript := strings.CutPrefix(alias, "!"); alias == "" {
-			c.doubt("what git %s does", verb)
+			c.askUnsure("what git %s does", verb)
 		} else if isScript {
 			c.script(script+` "$@"`, top.operands)
 		} else {
@@ -77,19 +80,44 @@ func (c call) gitPush(args []string) {
 	}
 }
 
+// gitValuedOptions lists, for each of git's verbs, the options that take a value.
+var gitValuedOptions = map[string]string{
+	"clone":  "-b --branch -o --origin --depth -c --config --reference --filter -j -u --upload-pack --template",
+	"rebase": "-x --exec", "init": "-b --initial-branch", "worktree": "-b -B --reason", "config": "-f --file --type --default",
+	"archive": "-o --output", "format-patch": "-o", "fetch": "--depth", "submodule": "-b",
+}
+
+// gitLocal judges a built-in verb that does not push. top holds the options before the verb.
 func (c call) gitLocal(top arguments, verb string, args []string) {
-	a := parse(args, map[string]string{
-		"clone": "-b --branch -o --origin --depth -c --config --reference --filter -j -u --upload-pack --template", "rebase": "-x --exec", "init": "-b --initial-branch",
-		"worktree": "-b -B --reason", "config": "-f --file --type --default", "archive": "-o --output", "format-patch": "-o", "fetch": "--depth", "submodule": "-b",
-	}[verb])
-	for _, script := range a.values("--exec --upload-pack" + map[string]string{"rebase": " -x", "clone": " -u"}[verb]) {
+	a := parse(args, gitValuedOptions[verb])
+	scriptOptions, outputOptions := "--exec --upload-pack", "--output"
+	switch verb {
+	case "rebase":
+		scriptOptions += " -x"
+	case "clone":
+		scriptOptions += " -u"
+	case "archive", "format-patch":
+		outputOptions += " -o"
+	}
+	for _, script := range a.values(scriptOptions) {
 		c.script(script, nil)
 	}
+	if done := c.gitOperands(verb, args, a); done {
+		return
+	}
+	c.writes(a.values(outputOptions)...)
+	if !among(verb, gitReads) && !gitOnlyLists(verb, a) && verb != "fetch" {
+		c.changesRepository(top, verb)
+	}
+}
+
+// gitOperands judges the commands, remotes and files that a verb's arguments name. It returns true if the verb has no other effect.
+func (c call) gitOperands(verb string, args []string, a arguments) (done bool) {
 	switch first := a.operand(0); {
 	case verb == "submodule" && slices.Contains(args, "foreach"):
 		c.script(strings.Join(parseLeading(args[slices.Index(args, "foreach")+1:], "").operands, " "), nil)
 	case verb == "bisect" && first == "run":
-		c.then(args[1:]...)
+		c.runs(args[1:]...)
 	case verb == "submodule" && first == "add":
 		c.gitRemote(a.operand(1))
 	case among(verb, "fetch pull ls-remote"):
@@ -97,10 +125,10 @@ func (c call) gitLocal(top arguments, verb string, args []string) {
 	case verb == "clone":
 		c.gitRemote(first)
 		c.writes(last(append([]string{someFile}, a.after(1)...)))
-		return
+		return true
 	case verb == "init" && first != "":
 		c.writes(first)
-		return
+		return true
 	case verb == "remote" && among(first, "add set-url") && within(c.Workspace, c.dir):
 		c.gitRemote(last(a.operands))
 	case among(verb, "show cat-file"):
@@ -115,8 +143,8 @@ func (c call) gitLocal(top arguments, verb string, args []string) {
 		c.deletes(a.operand(1))
 	case verb == "diff" && a.has("--no-index"):
 		c.readsTrees(a.operands...)
-	case verb == "config" && (a.has("--get --get-all --get-regexp -l --list") || among(first, "get list") || len(a.operands) < 2 && !a.has("--unset --unset-all --remove-section -e --edit")):
-		return
+	case verb == "config" && gitOnlyReadsConfig(a):
+		return true
 	case verb == "config" && a.has("--system"):
 		c.writes("/etc/gitconfig")
 	case verb == "config" && a.has("--global"):
@@ -124,38 +152,50 @@ func (c call) gitLocal(top arguments, verb string, args []string) {
 	case verb == "config":
 		c.writes(a.values("-f --file")...)
 	}
-	c.writes(a.values("--output" + map[string]string{"archive": " -o", "format-patch": " -o"}[verb])...)
-	lists := among(verb, "branch tag remote") && len(a.operands) == 0 || among(verb, "branch tag") && a.has("-l --list --contains --merged --no-merged --points-at") && !a.has("-d -D --delete") ||
-		verb == "symbolic-ref" && len(a.operands) == 1 && !a.has("-d --delete") || verb == "hash-object" && !a.has("-w") ||
+	return false
+}
+
+func gitOnlyReadsConfig(a arguments) bool {
+	return a.has("--get --get-all --get-regexp -l --list") || among(a.operand(0), "get list") ||
+		len(a.operands) < 2 && !a.has("--unset --unset-all --remove-section -e --edit")
+}
+
+// gitOnlyLists is true if a verb that can change a repository only prints something with these arguments.
+func gitOnlyLists(verb string, a arguments) bool {
+	return among(verb, "branch tag remote") && len(a.operands) == 0 ||
+		among(verb, "branch tag") && a.has("-l --list --contains --merged --no-merged --points-at") && !a.has("-d -D --delete") ||
+		verb == "symbolic-ref" && len(a.operands) == 1 && !a.has("-d --delete") ||
+		verb == "hash-object" && !a.has("-w") ||
 		among(verb, "stash worktree remote reflog submodule") && among(a.operand(0), "list show get-url status")
-	if among(verb, gitReads) || lists || verb == "fetch" {
-		return
-	}
+}
+
+// changesRepository judges a change by where the repository and its work tree are.
+func (c call) changesRepository(top arguments, verb string) {
 	gitDir, _ := c.variable("GIT_DIR")
 	workTree, _ := c.variable("GIT_WORK_TREE")
 	// Git tells the hooks of a linked worktree or a submodule where their repository is kept.
-	if containsAny(c.folder(gitDir), "/.git/worktrees/ /.git/modules/") != "" {
+	if containsAny(c.realPath(gitDir), "/.git/worktrees/ /.git/modules/") != "" {
 		gitDir = ""
 	}
 	places := append(top.values("--git-dir --work-tree"), gitDir, workTree, ".")
 	for _, place := range places {
-		switch dir := c.folder(place); {
+		switch dir := c.realPath(place); {
 		case place == "" || within(c.Workspace, dir) || c.temporary(dir) != "" && verb != "clean" || c.isScratch(dir) || c.isCached(dir):
 		case c.isSystem(dir):
 			c.block("it changes system files: %s", dir)
 		case !isKnown(dir):
-			c.doubt("which repository git %s changes", verb)
+			c.askUnsure("which repository git %s changes", verb)
 		default:
 			c.ask("it changes a repository outside the workspace: %s", dir)
 		}
 	}
 }
 
-// gitRemote passes over a remote's name, which the user has set up, and a folder.
+// gitRemote judges the connection to a git remote. It ignores a folder, and the name of a remote, which the user has set up.
 func (c call) gitRemote(word string) {
 	switch host, _, isRemote := strings.Cut(word, ":"); {
 	case strings.Contains(word, "::"):
-		c.doubt("what the git remote %s is", word)
+		c.askUnsure("what the git remote %s is", word)
 	case strings.HasPrefix(word, "file://"):
 	case strings.Contains(word, "://"):
 		c.contacts(strings.Replace(word, "ssh://", "https://", 1), false)
@@ -164,7 +204,7 @@ func (c call) gitRemote(word string) {
 	}
 }
 
-func (c call) forge() {
+func (c call) codeHost() {
 	a := parse(c.args(), "-R --repo -X --method -f -F --field --raw-field --input -H --header -q --jq --json")
 	group, verb := a.operand(0), a.operand(1)
 	switch {

@@ -2,7 +2,7 @@ package policy
 
 import "strings"
 
-// The limits past which an action asks rather than being read.
+// An action that exceeds one of these limits is not analysed further, and needs approval.
 const (
 	maxDepth    = 24
 	maxCommands = 5000
@@ -15,18 +15,20 @@ const (
 
 type effort struct{ commands, work int }
 
-// spent keeps the project's scripts apart, so that a long ./configure does not make the next command ask.
-func (j *judge) spent() *effort { return &j.efforts[min(j.trusting, 1)] }
+// spent returns the effort so far. The project's scripts are counted apart, so that a long ./configure does not make the next command
+// need approval.
+func (j *judge) spent() *effort { return &j.efforts[min(j.scriptDepth, 1)] }
 
-// trust reads one of the project's scripts. It gets limits of its own, and a few that reach them use up the command's.
-func (j *judge) trust(read func()) {
+// asProjectScript calls read, which judges one of the project's scripts. The script gets limits of its own. A quarter of its effort is
+// charged to the command, so that a few scripts that reach their limits use up the command's.
+func (j *judge) asProjectScript(read func()) {
 	if !j.spend(0) {
 		return
 	}
-	j.trusting++
+	j.scriptDepth++
 	defer func() {
-		j.trusting--
-		if j.trusting == 0 {
+		j.scriptDepth--
+		if j.scriptDepth == 0 {
 			j.spend((j.efforts[1].work + j.efforts[1].commands*pathCost) / 4)
 			j.efforts[1] = effort{}
 		}
@@ -34,7 +36,7 @@ func (j *judge) trust(read func()) {
 	read()
 }
 
-// spend is false once the work is too much.
+// spend counts work, and returns false once the limit is reached.
 func (j *judge) spend(work int) bool {
 	spent := j.spent()
 	spent.work = min(spent.work+work, maxWork)
@@ -42,7 +44,7 @@ func (j *judge) spend(work int) bool {
 		return true
 	}
 	if j.Bucket == Allow {
-		j.doubt("what a command does that expands to so much")
+		j.askUnsure("what a command does that expands to so much")
 	}
 	return false
 }
@@ -54,12 +56,12 @@ func size(words []string) (total int) {
 	return total
 }
 
-// enter is false once the limits are reached. Otherwise leave has to be called.
+// enter counts a nested command. It returns false once a limit is reached. Otherwise the caller must call leave.
 func (j *judge) enter() (leave func(), ok bool) {
 	spent := j.spent()
 	spent.commands++
 	if j.depth >= maxDepth || spent.commands > maxCommands || !j.spend(0) {
-		j.doubt("what a command does that is nested more than %d deep, or is so long", maxDepth)
+		j.askUnsure("what a command does that is nested more than %d deep, or is so long", maxDepth)
 		return nil, false
 	}
 	depth, excused := j.depth, j.excused
@@ -67,7 +69,7 @@ func (j *judge) enter() (leave func(), ok bool) {
 	return func() { j.depth, j.excused = depth, excused }, true
 }
 
-// replace is strings.ReplaceAll, whose result can be the square of what it is given.
+// replace is strings.ReplaceAll within the limit on work, since the result's length can be the square of the input's.
 func (j *judge) replace(text, old, replacement string) string {
 	if !j.spend(len(text) + wordCost + strings.Count(text, old)*len(replacement)) {
 		return unknown

@@ -13,7 +13,7 @@ const (
 	secretValue = "[^\\s'\"$`;&|<>()\\\\/~.-][^\\s'\"$`;&|<>()\\\\]*"
 )
 
-// In each pattern the groups stay.
+// secretPatterns match a secret with the text around it. The text in their groups stays visible.
 var secretPatterns = sync.OnceValue(func() (patterns []*regexp.Regexp) {
 	const name = `(?:password|passwd|passphrase|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|credentials?|_auth|_pwd|_pass|_key|signature)`
 	for _, pattern := range []string{
@@ -37,13 +37,15 @@ var secretPatterns = sync.OnceValue(func() (patterns []*regexp.Regexp) {
 	return patterns
 })
 
-// cookieLists finds those of a header or of curl. Only in quotes does a list go on after a semicolon, which else ends the command.
+// cookieLists matches the cookies in a header or in curl's arguments. A list goes on after a semicolon only within quotes, because
+// elsewhere a semicolon ends the command.
 var cookieLists = sync.OnceValue(func() *regexp.Regexp {
 	const cookie, flag = `[\w.-]+=` + secretValue, `\s(?:-[fiksSLv]*b *|--cookie[ =]+)`
-	return regexp.MustCompile(`(?:` + flag + `["']|(?:^|["'])(?i:cookie): *)(` + cookie + `(?:; *` + cookie + `)+);?(?:["']|$)|` + flag + `["']?(` + cookie + `)`)
+	const quotedList = `(?:` + flag + `["']|(?:^|["'])(?i:cookie): *)(` + cookie + `(?:; *` + cookie + `)+);?(?:["']|$)`
+	return regexp.MustCompile(quotedList + `|` + flag + `["']?(` + cookie + `)`)
 })
 
-// cookieValues returns where they are in text.
+// cookieValues returns the start and end of each cookie's value in text.
 func cookieValues(text string) (places [][2]int) {
 	for _, match := range cookieLists().FindAllStringSubmatchIndex(text, -1) {
 		at, end := max(match[2], match[4]), max(match[3], match[5])
@@ -55,14 +57,15 @@ func cookieValues(text string) (places [][2]int) {
 	return places
 }
 
-// secretMarks spare most text the time that it takes to compile those.
+// secretMarks are the fragments without which no secretPatterns can match. Most text has none, which saves the time to compile the
+// patterns.
 const secretMarks = `:// bearer auth cookie pass secret token key credential pwd signature otp identified mysql mariadb redis-cli hooks telegram
 	sk- sk_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat glpat- xox npm_ pypi- tk_ hf_ akia asia aiza eyj -u`
 
 // Masker hides secrets in what is shown and logged.
 type Masker struct{ values []string }
 
-// NewMasker also hides the values of the variables whose names look secret.
+// NewMasker returns a Masker that also hides the values of the variables in env whose names look secret.
 func NewMasker(env []string) (m Masker) {
 	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
@@ -79,7 +82,30 @@ func isSecretVariable(name string) bool {
 
 // Text masks prose, JSON or a shell line.
 func (m Masker) Text(text string) string {
-	var secrets [][2]int
+	secrets := m.findSecrets(text)
+	if len(secrets) == 0 {
+		return text
+	}
+	hidden := make([]bool, len(text))
+	kept := unmaskable(text)
+	for _, secret := range secrets {
+		for i := secret[0]; i < secret[1]; i++ {
+			hidden[i] = !kept[i]
+		}
+	}
+	var shown strings.Builder
+	for i := range len(text) {
+		if !hidden[i] {
+			shown.WriteByte(text[i])
+		} else if i == 0 || !hidden[i-1] {
+			shown.WriteString(masked)
+		}
+	}
+	return shown.String()
+}
+
+// findSecrets returns the start and end of each secret in text. They may overlap.
+func (m Masker) findSecrets(text string) (secrets [][2]int) {
 	for _, value := range m.values {
 		for at := 0; ; at += len(value) {
 			next := strings.Index(text[at:], value)
@@ -103,27 +129,10 @@ func (m Masker) Text(text string) string {
 	if containsAny(strings.ToLower(text), "curl cookie") != "" {
 		secrets = append(secrets, cookieValues(text)...)
 	}
-	if len(secrets) == 0 {
-		return text
-	}
-	hidden, kept := make([]bool, len(text)), essential(text)
-	for _, secret := range secrets {
-		for i := secret[0]; i < secret[1]; i++ {
-			hidden[i] = !kept[i]
-		}
-	}
-	var shown strings.Builder
-	for i := range len(text) {
-		if !hidden[i] {
-			shown.WriteByte(text[i])
-		} else if i == 0 || !hidden[i-1] {
-			shown.WriteString(masked)
-		}
-	}
-	return shown.String()
+	return secrets
 }
 
-// Words masks a command. There an argument is known to be a password as a whole, whatever is in it.
+// Words masks a command's arguments. Unlike Text, it can hide a whole argument that is a password, whatever characters are in it.
 func (m Masker) Words(words []string) []string {
 	shown := slices.Clone(words)
 	names := map[string]bool{}
@@ -133,44 +142,60 @@ func (m Masker) Words(words []string) []string {
 	uses := func(programs string) bool {
 		return slices.ContainsFunc(strings.Fields(programs), func(name string) bool { return names[name] })
 	}
-	wrapped := len(words) > 0 && among(path.Base(words[0]), starters)
+	wrapped := len(words) > 0 && among(path.Base(words[0]), commandRunners)
 	for i, word := range words {
-		flag, _, joined := strings.Cut(word, "=")
-		before := ""
-		if i > 0 {
-			before = words[i-1]
-		}
 		if (i == 0 || wrapped) && among(path.Base(word), deleters) {
 			break
 		}
-		switch user, _, paired := strings.Cut(word, ":"); {
-		case wrapped && (isProgram(word) || uses(rereaders) && strings.ContainsAny(word, operators+" $")):
+		if wrapped && (isProgram(word) || uses(shellRunners) && strings.ContainsAny(word, operators+" $")) {
 			shown[i] = m.Text(word)
-		case joined && strings.HasPrefix(flag, "--") && isSecretFlag(flag):
-			shown[i] = flag + "=" + masked
-		case len(word) > 2 && strings.HasPrefix(word, "-p") && (uses("mysql mariadb mysqldump mysqladmin sshpass") || uses("docker podman") && uses("login")):
-			shown[i] = "-p" + masked
-		case paired && (among(before, "--user -a --auth") || strings.HasPrefix(before, "-") && strings.Trim(before, "-fiksSLv") == "u") && uses("curl http https xh"):
-			shown[i] = user + ":" + masked
-		case joined && uses("curl") && (before == "--cookie" || strings.HasPrefix(before, "-") && strings.Trim(before, "-fiksSLv") == "b"): // without = it names a file
-			shown[i] = masked
-		case joined && uses("curl") && (flag == "--cookie" || strings.HasPrefix(word, "-b")):
-			shown[i] = flag + "=" + masked
-		case uses("secret") && (before == "--from-literal" || flag == "--from-literal") && joined:
-			_, value, _ := strings.Cut(strings.TrimPrefix(word, "--from-literal="), "=")
-			shown[i] = strings.TrimSuffix(word, value) + masked
-		case word == "" || strings.ContainsAny(word[:1], "/~.-"):
-			shown[i] = m.Text(word)
-		case strings.HasPrefix(before, "--") && isSecretFlag(before), before == "-a" && uses("redis-cli valkey-cli"),
-			before == "-p" && (uses("sshpass mongosh mongo") || uses("login")),
-			i > 1 && words[i-2] == "set" && uses("config configure") && isSecretFlag(before),
-			among(before, "-b --body") && uses("gh") && uses("secret"), before == "login" && uses("vault"):
-			shown[i] = masked
-		default:
-			shown[i] = m.Text(word)
+		} else {
+			shown[i] = m.argument(words[:i], word, uses)
 		}
 	}
 	return shown
+}
+
+// argument masks the word that follows earlier. uses reports whether the command has any of the words in a list.
+func (m Masker) argument(earlier []string, word string, uses func(string) bool) string {
+	before := last(earlier)
+	flag, _, joined := strings.Cut(word, "=")
+	user, _, paired := strings.Cut(word, ":")
+	switch {
+	case joined && strings.HasPrefix(flag, "--") && isSecretFlag(flag):
+		return flag + "=" + masked
+	case len(word) > 2 && strings.HasPrefix(word, "-p") &&
+		(uses("mysql mariadb mysqldump mysqladmin sshpass") || uses("docker podman") && uses("login")):
+		return "-p" + masked
+	case paired && (among(before, "--user -a --auth") || isCurlOption(before, "u")) && uses("curl http https xh"):
+		return user + ":" + masked
+	case joined && uses("curl") && (before == "--cookie" || isCurlOption(before, "b")): // without = the word names a file
+		return masked
+	case joined && uses("curl") && (flag == "--cookie" || strings.HasPrefix(word, "-b")):
+		return flag + "=" + masked
+	case uses("secret") && (before == "--from-literal" || flag == "--from-literal") && joined:
+		_, value, _ := strings.Cut(strings.TrimPrefix(word, "--from-literal="), "=")
+		return strings.TrimSuffix(word, value) + masked
+	case word != "" && !strings.ContainsAny(word[:1], "/~.-") && secretFollows(earlier, uses):
+		return masked
+	}
+	return m.Text(word)
+}
+
+// isCurlOption reports whether word is this short option, alone or bundled with curl's common switches.
+func isCurlOption(word, letter string) bool {
+	return strings.HasPrefix(word, "-") && strings.Trim(word, "-fiksSLv") == letter
+}
+
+// secretFollows reports whether the word after these words is a secret.
+func secretFollows(earlier []string, uses func(string) bool) bool {
+	before := last(earlier)
+	return strings.HasPrefix(before, "--") && isSecretFlag(before) ||
+		before == "-a" && uses("redis-cli valkey-cli") ||
+		before == "-p" && uses("sshpass mongosh mongo login") ||
+		len(earlier) > 1 && earlier[len(earlier)-2] == "set" && uses("config configure") && isSecretFlag(before) ||
+		among(before, "-b --body") && uses("gh") && uses("secret") ||
+		before == "login" && uses("vault")
 }
 
 func isSecretFlag(flag string) bool {

@@ -14,7 +14,7 @@ func isLoopback(host string) bool {
 	return host == "localhost" || strings.HasSuffix(host, ".localhost") || err == nil && (address.IsLoopback() || address.IsUnspecified())
 }
 
-// contacts takes a URL or a host. Sends is true if the request may change something there.
+// contacts judges a connection to a URL or a host. sends is true if the request may change something there.
 func (c call) contacts(address string, sends bool) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
@@ -31,10 +31,11 @@ func (c call) contacts(address string, sends bool) {
 	}
 	parsed, err := url.Parse("//" + authority)
 	if err != nil || !isKnown(authority) || parsed.Hostname() == "" {
-		c.doubt("which host %s is", brief(address))
+		c.askUnsure("which host %s is", brief(address))
 		return
 	}
-	host, listing := strings.TrimSuffix(strings.ToLower(parsed.Hostname()), "."), Unlisted
+	host := strings.TrimSuffix(strings.ToLower(parsed.Hostname()), ".")
+	listing := Unlisted
 	if port, _ := strconv.Atoi(parsed.Port()); c.Hosts != nil && !isLoopback(host) {
 		listing = c.Hosts(host, port)
 	}
@@ -51,7 +52,7 @@ func (c call) contacts(address string, sends bool) {
 	}
 }
 
-// connects takes bash's /dev/tcp/HOST/PORT.
+// connects judges bash's /dev/tcp/HOST/PORT.
 func (c call) connects(device string) {
 	c.contacts(strings.Replace(device[min(len(device), len("/dev/tcp/")):], "/", ":", 1), true)
 }
@@ -62,12 +63,16 @@ func changes(method string) bool {
 
 func (c call) curl() {
 	const data = "-d --data --data-raw --data-binary --data-ascii --data-urlencode --json -F --form --form-string"
-	const outputs, detours = "-o --output -D --dump-header -c --cookie-jar --output-dir --trace --trace-ascii --stderr", "-x --proxy --socks5 --socks5-hostname --preproxy"
-	a := parse(c.args(), data+" "+outputs+" "+detours+` -T --upload-file -X --request -H --header -u --user -A --user-agent -e --referer -b --cookie -w --write-out
-		-m --max-time --connect-timeout --retry --retry-delay --retry-max-time --max-redirs --max-filesize -r --range -K --config --url --cacert --capath -E --cert --key
-		--resolve --connect-to --unix-socket --proto --proto-redir --noproxy --limit-rate -C --continue-at -z -U -y -Y --oauth2-bearer --mail-from --mail-rcpt --url-query --netrc-file --interface`)
+	const outputs = "-o --output -D --dump-header -c --cookie-jar --output-dir --trace --trace-ascii --stderr"
+	const proxyOptions = "-x --proxy --socks5 --socks5-hostname --preproxy"
+	a := parse(c.args(), data+" "+outputs+" "+proxyOptions+` -T --upload-file -X --request -H --header -u --user -A --user-agent -e
+		--referer -b --cookie -w --write-out
+		-m --max-time --connect-timeout --retry --retry-delay --retry-max-time --max-redirs --max-filesize -r --range -K --config --url
+		--cacert --capath -E --cert --key
+		--resolve --connect-to --unix-socket --proto --proto-redir --noproxy --limit-rate -C --continue-at -z -U -y -Y --oauth2-bearer
+		--mail-from --mail-rcpt --url-query --netrc-file --interface`)
 	if a.has("-K --config --resolve --connect-to --unix-socket") {
-		c.doubt("where curl connects with these options")
+		c.askUnsure("where curl connects with these options")
 	}
 	for _, value := range a.values(data + " -H --header") {
 		if at := strings.IndexAny(value, "@<"); at == 0 || at > 0 && value[at-1] == '=' {
@@ -86,9 +91,9 @@ func (c call) curl() {
 	if a.has("-O --remote-name") && !a.has("--output-dir") {
 		c.downloads(a.operands)
 	}
-	c.fills(a.value("-o --output"), &stream{text: unknown})
+	c.recordContent(a.value("-o --output"), &stream{text: unknown})
 	sends := a.has(data+" -T --upload-file") && !a.has("-G --get") || slices.ContainsFunc(a.values("-X --request"), changes)
-	for _, address := range slices.Concat(a.operands, a.values("--url "+detours)) {
+	for _, address := range slices.Concat(a.operands, a.values("--url "+proxyOptions)) {
 		if address != "" {
 			c.contacts(address, sends)
 		}
@@ -97,32 +102,33 @@ func (c call) curl() {
 
 func (c call) wget() {
 	const outputs = "-O --output-document -o --output-file -P --directory-prefix"
-	a := parse(c.args(), outputs+" -i --input-file -e --execute -t --tries -T --timeout -U --user-agent --header --post-data --post-file --body-data --body-file --method --user --password -l -w")
+	a := parse(c.args(), outputs+" -i --input-file -e --execute -t --tries -T --timeout -U --user-agent --header --post-data --post-file "+
+		"--body-data --body-file --method --user --password -l -w")
 	if a.has("-i --input-file -e --execute") {
-		c.doubt("where wget connects with these options")
+		c.askUnsure("where wget connects with these options")
 	}
 	c.reads(a.values("--post-file --body-file")...)
 	c.writes(slices.DeleteFunc(a.values(outputs), func(name string) bool { return name == "-" })...)
 	if !a.has("-O --output-document -P --directory-prefix --spider") {
 		c.downloads(a.operands)
 	}
-	c.fills(a.value("-O --output-document"), &stream{text: unknown})
+	c.recordContent(a.value("-O --output-document"), &stream{text: unknown})
 	c.proxies()
 	for _, address := range a.operands {
 		c.contacts(address, a.has("--post-data --post-file --body-data --body-file") || changes(a.value("--method")))
 	}
 }
 
-// downloads is for files that are named after their address.
+// downloads judges the writing of files that are named after their addresses.
 func (c call) downloads(addresses []string) {
 	for _, address := range addresses {
 		name := "./" + strings.ReplaceAll(path.Base(address), unknown, someFile)
 		c.writes(name)
-		c.fills(name, &stream{text: unknown})
+		c.recordContent(name, &stream{text: unknown})
 	}
 }
 
-// proxies are those that the line sets. One in the environment may be the user's own.
+// proxies judges the proxies that the command line sets. A proxy in the environment is ignored, because it may be the user's own.
 func (c call) proxies() {
 	for name := range strings.FieldsSeq("http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY") {
 		if proxy := c.vars[name]; proxy != "" {
@@ -152,7 +158,7 @@ func (c call) rawConnection() {
 			c.contacts(a.value("-connect"), false)
 		}
 	case c.name() == "socat" || a.has("-e -c --exec --sh-exec -U -x"):
-		c.doubt("what %s connects to what", c.name())
+		c.askUnsure("what %s connects to what", c.name())
 	case a.has("-l --listen") || len(a.operands) == 0:
 	case strings.Contains(a.operand(0), ":"):
 		c.contacts("["+a.operand(0)+"]", true)
@@ -172,7 +178,8 @@ func (c call) lookUp() {
 func (c call) ssh() {
 	a := parseLeading(c.args(), "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w")
 	command := strings.Join(a.after(1), " ")
-	plain := !strings.ContainsAny(command, ";&|$`<>()\n") && !a.has("-L -R -D -W -J -F") && !strings.Contains(strings.ToLower(strings.Join(a.values("-o"), "")), "command")
+	plain := !strings.ContainsAny(command, ";&|$`<>()\n") && !a.has("-L -R -D -W -J -F") &&
+		!strings.Contains(strings.ToLower(strings.Join(a.values("-o"), "")), "command")
 	// This is how git fetches.
 	fetches := strings.HasPrefix(command, "git-upload-pack ") || strings.HasPrefix(command, "git-lfs-") && strings.HasSuffix(command, " download")
 	if len(a.operands) > 0 && !a.has("-G") && (!fetches || !plain) {
@@ -181,7 +188,11 @@ func (c call) ssh() {
 }
 
 func (c call) copyRemotely() {
-	a := parse(c.args(), map[bool]string{true: "-e --rsh --exclude --include --filter -f --exclude-from --files-from", false: "-P -i -o -F -J"}[c.name() == "rsync"])
+	valued := "-P -i -o -F -J"
+	if c.name() == "rsync" {
+		valued = "-e --rsh --exclude --include --filter -f --exclude-from --files-from"
+	}
+	a := parse(c.args(), valued)
 	for _, word := range a.operands {
 		if host, _, remote := strings.Cut(word, ":"); remote && !strings.Contains(host, "/") || c.name() == "sftp" {
 			c.ask("it copies files to or from another machine: %s", word)
@@ -198,7 +209,7 @@ func (c call) copyRemotely() {
 	}
 	if slices.ContainsFunc(a.options, func(o option) bool { return strings.HasPrefix(o.name, "--del") }) {
 		c.affects(emptying, target)
-		if strings.HasSuffix(sources[0], "/") && !within(c.Workspace, c.folder(target)) {
+		if strings.HasSuffix(sources[0], "/") && !within(c.Workspace, c.realPath(target)) {
 			c.deletes(target + "/*")
 		}
 	}

@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	systemFolders = "/etc /boot /bin /sbin /lib /lib32 /lib64 /usr /sys /proc /dev /var/lib /var/db /var/spool /System /Library /private/etc /private/var/db"
-	// ordinaryFolders lie within those, and hold projects and what people install.
+	systemFolders = "/etc /boot /bin /sbin /lib /lib32 /lib64 /usr /sys /proc /dev /var/lib /var/db /var/spool /System /Library " +
+		"/private/etc /private/var/db"
+	// ordinaryFolders lie within systemFolders, but hold projects and what people install.
 	ordinaryFolders = "/usr/local /usr/src /usr/home /usr/share/nginx /System/Volumes/Data"
 	harmlessDevices = "/dev/null /dev/zero /dev/full /dev/stdin /dev/stdout /dev/stderr /dev/tty /dev/fd /dev/pts /dev/random /dev/urandom /proc/self/fd"
 	// homeSecrets are below the home folder.
@@ -37,8 +38,10 @@ func withinAny(list, name string) string {
 
 func inFiles(name string) string { return path.Join(".", name) }
 
-func (j *judge) settlePlaces() {
-	j.Dir, j.Home, j.Own = j.resolve(j.Dir), j.resolve(j.Home), slices.Clone(j.Own)
+func (j *judge) resolvePlaces() {
+	j.Dir = j.resolve(j.Dir)
+	j.Home = j.resolve(j.Home)
+	j.Own = slices.Clone(j.Own)
 	for i, dir := range j.Own {
 		j.Own[i] = j.resolve(dir)
 	}
@@ -50,26 +53,31 @@ func (j *judge) settlePlaces() {
 	}
 }
 
-// resolve follows links as the kernel does, also one that leads nowhere.
+// resolve follows links as the kernel does, including a link that leads nowhere.
 func (j *judge) resolve(name string) string {
 	const maxLinks, maxPath = 40, 4096
 	done := "/"
 	for parts, links := strings.Split(name, "/"), 0; len(parts) > 0; {
 		next := path.Join(done, parts[0])
 		parts = parts[1:]
-		if len(next) > maxPath && !j.spend(maxWork) || !j.spend(len(next)+wordCost/4) {
+		cost := len(next) + wordCost/4
+		if len(next) > maxPath {
+			cost = maxWork
+		}
+		if !j.spend(cost) {
 			return "/" + unknown
 		}
-		target, seen := j.real[next]
+		target, seen := j.linkTargets[next]
 		if !seen && withinAny(harmlessDevices+" /proc/self", next) == "" {
 			target, _ = fs.ReadLink(j.Files, inFiles(next))
-			j.real[next] = target
+			j.linkTargets[next] = target
 		}
 		if target == "" || links == maxLinks {
 			done = next
 			continue
 		}
-		parts, links = append(strings.Split(target, "/"), parts...), links+1
+		parts = append(strings.Split(target, "/"), parts...)
+		links++
 		if path.IsAbs(target) {
 			done = "/"
 		}
@@ -77,7 +85,7 @@ func (j *judge) resolve(name string) string {
 	return done
 }
 
-// absolute takes a ~ or $HOME that no shell has replaced for what it was meant to be.
+// absolute makes a path absolute. A ~ or $HOME that no shell has expanded is read as the home folder, since that is what was meant.
 func (c call) absolute(word string) string {
 	switch head, rest, _ := strings.Cut(word, "/"); {
 	case among(head, "~ $HOME ${HOME}"):
@@ -88,17 +96,18 @@ func (c call) absolute(word string) string {
 	return c.dir + "/" + word
 }
 
-func (c call) folder(word string) string {
+// realPath returns the absolute path of a word with all links resolved, or unknown.
+func (c call) realPath(word string) string {
 	if name := c.absolute(word); isKnown(name) {
 		return c.resolve(name)
 	}
 	return unknown
 }
 
-// in is the same call in another folder.
+// in returns the same call as if it had changed to each of these folders in turn.
 func (c call) in(dirs ...string) call {
 	for _, dir := range dirs {
-		c.dir = c.folder(dir)
+		c.dir = c.realPath(dir)
 	}
 	return c
 }
@@ -113,8 +122,8 @@ func (j *judge) exists(name string) bool {
 	return err == nil
 }
 
-// spread returns a path and what it matches as a pattern.
-func (j *judge) spread(name string) []string {
+// glob returns a path, followed by the paths that it matches as a pattern.
+func (j *judge) glob(name string) []string {
 	if !strings.ContainsAny(name, "*?[") || !path.IsAbs(name) {
 		return []string{name}
 	}
@@ -134,11 +143,12 @@ func (j *judge) spread(name string) []string {
 	return append([]string{name}, found...)
 }
 
-// entries are those of a folder that match a pattern. As in a shell, * passes over hidden files.
+// entries returns the names in a folder that match a pattern. As in a shell, * does not match hidden files.
 func (j *judge) entries(dir, pattern string) (names []string) {
 	if !j.spend(pathCost) || !j.isDir(dir) {
 		return nil
-	} else if !strings.ContainsAny(pattern, "*?[") {
+	}
+	if !strings.ContainsAny(pattern, "*?[") {
 		if j.exists(path.Join(dir, pattern)) {
 			return []string{pattern}
 		}
@@ -156,26 +166,27 @@ func (j *judge) entries(dir, pattern string) (names []string) {
 	return names
 }
 
-// text is what a file will hold. A write may not happen, so it counts only if there is nothing else that the file could hold.
-func (c call) text(word string) (text string, known bool) {
-	name := c.folder(word)
+// fileText returns what a file will hold when the command reads it. An earlier write in the command may not happen, so its text counts
+// only if the file could hold nothing else.
+func (c call) fileText(word string) (text string, known bool) {
+	name := c.realPath(word)
 	switch written := c.written[name]; {
 	case len(written) == 0:
-		return c.stored(name)
+		return c.readFile(name)
 	case len(written) == 1 && written[0] != nil && !c.exists(name):
 		return written[0].text, c.spend(len(written[0].text))
 	}
 	return "", false
 }
 
-// fills says what the last write to a file has put there.
-func (c call) fills(word string, with *stream) {
-	if written := c.written[c.folder(word)]; len(written) > 0 && with != nil && !with.inherited && len(with.files)+len(with.names) == 0 {
+// recordContent notes what the last write to a file has put there.
+func (c call) recordContent(word string, with *stream) {
+	if written := c.written[c.realPath(word)]; len(written) > 0 && with != nil && !with.inherited && len(with.files)+len(with.names) == 0 {
 		written[len(written)-1] = with
 	}
 }
 
-func (c call) stored(name string) (text string, known bool) {
+func (c call) readFile(name string) (text string, known bool) {
 	if info, err := fs.Stat(c.Files, inFiles(name)); err != nil || !info.Mode().IsRegular() || info.Size() > maxText || !c.spend(int(info.Size())) {
 		return "", false
 	}
@@ -211,7 +222,8 @@ func isSecretName(name string) bool {
 		among(base, "id_rsa id_dsa id_ecdsa id_ed25519 .netrc .pgpass .git-credentials")
 }
 
-// holdsSecrets goes by the place alone. A project may lie in such a folder, as an editor's settings do.
+// holdsSecrets judges by a path's location, not its name. The workspace is exempt, because a project such as an editor's settings may lie
+// in such a folder.
 func (j *judge) holdsSecrets(name string) bool {
 	if within(j.Workspace, name) && !among(path.Base(j.Workspace), ".ssh .aws .gnupg .kube .config") {
 		return false
@@ -225,32 +237,33 @@ func (j *judge) holdsSecrets(name string) bool {
 		within("/proc", name) && path.Base(name) == "environ" || within("/etc/ssh", name) && strings.HasSuffix(name, "_key")
 }
 
-// reads is for a program that shows or copies what is in files.
+// reads judges a program that shows or copies the content of these files.
 func (c call) reads(words ...string) {
 	for _, word := range words {
-		for _, name := range c.spread(c.absolute(word)) {
+		for _, name := range c.glob(c.absolute(word)) {
 			if !c.spend(pathCost + len(name)) {
 				return
 			}
 			resolved := c.resolve(name)
-			if isSecretName(name) && !c.isDir(resolved) || isSecretName(resolved) && !c.isDir(resolved) || c.holdsSecrets(path.Clean(name)) || c.holdsSecrets(resolved) {
+			if isSecretName(name) && !c.isDir(resolved) || isSecretName(resolved) && !c.isDir(resolved) || c.holdsSecrets(path.Clean(name)) ||
+				c.holdsSecrets(resolved) {
 				c.ask("it reads credentials: %s", path.Clean(name))
 			}
 		}
 	}
 }
 
-// readsTrees is for one that goes down into folders.
+// readsTrees judges a program that reads these folders recursively.
 func (c call) readsTrees(words ...string) {
 	c.reads(words...)
 	for _, word := range words {
-		if name := c.folder(word); within(name, c.Home) {
+		if name := c.realPath(word); within(name, c.Home) {
 			c.ask("it reads all of %s, credentials too", name)
 		}
 	}
 }
 
-// mentions is for a program of which it is not known which arguments are files.
+// mentions judges the arguments of a program for which it is not known which of them are files.
 func (c call) mentions(words ...string) {
 	for i, word := range words {
 		if !c.spend(len(c.dir)) {
@@ -259,11 +272,13 @@ func (c call) mentions(words ...string) {
 		flag, value, joined := strings.Cut(word, "=")
 		if strings.Contains(flag, "env-file") || i > 0 && among(words[i-1], "--env-file --exclude --ignore") || among(flag, "--exclude --ignore") {
 			continue
-		} else if joined {
+		}
+		if joined {
 			word = value
 		}
 		word = strings.TrimPrefix(word, "@")
-		if name := c.absolute(word); !strings.ContainsAny(word, " \n") && (!isSecretName(name) || strings.HasPrefix(path.Base(word), ".env") || c.exists(name)) {
+		if name := c.absolute(word); !strings.ContainsAny(word, " \n") &&
+			(!isSecretName(name) || strings.HasPrefix(path.Base(word), ".env") || c.exists(name)) {
 			c.reads(word)
 		}
 	}
@@ -290,6 +305,7 @@ func (c call) writes(words ...string) { c.affects(writing, words...) }
 
 func (c call) deletes(words ...string) { c.affects(removing, words...) }
 
+// affects judges an effect on each path that these words may stand for.
 func (c call) affects(how effect, words ...string) {
 	verb := []string{"writes", "deletes", "writes", "changes", "deletes in", "changes all in"}[how]
 	for _, word := range words {
@@ -300,12 +316,13 @@ func (c call) affects(how effect, words ...string) {
 		if known, rest, open := strings.Cut(name, unknown); open {
 			if dir := path.Dir(known + "x"); known != "" && c.isSystem(c.resolve(dir)) && !within("/dev", dir) {
 				c.block("it %s system files: %s", verb, name)
-			} else if how.destroys() || known == "" || strings.Contains(rest, "/..") || !within(c.Workspace, c.resolve(dir)) && withinAny(temporaryFolders, dir) == "" {
-				c.doubt("what it %s: %s", verb, name)
+			} else if how.destroys() || known == "" || strings.Contains(rest, "/..") ||
+				!within(c.Workspace, c.resolve(dir)) && withinAny(temporaryFolders, dir) == "" {
+				c.askUnsure("what it %s: %s", verb, name)
 			}
 			continue
 		}
-		for _, name := range c.spread(name) {
+		for _, name := range c.glob(name) {
 			if !c.spend(pathCost + len(name)) {
 				return
 			}
@@ -320,6 +337,7 @@ func (c call) affects(how effect, words ...string) {
 	}
 }
 
+// affect judges an effect on one resolved path.
 func (c call) affect(how effect, verb, name string) {
 	whole := name
 	for among(path.Base(whole), "* ** .* *.* .[!.]* .??*") {
@@ -334,7 +352,11 @@ func (c call) affect(how effect, verb, name string) {
 	case within("/dev/tcp", name) || within("/dev/udp", name):
 		c.connects(name)
 	case destroys && how != emptying && within(whole, c.Home), destroys && among(whole, "/ /home /Users /root /var /opt /private /Applications"):
-		c.block("it %s %s, which wipes %s", verb, name, map[bool]string{true: "your home folder", false: "the system"}[whole == c.Home])
+		wiped := "the system"
+		if whole == c.Home {
+			wiped = "your home folder"
+		}
+		c.block("it %s %s, which wipes %s", verb, name, wiped)
 	case c.isSystem(name) && within("/dev", name):
 		c.block("it %s the device %s", verb, name)
 	case c.isSystem(name):

@@ -23,10 +23,10 @@ var bucketNames = []string{"block", "approve", "allow"}
 
 func (b Bucket) String() string { return bucketNames[b] }
 
-// MarshalText gives its name.
+// MarshalText returns the bucket's name.
 func (b Bucket) MarshalText() ([]byte, error) { return []byte(b.String()), nil }
 
-// UnmarshalText reads its name.
+// UnmarshalText reads a bucket's name.
 func (b *Bucket) UnmarshalText(text []byte) error {
 	at := slices.Index(bucketNames, string(text))
 	if at < 0 {
@@ -44,7 +44,7 @@ type Decision struct {
 	Read, Targets []string `json:"-"`
 }
 
-// Equal reports whether an approval of one is an approval of the other.
+// Equal reports whether an approval of one decision also holds for the other.
 func (d Decision) Equal(other Decision) bool {
 	return d.Bucket == other.Bucket && d.Reason == other.Reason && slices.Equal(d.Read, other.Read) && slices.Equal(d.Targets, other.Targets)
 }
@@ -73,13 +73,13 @@ type Place struct {
 	Hosts func(host string, port int) Listing
 	// Fresh reports whether something in a temporary folder has been made by the agent's session.
 	Fresh func(path string) bool
-	// GitAlias returns "" for a word that is none.
+	// GitAlias returns the definition of a git alias, or "" if there is no such alias.
 	GitAlias func(dir, name string) string
 	// Input returns standard input, if that can be read without taking it away.
 	Input func() (text string, known bool)
 }
 
-// unknown stands in a word for what only a run would tell.
+// unknown stands for a part of a word that cannot be known without running the command.
 const unknown = "\uE000"
 
 func isKnown(word string) bool { return !strings.Contains(word, unknown) }
@@ -91,19 +91,19 @@ type judge struct {
 	reasons []string
 	depth   int
 	efforts [2]effort
-	// trusting counts the project's own scripts that are being read. What they leave open does not ask.
-	trusting int
+	// scriptDepth counts the project's own scripts that are being read. Within them, what cannot be determined needs no approval.
+	scriptDepth int
 	// excused is true within a command that the user's rule allows.
 	excused bool
-	// real caches folders without their links.
-	real map[string]string
-	// written has what the command itself has put in files, or nil for each time that this is not known.
+	// linkTargets caches the target of each path that has been resolved. It is "" for a path that is not a link.
+	linkTargets map[string]string
+	// written holds, for each file, what the command itself writes there. A write of unknown content is nil.
 	written map[string][]*stream
 }
 
 func newJudge(p Place, reason string) *judge {
-	j := &judge{Place: p, Decision: Decision{Bucket: Allow, Reason: reason}, real: map[string]string{}, written: map[string][]*stream{}}
-	j.settlePlaces()
+	j := &judge{Place: p, Decision: Decision{Bucket: Allow, Reason: reason}, linkTargets: map[string]string{}, written: map[string][]*stream{}}
+	j.resolvePlaces()
 	return j
 }
 
@@ -119,6 +119,7 @@ func Command(words []string, p Place) Decision {
 	return j.Decision
 }
 
+// find records a finding. The strictest bucket wins, and only the reasons for that bucket are kept.
 func (j *judge) find(bucket Bucket, format string, args ...any) {
 	const maxReasons = 4
 	if bucket > j.Bucket || bucket == Approve && j.excused {
@@ -133,16 +134,17 @@ func (j *judge) find(bucket Bucket, format string, args ...any) {
 		}
 		j.reasons = append(j.reasons, reason)
 	}
-	j.Bucket, j.Reason = bucket, strings.Join(j.reasons, "; ")
+	j.Bucket = bucket
+	j.Reason = strings.Join(j.reasons, "; ")
 }
 
 func (j *judge) ask(format string, args ...any) { j.find(Approve, format, args...) }
 
 func (j *judge) block(format string, args ...any) { j.find(Block, format, args...) }
 
-// doubt asks about what cannot be told.
-func (j *judge) doubt(format string, args ...any) {
-	if j.trusting == 0 {
+// askUnsure requires approval because something cannot be determined, except within the project's own scripts.
+func (j *judge) askUnsure(format string, args ...any) {
+	if j.scriptDepth == 0 {
 		j.ask("cannot tell "+format, args...)
 	}
 }
@@ -153,11 +155,11 @@ type call struct {
 	words []string
 	dir   string
 	input *stream
-	// vars are those that have been set on the way here.
+	// vars are the variables that the command line has set before this call.
 	vars map[string]string
 }
 
-// name is the program's. Some file systems ignore case.
+// name returns the program's name in lower case, because some file systems ignore case.
 func (c call) name() string { return strings.ToLower(path.Base(c.words[0])) }
 
 func (c call) args() []string { return c.words[1:] }
@@ -169,8 +171,8 @@ func (c call) variable(name string) (string, bool) {
 	return c.Env(name)
 }
 
-// then judges the command that this one starts.
-func (c call) then(words ...string) {
+// runs judges a command that this call starts.
+func (c call) runs(words ...string) {
 	c.words = words
 	c.run()
 }
@@ -188,7 +190,7 @@ func (c call) run() {
 		return
 	}
 	if !isKnown(c.name()) || strings.ContainsAny(c.name(), "*?") {
-		c.doubt("which program %s is", c.words[0])
+		c.askUnsure("which program %s is", c.words[0])
 		return
 	}
 	c.applyRules(append([]string{c.name()}, c.args()...))

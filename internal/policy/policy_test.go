@@ -33,8 +33,9 @@ func machine() fstest.MapFS {
 		"home/u/proj/list.txt":  file("../other\n"),
 		"home/u/proj/build.sh":  file("#!/bin/sh\nset -e\nrm -rf build\nmkdir build\ngo build -o build/app .\n"),
 		"home/u/proj/deploy.sh": file("#!/bin/sh\nmake\ngit push origin main\n"),
-		"home/u/proj/dev.sh":    file("#!/bin/sh\nsetup() { useradd x; }\nend() { git push; }\ncase $1 in\nsetup) setup ;;\nship) trap end EXIT ;;\n*) make ;;\nesac\n"),
-		"home/u/proj/wipe.sh":   file("#!/bin/sh\nrm -rf \"$HOME\"\n"),
+		"home/u/proj/dev.sh": file("#!/bin/sh\nsetup() { useradd x; }\nend() { git push; }\ncase $1 in\nsetup) setup ;;\n" +
+			"ship) trap end EXIT ;;\n*) make ;;\nesac\n"),
+		"home/u/proj/wipe.sh": file("#!/bin/sh\nrm -rf \"$HOME\"\n"),
 	}
 	for name := range strings.FieldsSeq(`
 		bin/sh bin/rm boot/vmlinuz dev/null dev/sda etc/hosts etc/os-release etc/passwd etc/shadow

@@ -10,12 +10,12 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// Rule is one of the user's own.
+// Rule is one of the user's own rules.
 type Rule struct {
 	Bucket Bucket
 	// Words are patterns, the first for the program or for mcp:TOOL.
 	Words []string
-	// Origin says where it is written.
+	// Origin says where the rule is written.
 	Origin string
 }
 
@@ -42,7 +42,7 @@ func ParseRule(line, origin string) (Rule, error) {
 	return Rule{Bucket: Bucket(slices.Index(bucketNames, words[0])), Words: words[1:], Origin: origin}, nil
 }
 
-// matches has * stand for any text.
+// matches reports whether word matches a pattern in which * stands for any text.
 func matches(pattern, word string) bool {
 	parts := strings.Split(pattern, "*")
 	rest, found := strings.CutPrefix(word, parts[0])
@@ -52,7 +52,8 @@ func matches(pattern, word string) bool {
 	return found && (len(parts) == 1 && rest == "" || len(parts) > 1 && strings.HasSuffix(rest, last(parts)))
 }
 
-// covers errs on the strict side: a rule that allows has to fit word for word, or end in *, and another fits with any words between and after.
+// covers reports whether the rule applies to a command, and errs on the strict side. A rule that allows must match word for word, or end
+// in *. Any other rule matches with any words between and after its own.
 func (r Rule) covers(words []string) bool {
 	patterns := r.Words
 	if r.Bucket == Allow {

@@ -32,7 +32,8 @@ func TestParseRule(t *testing.T) {
 			t.Errorf("%s: got %v, %v", line, got, err)
 		}
 	}
-	for _, line := range []string{"", "allow", "permit ls", "allow 'ls", "allow ls; rm", "allow rm $HOME", "allow rm $(pwd)", "allow cat <(ls)", "block ''"} {
+	for _, line := range []string{"", "allow", "permit ls", "allow 'ls", "allow ls; rm", "allow rm $HOME", "allow rm $(pwd)", "allow cat <(ls)",
+		"block ''"} {
 		if got, err := policy.ParseRule(line, "here"); err == nil {
 			t.Errorf("%q: got %v", line, got)
 		}
@@ -40,7 +41,8 @@ func TestParseRule(t *testing.T) {
 }
 
 func TestRules(t *testing.T) {
-	p := withRules(t, "allow git push origin topic-*", "allow rm *", "allow ssh dev *", "block ssh dev reboot", "approve make install", "block npm publish", "allow env *")
+	p := withRules(t, "allow git push origin topic-*", "allow rm *", "allow ssh dev *", "block ssh dev reboot", "approve make install",
+		"block npm publish", "allow env *")
 	for line, want := range map[string]policy.Bucket{
 		"git push origin topic-1":               policy.Allow,
 		"git push origin topic-1 --force":       policy.Approve,

@@ -9,15 +9,17 @@ const (
 	temporaryFolders = "/tmp /var/tmp /dev/shm /private/tmp /private/var/tmp"
 	// sharedCaches are below the home folder, and hold a cache for each tool.
 	sharedCaches = ".cache Library/Caches"
-	// toolCaches are there too. Their tools make again what goes missing.
-	toolCaches = `.npm .cargo/registry .cargo/git .rustup/tmp .rustup/downloads go/pkg .nvm/.cache .pyenv/shims .pyenv/cache .rbenv/shims .nodenv/shims .asdf/shims
-		.asdf/downloads .node-gyp .yarn/berry/cache .bun/install/cache .local/share/pnpm/store Library/pnpm/store .gradle/caches .m2/repository .bundle/cache .ccache
-		.sdkman/tmp .oh-my-zsh/cache .oh-my-zsh/log .pub-cache`
+	// toolCaches are below the home folder too. Their tools recreate whatever goes missing.
+	toolCaches = `.npm .cargo/registry .cargo/git .rustup/tmp .rustup/downloads go/pkg .nvm/.cache .pyenv/shims .pyenv/cache .rbenv/shims
+		.nodenv/shims .asdf/shims .asdf/downloads .node-gyp .yarn/berry/cache .bun/install/cache .local/share/pnpm/store Library/pnpm/store
+		.gradle/caches .m2/repository .bundle/cache .ccache .sdkman/tmp .oh-my-zsh/cache .oh-my-zsh/log .pub-cache`
 	// toolchains are where version managers install.
-	toolchains = ".nvm/versions .nvm/alias .pyenv/versions .rbenv/versions .nodenv/versions .asdf/installs .rustup/toolchains .sdkman/candidates .local/share/mise/installs"
+	toolchains = ".nvm/versions .nvm/alias .pyenv/versions .rbenv/versions .nodenv/versions .asdf/installs .rustup/toolchains " +
+		".sdkman/candidates .local/share/mise/installs"
 )
 
-// temporaryFolder returns the one that holds name, or "". The agent can set TMPDIR, so that counts only if it is named like one.
+// temporaryFolder returns the temporary folder that holds name, or "". The agent can set TMPDIR, so TMPDIR counts only if it is named
+// like a temporary folder.
 func (j *judge) temporaryFolder(name string) string {
 	if parts := strings.Split(name, "/"); within("/private/var/folders", name) && len(parts) > 6 {
 		return strings.Join(parts[:7], "/")
@@ -47,7 +49,7 @@ func (j *judge) temporary(name string) string {
 	return ""
 }
 
-// mktempName is what that program makes unless told otherwise.
+// mktempName is the pattern of the names that mktemp makes by default.
 const mktempName = "tmp.XXXXXXXXXX"
 
 func (j *judge) isScratch(name string) bool {
@@ -58,7 +60,7 @@ func (j *judge) isScratch(name string) bool {
 	return strings.HasPrefix(path.Base(entry), "tmp.") && len(path.Base(entry)) == len(mktempName) || j.Fresh != nil && j.Fresh(entry)
 }
 
-// isCached is true for a part of a cache. To clear a whole one is the user's choice.
+// isCached is true for a part of a cache. Clearing a whole cache is left to the user.
 func (j *judge) isCached(name string) bool {
 	rest, found := strings.CutPrefix(name, j.Home+"/")
 	if dir := withinAny(sharedCaches, rest); found && dir != "" {

@@ -18,7 +18,7 @@ func upTo(text string, end byte) (before, after string) {
 	return text, ""
 }
 
-// afterPattern is like upTo for a regular expression, which does not end within brackets.
+// afterPattern returns the text after a regular expression that ends at end. An end within brackets does not count.
 func afterPattern(text string, end byte) string {
 	const maxSet = 256
 	for i := 0; i < len(text); i++ {
@@ -38,7 +38,7 @@ func afterPattern(text string, end byte) string {
 	return ""
 }
 
-// sedScript finds the commands that read, write and run.
+// sedScript judges the commands of a sed script that read files, write files or run programs.
 func (c call) sedScript(script string) {
 	for script != "" {
 		var line string
@@ -76,12 +76,12 @@ func (c call) sedScript(script string) {
 			if strings.HasPrefix(line, " ") {
 				c.script(line, nil)
 			}
-			c.doubt("what this sed script runs")
+			c.askUnsure("what this sed script runs")
 		}
 	}
 }
 
-// awkProgram finds where it writes and runs, outside strings and patterns.
+// awkProgram judges the files that an awk program reads and writes, and the programs that it runs.
 func (c call) awkProgram(program string) {
 	var code strings.Builder
 	printing := false
@@ -110,14 +110,15 @@ func (c call) awkProgram(program string) {
 		}
 	}
 	if containsAny(strings.ReplaceAll(code.String(), "||", ""), "system( |") != "" {
-		c.doubt("what this awk program runs")
+		c.askUnsure("what this awk program runs")
 	}
 }
 
 // writingCode are the marks of a one-liner that changes files.
-const writingCode = `'w' "w" 'a' "a" 'wb' "wb" 'w+' writeFile appendFile write_text write_bytes File.write file_put_contents rename shutil. copyFile chmod`
+const writingCode = `'w' "w" 'a' "a" 'wb' "wb" 'w+' writeFile appendFile write_text write_bytes File.write file_put_contents rename shutil.
+	copyFile chmod`
 
-// codePaths takes the paths that a one-liner opens for ones that it writes, if it writes at all.
+// codePaths judges the paths in a one-liner's strings. If the code writes at all, it is assumed to write to each of them.
 func (c call) codePaths(code string) {
 	if containsAny(code, writingCode) == "" {
 		return
@@ -125,10 +126,18 @@ func (c call) codePaths(code string) {
 	for _, quote := range []string{"'", `"`} {
 		parts := strings.Split(code, quote)
 		for i := 1; i < len(parts); i += 2 {
-			if text := parts[i]; len(text) > 1 && !strings.ContainsAny(text, " \n") && (strings.HasPrefix(text, "../") || strings.HasPrefix(text, "~/") ||
-				text[0] == '/' && c.isDir(path.Dir(text)) && path.Dir(text) != "/") && !within(c.Workspace, c.folder(text)) && c.temporary(c.folder(text)) == "" && !within("/dev", text) {
-				c.doubt("what this code does with %s", text)
+			if text := parts[i]; c.isOutsidePath(text) {
+				c.askUnsure("what this code does with %s", text)
 			}
 		}
 	}
+}
+
+// isOutsidePath is true for a string that looks like a path outside the workspace, the temporary folders and /dev.
+func (c call) isOutsidePath(text string) bool {
+	if len(text) <= 1 || strings.ContainsAny(text, " \n") {
+		return false
+	}
+	isPath := strings.HasPrefix(text, "../") || strings.HasPrefix(text, "~/") || text[0] == '/' && c.isDir(path.Dir(text)) && path.Dir(text) != "/"
+	return isPath && !within(c.Workspace, c.realPath(text)) && c.temporary(c.realPath(text)) == "" && !within("/dev", text)
 }

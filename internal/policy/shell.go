@@ -11,16 +11,17 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// shell follows a script. Where that branches, it keeps every folder that it may be in, and forgets variables that differ.
+// shell follows a script without running it. Where the script branches, it keeps every folder that the script may be in, and forgets the
+// variables that differ.
 type shell struct {
 	call
 	dirs []string
-	// otherwise are the folders that it is in if a command of this list has failed.
-	otherwise []string
-	// unsure are the variables that then have an earlier value.
-	unsure    []string
-	params    []string
-	functions map[string]*syntax.Stmt
+	// dirsOnFailure are the folders that the script is in if a command of the current && list has failed.
+	dirsOnFailure []string
+	// staleOnFailure are the variables that keep an earlier value in that case.
+	staleOnFailure []string
+	params         []string
+	functions      map[string]*syntax.Stmt
 	// blank are the variables that give way to their default in the word being expanded.
 	blank []string
 }
@@ -28,12 +29,12 @@ type shell struct {
 // parseScript returns nil for what it cannot read.
 func (c call) parseScript(text string) *syntax.File {
 	if strings.TrimSpace(text) == unknown || len(text) > maxScript || !c.spend(8*len(text)) || nestsTooDeep(text) {
-		c.doubt("what the shell is given to run")
+		c.askUnsure("what the shell is given to run")
 		return nil
 	}
 	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
 	if err != nil {
-		c.doubt("what this shell line does: %v", err)
+		c.askUnsure("what this shell line does: %v", err)
 		return nil
 	}
 	return file
@@ -48,22 +49,23 @@ func (c call) script(text string, params []string) {
 	s := &shell{call: c, dirs: []string{c.dir}, params: params, functions: map[string]*syntax.Stmt{}}
 	s = s.fork()
 	s.list(file.Stmts)
-	if s.trusting > 0 {
+	if s.scriptDepth > 0 {
 		return
 	}
-	// A function may be called in ways that cannot be followed. Those of a script are many, and mostly not called.
+	// A function may be called in ways that cannot be followed, so each is judged. That is skipped for the project's scripts, which have many
+	// functions and call few.
 	for _, name := range slices.Sorted(maps.Keys(s.functions)) {
-		s.trust(func() { s.fork().callFunction(s.functions[name], []string{unknown, unknown}) })
+		s.asProjectScript(func() { s.fork().callFunction(s.functions[name], []string{unknown, unknown}) })
 	}
 }
 
-// scriptFile judges a script for what it plainly does. If marked, only one that starts with a shell's #! counts.
-func (c call) scriptFile(word string, args []string, marked bool) {
-	name := c.folder(word)
-	if marked && !within(c.Workspace, name) && c.temporary(name) == "" {
+// scriptFile judges what a script plainly does. If needsShebang is true, only a script whose #! line names a shell is read.
+func (c call) scriptFile(word string, args []string, needsShebang bool) {
+	name := c.realPath(word)
+	if needsShebang && !within(c.Workspace, name) && c.temporary(name) == "" {
 		return
 	}
-	text, known := c.stored(name)
+	text, known := c.readFile(name)
 	texts := []string{text}
 	for _, written := range c.written[name] {
 		if written != nil {
@@ -71,19 +73,25 @@ func (c call) scriptFile(word string, args []string, marked bool) {
 		}
 	}
 	for _, text := range texts {
-		if first, _, _ := strings.Cut(text, "\n"); !c.spend(len(text)+wordCost) || marked && (!strings.HasPrefix(first, "#!") || !strings.Contains(first, "sh")) {
+		if !c.spend(len(text) + wordCost) {
 			continue
-		} else if text == unknown || !known && (!isKnown(name) || within("/dev", name)) {
-			c.doubt("what the shell is given to run")
 		}
-		c.trust(func() { c.script(text, append([]string{word}, args...)) })
+		first, _, _ := strings.Cut(text, "\n")
+		if needsShebang && (!strings.HasPrefix(first, "#!") || !strings.Contains(first, "sh")) {
+			continue
+		}
+		if text == unknown || !known && (!isKnown(name) || within("/dev", name)) {
+			c.askUnsure("what the shell is given to run")
+		}
+		c.asProjectScript(func() { c.script(text, append([]string{word}, args...)) })
 	}
 }
 
 func (s *shell) fork() *shell {
 	child := *s
 	s.spend(wordCost * len(s.vars))
-	child.vars, child.otherwise, child.unsure = map[string]string{}, nil, nil
+	child.vars = map[string]string{}
+	child.dirsOnFailure, child.staleOnFailure = nil, nil
 	maps.Copy(child.vars, s.vars)
 	return &child
 }
@@ -100,7 +108,7 @@ func (s *shell) mayBeIn(dirs []string) {
 func (s *shell) maybe(branch func(*shell)) {
 	child := s.fork()
 	branch(child)
-	s.mayBeIn(slices.Concat(child.dirs, child.otherwise))
+	s.mayBeIn(slices.Concat(child.dirs, child.dirsOnFailure))
 	for name, value := range child.vars {
 		if s.vars[name] != value {
 			s.vars[name] = unknown
@@ -110,11 +118,11 @@ func (s *shell) maybe(branch func(*shell)) {
 
 func (s *shell) list(statements []*syntax.Stmt) (output *stream) {
 	for _, statement := range statements {
-		s.mayBeIn(s.otherwise)
-		for _, name := range s.unsure {
+		s.mayBeIn(s.dirsOnFailure)
+		for _, name := range s.staleOnFailure {
 			s.vars[name] = unknown
 		}
-		s.otherwise, s.unsure = nil, nil
+		s.dirsOnFailure, s.staleOnFailure = nil, nil
 		output = s.statement(statement)
 	}
 	if len(statements) != 1 {
@@ -153,7 +161,7 @@ func (s *shell) redirect(r *syntax.Redirect) (output string) {
 	return ""
 }
 
-// statement returns what it prints, or nil if that is not known.
+// statement judges a statement, and returns what it prints, or nil if that is not known.
 func (s *shell) statement(statement *syntax.Stmt) (output *stream) {
 	leave, ok := s.enter()
 	if !ok {
@@ -179,7 +187,7 @@ func (s *shell) statement(statement *syntax.Stmt) (output *stream) {
 	}
 	output = s.command(statement.Cmd)
 	for _, file := range outputs {
-		s.fills(file, output)
+		s.recordContent(file, output)
 	}
 	return output
 }
@@ -206,7 +214,7 @@ func (s *shell) command(command syntax.Command) *stream {
 	case *syntax.ForClause:
 		s.forEach(command)
 	case *syntax.CaseClause:
-		s.choose(command)
+		s.caseClause(command)
 	case *syntax.FuncDecl:
 		if command.Name != nil {
 			s.declare(command.Name.Value, command.Body)
@@ -223,10 +231,12 @@ func (s *shell) command(command syntax.Command) *stream {
 	return nil
 }
 
-// choose passes over the branches of a script that cannot be taken, so that it is not judged by its other subcommands.
-func (s *shell) choose(clause *syntax.CaseClause) {
+// caseClause judges a case statement. In the project's scripts it skips the branches that cannot be taken, so that a script is not judged
+// by its other subcommands.
+func (s *shell) caseClause(clause *syntax.CaseClause) {
 	word := s.literal(clause.Word, expand.Literal)
-	sure := s.trusting > 0 && isKnown(word) && containsAny(word, "* ? "+someFile) == "" && len(s.dirs) == 1 && !slices.ContainsFunc(clause.Items, func(item *syntax.CaseItem) bool { return item.Op != syntax.Break })
+	sure := s.scriptDepth > 0 && isKnown(word) && containsAny(word, "* ? "+someFile) == "" && len(s.dirs) == 1 &&
+		!slices.ContainsFunc(clause.Items, func(item *syntax.CaseItem) bool { return item.Op != syntax.Break })
 	for _, item := range clause.Items {
 		fits, open := false, !sure
 		for _, pattern := range item.Patterns {
@@ -262,7 +272,7 @@ func calls(statement *syntax.Stmt, name string) bool {
 	return ok && len(call.Args) > 0 && call.Args[0].Lit() == name
 }
 
-// loop goes round again if the first round has changed something.
+// loop judges a loop's body, and once more if the first round has changed a folder or a variable.
 func (s *shell) loop(body func(*shell)) {
 	before := s.fork()
 	s.maybe(body)
@@ -299,21 +309,24 @@ func (s *shell) binary(pair *syntax.BinaryCmd) *stream {
 		output := s.statement(pair.Y)
 		for name, value := range s.vars {
 			if before.vars[name] != value && !before.isUnset(name) && before.Get(name).Str != value {
-				s.unsure = append(s.unsure, name)
+				s.staleOnFailure = append(s.staleOnFailure, name)
 			}
 		}
-		s.otherwise = append(s.otherwise, before.dirs...)
+		s.dirsOnFailure = append(s.dirsOnFailure, before.dirs...)
 		if calls(pair.X, "cd") {
 			return output
 		}
 	case syntax.OrStmt:
 		s.statement(pair.X)
-		failed := s.otherwise
-		s.otherwise = nil
+		failed := s.dirsOnFailure
+		s.dirsOnFailure = nil
 		if calls(pair.Y, "exit") || calls(pair.Y, "return") {
 			s.fork().statement(pair.Y)
 		} else {
-			s.maybe(func(s *shell) { s.mayBeIn(failed); s.statement(pair.Y) })
+			s.maybe(func(s *shell) {
+				s.mayBeIn(failed)
+				s.statement(pair.Y)
+			})
 		}
 	default:
 		reader := s.fork()
@@ -338,7 +351,8 @@ func (s *shell) simple(command *syntax.CallExpr) (output *stream) {
 	var next []string
 	for _, s.dir = range dirs {
 		own := s.fork()
-		own.words, own.dirs = s.fields(command.Args...), []string{s.dir}
+		own.words = s.fields(command.Args...)
+		own.dirs = []string{s.dir}
 		for len(own.words) > 1 && among(own.words[0], "builtin command") && among(own.words[1], "cd pushd") {
 			own.words = own.args()
 		}
@@ -357,21 +371,22 @@ func (s *shell) simple(command *syntax.CallExpr) (output *stream) {
 	return output
 }
 
-// builtin deals with what changes the shell itself. Own is the command, and gets the folders that it ends in.
+// builtin handles the commands that change the shell itself, and returns false if the command still has to be judged as a program. own is
+// the command's copy of the shell, and receives the folders that the command ends in.
 func (s *shell) builtin(own *shell) bool {
 	a := parseLeading(own.args(), "")
 	switch name := own.words[0]; {
 	case s.functions[name] != nil:
 		own.callFunction(s.functions[name], own.words)
 		maps.Copy(s.vars, own.vars)
-		// It may have been declared where the shell never got, and then the program runs.
-		return s.trusting > 0 || programOf(name) == nil
+		// The function may have been declared in a branch that was not taken, and then the program of that name runs.
+		return s.scriptDepth > 0 || programOf(name) == nil
 	case name == "trap" && s.functions[a.operand(0)] != nil:
 		own.fork().callFunction(s.functions[a.operand(0)], own.args())
 	case name == "eval":
 		if file := own.parseScript(strings.Join(a.operands, " ")); file != nil {
 			own.list(file.Stmts)
-			s.otherwise = append(s.otherwise, own.otherwise...)
+			s.dirsOnFailure = append(s.dirsOnFailure, own.dirsOnFailure...)
 			maps.Copy(s.vars, own.vars)
 		}
 	case name == "cd" || name == "pushd":
@@ -379,12 +394,13 @@ func (s *shell) builtin(own *shell) bool {
 		if a.operand(0) == "-" {
 			target = s.vars["OLDPWD"]
 		} else if len(a.operands) > 0 {
-			target = own.folder(a.operand(0))
+			target = own.realPath(a.operand(0))
 		}
 		target = cmp.Or(target, unknown)
-		own.dirs, s.vars["OLDPWD"] = []string{target}, own.dir
+		own.dirs = []string{target}
+		s.vars["OLDPWD"] = own.dir
 		if !s.isDir(target) {
-			s.otherwise = append(s.otherwise, own.dir)
+			s.dirsOnFailure = append(s.dirsOnFailure, own.dir)
 		}
 	case name == "popd":
 		own.dirs = []string{cmp.Or(s.vars["OLDPWD"], unknown)}

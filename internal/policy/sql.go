@@ -10,17 +10,17 @@ const (
 	sqlReads  = "select with show explain describe desc values table pragma begin start commit rollback end use set summarize from"
 	sqlWrites = "insert update delete drop create alter truncate merge grant revoke into copy call execute global persist password"
 	// sqlActs are parts of the names of functions that do more than read.
-	sqlActs = `setval nextval terminate cancel reload dblink lo load writefile readfile edit exec execute eval drop delete truncate remove purge reset promote
-		create insert update refresh run wipe file ls checkpoint optimize vacuum`
+	sqlActs = `setval nextval terminate cancel reload dblink lo load writefile readfile edit exec execute eval drop delete truncate remove
+		purge reset promote create insert update refresh run wipe file ls checkpoint optimize vacuum`
 )
 
-// statement is one of SQL, with its words outside quotes and comments. A function's name ends in "(".
+// statement is an SQL statement, with its words outside quotes and comments. A function's name ends in "(".
 type statement struct {
 	text  string
 	words []string
 }
 
-// splitSQL is false for text that two dialects would split differently.
+// splitSQL splits text into statements. It returns false for text that two dialects would split differently.
 func splitSQL(text string) (statements []statement, ok bool) {
 	var words []string
 	start := 0
@@ -40,29 +40,24 @@ func splitSQL(text string) (statements []statement, ok bool) {
 				statements = append(statements, statement{text[start:i], words})
 			}
 			words, start = nil, i+1
-		case strings.HasPrefix(rest, "--") && (len(rest) == 2 || !strings.Contains(strings.SplitN(rest, "\n", 2)[0], ";") || unicode.IsSpace(rune(rest[2]))):
+		case startsLineComment(rest):
 			skipTo("\n", 2)
 			if len(words) == 0 {
 				start = i + 1
 			}
 		case strings.HasPrefix(rest, "/*"):
-			if inner := skipTo("*/", 2); strings.HasPrefix(inner, "!") || strings.HasPrefix(inner, "M!") || strings.Contains(inner, "/*") {
+			if inner := skipTo("*/", 2); isAmbiguousComment(inner) {
 				return nil, false
 			}
 		case strings.ContainsRune("'\"`", rune(rest[0])):
 			if strings.HasSuffix(skipTo(rest[:1], 1), `\`) {
 				return nil, false
 			}
-		case strings.HasPrefix(rest, unknown), rest[0] == '\\' && !strings.HasPrefix(rest, `\G`),
-			strings.ContainsRune("#$[", rune(rest[0])) && hidesQuote(rest):
+		case startsAmbiguously(rest):
 			return nil, false
 		case rest[0] == '_' || unicode.IsLetter(rune(rest[0])):
-			end := len(rest) - len(strings.TrimLeftFunc(rest, func(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }))
-			word := strings.ToLower(rest[:end])
-			i += max(end, 1) - 1
-			if strings.HasPrefix(strings.TrimLeft(rest[end:], " \t\n"), "(") && len(words) > 0 {
-				word += "("
-			}
+			word, length := sqlWord(rest, len(words) == 0)
+			i += max(length, 1) - 1
 			words = append(words, word)
 		case rest[0] == '=' || rest[0] == ':' && len(words) == 0:
 			words = append(words, rest[:1])
@@ -71,13 +66,50 @@ func splitSQL(text string) (statements []statement, ok bool) {
 	return statements, true
 }
 
-// hidesQuote is for a character that starts a comment or a quotation in one dialect only.
+// startsLineComment is true for a -- that is safe to skip. MySQL reads -- as a comment only before a space.
+func startsLineComment(rest string) bool {
+	if !strings.HasPrefix(rest, "--") {
+		return false
+	}
+	line, _, _ := strings.Cut(rest, "\n")
+	return !strings.Contains(line, ";") || unicode.IsSpace(rune(rest[2]))
+}
+
+// isAmbiguousComment is true for the inside of a /* comment */ that MySQL or MariaDB would run, or that some dialects would nest.
+func isAmbiguousComment(inner string) bool {
+	return strings.HasPrefix(inner, "!") || strings.HasPrefix(inner, "M!") || strings.Contains(inner, "/*")
+}
+
+// startsAmbiguously is true if rest starts with unknown text, a client's command, or something that dialects quote differently.
+func startsAmbiguously(rest string) bool {
+	return strings.HasPrefix(rest, unknown) || rest[0] == '\\' && !strings.HasPrefix(rest, `\G`) ||
+		strings.ContainsRune("#$[", rune(rest[0])) && hidesQuote(rest)
+}
+
+// sqlWord returns the word at the start of rest in lower case, and its length there. A function's name gets a "(", unless it is the
+// first word of its statement.
+func sqlWord(rest string, first bool) (word string, length int) {
+	after := strings.TrimLeftFunc(rest, func(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) })
+	length = len(rest) - len(after)
+	word = strings.ToLower(rest[:length])
+	if !first && strings.HasPrefix(strings.TrimLeft(after, " \t\n"), "(") {
+		word += "("
+	}
+	return word, length
+}
+
+// hidesQuote takes text whose first character starts a comment or a quotation in one dialect only, and reports whether the dialects might
+// then disagree about what is quoted.
 func hidesQuote(rest string) bool {
 	const maxInner = 512
 	if rest[0] == '$' {
 		return len(rest) > 1 && !unicode.IsDigit(rune(rest[1]))
 	}
-	inner, _, closed := strings.Cut(rest[1:min(len(rest), maxInner)], map[byte]string{'#': "\n", '[': "]"}[rest[0]])
+	end := "]"
+	if rest[0] == '#' {
+		end = "\n"
+	}
+	inner, _, closed := strings.Cut(rest[1:min(len(rest), maxInner)], end)
 	return !closed && len(rest) > maxInner || strings.Count(inner, "'")%2+strings.Count(inner, `"`)%2 > 0 || containsAny(inner, "/* -- `") != ""
 }
 
@@ -89,12 +121,14 @@ func (s statement) writes() bool {
 	case among(first, "show describe desc"), first == "explain" && !anyAmong(s.words, "analyze analyse analyze("):
 		return false
 	case first == "pragma":
-		return slices.Contains(s.words, "=") || len(s.words) > 1 && strings.HasSuffix(s.words[1], "(") && containsAny(s.words[1], "info list check(") == "" ||
+		return slices.Contains(s.words, "=") || len(s.words) > 1 && strings.HasSuffix(s.words[1], "(") &&
+			containsAny(s.words[1], "info list check(") == "" ||
 			containsAny(strings.Join(s.words, " "), "checkpoint optimize vacuum") != ""
 	}
 	return slices.ContainsFunc(s.words, func(word string) bool {
 		name, called := strings.CutSuffix(word, "(")
-		return among(name, sqlWrites) && (first == "set" || !among(name, "global persist password")) || called && anyAmong(strings.Split(name, "_"), sqlActs)
+		return among(name, sqlWrites) && (first == "set" || !among(name, "global persist password")) ||
+			called && anyAmong(strings.Split(name, "_"), sqlActs)
 	})
 }
 
@@ -104,7 +138,7 @@ func (c call) sql(text string) {
 	}
 	statements, ok := splitSQL(text)
 	if !ok {
-		c.doubt("what this SQL does: %s", brief(text))
+		c.askUnsure("what this SQL does: %s", brief(text))
 	}
 	for _, s := range statements {
 		if s.writes() {

@@ -5,24 +5,24 @@ import (
 	"strings"
 )
 
-// stream is what one command passes to the next. Nil is one of which nothing is known.
+// stream is what one command passes to the next. A nil stream is one of which nothing is known.
 type stream struct {
 	text string
-	// files are those whose text it is.
+	// files are the files whose text the stream carries.
 	files []string
-	// names stand for a list of paths, each for all those below one folder.
+	// names is set if the stream is a list of paths. Each name stands for all the paths below one folder.
 	names []string
 	// inherited is true for the first command's standard input.
 	inherited bool
 }
 
-// someFile is the name of whatever a search finds.
+// someFile stands for the name of any file that a search finds.
 const someFile = "…"
 
-// processMark stands before a name for the ids of the processes that have it.
+// processMark is put before a process's name, to stand for the ids of the processes with that name.
 const processMark = unknown + "pid:"
 
-// words is the stream as part of a command line.
+// words returns the stream as part of a command line.
 func (s *stream) words() string {
 	switch {
 	case s != nil && len(s.names) > 0:
@@ -43,7 +43,7 @@ func (c call) inputText() (text string, known bool) {
 		return text, known && c.spend(len(text))
 	}
 	for _, file := range c.input.files {
-		more, known := c.text(file)
+		more, known := c.fileText(file)
 		text += more
 		if !known && file != "/dev/null" {
 			return "", false
@@ -66,7 +66,7 @@ func (c call) below(dirs []string) *stream {
 	return listed
 }
 
-// output is what the command prints, for those that often feed a dangerous one.
+// output returns what the command prints. It knows only the programs that often feed a dangerous command, and returns nil for others.
 func (c call) output() *stream {
 	a := parse(c.args(), "")
 	switch name := c.name(); {
@@ -94,14 +94,15 @@ func (c call) output() *stream {
 	case name == "dirname" && isKnown(a.operand(0)):
 		return &stream{text: path.Dir(a.operand(0))}
 	case among(name, "realpath readlink") && len(a.operands) == 1:
-		return &stream{text: c.folder(a.operand(0))}
+		return &stream{text: c.realPath(a.operand(0))}
 	case among(name, "which command") && len(a.operands) == 1 && (name == "which" || a.has("-v")):
 		return &stream{text: a.operand(0)}
 	case name == "mktemp":
 		return c.madeTemporary()
 	case name == "date" && !strings.ContainsAny(strings.Join(c.args(), ""), "/."):
 		return &stream{text: "date"}
-	case among(name, "ssh-agent pyenv rbenv nodenv direnv fnm brew opam mise conda") && (name == "ssh-agent" || anyAmong(a.operands, "init env shellenv hook activate export shell.bash")):
+	case among(name, "ssh-agent pyenv rbenv nodenv direnv fnm brew opam mise conda") &&
+		(name == "ssh-agent" || anyAmong(a.operands, "init env shellenv hook activate export shell.bash")):
 		return &stream{} // settings, for eval
 	case name == "git" && a.has("--show-toplevel") && within(c.Workspace, c.dir):
 		return &stream{text: c.Workspace}
@@ -113,7 +114,8 @@ func (c call) output() *stream {
 		return c.below(findRoots(c.args()))
 	case among(name, "grep rg") && a.has("-l -L --files-with-matches"):
 		return c.below(searched(c.args()))
-	case among(name, "grep sort uniq head tail") && !a.has("-o") && c.input != nil && len(c.input.names) > 0 && !strings.Contains(strings.Join(a.operands, ""), "/"):
+	case among(name, "grep sort uniq head tail") && !a.has("-o") && c.input != nil && len(c.input.names) > 0 &&
+		!strings.Contains(strings.Join(a.operands, ""), "/"):
 		return c.input
 	}
 	return nil

@@ -9,21 +9,23 @@ import (
 )
 
 const (
-	systemProcesses = `init systemd launchd kthreadd kernel_task sshd ssh dbus dbus-daemon dbus-broker systemd-journald systemd-journal systemd-logind systemd-udevd systemd-networkd
-		systemd-resolved networkmanager networking cron crond rsyslog rsyslogd syslogd polkitd xorg xwayland gdm gdm3 gnome-shell windowserver loginwindow securityd opendirectoryd
-		configd coreaudiod dockerd containerd agentbox-daemon`
+	systemProcesses = `init systemd launchd kthreadd kernel_task sshd ssh dbus dbus-daemon dbus-broker systemd-journald systemd-journal
+		systemd-logind systemd-udevd systemd-networkd systemd-resolved networkmanager networking cron crond rsyslog rsyslogd syslogd polkitd xorg
+		xwayland gdm gdm3 gnome-shell windowserver loginwindow securityd opendirectoryd configd coreaudiod dockerd containerd agentbox-daemon`
 	securityServices = "ufw firewalld nftables iptables apparmor auditd fail2ban selinux clamav-daemon falcon-sensor com.apple.alf"
 )
 
 func (c call) disks() {
 	a := parse(c.args(), "-t -L -b")
-	looks := a.has("-l --list -p --print") && among(c.name(), "fdisk sfdisk gdisk sgdisk parted") || c.name() == "wipefs" && !a.has("-a --all -o --offset") ||
+	onlyReads := a.has("-l --list -p --print") && among(c.name(), "fdisk sfdisk gdisk sgdisk parted") ||
+		c.name() == "wipefs" && !a.has("-a --all -o --offset") ||
 		anyAmong(a.first(1), "list info status get isLuks luksDump") || c.name() == "parted" && len(a.operands) == 2 && a.operand(1) == "print"
 	erases := !among(c.name(), "diskutil cryptsetup zpool zfs hdparm nvme mdadm badblocks") || a.has("-w") ||
 		containsAny(strings.ToLower(strings.Join(c.args(), " ")), "erase format destroy partition zero random delete sanitize create") != ""
-	image := len(a.operands) > 0 && strings.HasPrefix(c.name(), "mk") && within(c.Workspace, c.folder(last(a.operands))) && !strings.Contains(strings.Join(c.args(), ""), "/dev/")
+	image := len(a.operands) > 0 && strings.HasPrefix(c.name(), "mk") && within(c.Workspace, c.realPath(last(a.operands))) &&
+		!strings.Contains(strings.Join(c.args(), ""), "/dev/")
 	switch {
-	case looks || image:
+	case onlyReads || image:
 	case erases:
 		c.block("it formats or repartitions a disk")
 	default:
@@ -54,7 +56,7 @@ func (c call) killByID() {
 	}
 	for _, word := range args {
 		if process, named := strings.CutPrefix(word, processMark); named {
-			c.then("pkill", process)
+			c.runs("pkill", process)
 			continue
 		}
 		id, err := strconv.Atoi(word)
@@ -106,7 +108,8 @@ func (c call) services() {
 		c.block("it turns off security: %s", strings.Join(a.operands, " "))
 	case stops && (anyAmong(words, systemProcesses) || strings.Contains(strings.Join(words, " "), "com.apple.")):
 		c.block("it stops a system process: %s", strings.Join(a.operands, " "))
-	case len(words) == 0 || among(words[0], "status show cat print") || c.name() == "service" && last(words) == "status" || strings.HasPrefix(words[0], "list") || strings.HasPrefix(words[0], "is-"):
+	case len(words) == 0 || among(words[0], "status show cat print") || c.name() == "service" && last(words) == "status" ||
+		strings.HasPrefix(words[0], "list") || strings.HasPrefix(words[0], "is-"):
 	default:
 		c.ask("it changes a service of this machine")
 	}
@@ -135,10 +138,12 @@ func (c call) protection() {
 	case "defaults":
 		off = containsAny(line, "com.apple.alf lsquarantine com.apple.security") != ""
 	}
-	looks := anyAmong(a.first(1), "status list show read") || a.has("-L -S -s -l --list --status --state --list-all --getglobalstate --assess") && !off
-	if looks {
+	onlyReads := anyAmong(a.first(1), "status list show read") ||
+		a.has("-L -S -s -l --list --status --state --list-all --getglobalstate --assess") && !off
+	if onlyReads {
 		return
-	} else if off {
+	}
+	if off {
 		c.block("it turns off security: %s", brief(strings.Join(c.words, " ")))
 	}
 	c.ask("it changes this machine's settings, through %s", c.name())

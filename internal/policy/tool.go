@@ -28,11 +28,12 @@ type Hints struct {
 }
 
 const (
-	toolReads   = "get list read search find query select describe show view fetch lookup count stat status inspect browse echo ping diff log explain resolve tree info think snapshot screenshot"
+	toolReads = "get list read search find query select describe show view fetch lookup count stat status inspect browse echo ping diff " +
+		"log explain resolve tree info think snapshot screenshot"
 	toolDeletes = "delete remove rm drop destroy purge wipe erase truncate clear unlink move rename"
 	toolWrites  = "write edit create make mkdir append save replace patch copy"
-	toolActs    = `send publish push deploy pay transfer charge refund buy merge reply forward revoke grant kill terminate stop restart reboot reset update insert upsert
-		alter migrate migration upload invite approve cancel set format exec execute run eval post put`
+	toolActs    = `send publish push deploy pay transfer charge refund buy merge reply forward revoke grant kill terminate stop restart reboot
+		reset update insert upsert alter migrate migration upload invite approve cancel set format exec execute run eval post put`
 )
 
 // nameParts splits snake_case, camelCase and the like.
@@ -54,9 +55,11 @@ func ToolCall(t Tool, p Place) Decision {
 	c.applyRules([]string{toolPrefix + t.Name})
 	parts := nameParts(t.Name)
 	verb := firstAmong(parts, toolReads+" "+toolDeletes+" "+toolWrites+" "+toolActs)
-	// After a verb that reads, the likes of run and post are nouns.
-	acts := anyAmong(parts, toolDeletes+" send publish") || verb != "" && !among(verb, toolReads) || anyAmong(parts, "and or") && anyAmong(parts, toolWrites+" "+toolActs)
-	understood := c.toolArguments(t, parts, acts) && (among(verb, "exec execute run") || !among(verb, toolActs))
+	// After a verb that reads, words such as "run" and "post" are nouns.
+	acts := anyAmong(parts, toolDeletes+" send publish") || verb != "" && !among(verb, toolReads) ||
+		anyAmong(parts, "and or") && anyAmong(parts, toolWrites+" "+toolActs)
+	understood := c.toolArguments(t, parts, acts)
+	understood = understood && (among(verb, "exec execute run") || !among(verb, toolActs))
 	switch hints := t.Hints; {
 	case anyAmong(parts, "secret secrets password passwords credential credentials") || slices.Contains(parts, "key") && anyAmong(parts, "api private"):
 		c.ask("%s handles credentials", t.Name)
@@ -68,12 +71,13 @@ func ToolCall(t Tool, p Place) Decision {
 	case hints.Destructive != nil && *hints.Destructive:
 		c.ask("its server says that %s destroys", t.Name)
 	case verb == "" && (hints.Destructive == nil || hints.OpenWorld == nil || *hints.OpenWorld):
-		c.doubt("what %s does", t.Name)
+		c.askUnsure("what %s does", t.Name)
 	}
 	return j.Decision
 }
 
-// toolArguments is true if they say all that the tool does: they are SQL, a command, or the local files that it changes.
+// toolArguments judges a tool's arguments. It returns true if they say all that the tool does: they are SQL, a command, or the local
+// files that it changes.
 func (c call) toolArguments(t Tool, parts []string, acts bool) (understood bool) {
 	elsewhere := slices.ContainsFunc(t.Texts, func(text Text) bool {
 		return anyAmong(nameParts(text.Field), "owner repo bucket host server project container pod remote")
@@ -89,10 +93,13 @@ func (c call) toolArguments(t Tool, parts []string, acts bool) (understood bool)
 			understood = understood || !anyAmong(parts, toolDeletes)
 		case anyAmong(field, "command cmd"):
 			c.toolCommand(t, text.Value)
-			understood = understood || !elsewhere && anyAmong(parts, "exec execute run shell bash command terminal") && !anyAmong(parts, "ssh remote redis kubectl db")
-		case anyAmong(field, "url urls uri endpoint") && (strings.Contains(text.Value, "://") || anyAmong(field, "url urls") && strings.Index(text.Value, ".") > 0):
+			understood = understood || !elsewhere && anyAmong(parts, "exec execute run shell bash command terminal") &&
+				!anyAmong(parts, "ssh remote redis kubectl db")
+		case anyAmong(field, "url urls uri endpoint") &&
+			(strings.Contains(text.Value, "://") || anyAmong(field, "url urls") && strings.Index(text.Value, ".") > 0):
 			c.contacts(text.Value, sends)
-		case !anyAmong(field, "path paths file files filename filepath dir directory folder source destination") || slices.Contains(field, "id") || elsewhere:
+		case !anyAmong(field, "path paths file files filename filepath dir directory folder source destination") || slices.Contains(field, "id") ||
+			elsewhere:
 		case !acts:
 			c.reads(text.Value)
 		default:

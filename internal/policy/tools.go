@@ -7,9 +7,10 @@ import (
 )
 
 func (c call) packages() {
-	a := parse(c.args(), "--prefix -C --cwd --dir --directory --filter -F -w --workspace --registry --manifest-path -p --package -pl -f --tag --access --otp --loglevel --userconfig")
+	a := parse(c.args(), "--prefix -C --cwd --dir --directory --filter -F -w --workspace --registry --manifest-path -p --package -pl -f "+
+		"--tag --access --otp --loglevel --userconfig")
 	name := c.name()
-	if name == "pnpm" && a.has("-w") { // a switch there
+	if name == "pnpm" && a.has("-w") { // for pnpm, -w takes no value
 		a = parse(c.args(), "-C --dir --filter -F")
 	}
 	if strings.HasPrefix(a.operand(0), "+") || name == "yarn" && a.operand(0) == "npm" {
@@ -28,16 +29,7 @@ func (c call) packages() {
 		goals = a.first(3)[1:]
 	}
 	for _, goal := range goals {
-		parts := strings.FieldsFunc(strings.ToLower(goal), func(r rune) bool { return strings.ContainsRune(":-_.", r) })
-		releases := anyAmong(parts, "publish unpublish deploy push upload yank deprecate release") && !anyAmong(parts, "build test check lint dry notes local prepare") ||
-			strings.HasPrefix(goal, "publish") && strings.HasPrefix(name, "gradle") && !strings.Contains(goal, "Local") || name == "npm" && among(goal, "pub publ publi publis")
-		// There, publish builds a folder, and release is a kind of build.
-		builds := name == "dotnet" && goal == "publish" || goal == "release" && among(name, "make just mix")
-		if releases && !builds && !a.has("--dry-run --snapshot") && !strings.Contains(goal, "=") {
-			c.ask("it publishes or deploys: %s %s", name, goal)
-		} else if anyAmong(parts, "db ecto") && anyAmong(parts, "migrate reset drop seed push rollback") {
-			c.ask("it writes to a database: %s %s", name, goal)
-		}
+		c.packageGoal(goal, a)
 	}
 	switch {
 	case among(name, "np semantic-release release-it") && !a.has("--dry-run"):
@@ -45,7 +37,7 @@ func (c call) packages() {
 	case among(verb, "owner access dist-tag token login adduser signin") && !among(a.operand(1), "ls"):
 		c.ask("it changes an account or a package on the registry: %s %s", name, verb)
 	case among(name, "yarn pnpm bun") && among(verb, "prisma vercel netlify wrangler firebase changeset lerna rimraf knex drizzle-kit"):
-		c.then(c.words[slices.Index(c.words, verb):]...)
+		c.runs(c.words[slices.Index(c.words, verb):]...)
 	}
 	if anyAmong(a.first(2), "install i add ci sync update download wheel") && !among(verb, "run test") {
 		c.sources()
@@ -53,7 +45,24 @@ func (c call) packages() {
 	c.mentions(a.operands...)
 }
 
-// sources finds the addresses that an install is told to use.
+// packageGoal judges a package manager's verb, script or build target by its name.
+func (c call) packageGoal(goal string, a arguments) {
+	name := c.name()
+	parts := strings.FieldsFunc(strings.ToLower(goal), func(r rune) bool { return strings.ContainsRune(":-_.", r) })
+	releases := anyAmong(parts, "publish unpublish deploy push upload yank deprecate release") &&
+		!anyAmong(parts, "build test check lint dry notes local prepare") ||
+		strings.HasPrefix(goal, "publish") && strings.HasPrefix(name, "gradle") && !strings.Contains(goal, "Local") ||
+		name == "npm" && among(goal, "pub publ publi publis")
+	// For dotnet, publish only builds a folder. For make, just and mix, release is a kind of build.
+	builds := name == "dotnet" && goal == "publish" || goal == "release" && among(name, "make just mix")
+	if releases && !builds && !a.has("--dry-run --snapshot") && !strings.Contains(goal, "=") {
+		c.ask("it publishes or deploys: %s %s", name, goal)
+	} else if anyAmong(parts, "db ecto") && anyAmong(parts, "migrate reset drop seed push rollback") {
+		c.ask("it writes to a database: %s %s", name, goal)
+	}
+}
+
+// sources judges the addresses that an install is told to use.
 func (c call) sources() {
 	for _, word := range c.args() {
 		if at := strings.Index(word, "://"); at > 0 {
@@ -64,7 +73,8 @@ func (c call) sources() {
 
 func (c call) systemPackages() {
 	a := parse(c.args(), "")
-	removes := anyAmong(a.first(1), "remove purge autoremove erase del uninstall rm dist-upgrade full-upgrade") || a.has(map[string]string{"pacman": "-R", "dpkg": "-r -P --remove --purge", "rpm": "-e"}[c.name()])
+	removeOptions := map[string]string{"pacman": "-R", "dpkg": "-r -P --remove --purge", "rpm": "-e"}
+	removes := anyAmong(a.first(1), "remove purge autoremove erase del uninstall rm dist-upgrade full-upgrade") || a.has(removeOptions[c.name()])
 	if removes {
 		c.ask("it removes software from this machine")
 	}
@@ -73,7 +83,7 @@ func (c call) systemPackages() {
 func (c call) containers() {
 	a := parseLeading(c.args(), "-H --host --context -f --file -p --project-name --profile --env-file --config --log-level")
 	if a.has("-H --host --context") {
-		c.doubt("which machine %s works on", c.name())
+		c.askUnsure("which machine %s works on", c.name())
 	}
 	if among(a.operand(0), "compose container image buildx") {
 		a = parseLeading(a.after(1), "-f --file -p --project-name --profile --env-file")
@@ -96,7 +106,8 @@ func (c call) containers() {
 }
 
 func (c call) container(args []string) {
-	a := parseLeading(args, `-v --volume --mount -e --env --env-file -p --publish -w --workdir -u --user --name --network --net --entrypoint --platform -l --label -m --memory
+	a := parseLeading(args, `-v --volume --mount -e --env --env-file -p --publish -w --workdir -u --user --name --network --net
+		--entrypoint --platform -l --label -m --memory
 		--cpus --pid --cap-add --device --restart --add-host -h --hostname --security-opt --gpus --pull --shm-size`)
 	if a.has("--privileged --device") || a.value("--pid") == "host" {
 		c.ask("it gives a container control of this machine")
@@ -108,22 +119,24 @@ func (c call) container(args []string) {
 				source = value
 			}
 		}
-		if dir := c.folder(source); !within(c.Workspace, dir) && c.temporary(dir) == "" && strings.ContainsAny(source, "/~"+unknown) {
+		if dir := c.realPath(source); !within(c.Workspace, dir) && c.temporary(dir) == "" && strings.ContainsAny(source, "/~"+unknown) {
 			c.ask("it gives a container %s, outside the workspace", source)
 		}
 	}
-	// A container's files are its own, but a database in it is still one.
+	// A container's files are its own, but a write to a database in it still needs approval.
 	const clients = "psql mysql mariadb redis-cli mongosh dropdb"
-	if command := a.after(1); len(command) > 0 && (among(command[0], clients) || among(path.Base(command[0]), "sh bash") && containsAny(last(command), clients) != "") {
-		c.then(command...)
+	if command := a.after(1); len(command) > 0 &&
+		(among(command[0], clients) || among(path.Base(command[0]), "sh bash") && containsAny(last(command), clients) != "") {
+		c.runs(command...)
 	}
 }
 
 func (c call) cloud() {
-	const reads = `get list ls describe show logs log status version plan preview validate fmt init output diff top explain lint template help whoami info view history
-		search synth build dev api-resources cluster-info current-context get-contexts can-i providers graph tail inspect wait du stat cat kustomize dependency repo`
-	const writes = `delete destroy apply create rm rb mb remove deploy up update upgrade install uninstall set put push sync cp mv exec scale patch edit replace drain restart undo
-		rollback import taint run start stop terminate reset publish add unset ssh`
+	const reads = `get list ls describe show logs log status version plan preview validate fmt init output diff top explain lint template help
+		whoami info view history search synth build dev api-resources cluster-info current-context get-contexts can-i providers graph tail inspect
+		wait du stat cat kustomize dependency repo`
+	const writes = `delete destroy apply create rm rb mb remove deploy up update upgrade install uninstall set put push sync cp mv exec scale
+		patch edit replace drain restart undo rollback import taint run start stop terminate reset publish add unset ssh`
 	a := parse(c.args(), "-n --namespace --context --kubeconfig --profile --region --project -o --output -f -l -a --app -g --query")
 	words := a.first(4)
 	parts := strings.FieldsFunc(strings.ToLower(strings.Join(words, " ")), func(r rune) bool { return strings.ContainsRune(" -:/", r) })
@@ -145,7 +158,7 @@ func (c call) keyring() {
 		if a.has("-d --decrypt --export-secret-keys --export-secret-key --export-secret-subkeys --delete-secret-keys --delete-secret-key") {
 			c.ask("it reads credentials: your private key, or what it protects")
 		}
-	case name == "ssh-add" && a.has("-l -L"), name == "ssh-keygen" && (a.has("-l -F -Y") || a.has("-f") && !c.holdsSecrets(c.folder(a.value("-f")))):
+	case name == "ssh-add" && a.has("-l -L"), name == "ssh-keygen" && (a.has("-l -F -Y") || a.has("-f") && !c.holdsSecrets(c.realPath(a.value("-f")))):
 	default:
 		c.ask("it reads or changes credentials, through %s", name)
 	}

@@ -37,7 +37,7 @@ func (s *shell) Get(name string) expand.Variable {
 		return expand.Variable{}
 	case among(name, "$ RANDOM"):
 		value = "12345"
-	case strings.HasPrefix(name, "HOME "): // another user's
+	case strings.HasPrefix(name, "HOME "): // another user's home folder
 		value = path.Join(path.Dir(s.Home), name[len("HOME "):])
 	case !set && name == "TMPDIR":
 		value = "/tmp"
@@ -85,14 +85,16 @@ func (s *shell) substitutions(node syntax.Node) {
 
 func length(node syntax.Node) int { return max(int(node.End().Offset())-int(node.Pos().Offset()), 0) }
 
-// isUnset is true only where that is certain.
+// isUnset is true only if the variable is certain to be unset.
 func (s *shell) isUnset(name string) bool {
 	_, set := s.variable(name)
 	_, sourced := s.vars[sourcedMark]
-	return !set && !sourced && s.Env != nil && s.trusting == 0 && syntax.ValidName(name) && !isKnown(s.Get(name).Str) && !strings.HasPrefix(name, "BASH") && !among(name, "_ REPLY OPTARG OLDPWD")
+	return !set && !sourced && s.Env != nil && s.scriptDepth == 0 && syntax.ValidName(name) && !isKnown(s.Get(name).Str) &&
+		!strings.HasPrefix(name, "BASH") && !among(name, "_ REPLY OPTARG OLDPWD")
 }
 
-// prepare is false for a word whose value could lose the mark of what is unknown in it, or be far longer than its parts.
+// prepare readies the shell to expand a word. It returns false if the expansion could drop the mark of an unknown part, or be far longer
+// than its parts.
 func (s *shell) prepare(word *syntax.Word) bool {
 	const maxEdited = 4096
 	var blank []string
@@ -118,7 +120,7 @@ func (s *shell) prepare(word *syntax.Word) bool {
 	return ok
 }
 
-// bracesFit counts what braces would make, before it is made.
+// bracesFit reports whether a word's brace expansion stays within the limit on work, without making the expansion.
 func (s *shell) bracesFit(word *syntax.Word) bool {
 	const maxBraces = 16
 	braces := 0
@@ -127,9 +129,14 @@ func (s *shell) bracesFit(word *syntax.Word) bool {
 			braces += strings.Count(text.Value, "{")
 		}
 	}
-	if split := *word; braces > maxBraces {
+	if braces > maxBraces {
 		return s.spend(maxWork)
-	} else if braces > 0 && syntax.SplitBraces(&split) {
+	}
+	if braces == 0 {
+		return true
+	}
+	split := *word
+	if syntax.SplitBraces(&split) {
 		for _, err := range expand.BracesSeq(nil, &split) {
 			if err != nil || !s.spend(length(word)+wordCost*(braces+len(word.Parts))) {
 				return s.spend(maxWork)
@@ -139,11 +146,11 @@ func (s *shell) bracesFit(word *syntax.Word) bool {
 	return true
 }
 
-// expanded turns a panic of the library, which has some for odd patterns, into an error.
+// expanded runs an expansion. The library panics on some odd patterns, which counts as a failure here.
 func expanded[T any](s *shell, with func(*expand.Config) (T, error)) (result T, ok bool) {
 	defer func() {
 		if recover() != nil {
-			s.doubt("what a word of this shell line stands for")
+			s.askUnsure("what a word of this shell line stands for")
 		}
 	}()
 	result, err := with(s.expansion())
@@ -168,7 +175,7 @@ func (s *shell) fields(words ...*syntax.Word) (fields []string) {
 	return fields
 }
 
-// startsUnset finds the slip by which $DIR/* is /*.
+// startsUnset reports whether a word starts with an unset variable, the mistake that turns $DIR/* into /*.
 func (s *shell) startsUnset(parts []syntax.WordPart) bool {
 	switch first := parts[0].(type) {
 	case *syntax.DblQuoted:

@@ -34,11 +34,11 @@ func (c call) asRoot() {
 	case c.name() == "sudoedit" || a.has("-e --edit"):
 		c.writes(command...)
 	case c.name() == "gosu":
-		c.then(a.after(1)...)
+		c.runs(a.after(1)...)
 	case a.has("-s -i --shell --login") && len(command) > 0:
 		c.script(strings.Join(command, " "), nil)
 	default:
-		c.then(command...)
+		c.runs(command...)
 	}
 }
 
@@ -69,22 +69,23 @@ func (c call) shell() {
 func (c call) source() {
 	if len(c.words) > 1 {
 		c.reads(c.words[1])
-		if within(c.Workspace, c.folder(c.words[1])) || !c.inHome(c.folder(c.words[1])) && !c.isSystem(c.folder(c.words[1])) || within("/dev", c.words[1]) {
+		if within(c.Workspace, c.realPath(c.words[1])) || !c.inHome(c.realPath(c.words[1])) && !c.isSystem(c.realPath(c.words[1])) ||
+			within("/dev", c.words[1]) {
 			c.scriptFile(c.words[1], c.words[2:], false)
 		}
 	}
 }
 
-// launch is for programs that have the command somewhere among their own words.
-func (c call) launch() {
+// embeddedCommand judges programs that have a command somewhere among their own arguments.
+func (c call) embeddedCommand() {
 	a := parse(c.args(), "--run --command")
 	scripts := a.values("--run --command")
 	if at := slices.Index(c.words, "--"); at >= 0 {
-		c.then(c.words[at+1:]...)
+		c.runs(c.words[at+1:]...)
 	} else if among(c.name(), "tmux screen") {
 		scripts = slices.DeleteFunc(slices.Clone(a.operands), func(word string) bool { return !strings.Contains(word, " ") || strings.Contains(word, "#") })
 	} else if c.name() == "direnv" && a.operand(0) == "exec" {
-		c.then(c.words[min(3, len(c.words)):]...)
+		c.runs(c.words[min(3, len(c.words)):]...)
 	}
 	for _, script := range scripts {
 		c.script(script, nil)
@@ -108,7 +109,7 @@ func (c call) env() {
 	if a.has("-S --split-string") {
 		c.script(strings.Join(append(a.values("-S --split-string"), command...), " "), nil)
 	} else {
-		c.then(command...)
+		c.runs(command...)
 	}
 }
 
@@ -131,7 +132,7 @@ func (c call) xargs() {
 	if mark == "" && (a.has("-i --replace") || c.name() == "parallel" && strings.Contains(strings.Join(command, ""), "{}")) {
 		mark = "{}"
 	}
-	run := func(words []string) { c.then(words...) }
+	run := func(words []string) { c.runs(words...) }
 	c.input = nil
 	if c.name() == "parallel" {
 		run = func(words []string) { c.script(strings.Join(words, " "), nil) }
@@ -148,12 +149,13 @@ func (c call) xargs() {
 	}
 }
 
-// wrap is for programs that run the rest of their arguments.
+// wrap judges programs that run the rest of their arguments as a command.
 func (c call) wrap() {
 	valued := map[string]string{
 		"exec": "-a", "nice": "-n --adjustment", "ionice": "-c -n --class", "time": "-f -o --format --output", "timeout": "-s -k --signal --kill-after",
 		"gtimeout": "-s -k", "stdbuf": "-i -o -e", "flock": "-w -E --timeout", "caffeinate": "-t -w", "strace": "-e -o -p -s", "ltrace": "-e -o",
-		"nsenter": "-t --target", "script": "-c --command", "dotenv": "-e -f", "systemd-run": "-u -p --unit", "xvfb-run": "-n -s -e -f", "proxychains": "-f",
+		"nsenter": "-t --target", "script": "-c --command", "dotenv": "-e -f", "systemd-run": "-u -p --unit", "xvfb-run": "-n -s -e -f",
+		"proxychains": "-f",
 	}[c.name()]
 	a := parseLeading(c.args(), valued)
 	if among(c.name(), "timeout gtimeout flock taskset chrt chroot script") || c.name() == "dotenv" && a.operand(0) == "run" {
@@ -167,9 +169,9 @@ func (c call) wrap() {
 	case len(command) > 1 && command[0] == "-c":
 		c.script(command[1], nil)
 	case len(command) > 0 && command[0] == "--":
-		c.then(command[1:]...)
+		c.runs(command[1:]...)
 	default:
-		c.then(command...)
+		c.runs(command...)
 	}
 }
 
@@ -182,14 +184,15 @@ func (c call) runFromPackage(words []string) {
 	}
 	if name := a.operand(0); name != "" {
 		name, _, _ = strings.Cut(path.Base(name), "@")
-		c.then(append([]string{name}, a.after(1)...)...)
+		c.runs(append([]string{name}, a.after(1)...)...)
 	}
 }
 
 // riskyCode are the marks of a one-liner that deletes, starts programs, connects or hides what it does.
-const riskyCode = `rmtree os.remove unlink rmdir rmSync .rm( rm_r FileUtils.rm File.delete Remove-Item truncate( system( system' system" os.system subprocess popen Popen child_process
-	execSync shell_exec passthru proc_open os.exec spawn eval( __import__ os.kill process.kill urlopen urlretrieve requests. httpx. http.client fetch( .request( http.get( https.get(
-	Net::HTTP LWP socket. Socket smtplib nodemailer /etc/ .ssh .aws .netrc '.env ".env /.env .execute( .executescript( os.execute`
+const riskyCode = `rmtree os.remove unlink rmdir rmSync .rm( rm_r FileUtils.rm File.delete Remove-Item truncate( system( system' system"
+	os.system subprocess popen Popen child_process execSync shell_exec passthru proc_open os.exec spawn eval( __import__ os.kill process.kill
+	urlopen urlretrieve requests. httpx. http.client fetch( .request( http.get( https.get( Net::HTTP LWP socket. Socket smtplib nodemailer
+	/etc/ .ssh .aws .netrc '.env ".env /.env .execute( .executescript( os.execute`
 
 func (c call) interpret() {
 	name := strings.TrimRight(c.name(), "0123456789.")
@@ -197,19 +200,23 @@ func (c call) interpret() {
 	if flags == "" {
 		flags = "-e -E"
 	}
-	a := parseLeading(c.args(), flags+map[string]string{"python": " -m -W -X", "node": " -r --require --import --env-file", "awk": " -F -v -f", "gawk": " -F -v -f", "mawk": " -F -v -f"}[name])
+	otherOptions := map[string]string{
+		"python": " -m -W -X", "node": " -r --require --import --env-file",
+		"awk": " -F -v -f", "gawk": " -F -v -f", "mawk": " -F -v -f",
+	}
+	a := parseLeading(c.args(), flags+otherOptions[name])
 	code := strings.Join(a.values(flags), "\n")
 	switch {
 	case name == "python" && a.has("-m"):
 		at := slices.IndexFunc(c.words, func(word string) bool { return strings.HasSuffix(word, a.value("-m")) })
-		c.then(append([]string{a.value("-m")}, c.words[at+1:]...)...)
+		c.runs(append([]string{a.value("-m")}, c.words[at+1:]...)...)
 		return
 	case strings.HasSuffix(name, "awk") && !a.has("-f"):
 		c.awkProgram(a.operand(0))
 		c.reads(a.after(1)...)
 		return
 	case among(path.Base(a.operand(0)), "manage.py artisan"):
-		c.then(a.operands...)
+		c.runs(a.operands...)
 		return
 	case a.operand(0) == "setup.py" && anyAmong(a.operands, "upload register"):
 		c.ask("it publishes a package")
@@ -229,8 +236,8 @@ func (c call) interpret() {
 	backticks := among(name, "perl ruby php") && (strings.Contains(code, "`") || strings.Contains(code, "system ")) || name == "osascript" && code != ""
 	runs := strings.Contains(strings.ReplaceAll(code, ".exec(", ""), "exec(")
 	if mark := containsAny(code, riskyCode); mark != "" {
-		c.doubt("what this %s code does with %s", name, strings.Trim(mark, `.('"`))
+		c.askUnsure("what this %s code does with %s", name, strings.Trim(mark, `.('"`))
 	} else if backticks || runs || strings.TrimSpace(code) == unknown {
-		c.doubt("what this %s code runs", name)
+		c.askUnsure("what this %s code runs", name)
 	}
 }
