@@ -56,10 +56,10 @@ func (a Action) Decided(allowed bool, by string) Entry {
 // Log is the audit log of a state folder.
 type Log struct{ dir string }
 
-// In returns it.
+// In returns the audit log of a state folder.
 func In(stateDir string) Log { return Log{filepath.Join(stateDir, "gate")} }
 
-// Path is the database's.
+// Path returns the path of the database.
 func (l Log) Path() string { return l.file("db") }
 
 func (l Log) file(extension string) string { return filepath.Join(l.dir, "audit."+extension) }
@@ -73,7 +73,7 @@ type spooled struct {
 	Entry
 }
 
-// Append is true for the first entry since the spool was last emptied. Of two entries with one ID, the first counts.
+// Append adds an entry to the spool, and reports whether the spool was empty. Of two entries with the same ID, only the first is kept.
 func (l Log) Append(e Entry) (first bool, err error) {
 	if len(e.Command) > MaxCommand {
 		e.Command = strings.ToValidUTF8(e.Command[:MaxCommand], "") + "…"
@@ -94,7 +94,7 @@ func (l Log) Append(e Entry) (first bool, err error) {
 	return size == 0, errors.Join(err, spool.Close())
 }
 
-// lockSpool opens it again if it has been taken away during the wait for the lock.
+// lockSpool opens and locks the spool. It starts again if the file was renamed during the wait for the lock.
 func (l Log) lockSpool(how int) (spool *os.File, size int64, err error) {
 	for {
 		if spool, err = os.OpenFile(l.file("spool"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {

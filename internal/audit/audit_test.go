@@ -97,7 +97,7 @@ func TestKillsAndTornLinesCostNoRow(t *testing.T) {
 	check(t, err)
 	wantRows(t, db, 3)
 	// As after a kill that followed the commit, and a write on a full disk.
-	check(t, errors.Join(db.note(head{}), os.WriteFile(log.file("batch"), batch, 0o600), os.WriteFile(log.file("spool"), batch[:40], 0o600)))
+	check(t, errors.Join(db.saveHead(head{}), os.WriteFile(log.file("batch"), batch, 0o600), os.WriteFile(log.file("spool"), batch[:40], 0o600)))
 	add(t, log, 1)
 	wantRows(t, db, 4)
 

@@ -52,10 +52,11 @@ type Link struct {
 	Hash string `json:"hash"`
 }
 
-// head notes the last link outside the database, where a chain that has been cut short would still be whole.
+// head is a copy of the chain's last link, kept in a file outside the database. Without it, a chain whose last rows were removed would
+// look complete.
 type head struct {
 	Link
-	// LostAt is the number of rows at which this note was found missing.
+	// LostAt is the number of rows that the log had when the head's file was found missing.
 	LostAt int64 `json:"lost_at,omitempty"`
 }
 
@@ -87,7 +88,7 @@ func (l Log) Open(ctx context.Context) (*DB, error) {
 	return db, nil
 }
 
-// Close closes it.
+// Close closes the database.
 func (db *DB) Close() error { return db.sql.Close() }
 
 func (db *DB) locked(ctx context.Context, work func() error) error {
@@ -100,7 +101,7 @@ func (db *DB) locked(ctx context.Context, work func() error) error {
 }
 
 func (db *DB) prepare(ctx context.Context) error {
-	// Closing a file would drop the locks that SQLite has on it, so only a new one is opened.
+	// Closing a descriptor would drop the locks that SQLite holds on the file, so the file is opened here only if it is new.
 	if file, err := os.OpenFile(db.log.Path(), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 		_ = file.Close()
 	}
@@ -108,22 +109,24 @@ func (db *DB) prepare(ctx context.Context) error {
 	err := db.sql.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version)
 	if version > formatVersion {
 		return ui.NewerFormat(db.log.Path(), version)
-	} else if err == nil && version == 0 {
+	}
+	if err == nil && version == 0 {
 		_, err = db.sql.ExecContext(ctx, schema)
 	}
 	if err != nil {
-		return ui.Fail("cannot open the audit log %s: %w", db.log.Path(), err).Hint("if it is damaged, move it and audit.head aside; new decisions wait in audit.spool")
+		return ui.Fail("cannot open the audit log %s: %w", db.log.Path(), err).
+			Hint("if it is damaged, move it and audit.head aside; new decisions wait in audit.spool")
 	}
 	return nil
 }
 
-// Waiting reports whether the spool has anything.
+// Waiting reports whether any entries have yet to be moved into the database.
 func (l Log) Waiting() bool {
 	info, err := os.Stat(l.file("spool"))
 	return err == nil && info.Size() > 0 || disk.Exists(l.file("batch"))
 }
 
-// Drain moves the spool into the database. After a kill, the next one repeats the batch.
+// Drain moves the spool into the database. If the process is killed meanwhile, the next Drain repeats the batch.
 func (db *DB) Drain(ctx context.Context) error {
 	if !db.log.Waiting() {
 		return nil
@@ -143,24 +146,25 @@ func (db *DB) Drain(ctx context.Context) error {
 	})
 }
 
-// end returns the link to go on from. Rows that have been removed leave a gap.
+// end returns the link that the next row follows. If the last rows have been removed, that leaves a gap which Verify finds.
 func (db *DB) end(ctx context.Context) (head, error) {
 	var last Link
-	if err := db.sql.QueryRowContext(ctx, "SELECT seq, hash FROM decisions ORDER BY seq DESC LIMIT 1").Scan(&last.Seq, &last.Hash); err != nil && !errors.Is(err, sql.ErrNoRows) {
+	err := db.sql.QueryRowContext(ctx, "SELECT seq, hash FROM decisions ORDER BY seq DESC LIMIT 1").Scan(&last.Seq, &last.Hash)
+	if err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return head{}, err
 	}
 	noted, err := disk.ReadJSON[head](db.log.file("head"))
 	if err != nil {
 		noted = head{Link: last, LostAt: last.Seq}
-		return noted, db.note(noted)
+		return noted, db.saveHead(noted)
 	}
-	if last.Seq > noted.Seq { // a kill came between the commit and the note
+	if last.Seq > noted.Seq { // a kill came between the commit and saveHead
 		noted.Link = last
 	}
 	return noted, nil
 }
 
-func (db *DB) note(h head) error {
+func (db *DB) saveHead(h head) error {
 	text, _ := json.Marshal(h)
 	return disk.WriteDurably(db.log.file("head"), text)
 }
@@ -169,7 +173,8 @@ func (db *DB) takeBatch(ctx context.Context) error {
 	batch, err := os.Open(db.log.file("batch"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer batch.Close()
@@ -191,7 +196,7 @@ func (db *DB) takeBatch(ctx context.Context) error {
 		err = tx.Commit()
 	}
 	if err == nil {
-		err = db.note(end)
+		err = db.saveHead(end)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write the audit log %s: %w", db.log.Path(), err)
@@ -200,7 +205,8 @@ func (db *DB) takeBatch(ctx context.Context) error {
 }
 
 func insertAll(ctx context.Context, tx *sql.Tx, batch *os.File, end Link) (Link, error) {
-	insert, err := tx.PrepareContext(ctx, "INSERT INTO decisions ("+columns+") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING")
+	const query = "INSERT INTO decisions (" + columns + ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING"
+	insert, err := tx.PrepareContext(ctx, query)
 	if err != nil {
 		return end, err
 	}
@@ -210,11 +216,15 @@ func insertAll(ctx context.Context, tx *sql.Tx, batch *os.File, end Link) (Link,
 		var read spooled
 		if errors.Is(err, io.EOF) {
 			return end, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return end, err
-		} else if whole := len(line) > 1 && json.Unmarshal(line, &read) == nil; read.Version > formatVersion {
+		}
+		whole := len(line) > 1 && json.Unmarshal(line, &read) == nil
+		if read.Version > formatVersion {
 			return end, ui.NewerFormat(batch.Name(), read.Version)
-		} else if !whole {
+		}
+		if !whole {
 			continue
 		}
 		r := Row{Seq: end.Seq + 1, Entry: read.Entry}
@@ -237,17 +247,18 @@ type Filter struct {
 	After  int64
 	Since  time.Time
 	Bucket string
-	// Last keeps only so many, if it is not 0.
+	// Last keeps only that many of the newest rows, unless it is 0.
 	Last int
 }
 
-// Each visits rows in their order.
-func (db *DB) Each(ctx context.Context, f Filter, visit func(Row) error) error {
+// Each calls handle with the rows that match the filter, oldest first.
+func (db *DB) Each(ctx context.Context, f Filter, handle func(Row) error) error {
 	var since string
 	if !f.Since.IsZero() {
 		since = f.Since.UTC().Format(timeLayout)
 		var first int64
-		if err := db.sql.QueryRowContext(ctx, "SELECT coalesce(min(+seq), 1 << 62) FROM decisions INDEXED BY decisions_by_time WHERE time >= ?", since).Scan(&first); err != nil {
+		const firstSince = "SELECT coalesce(min(+seq), 1 << 62) FROM decisions INDEXED BY decisions_by_time WHERE time >= ?"
+		if err := db.sql.QueryRowContext(ctx, firstSince, since).Scan(&first); err != nil {
 			return err
 		}
 		f.After = max(f.After, first-1)
@@ -267,14 +278,15 @@ func (db *DB) Each(ctx context.Context, f Filter, visit func(Row) error) error {
 	for rows.Next() {
 		var r Row
 		var when, bucket string
-		err := rows.Scan(&r.Seq, &r.ID, &when, &r.Kind, &r.Command, &r.Folder, &r.PID, &r.Process, &r.Box, &bucket, &r.Reason, &r.Allowed, &r.DecidedBy, &r.Millis, &r.Hash)
+		err := rows.Scan(&r.Seq, &r.ID, &when, &r.Kind, &r.Command, &r.Folder, &r.PID, &r.Process, &r.Box,
+			&bucket, &r.Reason, &r.Allowed, &r.DecidedBy, &r.Millis, &r.Hash)
 		if err == nil {
 			r.Time, err = time.Parse(time.RFC3339, when)
 		}
 		if err != nil || r.Bucket.UnmarshalText([]byte(bucket)) != nil || r.Time.UTC().Format(timeLayout) != when {
 			return edited(r.Seq)
 		}
-		if err := visit(r); err != nil {
+		if err := handle(r); err != nil {
 			return err
 		}
 	}

@@ -24,7 +24,7 @@ func removed(first, last int64) *Damage {
 	return &Damage{first, fmt.Sprintf("rows %d to %d have been removed", first, last)}
 }
 
-// Verify returns the last link that is sound. If it is not the chain's end, the error is a Damage.
+// Verify returns the last intact link of the chain. If the chain is broken after that link, the error is a Damage.
 func (db *DB) Verify(ctx context.Context) (end Link, err error) {
 	var noted head
 	if err = db.locked(ctx, func() (err error) {
@@ -38,7 +38,8 @@ func (db *DB) Verify(ctx context.Context) (end Link, err error) {
 	err = db.Each(ctx, Filter{}, func(r Row) error {
 		if r.Seq > end.Seq+1 {
 			return removed(end.Seq+1, r.Seq-1)
-		} else if r.Seq != end.Seq+1 || r.Hash != r.digest(end.Hash) || r.Seq == noted.Seq && r.Hash != noted.Hash {
+		}
+		if r.Seq != end.Seq+1 || r.Hash != r.digest(end.Hash) || r.Seq == noted.Seq && r.Hash != noted.Hash {
 			return edited(r.Seq)
 		}
 		end = Link{r.Seq, r.Hash}
