@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// Server is one, with the token for it if it needs any.
+// Server is an ntfy server, with its access token if it needs one.
 type Server struct {
 	URL   string `json:"server"`
 	Token string `json:"token,omitempty"`
@@ -53,7 +53,8 @@ type Event struct {
 // Opened is the kind of a subscription's first event.
 const Opened = "open"
 
-// Button returns one that publishes text. The app does not add its own login to that, so the button carries the token.
+// Button returns a button that publishes text to a topic. The phone's app does not add its own login to the request, so the button
+// carries the token.
 func (s Server) Button(label, topic, text string) Button {
 	button := Button{Action: "http", Label: label, URL: s.URL + "/" + topic, Body: text, Clear: true}
 	if s.Token != "" {
@@ -72,7 +73,7 @@ func (s Server) send(ctx context.Context, method, path string, body []byte) (io.
 	if s.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+s.Token)
 	}
-	// Unlike a client, this follows no redirect, and keeps the address with its secret topic out of errors.
+	// Unlike an http.Client, the transport follows no redirect, and keeps the address with its secret topic out of errors.
 	response, err := http.DefaultTransport.RoundTrip(request)
 	if err != nil {
 		return nil, err
@@ -83,10 +84,11 @@ func (s Server) send(ctx context.Context, method, path string, body []byte) (io.
 	defer response.Body.Close()
 	var refusal struct{ Error string }
 	_ = json.NewDecoder(io.LimitReader(response.Body, 4<<10)).Decode(&refusal)
-	return nil, fmt.Errorf("the server answered %d, %.200s", response.StatusCode, cmp.Or(refusal.Error, strings.ToLower(http.StatusText(response.StatusCode))))
+	reason := cmp.Or(refusal.Error, strings.ToLower(http.StatusText(response.StatusCode)))
+	return nil, fmt.Errorf("the server answered %d, %.200s", response.StatusCode, reason)
 }
 
-// Publish returns the message's id.
+// Publish sends a message and returns its id.
 func (s Server) Publish(ctx context.Context, m Message) (id string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 10*time.Second, errors.New("the server does not answer"))
 	defer cancel()
@@ -104,12 +106,13 @@ func (s Server) Publish(ctx context.Context, m Message) (id string, err error) {
 	return published.ID, nil
 }
 
-// recent covers the longest wait for an answer. It is a duration, so that the two clocks need not agree.
+// recent asks for the messages of a period that covers the longest wait for an answer. It is a duration, so that this machine's clock and
+// the server's need not agree.
 const recent = "/json?since=11m"
 
-// Subscribe passes on a topic's recent events and then its new ones, until visit is false or the connection fails.
-func (s Server) Subscribe(ctx context.Context, topic string, visit func(Event) bool) error {
-	return s.events(ctx, "/"+topic+recent, visit)
+// Subscribe calls handle with a topic's recent events and then its new ones, until handle returns false or the connection fails.
+func (s Server) Subscribe(ctx context.Context, topic string, handle func(Event) bool) error {
+	return s.events(ctx, "/"+topic+recent, handle)
 }
 
 // Lacks is true if the server is known not to have that recent message.
@@ -119,12 +122,12 @@ func (s Server) Lacks(ctx context.Context, topic, id string) bool {
 
 var errClosed = errors.New("the server has closed the connection")
 
-func (s Server) events(ctx context.Context, path string, visit func(Event) bool) error {
-	// The server says something every 45 s.
-	const firstWord, silence = 10 * time.Second, 55 * time.Second
+func (s Server) events(ctx context.Context, path string, handle func(Event) bool) error {
+	// The server sends a keepalive every 45 seconds.
+	const connectTimeout, idleTimeout = 10 * time.Second, 55 * time.Second
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	stall := time.AfterFunc(firstWord, func() { cancel(errors.New("the server does not answer")) })
+	stall := time.AfterFunc(connectTimeout, func() { cancel(errors.New("the server does not answer")) })
 	defer stall.Stop()
 	body, err := s.send(ctx, http.MethodGet, path, nil)
 	if err != nil {
@@ -134,8 +137,8 @@ func (s Server) events(ctx context.Context, path string, visit func(Event) bool)
 	lines := bufio.NewScanner(body)
 	for lines.Scan() {
 		var event Event
-		stall.Reset(silence)
-		if json.Unmarshal(lines.Bytes(), &event) == nil && !visit(event) {
+		stall.Reset(idleTimeout)
+		if json.Unmarshal(lines.Bytes(), &event) == nil && !handle(event) {
 			return nil
 		}
 	}
