@@ -28,7 +28,7 @@ var ErrDown = errors.New("the daemon is not running")
 // request is a connection's first line.
 type request struct {
 	Op string
-	// Installed is when the client's program was. A later one replaces the daemon.
+	// Installed is when the client's program was installed. A client that is newer than the daemon replaces the daemon.
 	Installed time.Time
 	Body      json.RawMessage
 }
@@ -40,13 +40,13 @@ type reply struct {
 	Body    json.RawMessage
 }
 
-// Status describes a running daemon.
+// Status describes the running daemon, or returns ErrDown if there is none.
 type Status struct {
 	PID     int       `json:"pid,omitempty"`
 	Started time.Time `json:"started,omitzero"`
 }
 
-// The daemon's own operations. Every service hears of opWake.
+// These are the daemon's own operations. An opWake is passed on to every service.
 const (
 	opStatus = "status"
 	opStop   = "stop"
@@ -58,7 +58,7 @@ type Client struct {
 	Dirs config.Dirs
 }
 
-// Path returns one in the daemon's folder.
+// Path returns the path of a file in the daemon's folder.
 func (c Client) Path(name string) string { return filepath.Join(c.Dirs.State, "daemon", name) }
 
 func installed() (when time.Time) {
@@ -76,10 +76,12 @@ func (c Client) send(ctx context.Context, r request) (answer reply, err error) {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	switch err := errors.Join(json.NewEncoder(conn).Encode(r), json.NewDecoder(conn).Decode(&answer)); {
+	sendErr := json.NewEncoder(conn).Encode(r)
+	receiveErr := json.NewDecoder(conn).Decode(&answer)
+	switch {
 	case ctx.Err() != nil:
 		return answer, context.Cause(ctx)
-	case err != nil || answer.Leaving:
+	case sendErr != nil || receiveErr != nil || answer.Leaving:
 		return answer, ErrDown
 	case answer.Error != "":
 		return answer, errors.New(answer.Error)
@@ -87,13 +89,13 @@ func (c Client) send(ctx context.Context, r request) (answer reply, err error) {
 	return answer, nil
 }
 
-func briefly() (context.Context, context.CancelFunc) {
+func briefContext() (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(context.Background(), 5*time.Second, errors.New("the daemon does not answer"))
 }
 
-// brief is for what the daemon answers at once.
+// brief sends a request that the daemon answers at once, and waits five seconds at most.
 func (c Client) brief(r request) (reply, error) {
-	ctx, cancel := briefly()
+	ctx, cancel := briefContext()
 	defer cancel()
 	return c.send(ctx, r)
 }
@@ -107,7 +109,7 @@ func (c Client) Status() (Status, error) {
 // Held reports whether the user has stopped the daemon, and nothing has needed it since.
 func (c Client) Held() bool { return disk.Exists(c.Path("stopped")) }
 
-// Wake has the daemon look for work. If there is none, or an older one, it starts one without waiting for it.
+// Wake has the daemon look for work. If no daemon runs, or an older one, Wake starts a daemon without waiting for it.
 func (c Client) Wake() error {
 	_ = os.Remove(c.Path("stopped"))
 	return c.Nudge()
@@ -117,7 +119,8 @@ func (c Client) Wake() error {
 func (c Client) Nudge() error {
 	if _, err := c.brief(request{Op: opWake, Installed: installed()}); !errors.Is(err, ErrDown) {
 		return err
-	} else if c.Held() {
+	}
+	if c.Held() {
 		return nil
 	}
 	program, err := os.Executable()
@@ -129,11 +132,12 @@ func (c Client) Nudge() error {
 		return err
 	}
 	defer log.Close()
-	// It lives long, so it gets no key. Each task brings its own environment.
+	// The daemon lives long, so it gets no secrets from the environment. Each task brings its own environment.
 	env := proc.Environ(func(name string) bool {
 		return !slices.Contains(slices.Concat(config.ProxyVariables, strings.Fields("HOME PATH TZ SSL_CERT_FILE SSL_CERT_DIR")), name)
 	})
-	process, err := proc.Runner{}.Start(context.Background(), proc.Command{Name: program, As: Name, Args: c.Dirs.Args(), Dir: "/", Env: env, Stderr: log, OwnSession: true})
+	command := proc.Command{Name: program, As: Name, Args: c.Dirs.Args(), Dir: "/", Env: env, Stderr: log, OwnSession: true}
+	process, err := proc.Runner{}.Start(context.Background(), command)
 	if err == nil {
 		go func() { _, _ = process.Wait() }()
 	}
@@ -148,7 +152,7 @@ func (c Client) Start(ctx context.Context) (Status, error) {
 	return c.await(ctx)
 }
 
-// Ensure starts one if there is none, and waits for it. If the user has stopped it, that is ErrDown.
+// Ensure starts a daemon if none runs, and waits for it. It returns ErrDown if the user has stopped the daemon.
 func (c Client) Ensure(ctx context.Context) error {
 	_, err := c.Status()
 	if errors.Is(err, ErrDown) && !c.Held() {
@@ -171,7 +175,7 @@ func (c Client) await(ctx context.Context) (Status, error) {
 	return Status{}, ui.Fail("the daemon did not start").Hint("see %s", c.Path("log"))
 }
 
-// Stop returns when it has gone, or ErrDown if there was none. What it has started goes on.
+// Stop waits for the daemon to exit, or returns ErrDown if none was running. Processes that the daemon has started keep running.
 func (c Client) Stop(ctx context.Context) error {
 	if err := disk.Write(c.Path("stopped"), nil, 0o600); err != nil {
 		return err
@@ -179,9 +183,9 @@ func (c Client) Stop(ctx context.Context) error {
 	if answer, err := c.brief(request{Op: opStop}); !answer.Leaving {
 		return err
 	}
-	patient, cancel := context.WithTimeout(ctx, 2*time.Second)
+	limited, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	if release, err := disk.Lock(patient, c.Path("lock"), func() {}); err == nil {
+	if release, err := disk.Lock(limited, c.Path("lock"), func() {}); err == nil {
 		release()
 	}
 	return nil

@@ -13,7 +13,7 @@ type Op[In, Out any] string
 
 type handler func(ctx context.Context, body json.RawMessage) (json.RawMessage, error)
 
-// Serve has the daemon answer it. The context ends when the client hangs up, or the daemon leaves.
+// Serve registers the daemon's handler for the operation. The handler's context ends when the client hangs up or the daemon exits.
 func (o Op[In, Out]) Serve(s *Server, answer func(context.Context, In) (Out, error)) {
 	s.handlers[string(o)] = func(ctx context.Context, body json.RawMessage) (json.RawMessage, error) {
 		var in In
@@ -33,7 +33,7 @@ func (o Op[In, Out]) request(in In) request {
 	return request{Op: string(o), Body: body}
 }
 
-// Call waits for the answer.
+// Call sends the operation to the daemon and waits for the answer.
 func (o Op[In, Out]) Call(ctx context.Context, c Client, in In) (out Out, err error) {
 	answer, err := c.send(ctx, o.request(in))
 	if err == nil {
@@ -44,12 +44,12 @@ func (o Op[In, Out]) Call(ctx context.Context, c Client, in In) (out Out, err er
 
 // Brief is Call for what the daemon answers at once.
 func (o Op[In, Out]) Brief(c Client, in In) (Out, error) {
-	ctx, cancel := briefly()
+	ctx, cancel := briefContext()
 	defer cancel()
 	return o.Call(ctx, c, in)
 }
 
-// Tell does not wait, nor mind a daemon that is down.
+// Tell sends the operation without waiting for an answer. It does nothing if the daemon is down.
 func (o Op[In, Out]) Tell(c Client, in In) {
 	if conn, err := link.DialAt(c.Path("socket")); err == nil {
 		_ = conn.SetDeadline(time.Now().Add(100 * time.Millisecond))

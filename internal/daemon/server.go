@@ -27,7 +27,7 @@ type Server struct {
 	installed time.Time
 	wakes     []chan struct{}
 	handlers  map[string]handler
-	leave     func()
+	shutDown  func()
 }
 
 // Wakes returns a channel that tells a service when to look for work.
@@ -40,12 +40,15 @@ func (s *Server) Wakes() <-chan struct{} {
 // Main is the daemon's process, and returns its exit status.
 func Main(args []string, services ...Service) int {
 	ctx, _ := proc.WatchSignals()
-	ctx, leave := context.WithCancel(ctx)
-	defer leave()
+	ctx, shutDown := context.WithCancel(ctx)
+	defer shutDown()
 	c := Client{Dirs: config.DirsFromArgs(args)}
-	s := &Server{Dirs: c.Dirs, status: Status{PID: os.Getpid(), Started: time.Now()}, installed: installed(), handlers: map[string]handler{}, leave: leave}
-	release, rival := c.takeLock(ctx, s.installed)
-	if rival {
+	s := &Server{
+		Dirs: c.Dirs, status: Status{PID: os.Getpid(), Started: time.Now()}, installed: installed(),
+		handlers: map[string]handler{}, shutDown: shutDown,
+	}
+	release, redundant := c.takeLock(ctx, s.installed)
+	if redundant {
 		return 0
 	}
 	defer release()
@@ -64,7 +67,8 @@ func Main(args []string, services ...Service) int {
 		conn, err := listener.Accept()
 		if ctx.Err() != nil {
 			return 0
-		} else if err != nil {
+		}
+		if err != nil {
 			time.Sleep(50 * time.Millisecond) // out of files, for now
 			continue
 		}
@@ -72,11 +76,12 @@ func Main(args []string, services ...Service) int {
 	}
 }
 
-// takeLock waits for a daemon that is leaving, and hands the work to one that is not.
-func (c Client) takeLock(ctx context.Context, installed time.Time) (release func(), rival bool) {
+// takeLock takes the daemon's lock, waiting for a daemon that is exiting. It returns true if this process is not needed, as when another
+// daemon is running, which it then wakes.
+func (c Client) takeLock(ctx context.Context, installed time.Time) (release func(), redundant bool) {
 	for range 200 {
-		impatient, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
-		release, err := disk.Lock(impatient, c.Path("lock"), func() {})
+		limited, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+		release, err := disk.Lock(limited, c.Path("lock"), func() {})
 		cancel()
 		if err == nil && !c.Held() {
 			return release, false
@@ -92,7 +97,7 @@ func (s *Server) answer(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	var r request
 	_ = conn.SetReadDeadline(time.Now().Add(10 * time.Second))
-	// Whoever waits is told why, but cannot keep a daemon that is leaving.
+	// When the daemon exits, a waiting client has a second to receive its answer, and cannot delay the exit for longer.
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now().Add(time.Second)) })()
 	if json.NewDecoder(conn).Decode(&r) != nil {
 		return
@@ -101,7 +106,7 @@ func (s *Server) answer(ctx context.Context, conn net.Conn) {
 	switch {
 	case r.Op == opStop || r.Op == opWake && r.Installed.After(s.installed):
 		answer.Leaving = true
-		defer s.leave()
+		defer s.shutDown()
 	case r.Op == opWake:
 		for _, wake := range s.wakes {
 			select {
