@@ -11,10 +11,10 @@ import (
 	"agentbox/internal/daemon"
 )
 
-// Request is an action that waits.
+// Request is an action that waits for the user's answer.
 type Request struct {
 	audit.Action
-	// OffersAlways is true if the answer can be kept.
+	// OffersAlways is true if the user may approve the action for the future too.
 	OffersAlways bool      `json:"offers_always"`
 	Expires      time.Time `json:"expires"`
 	// Trouble is why the phone cannot be asked at the moment.
@@ -29,19 +29,19 @@ type Answer struct {
 	Why string
 }
 
-// Those who decide.
+// These are the values of Answer.By, which says who or what decided.
 const (
 	ByPolicy   = "policy"
 	ByPhone    = "phone"
 	ByTerminal = "terminal"
 	ByTimeout  = "timeout"
 	ByLimit    = "limit"
-	// ByCaller has given up, and ByFault is for a daemon that is down or cannot ask.
+	// ByCaller means that the caller gave up waiting. ByFault means that the daemon is down or cannot ask.
 	ByCaller = "caller"
 	ByFault  = "fault"
 )
 
-// reply answers the request whose id starts so.
+// reply answers the request whose id starts with ID.
 type reply struct {
 	ID               string
 	Approved, Always bool
@@ -59,10 +59,10 @@ const (
 	opRecord   daemon.Op[audit.Entry, none] = "gate record"
 )
 
-// Client reaches the daemon's desk.
+// Client reaches the daemon's queue of pending approvals.
 type Client struct{ daemon.Client }
 
-// In returns the one for these folders.
+// In returns the client for these folders.
 func In(dirs config.Dirs) Client { return Client{daemon.Client{Dirs: dirs}} }
 
 // Record puts a decision in the audit log. A caller that cannot write there, as in an agent's own sandbox, has the daemon do it.
@@ -80,11 +80,11 @@ func (c Client) Record(e audit.Entry) error {
 	return err
 }
 
-// Ask waits for the answer, which is in the audit log by then.
+// Ask waits for the answer to a request. The decision has been recorded in the audit log when Ask returns.
 func (c Client) Ask(ctx context.Context, r Request) Answer {
-	patient, cancel := context.WithTimeoutCause(ctx, MaxTimeout+10*time.Second, errors.New("the daemon does not answer"))
+	limited, cancel := context.WithTimeoutCause(ctx, MaxTimeout+10*time.Second, errors.New("the daemon does not answer"))
 	defer cancel()
-	answer, err := opAsk.Call(patient, c.Client, r)
+	answer, err := opAsk.Call(limited, c.Client, r)
 	switch {
 	case err == nil:
 		return answer
@@ -101,7 +101,8 @@ func (c Client) Ask(ctx context.Context, r Request) Answer {
 
 var withdrawn = Answer{By: ByCaller, Why: "the request was withdrawn"}
 
-// CanAsk reports whether a phone is set up or a terminal is watching. For a phone it starts the daemon, unless the user has stopped that.
+// CanAsk reports whether a phone is set up or a terminal is watching. For a phone it starts the daemon, unless the user has stopped the
+// daemon.
 func (c Client) CanAsk(ctx context.Context) bool {
 	if settings, _ := Load(c.Dirs); settings.Phone != nil {
 		return c.Ensure(ctx) == nil
@@ -110,7 +111,7 @@ func (c Client) CanAsk(ctx context.Context) bool {
 	return attended
 }
 
-// Attend tells the desk that somebody is watching, until ctx or the daemon ends.
+// Attend tells the daemon that a terminal is watching for requests. It blocks until ctx or the daemon ends.
 func (c Client) Attend(ctx context.Context) { _, _ = opAttend.Call(ctx, c.Client, none{}) }
 
 // Pending lists the requests, the oldest first.

@@ -15,20 +15,21 @@ import (
 	"agentbox/internal/audit"
 	"agentbox/internal/config"
 	"agentbox/internal/daemon"
+	"agentbox/internal/lists"
 )
 
-// A flood is denied past these. Each box has a share, so that it cannot crowd the others out.
+// Requests beyond these limits are denied. Each box has its own share, so that it cannot crowd the others out.
 const (
 	maxPending = 20
 	maxPerBox  = 5
 )
 
-// desk holds the requests. They are not stored: each has a caller who waits, and who takes the daemon's end for a denial.
-type desk struct {
+// queue holds the pending requests, in memory only. Each has a caller who waits, and who treats the daemon's exit as a denial.
+type queue struct {
 	dirs     config.Dirs
 	spooled  chan struct{}
 	watchers atomic.Int32
-	pace     pace
+	limit    rateLimit
 
 	mu      sync.Mutex
 	waiting []*waiting
@@ -39,11 +40,11 @@ type waiting struct {
 	answer chan Answer
 }
 
-// PendingApprovals is the daemon's service.
+// PendingApprovals is the daemon's service that holds requests until they are answered.
 func PendingApprovals(ctx context.Context, s *daemon.Server) {
-	d := &desk{dirs: s.Dirs, spooled: make(chan struct{}, 1)}
+	q := &queue{dirs: s.Dirs, spooled: make(chan struct{}, 1)}
 	opAsk.Serve(s, func(caller context.Context, r Request) (Answer, error) {
-		answer := d.ask(caller, r)
+		answer := q.ask(caller, r)
 		if answer == withdrawn && ctx.Err() != nil {
 			answer = Answer{By: ByFault, Why: "agentbox's daemon was stopped before anybody answered"}
 		}
@@ -51,49 +52,49 @@ func PendingApprovals(ctx context.Context, s *daemon.Server) {
 		if answer.Always {
 			by += ", always"
 		}
-		if err := d.record(r.Decided(answer.Approved, by)); err != nil && answer.Approved {
+		if err := q.record(r.Decided(answer.Approved, by)); err != nil && answer.Approved {
 			return Answer{By: ByFault, Why: "its approval cannot be written to the audit log: " + err.Error()}, nil
 		}
 		return answer, nil
 	})
-	opPending.Serve(s, func(context.Context, none) ([]Request, error) { return d.pending(), nil })
-	opReply.Serve(s, func(_ context.Context, r reply) (Request, error) { return d.reply(r, ByTerminal) })
-	opAttended.Serve(s, func(context.Context, none) (bool, error) { return d.watchers.Load() > 0, nil })
+	opPending.Serve(s, func(context.Context, none) ([]Request, error) { return q.pending(), nil })
+	opReply.Serve(s, func(_ context.Context, r reply) (Request, error) { return q.reply(r, ByTerminal) })
+	opAttended.Serve(s, func(context.Context, none) (bool, error) { return q.watchers.Load() > 0, nil })
 	opAttend.Serve(s, func(watcher context.Context, _ none) (none, error) {
-		d.watchers.Add(1)
-		defer d.watchers.Add(-1)
+		q.watchers.Add(1)
+		defer q.watchers.Add(-1)
 		<-watcher.Done()
 		return none{}, nil
 	})
 	opSpooled.Serve(s, func(context.Context, none) (none, error) {
-		d.noteSpooled()
+		q.noteSpooled()
 		return none{}, nil
 	})
-	opRecord.Serve(s, func(_ context.Context, e audit.Entry) (none, error) { return none{}, d.record(e) })
-	go d.keepLog(ctx)
+	opRecord.Serve(s, func(_ context.Context, e audit.Entry) (none, error) { return none{}, q.record(e) })
+	go q.drainSpool(ctx)
 }
 
-func (d *desk) ask(ctx context.Context, r Request) Answer {
-	settings, err := Load(d.dirs)
+func (q *queue) ask(ctx context.Context, r Request) Answer {
+	settings, err := Load(q.dirs)
 	if err != nil {
 		return Answer{By: ByFault, Why: err.Error()}
 	}
 	r.Expires = time.Now().Add(settings.Timeout())
 	w := &waiting{Request: r, answer: make(chan Answer, 1)}
-	if !d.admit(w) {
+	if !q.admit(w) {
 		return Answer{By: ByLimit, Why: fmt.Sprintf("too many requests are waiting already (the limit is %d, and %d for a box)", maxPending, maxPerBox)}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if settings.Phone != nil {
 		go func() {
-			call := settings.Phone.newCall(r, &d.pace, func(trouble string) { d.update(func() { w.Trouble = trouble }) })
-			if chosen, answered := call.await(ctx); answered {
-				_, _ = d.reply(chosen, ByPhone)
+			prompt := settings.Phone.newPrompt(r, &q.limit, func(problem string) { q.update(func() { w.Trouble = problem }) })
+			if chosen, answered := prompt.await(ctx); answered {
+				_, _ = q.reply(chosen, ByPhone)
 			}
 		}()
 	}
-	// By the wall clock too, as a timer stands still while the machine sleeps.
+	// Expiry is checked against the wall clock every few seconds, because a timer stands still while the machine sleeps.
 	for ctx.Err() == nil && !w.expired() {
 		select {
 		case answer := <-w.answer:
@@ -103,9 +104,9 @@ func (d *desk) ask(ctx context.Context, r Request) Answer {
 		}
 	}
 	answer := Answer{By: ByTimeout, Why: fmt.Sprintf("nobody answered within %.0f s", settings.Timeout().Seconds())}
-	d.update(func() {
-		d.remove(w)
-		if len(w.answer) > 0 { // it came at the last moment
+	q.update(func() {
+		q.remove(w)
+		if len(w.answer) > 0 { // an answer came at the last moment
 			answer = <-w.answer
 		} else if w.Trouble != "" {
 			answer.Why += ", and the phone could not be reached: " + w.Trouble
@@ -119,30 +120,30 @@ func (d *desk) ask(ctx context.Context, r Request) Answer {
 
 func (w *waiting) expired() bool { return !time.Now().Round(0).Before(w.Expires) }
 
-func (d *desk) update(change func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+func (q *queue) update(change func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	change()
 }
 
-func (d *desk) remove(w *waiting) {
-	d.waiting = slices.DeleteFunc(d.waiting, func(other *waiting) bool { return other == w })
+func (q *queue) remove(w *waiting) {
+	q.waiting = slices.DeleteFunc(q.waiting, func(other *waiting) bool { return other == w })
 }
 
-func (d *desk) admit(w *waiting) (admitted bool) {
-	d.update(func() {
-		sameBox := slices.DeleteFunc(slices.Clone(d.waiting), func(other *waiting) bool { return w.Box == "" || other.Box != w.Box || other.Folder != w.Folder })
-		admitted = len(d.waiting) < maxPending && len(sameBox) < maxPerBox
+func (q *queue) admit(w *waiting) (admitted bool) {
+	q.update(func() {
+		sameBox := lists.Filter(q.waiting, func(other *waiting) bool { return w.Box != "" && other.Box == w.Box && other.Folder == w.Folder })
+		admitted = len(q.waiting) < maxPending && len(sameBox) < maxPerBox
 		if admitted {
-			d.waiting = append(d.waiting, w)
+			q.waiting = append(q.waiting, w)
 		}
 	})
 	return admitted
 }
 
-func (d *desk) pending() (requests []Request) {
-	d.update(func() {
-		for _, w := range d.waiting {
+func (q *queue) pending() (requests []Request) {
+	q.update(func() {
+		for _, w := range q.waiting {
 			requests = append(requests, w.Request)
 		}
 	})
@@ -151,53 +152,55 @@ func (d *desk) pending() (requests []Request) {
 
 func notWaiting(id string) error { return fmt.Errorf("no request %.40s is waiting", id) }
 
-// Find takes an id, or its first four letters or more.
+// Find returns the request with this id. The id may be shortened to four letters or more.
 func Find(requests []Request, id string) (Request, error) {
 	const least = 4
-	matches := slices.DeleteFunc(slices.Clone(requests), func(r Request) bool { return len(id) < least || !strings.HasPrefix(r.ID, id) })
+	matches := lists.Filter(requests, func(r Request) bool { return len(id) >= least && strings.HasPrefix(r.ID, id) })
 	if len(matches) > 1 {
 		return Request{}, fmt.Errorf("%d requests have an id that starts with %s", len(matches), id)
-	} else if len(matches) == 0 {
+	}
+	if len(matches) == 0 {
 		return Request{}, notWaiting(id)
 	}
 	return matches[0], nil
 }
 
-// reply takes the request off the desk, so that it is answered only once.
-func (d *desk) reply(r reply, by string) (Request, error) {
-	request, err := Find(d.pending(), r.ID)
+// reply answers a request and takes it off the queue, so that it is answered only once.
+func (q *queue) reply(r reply, by string) (Request, error) {
+	request, err := Find(q.pending(), r.ID)
 	if err != nil {
 		return request, err
-	} else if r.Always && !request.OffersAlways {
+	}
+	if r.Always && !request.OffersAlways {
 		return request, errors.New("only a box's host can be approved for always")
 	}
 	err = notWaiting(r.ID)
-	d.update(func() {
-		if at := slices.IndexFunc(d.waiting, func(w *waiting) bool { return w.ID == request.ID && !w.expired() }); at >= 0 {
-			d.waiting[at].answer <- Answer{Approved: r.Approved, Always: r.Always, By: by, Why: "the user denied it"}
-			d.remove(d.waiting[at])
+	q.update(func() {
+		if at := slices.IndexFunc(q.waiting, func(w *waiting) bool { return w.ID == request.ID && !w.expired() }); at >= 0 {
+			q.waiting[at].answer <- Answer{Approved: r.Approved, Always: r.Always, By: by, Why: "the user denied it"}
+			q.remove(q.waiting[at])
 			err = nil
 		}
 	})
 	return request, err
 }
 
-func (d *desk) record(e audit.Entry) error {
-	defer d.noteSpooled()
-	_, err := audit.In(d.dirs.State).Append(e)
+func (q *queue) record(e audit.Entry) error {
+	defer q.noteSpooled()
+	_, err := audit.In(q.dirs.State).Append(e)
 	return err
 }
 
-func (d *desk) noteSpooled() {
+func (q *queue) noteSpooled() {
 	select {
-	case d.spooled <- struct{}{}:
+	case q.spooled <- struct{}{}:
 	default:
 	}
 }
 
-// keepLog moves the spool into the database, at most once a second.
-func (d *desk) keepLog(ctx context.Context) {
-	for log := audit.In(d.dirs.State); ; time.Sleep(time.Second) {
+// drainSpool moves the audit log's spool into its database, at most once a second.
+func (q *queue) drainSpool(ctx context.Context) {
+	for log := audit.In(q.dirs.State); ; time.Sleep(time.Second) {
 		var retry <-chan time.Time
 		if log.Waiting() {
 			db, err := log.Open(ctx)
@@ -213,7 +216,7 @@ func (d *desk) keepLog(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-d.spooled:
+		case <-q.spooled:
 		case <-retry:
 		}
 	}

@@ -14,24 +14,27 @@ import (
 	"agentbox/internal/proc"
 )
 
-// Phone is a topic that the user's phone subscribes to. Its buttons publish to a second one.
+// Phone is an ntfy topic that the user's phone subscribes to. A notification's buttons publish to a second topic.
 type Phone struct {
 	ntfy.Server
 	Topic string `json:"topic"`
 }
 
-// NewTopic returns one that cannot be guessed.
+// NewTopic returns a topic name that cannot be guessed.
 func NewTopic() string { return "agentbox-" + strings.ToLower(rand.Text()) }
 
 // ReplyTopic is where answers arrive.
 func (p Phone) ReplyTopic() string { return p.Topic + "-reply" }
 
-// Test sends a message, if answers could be read.
+// Test checks that the reply topic can be read, and then sends a test message.
 func (p Phone) Test(ctx context.Context) error {
 	if err := p.Subscribe(ctx, p.ReplyTopic(), func(ntfy.Event) bool { return false }); err != nil {
 		return err
 	}
-	_, err := p.Publish(ctx, ntfy.Message{Topic: p.Topic, Title: "agentbox is set up", Text: "This is a test. Requests for approval and the verdicts of tasks will arrive here."})
+	_, err := p.Publish(ctx, ntfy.Message{
+		Topic: p.Topic, Title: "agentbox is set up",
+		Text: "This is a test. Requests for approval and the verdicts of tasks will arrive here.",
+	})
 	return err
 }
 
@@ -44,13 +47,13 @@ func Notify(ctx context.Context, dirs config.Dirs, title, text string) error {
 	return err
 }
 
-// pace lets ten notifications out in a minute.
-type pace struct {
+// rateLimit allows ten notifications in a minute.
+type rateLimit struct {
 	mu   sync.Mutex
 	sent [10]time.Time
 }
 
-func (p *pace) take() bool {
+func (p *rateLimit) take() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if time.Since(p.sent[0]) < time.Minute {
@@ -61,19 +64,20 @@ func (p *pace) take() bool {
 	return true
 }
 
-// call is one request on the phone.
-type call struct {
+// prompt is one request as it is shown on the phone.
+type prompt struct {
 	Phone
-	message ntfy.Message
-	choices []choice
-	pace    *pace
-	trouble func(string)
-	// paced is true while the call has a turn that it has not used. Published are the ids of its messages.
-	paced     bool
+	message     ntfy.Message
+	choices     []choice
+	limit       *rateLimit
+	reportError func(string)
+	// hasSlot is true while the prompt holds an unused slot of the rate limit.
+	hasSlot bool
+	// published holds the ids of the messages that have been sent.
 	published []string
 }
 
-// choice has a secret of its own, so that one who reads a denial cannot make an approval of it.
+// choice is one button. Each has its own secret, so that someone who reads a denial cannot forge an approval from it.
 type choice struct {
 	reply
 	secret string
@@ -82,8 +86,9 @@ type choice struct {
 // maxShown keeps a message within what a push service passes on whole.
 const maxShown = 2000
 
-func (p Phone) newCall(r Request, pace *pace, trouble func(string)) *call {
-	c := &call{Phone: p, pace: pace, trouble: trouble, message: ntfy.Message{Topic: p.Topic, Title: "agentbox: approve this " + r.Kind + "?", Priority: ntfy.High}}
+func (p Phone) newPrompt(r Request, limit *rateLimit, reportError func(string)) *prompt {
+	c := &prompt{Phone: p, limit: limit, reportError: reportError}
+	c.message = ntfy.Message{Topic: p.Topic, Title: "agentbox: approve this " + r.Kind + "?", Priority: ntfy.High}
 	offer := func(label string, approved, always bool) {
 		secret := r.ID + "." + rand.Text()
 		c.choices = append(c.choices, choice{reply{r.ID, approved, always}, secret})
@@ -93,10 +98,12 @@ func (p Phone) newCall(r Request, pace *pace, trouble func(string)) *call {
 	if r.Box != "" {
 		who = "Box: " + r.Box
 	}
-	c.message.Text = fmt.Sprintf("%s\n\nWhy: %s\nIn: %s\n%s\nRequest %s, until %s", r.Command, r.Reason, r.Folder, who, r.ID, r.Expires.Format(time.TimeOnly))
+	c.message.Text = fmt.Sprintf("%s\n\nWhy: %s\nIn: %s\n%s\nRequest %s, until %s",
+		r.Command, r.Reason, r.Folder, who, r.ID, r.Expires.Format(time.TimeOnly))
 	switch {
 	case len(c.message.Text) > maxShown:
-		c.message.Text = fmt.Sprintf("Request %s is too long to show whole, so it can be approved only at a terminal: see `agentbox gate pending`. It starts:\n\n%.200s…", r.ID, r.Command)
+		c.message.Text = fmt.Sprintf("Request %s is too long to show whole, so it can be approved only at a terminal: "+
+			"see `agentbox gate pending`. It starts:\n\n%.200s…", r.ID, r.Command)
 	case r.OffersAlways:
 		offer("Approve once", true, false)
 		offer("Always", true, true)
@@ -107,50 +114,51 @@ func (p Phone) newCall(r Request, pace *pace, trouble func(string)) *call {
 	return c
 }
 
-// await connects again whenever the server goes, and then gets the answers that it has missed.
-func (c *call) await(ctx context.Context) (chosen reply, answered bool) {
+// await sends the prompt and waits for a button. It reconnects whenever the connection fails, and then gets the answers that it missed.
+func (c *prompt) await(ctx context.Context) (chosen reply, answered bool) {
 	for wait := 250 * time.Millisecond; ; wait = min(2*wait, 5*time.Second) {
-		var unsent error
+		var sendErr error
 		err := c.Subscribe(ctx, c.ReplyTopic(), func(e ntfy.Event) bool {
 			if e.Kind == ntfy.Opened {
-				c.trouble("")
-				unsent = c.send(ctx)
+				c.reportError("")
+				sendErr = c.send(ctx)
 			}
 			for _, choice := range c.choices {
 				if subtle.ConstantTimeCompare([]byte(strings.TrimSpace(e.Text)), []byte(choice.secret)) == 1 {
 					chosen, answered = choice.reply, true
 				}
 			}
-			return unsent == nil && !answered
+			return sendErr == nil && !answered
 		})
 		if err == nil {
-			err = unsent
+			err = sendErr
 		}
 		if answered || ctx.Err() != nil {
 			return chosen, answered
 		}
-		c.trouble(err.Error())
+		c.reportError(err.Error())
 		proc.Sleep(ctx, wait)
 	}
 }
 
-// send publishes the message, and again if a restart has made the server forget it.
-func (c *call) send(ctx context.Context) error {
+// send publishes the message, unless the server already has it. A server may forget its messages when it restarts.
+func (c *prompt) send(ctx context.Context) error {
 	const maxTimes = 3
 	if times := len(c.published); times == maxTimes || times > 0 && !c.Lacks(ctx, c.Topic, c.published[times-1]) {
 		return nil
 	}
-	for !c.paced && ctx.Err() == nil {
-		c.paced = c.pace.take()
-		if !c.paced {
-			c.trouble("it has had ten requests within a minute")
+	for !c.hasSlot && ctx.Err() == nil {
+		c.hasSlot = c.limit.take()
+		if !c.hasSlot {
+			c.reportError("it has had ten requests within a minute")
 			proc.Sleep(ctx, time.Second)
 		}
 	}
 	id, err := c.Publish(ctx, c.message)
 	if err == nil {
-		c.paced, c.published = false, append(c.published, id)
-		c.trouble("")
+		c.hasSlot = false
+		c.published = append(c.published, id)
+		c.reportError("")
 	}
 	return err
 }

@@ -19,7 +19,8 @@ const (
 	MaxTimeout     = 600 * time.Second
 )
 
-// Settings say how the user is asked. They lie in the state folder, since people share their settings folder and a topic is a secret.
+// Settings say how the user is asked. They are kept in the state folder, because people share their settings folder and a topic is a
+// secret.
 type Settings struct {
 	Version int `json:"version"`
 	Seconds int `json:"timeout_seconds,omitempty"`
@@ -29,14 +30,14 @@ type Settings struct {
 
 func settingsFile(dirs config.Dirs) string { return filepath.Join(dirs.State, "gate", "settings.json") }
 
-// Load reads them, or returns the defaults.
+// Load reads the settings, or returns the defaults if there are none.
 func Load(dirs config.Dirs) (Settings, error) {
 	return disk.ReadStored[Settings](settingsFile(dirs), settingsVersion, func(err error) error {
 		return disk.UnlessMissing(ui.Fail("cannot read %s: %w", settingsFile(dirs), err).Hint("delete it, and run `agentbox gate setup` again"))(err)
 	})
 }
 
-// Save stores them.
+// Save stores the settings.
 func (s Settings) Save(dirs config.Dirs) error {
 	s.Version = settingsVersion
 	text, _ := json.MarshalIndent(s, "", "  ")
