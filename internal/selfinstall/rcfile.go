@@ -15,7 +15,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-// section names a block of agentbox's in a start-up file.
+// section names a block of lines that agentbox keeps in a shell's start-up file.
 type section string
 
 const (
@@ -101,7 +101,7 @@ func (rc rcFile) rewrite(of section, verb, block string) ([]Change, error) {
 	return []Change{write(verb+" "+rc.path, path, []byte(text.String()), mode)}, nil
 }
 
-// isBashToolLine recognises the lines of the bash tool's set-up. An indented one stays: it may be
+// isBashToolLine recognises the lines that set up the bash tool. An indented line does not count, because it may be
 // the only command of an if.
 func isBashToolLine(line, home string) bool {
 	const dir = "~/.local/bin/agentbox"
@@ -135,5 +135,5 @@ func GateOn(dirs config.Dirs, program, shell string) ([]Change, error) {
 	return rc.rewrite(gateSection, "put the shims on PATH in", gateSection.start()+"\n"+line+"\n"+gateSection.end()+"\n")
 }
 
-// GateOff lists what is left to do to undo that.
+// GateOff lists what is left to do to undo GateOn.
 func GateOff(dirs config.Dirs) ([]Change, error) { return removeAll(dirs, gateSection) }

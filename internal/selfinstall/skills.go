@@ -7,7 +7,8 @@ import (
 	"path/filepath"
 )
 
-// Skills lists what is left to do to copy skills into an agent's folder. A file that differs is kept beside the new one, as the user may have edited it.
+// Skills lists what is left to do to copy skills into an agent's folder. An existing file that differs is kept beside the new one,
+// because the user may have edited it.
 func Skills(skills fs.FS, dir string) (changes []Change, err error) {
 	err = fs.WalkDir(skills, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
