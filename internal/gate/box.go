@@ -17,17 +17,17 @@ import (
 	"agentbox/launcher"
 )
 
-// A box cannot wear the user down: these hold for a session.
+// These limits hold for one session, so that a box cannot wear the user down with questions.
 const (
 	maxQuestions = 100
 	maxDenials   = 2
 )
 
-// boxGate decides outside a box, in its supervisor.
+// boxGate decides on a box's requests. It runs on the host, in the box's supervisor.
 type boxGate struct {
 	supervisor.Gate
 	launcher    *launcher.Launcher
-	desk        approval.Client
+	approvals   approval.Client
 	masker      policy.Masker
 	id, project string
 	pushing     sync.Mutex
@@ -44,13 +44,18 @@ type question struct {
 	refusal  error
 }
 
-// ForBox returns what a supervisor makes its gate with.
+// ForBox returns the function with which a supervisor makes its box's gate.
 func ForBox(streams ui.Streams, containerfile string) func(supervisor.StartRequest, supervisor.Config) gateway.Gate {
-	return func(orders supervisor.StartRequest, settings supervisor.Config) gateway.Gate {
+	return func(start supervisor.StartRequest, settings supervisor.Config) gateway.Gate {
 		return &boxGate{
-			Gate: *settings.Gate, desk: approval.In(orders.Dirs), masker: policy.NewMasker(os.Environ()), id: orders.BoxID, project: settings.ProjectList,
-			launcher: &launcher.Launcher{Streams: streams, Dirs: orders.Dirs, Dir: "/", Containerfile: containerfile},
-			asking:   map[gateway.Destination]*question{}, denials: map[string]int{},
+			Gate:      *settings.Gate,
+			launcher:  &launcher.Launcher{Streams: streams, Dirs: start.Dirs, Dir: "/", Containerfile: containerfile},
+			approvals: approval.In(start.Dirs),
+			masker:    policy.NewMasker(os.Environ()),
+			id:        start.BoxID,
+			project:   settings.ProjectList,
+			asking:    map[gateway.Destination]*question{},
+			denials:   map[string]int{},
 		}
 	}
 }
@@ -61,8 +66,8 @@ func (b *boxGate) request(kind, text, reason string) approval.Request {
 	return approval.Request{Action: action}
 }
 
-// count has to be called with the lock held.
-func (b *boxGate) count() error {
+// countQuestion fails once the session has asked too often. The caller must hold b.mu.
+func (b *boxGate) countQuestion() error {
 	b.questions++
 	if b.questions > maxQuestions {
 		return fmt.Errorf("this session has asked the user %d times, which is the limit", maxQuestions)
@@ -72,20 +77,21 @@ func (b *boxGate) count() error {
 
 // Admit holds a connection until the user has answered.
 func (b *boxGate) Admit(ctx context.Context, d gateway.Destination) error {
-	if !b.desk.CanAsk(ctx) {
+	if !b.approvals.CanAsk(ctx) {
 		return gateway.ErrNotAsked
 	}
 	q, first, err := b.join(d)
 	if err != nil {
 		return err
-	} else if first {
+	}
+	if first {
 		answer := b.askAbout(ctx, d)
 		if !answer.Approved {
 			q.refusal = errors.New(answer.Why)
 		}
 		b.mu.Lock()
-		// One that did not reach the user is no denial.
 		delete(b.asking, d)
+		// A question that did not reach the user does not count as a denial.
 		if !answer.Approved && answer.By != approval.ByLimit && answer.By != approval.ByFault {
 			b.denials[d.Host]++
 		}
@@ -96,14 +102,17 @@ func (b *boxGate) Admit(ctx context.Context, d gateway.Destination) error {
 	return q.refusal
 }
 
+// join returns the open question about a destination. If there was none, first is true and the caller has to ask it.
 func (b *boxGate) join(d gateway.Destination) (q *question, first bool, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if q := b.asking[d]; q != nil {
 		return q, false, nil
-	} else if b.denials[d.Host] >= maxDenials {
+	}
+	if b.denials[d.Host] >= maxDenials {
 		return nil, false, errors.New("the user has been asked about it twice")
-	} else if err := b.count(); err != nil {
+	}
+	if err := b.countQuestion(); err != nil {
 		return nil, false, err
 	}
 	b.asking[d] = &question{answered: make(chan struct{})}
@@ -113,9 +122,9 @@ func (b *boxGate) join(d gateway.Destination) (q *question, first bool, err erro
 func (b *boxGate) askAbout(ctx context.Context, d gateway.Destination) approval.Answer {
 	request := b.request(audit.Host, "connect to "+d.String(), "that host is "+gateway.ReasonUnlisted)
 	request.OffersAlways = b.project != ""
-	answer := b.desk.Ask(ctx, request)
+	answer := b.approvals.Ask(ctx, request)
 	if answer.Approved && answer.Always {
-		list, err := trust.OpenProjectList(b.desk.Dirs.State, b.project)
+		list, err := trust.OpenProjectList(b.approvals.Dirs.State, b.project)
 		if err == nil {
 			err = list.Approve(ctx, []gateway.Rule{gateway.RuleFor(d)})
 		}

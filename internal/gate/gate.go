@@ -26,7 +26,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-// RulesFile is in the settings folder.
+// RulesFile is the name of the user's rules in the settings folder.
 const RulesFile = "gate-rules"
 
 // Gate judges what this process is asked to do.
@@ -66,7 +66,7 @@ func workspaceOf(dir, home string) string {
 	return dir
 }
 
-// Rules reads the user's own.
+// Rules reads the user's own rules. After a bad line it returns the valid rules together with the error.
 func Rules(dirs config.Dirs) (rules []policy.Rule, err error) {
 	const maxRules = 1000
 	lines, err := textfile.Lines(dirs.Setting(RulesFile))
@@ -74,7 +74,7 @@ func Rules(dirs config.Dirs) (rules []policy.Rule, err error) {
 		return nil, ui.Usage("%s has more rules than the limit of %d", dirs.Setting(RulesFile), maxRules).Hint("a * stands for any text")
 	}
 	for _, line := range lines {
-		// A no-break space, as copied from a page, would keep a rule from ever fitting.
+		// A no-break space, as copied from a web page, would keep a rule from ever matching.
 		if rule, bad := policy.ParseRule(strings.ReplaceAll(line.Text, "\u00a0", " "), line.Place); bad == nil {
 			rules = append(rules, rule)
 		} else if err == nil {
@@ -93,7 +93,7 @@ func (g Gate) place() (policy.Place, error) {
 }
 
 func (g Gate) hosts() func(string, int) policy.Listing {
-	lists := sync.OnceValues(func() (listed, public []gateway.Rule) {
+	readLists := sync.OnceValues(func() (listed, public []gateway.Rule) {
 		for _, project := range []string{trust.AgentList, trust.CommandList} {
 			for _, group := range trust.WatchLists(g.Dirs.State, g.Dirs.Setting(trust.UserList), filepath.Join(g.workspace, project))() {
 				listed = append(listed, group.Rules...)
@@ -108,9 +108,11 @@ func (g Gate) hosts() func(string, int) policy.Listing {
 		covers := func(rule gateway.Rule) bool {
 			return rule.Covers(gateway.Destination{Host: host, Port: cmp.Or(port, 443)})
 		}
-		if listed, public := lists(); slices.ContainsFunc(listed, covers) {
+		listed, public := readLists()
+		if slices.ContainsFunc(listed, covers) {
 			return policy.Listed
-		} else if slices.ContainsFunc(public, covers) {
+		}
+		if slices.ContainsFunc(public, covers) {
 			return policy.Public
 		}
 		return policy.Unlisted
@@ -136,7 +138,7 @@ func (g Gate) Check(words []string) (policy.Decision, error) {
 	return decision, err
 }
 
-// orAsk is for a decision made without all of the user's rules, one of which might have been stricter.
+// orAsk makes an allowed action need approval if the user's rules could not all be read, since one of them might have been stricter.
 func orAsk(decision policy.Decision, err error) policy.Decision {
 	if err != nil && decision.Bucket == policy.Allow {
 		decision.Bucket, decision.Reason = policy.Approve, "your rules cannot be read: "+err.Error()
@@ -145,10 +147,13 @@ func orAsk(decision policy.Decision, err error) policy.Decision {
 }
 
 func newAction(kind, text, folder string, decision policy.Decision) audit.Action {
-	return audit.Action{ID: disk.RandomName(), Time: time.Now(), Kind: kind, Command: text, Folder: ui.EscapeInvisible(folder), Bucket: decision.Bucket, Reason: ui.EscapeInvisible(decision.Reason)}
+	return audit.Action{
+		ID: disk.RandomName(), Time: time.Now(), Kind: kind, Command: text, Folder: ui.EscapeInvisible(folder),
+		Bucket: decision.Bucket, Reason: ui.EscapeInvisible(decision.Reason),
+	}
 }
 
-// verdict is a judgement that can be made again.
+// verdict is a judged action. It keeps the means to judge again, since files can change while the user is asked.
 type verdict struct {
 	Gate
 	audit.Action
@@ -160,16 +165,18 @@ func (g Gate) judge(kind, text string, judge func() policy.Decision) verdict {
 	began := time.Now()
 	v := verdict{Gate: g, first: judge(), judge: judge}
 	v.Action = newAction(kind, text, g.dir, v.first)
-	v.Time, v.PID, v.Process = began, os.Getppid(), ui.EscapeInvisible(processName(os.Getppid()))
+	v.Time = began
+	v.PID = os.Getppid()
+	v.Process = ui.EscapeInvisible(processName(v.PID))
 	return v
 }
 
-// settle asks if need be, records the decision, and returns an error unless the action may go ahead.
-func (v verdict) settle(ctx context.Context) error {
-	desk := approval.In(v.Dirs)
+// authorize asks the user if need be, records the decision, and returns an error unless the action may go ahead.
+func (v verdict) authorize(ctx context.Context) error {
+	approvals := approval.In(v.Dirs)
 	if v.Bucket != policy.Approve {
-		// An allowed command runs even so: on a full disk it may be the one that makes room.
-		if err := desk.Record(v.Decided(v.Bucket == policy.Allow, approval.ByPolicy)); err != nil {
+		// An allowed command runs even if it cannot be logged: on a full disk it may be the command that makes room.
+		if err := approvals.Record(v.Decided(v.Bucket == policy.Allow, approval.ByPolicy)); err != nil {
 			v.Warn("agentbox cannot write its audit log: %v", err)
 		}
 		if v.Bucket == policy.Block {
@@ -177,15 +184,16 @@ func (v verdict) settle(ctx context.Context) error {
 		}
 		return nil
 	}
-	if _, err := desk.Status(); err == nil {
+	if _, err := approvals.Status(); err == nil {
 		v.Say("waiting for the user's approval (request %s), because %s", v.ID, v.Reason)
 	}
-	if answer := desk.Ask(ctx, approval.Request{Action: v.Action}); !answer.Approved {
+	if answer := approvals.Ask(ctx, approval.Request{Action: v.Action}); !answer.Approved {
 		return refusal(v.Reason, answer)
 	}
 	if !v.first.Equal(v.judge()) {
-		v.ID, v.Reason = disk.RandomName(), "a file or link that it uses has changed since the user was asked"
-		_ = desk.Record(v.Decided(false, approval.ByPolicy))
+		v.ID = disk.RandomName()
+		v.Reason = "a file or link that it uses has changed since the user was asked"
+		_ = approvals.Record(v.Decided(false, approval.ByPolicy))
 		return fmt.Errorf("%s", v.Reason)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"agentbox/internal/approval"
 	"agentbox/internal/audit"
 	"agentbox/internal/config"
+	"agentbox/internal/lists"
 	"agentbox/internal/proc"
 	"agentbox/internal/selfinstall"
 	"agentbox/internal/ui"
@@ -32,7 +33,8 @@ func On(ctx context.Context, dirs config.Dirs, shell string) ([]selfinstall.Chan
 			own = onPath
 		}
 	}
-	s, names := hostShims(dirs), installed(rules)
+	s := hostShims(dirs)
+	names := installed(rules)
 	if err := s.check(); errors.Is(err, ui.ErrNewerFormat) {
 		return nil, err
 	}
@@ -43,7 +45,7 @@ func On(ctx context.Context, dirs config.Dirs, shell string) ([]selfinstall.Chan
 			return err
 		}},
 		{What: "put " + ui.Count(len(names), "shim") + " in " + s.dir, Do: func() error {
-			for _, name := range slices.DeleteFunc(s.linked(), func(name string) bool { return slices.Contains(names, name) }) {
+			for _, name := range lists.Without(s.linked(), names) {
 				_ = os.Remove(filepath.Join(s.dir, name))
 			}
 			return s.link(names)
@@ -51,7 +53,7 @@ func On(ctx context.Context, dirs config.Dirs, shell string) ([]selfinstall.Chan
 	}, startUp...), err
 }
 
-// Off lists what is to be done to undo that, in open shells too.
+// Off lists what is to be done to undo On. The changes take effect in open shells too.
 func Off(dirs config.Dirs) ([]selfinstall.Change, error) {
 	changes, err := selfinstall.GateOff(dirs)
 	s := hostShims(dirs)
@@ -69,14 +71,16 @@ func Env(dirs config.Dirs, fish, dryRun bool) (code string, err error) {
 		s, found = readShims(hostShims(dirs).dir)
 		if !found || s.Off {
 			return "", hostShims(dirs).check()
-		} else if rules, rulesErr := Rules(dirs); !dryRun {
+		}
+		if !dryRun {
+			rules, rulesErr := Rules(dirs)
 			err = errors.Join(rulesErr, s.link(installed(rules)), approval.In(dirs).Nudge())
 		}
 	}
 	if fish {
 		return "set -gx PATH '" + strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(s.dir) + "' $PATH\n", err
 	}
-	return front(s.dir), err
+	return prependPath(s.dir), err
 }
 
 // Status is the state of the gate on the host.
@@ -85,11 +89,11 @@ type Status struct {
 	On     bool   `json:"on"`
 	Active bool   `json:"active"`
 	Dir    string `json:"shims_folder"`
-	// Shims are the programs that have one. Of those, the Shadowed are found elsewhere first.
+	// Shims are the programs that have a shim. Shadowed are those among them that PATH finds elsewhere first.
 	Shims    []string `json:"shims"`
 	Shadowed []string `json:"shadowed"`
 	Daemon   bool     `json:"daemon"`
-	// Server is the phone's, if one is set up.
+	// Server is the ntfy server of the user's phone, if a phone is set up.
 	Server  string `json:"server"`
 	Seconds int    `json:"timeout_seconds"`
 	Pending int    `json:"pending"`
@@ -97,7 +101,7 @@ type Status struct {
 	Audit   string `json:"audit"`
 }
 
-// Look finds it out.
+// Look returns the state of the gate on the host.
 func Look(dirs config.Dirs) (Status, error) {
 	s, found := readShims(hostShims(dirs).dir)
 	status := Status{On: found && !s.Off && len(s.linked()) > 0, Shims: []string{}, Shadowed: []string{}, Audit: audit.In(dirs.State).Path()}
@@ -106,21 +110,25 @@ func Look(dirs config.Dirs) (Status, error) {
 		status.Active = found && !s.Off && len(s.linked()) > 0
 	}
 	if found && !s.Off {
-		status.Dir, status.Shims = s.dir, append(status.Shims, s.linked()...)
+		status.Dir = s.dir
+		status.Shims = append(status.Shims, s.linked()...)
 	}
 	for _, name := range status.Shims {
 		if status.Active && !isShimDir(filepath.Dir(proc.Find(name))) {
 			status.Shadowed = append(status.Shadowed, name)
 		}
 	}
-	desk := approval.In(dirs)
-	_, down := desk.Status()
-	pending, _ := desk.Pending()
+	approvals := approval.In(dirs)
+	_, down := approvals.Status()
+	pending, _ := approvals.Pending()
 	settings, settingsErr := approval.Load(dirs)
 	rules, rulesErr := Rules(dirs)
 	if settings.Phone != nil {
 		status.Server = settings.Phone.URL
 	}
-	status.Daemon, status.Seconds, status.Pending, status.Rules = down == nil, int(settings.Timeout().Seconds()), len(pending), len(rules)
+	status.Daemon = down == nil
+	status.Seconds = int(settings.Timeout().Seconds())
+	status.Pending = len(pending)
+	status.Rules = len(rules)
 	return status, errors.Join(settingsErr, rulesErr, hostShims(dirs).check())
 }

@@ -25,12 +25,12 @@ import (
 
 const maxMessage = 64 << 20
 
-// proxy passes lines between an MCP client and its server as they are, and holds back the tool calls that it may not pass.
+// proxy passes lines unchanged between an MCP client and its server, except for the tool calls that are denied or wait for approval.
 type proxy struct {
 	Gate
-	server         string
-	client, toward *lineWriter
-	holding        sync.WaitGroup
+	server             string
+	toClient, toServer *lineWriter
+	holding            sync.WaitGroup
 
 	mu    sync.Mutex
 	hints map[string]policy.Hints
@@ -50,26 +50,27 @@ func (w *lineWriter) write(line []byte) {
 	_, _ = w.out.Write(line) // the end of either side ends the proxy
 }
 
-// output is a server's. Once that has exited it ends at the first pause, as a child that is left may hold the pipe for good.
-type output struct {
+// serverOutput reads a server's standard output. Once the server has exited, reading ends at the first pause, because a child that it
+// left behind may hold the pipe open for ever.
+type serverOutput struct {
 	pipe   *os.File
 	exited atomic.Bool
 }
 
-func (o *output) Read(buffer []byte) (int, error) {
+func (o *serverOutput) Read(buffer []byte) (int, error) {
 	if o.exited.Load() {
-		o.linger()
+		o.markExited()
 	}
 	return o.pipe.Read(buffer)
 }
 
-func (o *output) linger() {
+func (o *serverOutput) markExited() {
 	o.exited.Store(true)
 	_ = o.pipe.SetReadDeadline(time.Now().Add(time.Second))
 }
 
-// eachLine keeps the line ends.
-func eachLine(in io.Reader, from string, visit func([]byte)) error {
+// eachLine calls handle with each line, including its line end. The sender is named in errors.
+func eachLine(in io.Reader, sender string, handle func([]byte)) error {
 	lines := bufio.NewScanner(in)
 	lines.Buffer(make([]byte, 64<<10), maxMessage)
 	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
@@ -83,10 +84,10 @@ func eachLine(in io.Reader, from string, visit func([]byte)) error {
 		return size, data[:size], nil
 	})
 	for lines.Scan() {
-		visit(lines.Bytes())
+		handle(lines.Bytes())
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return ui.Fail("a message from the MCP %s is larger than the limit of 64 MiB", from)
+		return ui.Fail("a message from the MCP %s is larger than the limit of 64 MiB", sender)
 	}
 	return nil
 }
@@ -108,7 +109,7 @@ func (g Gate) ProxyMCP(ctx context.Context, runner proc.Runner, command []string
 		return 0, ui.Fail("cannot start the MCP server: %w", err).Hint("give its command after --")
 	}
 	p := &proxy{
-		Gate: g, client: &lineWriter{out: g.Out}, toward: &lineWriter{out: requests},
+		Gate: g, toClient: &lineWriter{out: g.Out}, toServer: &lineWriter{out: requests},
 		hints: map[string]policy.Hints{}, listing: map[string]bool{}, held: map[string]context.CancelFunc{},
 	}
 	p.server = commandLine(p.masker.Words(append([]string{filepath.Base(command[0])}, command[1:]...)))
@@ -126,16 +127,16 @@ func (g Gate) ProxyMCP(ctx context.Context, runner proc.Runner, command []string
 			server.Signal(signal)
 		}
 	}()
-	said := &output{pipe: responses}
+	output := &serverOutput{pipe: responses}
 	var passing sync.WaitGroup
 	passing.Go(func() {
-		if err := eachLine(said, "server", p.fromServer); err != nil {
+		if err := eachLine(output, "server", p.fromServer); err != nil {
 			fail(err)
 			server.Kill()
 		}
 	})
 	status, err := server.Wait()
-	said.linger()
+	output.markExited()
 	passing.Wait()
 	if problem, failed := errors.AsType[*ui.Problem](context.Cause(ctx)); failed {
 		err = problem
@@ -174,14 +175,14 @@ func (p *proxy) fromServer(line []byte) {
 			}
 		}
 	})
-	p.client.write(line)
+	p.toClient.write(line)
 }
 
 func (p *proxy) fromClient(ctx context.Context, line []byte) {
 	m, err := readMessage(line)
 	switch {
 	case err != nil:
-		p.client.write(m.failure("agentbox did not pass this message on: " + err.Error()))
+		p.toClient.write(m.failure("agentbox did not pass this message on: " + err.Error()))
 		return
 	case m.Method == methodCall:
 		p.call(ctx, m, bytes.Clone(line))
@@ -195,10 +196,10 @@ func (p *proxy) fromClient(ctx context.Context, line []byte) {
 			}
 		})
 	}
-	p.toward.write(line)
+	p.toServer.write(line)
 }
 
-// call lets other messages pass one that waits.
+// call judges a tool call. One that needs approval waits in the background, so that other messages can pass it.
 func (p *proxy) call(ctx context.Context, m message, line []byte) {
 	tool := policy.Tool{Name: m.Params.Name, Texts: textsOf(m.Params.Arguments)}
 	p.locked(func() { tool.Hints = p.hints[tool.Name] })
@@ -215,22 +216,22 @@ func (p *proxy) call(ctx context.Context, m message, line []byte) {
 	}
 	v.Command = strings.TrimSpace(commandLine([]string{tool.Name})+" "+ui.EscapeInvisible(p.masker.Text(arguments.String()))) + " on " + p.server
 	ctx, cancel := context.WithCancel(ctx)
-	settle := func() {
+	finish := func() {
 		defer cancel()
-		if err := v.settle(ctx); err == nil {
-			p.toward.write(line)
+		if err := v.authorize(ctx); err == nil {
+			p.toServer.write(line)
 		} else if m.ID != nil && ctx.Err() == nil {
-			p.client.write(m.toolError("agentbox denied " + cmp.Or(tool.Name, "this call") + ": " + err.Error() + ". The tool has not run."))
+			p.toClient.write(m.toolError("agentbox denied " + cmp.Or(tool.Name, "this call") + ": " + err.Error() + ". The tool has not run."))
 		}
 	}
 	if v.Bucket != policy.Approve {
-		settle()
+		finish()
 		return
 	}
 	p.locked(func() { p.held[idOf(m.ID)] = cancel })
 	p.holding.Go(func() {
 		_ = approval.In(p.Dirs).Ensure(ctx) // if that fails, the denial says so
-		settle()
+		finish()
 		p.locked(func() { delete(p.held, idOf(m.ID)) })
 	})
 }

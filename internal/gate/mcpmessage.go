@@ -13,7 +13,7 @@ import (
 
 const methodCall = "tools/call"
 
-// message is as much of a client's as the gate needs.
+// message holds the parts of a client's message that the gate needs.
 type message struct {
 	ID     json.RawMessage
 	Method string
@@ -29,21 +29,15 @@ func readMessage(line []byte) (m message, err error) {
 	line = bytes.TrimSpace(line)
 	if len(line) == 0 {
 		return m, nil
-	} else if !json.Valid(line) || bytes.ContainsRune(line, '\r') {
+	}
+	if !json.Valid(line) || bytes.ContainsRune(line, '\r') {
 		return m, errors.New("it is not one line of JSON")
 	}
 	var batch []json.RawMessage
 	if line[0] == '[' && json.Unmarshal(line, &batch) == nil {
-		for _, part := range batch {
-			if part[0] == '[' {
-				return m, errors.New("it is a batch within a batch")
-			} else if inner, err := readMessage(part); err != nil || inner.Method == methodCall {
-				return m, errors.Join(err, errors.New("tools have to be called one by one, not in a batch"))
-			}
-		}
-		return m, nil
+		return m, checkBatch(batch)
 	}
-	misfit := json.Unmarshal(line, &m)
+	decodeErr := json.Unmarshal(line, &m)
 	members, err := membersOf(line)
 	if err != nil || m.Method != methodCall {
 		return m, err
@@ -53,10 +47,23 @@ func readMessage(line []byte) (m message, err error) {
 			_, err = membersOf(member.value)
 		}
 	}
-	if misfit != nil {
+	if decodeErr != nil {
 		err = errors.New("it does not have the form of a tool call")
 	}
 	return m, err
+}
+
+// checkBatch refuses a batch that holds a tool call, another batch or a message that readMessage refuses.
+func checkBatch(batch []json.RawMessage) error {
+	for _, part := range batch {
+		if part[0] == '[' {
+			return errors.New("it is a batch within a batch")
+		}
+		if inner, err := readMessage(part); err != nil || inner.Method == methodCall {
+			return errors.Join(err, errors.New("tools have to be called one by one, not in a batch"))
+		}
+	}
+	return nil
 }
 
 type member struct {
@@ -64,7 +71,8 @@ type member struct {
 	value json.RawMessage
 }
 
-// membersOf fails if two names differ only in case, or not at all: parsers disagree about which counts.
+// membersOf lists the fields of a JSON object. It fails if two names are equal or differ only in case, because parsers disagree about
+// which of them counts.
 func membersOf(object json.RawMessage) (members []member, err error) {
 	const most = 100
 	decoder := json.NewDecoder(bytes.NewReader(object))
@@ -77,9 +85,11 @@ func membersOf(object json.RawMessage) (members []member, err error) {
 		next.name, _ = token.(string)
 		if err := decoder.Decode(&next.value); err != nil {
 			return nil, err
-		} else if len(members) == most {
+		}
+		if len(members) == most {
 			return nil, fmt.Errorf("it has more than %d fields", most)
-		} else if slices.ContainsFunc(members, func(m member) bool { return strings.EqualFold(m.name, next.name) }) {
+		}
+		if slices.ContainsFunc(members, func(m member) bool { return strings.EqualFold(m.name, next.name) }) {
 			return nil, fmt.Errorf("it has the field %.40q twice", next.name)
 		}
 		members = append(members, next)
@@ -112,7 +122,7 @@ func textsOf(value json.RawMessage) (texts []policy.Text) {
 	return texts
 }
 
-// idOf spells an id in one way.
+// idOf returns the same key for all JSON spellings of a request's id.
 func idOf(raw json.RawMessage) string {
 	var text string
 	if json.Unmarshal(raw, &text) == nil {
@@ -134,7 +144,7 @@ func (m message) failure(text string) []byte {
 	return m.respond(`"error":{"code":-32600,"message":` + string(quoted) + "}")
 }
 
-// toolError is a result rather than an error of the protocol, which the model would not get to read.
+// toolError reports a denial as the tool's result, because the model would not get to read a protocol error.
 func (m message) toolError(text string) []byte {
 	quoted, _ := json.Marshal(text)
 	return m.respond(`"result":{"resultType":"complete","content":[{"type":"text","text":` + string(quoted) + `}],"isError":true}`)

@@ -18,11 +18,12 @@ import (
 	"agentbox/internal/ui"
 )
 
-// ServePush answers a box's git. The box only names a commit: the host has to have that on the box's branch, and sends it itself.
+// ServePush answers a box's `git push`. The box only names a commit. The host must have that commit on the box's branch, and pushes it
+// itself.
 func (b *boxGate) ServePush(ctx context.Context, client net.Conn) {
 	const maxRequest = 8 << 10
-	var wish link.Push
-	if json.NewDecoder(io.LimitReader(client, maxRequest)).Decode(&wish) != nil {
+	var requested link.Push
+	if json.NewDecoder(io.LimitReader(client, maxRequest)).Decode(&requested) != nil {
 		return
 	}
 	_ = client.SetReadDeadline(time.Time{})
@@ -35,47 +36,50 @@ func (b *boxGate) ServePush(ctx context.Context, client net.Conn) {
 	replies := json.NewEncoder(client)
 	say := func(text string) { _ = replies.Encode(link.PushReply{Note: b.masker.Text(text)}) }
 	last := link.PushReply{Done: true}
-	if err := b.push(ctx, wanted, wish, say); err != nil {
+	if err := b.push(ctx, wanted, requested, say); err != nil {
 		last.Error = b.masker.Text(err.Error())
 	}
 	_ = replies.Encode(last)
 }
 
-// push goes on once it is approved, even if it is no longer wanted.
-func (b *boxGate) push(ctx, wanted context.Context, wish link.Push, say func(string)) error {
+// push asks the user and then pushes. The context wanted ends when the box hangs up, which withdraws the request but does not stop a push
+// that has been approved.
+func (b *boxGate) push(ctx, wanted context.Context, requested link.Push, say func(string)) error {
 	if !b.Push {
 		return errors.New("this box cannot push")
-	} else if !b.pushing.TryLock() {
+	}
+	if !b.pushing.TryLock() {
 		return errors.New("another push of this box is under way")
 	}
 	defer b.pushing.Unlock()
 	b.mu.Lock()
-	err := b.count()
+	err := b.countQuestion()
 	b.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	push, err := b.launcher.PreparePush(wanted, b.id, wish)
+	push, err := b.launcher.PreparePush(wanted, b.id, requested)
 	if refused, ok := errors.AsType[boxgit.Forbidden](err); ok {
-		action := b.request(audit.Push, commandLine([]string{"git", "push", wish.Remote, wish.Commit + ":" + wish.Ref}), refused.Error()).Action
+		command := commandLine([]string{"git", "push", requested.Remote, requested.Commit + ":" + requested.Ref})
+		action := b.request(audit.Push, command, refused.Error()).Action
 		action.Bucket = policy.Block
-		_ = b.desk.Record(action.Decided(false, approval.ByPolicy))
+		_ = b.approvals.Record(action.Decided(false, approval.ByPolicy))
 	}
-	if err != nil || wish.DryRun {
+	if err != nil || requested.DryRun {
 		return err
 	}
-	request := b.request(audit.Push, commandLine(append([]string{"git"}, push.Args...)), b.masker.Text(describe(push, wish.Force)))
-	if b.desk.Ensure(wanted) == nil {
+	request := b.request(audit.Push, commandLine(append([]string{"git"}, push.Args...)), b.masker.Text(describe(push, requested.Force)))
+	if b.approvals.Ensure(wanted) == nil {
 		say("waiting for the user's approval (request " + request.ID + ")")
 	}
-	if answer := b.desk.Ask(wanted, request); !answer.Approved {
+	if answer := b.approvals.Ask(wanted, request); !answer.Approved {
 		return errors.New("a push needs approval, and " + answer.Why)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Hour, errors.New("the push has taken an hour"))
 	defer cancel()
-	said, err := push.Run(ctx)
-	if said != "" {
-		say(said)
+	output, err := push.Run(ctx)
+	if output != "" {
+		say(output)
 	}
 	return err
 }

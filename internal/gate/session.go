@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"agentbox/internal/approval"
 	"agentbox/internal/disk"
+	"agentbox/internal/lists"
 	"agentbox/internal/proc"
 	"agentbox/internal/ui"
 )
@@ -23,7 +23,7 @@ const (
 	sinceVariable   = "AGENTBOX_GATE_SINCE"
 )
 
-// Caveat is said wherever shims are put in place.
+// Caveat is shown to the user wherever shims are put in place.
 const Caveat = "host shims catch mistakes, and can be got round (as by /bin/rm); only a box confines an agent"
 
 // InSession reports whether this process is below `gate run`.
@@ -65,23 +65,26 @@ func (g Gate) Run(ctx context.Context, runner proc.Runner, command []string) err
 	return cmp.Or(err, runner.Become(proc.Command{Name: path, As: command[0], Args: command[1:], Env: os.Environ()}))
 }
 
-// These keep what BASH_ENV and ZDOTDIR were.
+// These variables keep the user's own values of BASH_ENV and ZDOTDIR.
 const (
 	usersBashEnv = "AGENTBOX_GATE_BASH_ENV"
 	usersZshDir  = "AGENTBOX_GATE_ZDOTDIR"
 )
 
-// front is shell code that makes dir the first on PATH.
-func front(dir string) string {
+// prependPath returns shell code that makes dir the first folder on PATH.
+func prependPath(dir string) string {
 	return fmt.Sprintf(`case $PATH in %[1]s:*) ;; *) export PATH=%[1]s:"$PATH" ;; esac`+"\n", ui.Quote(dir))
 }
 
-// writeStartUp puts the shims back after a shell's own start-up files. Agents run login shells, and the system's profile sets PATH anew.
+// writeStartUp writes start-up files that put the shims back on PATH after the shell's own files have run. Agents run login shells, and
+// the system's profile resets PATH.
 func (s shims) writeStartUp() error {
-	err := disk.WriteIfChanged(filepath.Join(s.dir, ".bash_env"), []byte(fmt.Sprintf(`[ ! -r "${%[1]s-}" ] || . "$%[1]s"`+"\n", usersBashEnv)+front(s.dir)))
+	bashEnv := fmt.Sprintf(`[ ! -r "${%[1]s-}" ] || . "$%[1]s"`+"\n", usersBashEnv)
+	err := disk.WriteIfChanged(filepath.Join(s.dir, ".bash_env"), []byte(bashEnv+prependPath(s.dir)))
 	for _, name := range []string{".zshenv", ".zprofile", ".zshrc", ".zlogin"} {
-		script := fmt.Sprintf("ZDOTDIR=${%[1]s:-$HOME}\n[[ ! -r $ZDOTDIR/%[2]s ]] || source $ZDOTDIR/%[2]s\n%[1]s=$ZDOTDIR ZDOTDIR=%[3]s\n", usersZshDir, name, ui.Quote(s.dir))
-		err = errors.Join(err, disk.WriteIfChanged(filepath.Join(s.dir, name), []byte(script+front(s.dir))))
+		script := fmt.Sprintf("ZDOTDIR=${%[1]s:-$HOME}\n[[ ! -r $ZDOTDIR/%[2]s ]] || source $ZDOTDIR/%[2]s\n%[1]s=$ZDOTDIR ZDOTDIR=%[3]s\n",
+			usersZshDir, name, ui.Quote(s.dir))
+		err = errors.Join(err, disk.WriteIfChanged(filepath.Join(s.dir, name), []byte(script+prependPath(s.dir))))
 	}
 	return err
 }
@@ -89,7 +92,7 @@ func (s shims) writeStartUp() error {
 // pruneOthers removes the folders with which no session has begun for a year.
 func (s shims) pruneOthers() {
 	_ = os.Chtimes(s.dir, time.Now(), time.Now())
-	for _, dir := range slices.DeleteFunc(disk.List(filepath.Dir(s.dir)), func(dir string) bool { return dir == hostShims(s.Dirs).dir }) {
+	for _, dir := range lists.Without(disk.List(filepath.Dir(s.dir)), []string{hostShims(s.Dirs).dir}) {
 		if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()) > 365*24*time.Hour {
 			_ = os.RemoveAll(dir)
 		}

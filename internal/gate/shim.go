@@ -25,13 +25,14 @@ const (
 	statusMissing = 127
 )
 
-// These tell a later shim that its command has been judged. The first holds the marks of the command and of its program, and the script that was started; the second a mark.
+// These variables tell a later shim that its command has already been judged. wrappedVariable holds the mark of the command, the mark of
+// its program, and the path of the script that was started. coveredVariable holds the mark of a program that may run unjudged.
 const (
 	wrappedVariable = "AGENTBOX_GATE_WRAPPED"
 	coveredVariable = "AGENTBOX_GATE_COVERED"
 )
 
-// mark is good for this process and its children.
+// mark returns a token for these words that isMark accepts only in this process and its direct children.
 func mark(words ...string) string { return markOf(os.Getpid(), words) }
 
 func markOf(pid int, words []string) string {
@@ -69,7 +70,8 @@ func AsShim(argv []string) (Shim, bool) {
 	return s, slices.Contains(policy.Shimmed(nil), s.name)
 }
 
-// next finds the program that would have run without shims, looking behind these ones first. If after is not empty, it looks behind that program.
+// next finds the program that would have run without shims. It searches the folders that follow this shim's folder on PATH first. If
+// after is not empty, it returns the next match after that path.
 func (s Shim) next(after string) string {
 	dirs := searchPath()
 	if len(dirs) == 0 {
@@ -85,24 +87,27 @@ func (s Shim) next(after string) string {
 		const executable = 1
 		if err != nil || info.IsDir() || os.SameFile(info, self) || syscall.Access(path, executable) != nil || slices.Contains(found, path) {
 			continue
-		} else if after == "" || slices.Contains(found, after) {
+		}
+		if after == "" || slices.Contains(found, after) {
 			return path
 		}
 		found = append(found, path)
 	}
-	if len(found) > 0 && !slices.Contains(found, after) { // it has taken itself off PATH
+	if len(found) > 0 && !slices.Contains(found, after) { // the wrapper has taken itself off PATH
 		return found[0]
 	}
 	return ""
 }
 
-// passed is true if a wrapper such as pyenv's has come back to the shim, or an approved command starts its own ssh.
-// A wrapper that has become the shim with other arguments is judged again, but not started again.
-func (s Shim) passed() (after string, ok bool) {
+// alreadyJudged is true if a wrapper such as pyenv's has come back to the shim, or an approved command starts its own ssh.
+// If a wrapper has replaced itself with the shim and other arguments, the command is judged again. In both cases after is the wrapper's
+// path, so that the wrapper is not started again.
+func (s Shim) alreadyJudged() (after string, ok bool) {
 	if wrapped := strings.SplitN(os.Getenv(wrappedVariable), " ", 3); len(wrapped) == 3 {
 		if isMark(wrapped[0], s.words()...) {
 			return wrapped[2], true
-		} else if wrapped[1] == mark(s.name) && s.next(wrapped[2]) != "" {
+		}
+		if wrapped[1] == mark(s.name) && s.next(wrapped[2]) != "" {
 			after = wrapped[2]
 		}
 	}
@@ -111,18 +116,19 @@ func (s Shim) passed() (after string, ok bool) {
 
 // Main replaces this process with the real program, or returns a status.
 func (s Shim) Main(streams ui.Streams) int {
-	after, passed := s.passed()
+	after, judged := s.alreadyJudged()
 	path := s.next(after)
 	if path == "" {
 		streams.Say("%s: command not found", s.name)
 		return statusMissing
 	}
-	if !passed && !s.Off {
+	if !judged && !s.Off {
 		approved, err := s.judge(streams)
 		if err != nil {
 			streams.Say("denied %s: %v", s.name, err)
 			return statusDenied
-		} else if approved && slices.Contains([]string{"git", "scp", "sftp", "rsync"}, s.name) {
+		}
+		if approved && slices.Contains([]string{"git", "scp", "sftp", "rsync"}, s.name) {
 			_ = os.Setenv(coveredVariable, mark("ssh"))
 		}
 	}
@@ -130,7 +136,7 @@ func (s Shim) Main(streams ui.Streams) int {
 		_ = os.Setenv(wrappedVariable, mark(s.words()...)+" "+mark(s.name)+" "+path)
 	}
 	command := proc.Command{Name: path, As: s.argv[0], Args: s.argv[1:], Env: os.Environ()}
-	if strings.Contains(command.As, "/") { // some programs find their files by it
+	if strings.Contains(command.As, "/") { // some programs find their files by argv[0]
 		command.As = path
 	}
 	err := proc.Runner{}.Become(command)
@@ -141,19 +147,22 @@ func (s Shim) Main(streams ui.Streams) int {
 	return statusDenied
 }
 
-// judge has no handler for signals, so one ends the wait as it would have ended the program.
+// judge returns an error unless the command may run. It installs no signal handler, so a signal ends the wait for approval as it would
+// have ended the program.
 func (s Shim) judge(streams ui.Streams) (approved bool, err error) {
 	dirs := s.Dirs
 	if s.Version > shimsVersion {
 		return false, ui.NewerFormat(filepath.Join(s.dir, shimsFile), s.Version)
-	} else if s.Home == "" {
+	}
+	if s.Home == "" {
 		if dirs, err = config.FindDirs(); err != nil {
 			return false, err
 		}
 	}
-	g, words := s.gate(dirs, streams), s.words()
+	g := s.gate(dirs, streams)
+	words := s.words()
 	v := g.judge(audit.Command, commandLine(g.masker.Words(words)), func() policy.Decision { return orAsk(g.Check(words)) })
-	return v.Bucket == policy.Approve, v.settle(context.Background())
+	return v.Bucket == policy.Approve, v.authorize(context.Background())
 }
 
 func isScript(path string) bool {

@@ -15,19 +15,19 @@ import (
 
 const (
 	shimsVersion = 1
-	// shimsFolder is in the state folder. By it, a folder of shims is known on any PATH.
+	// shimsFolder is in the state folder. A folder of shims is recognised on any PATH by this part of its path.
 	shimsFolder = "/gate/shims/"
 	shimsFile   = ".shims.json"
 )
 
-// shims is a folder of links to agentbox. It says itself whose they are, as a command may be given another HOME.
+// shims is a folder of links to agentbox. A file in it names the user's folders, because a command may be given another HOME.
 type shims struct {
 	Version int         `json:"version"`
 	Home    string      `json:"home"`
 	Dirs    config.Dirs `json:"folders"`
 	// Workspace is empty if it follows the current folder.
 	Workspace string `json:"workspace,omitempty"`
-	// Off lets all through. The links stay, since open shells remember where they found a program.
+	// Off lets every command through. The links stay, since open shells remember where they found a program.
 	Off bool `json:"off,omitempty"`
 
 	dir string
@@ -53,7 +53,7 @@ func readShims(dir string) (s shims, found bool) {
 	return s, err == nil && s.Home != ""
 }
 
-// check finds fault with a stored file, if there is one.
+// check fails if the folder's stored file is damaged or from a newer agentbox. A missing file is fine.
 func (s shims) check() error {
 	path := filepath.Join(s.dir, shimsFile)
 	switch stored, found := readShims(s.dir); {
@@ -86,7 +86,7 @@ func namesIn(dir string) []string {
 	return names
 }
 
-// installed leaves out the programs that are not on PATH, so that `command -v` goes on telling the truth.
+// installed lists the programs that need a shim and are on PATH. Missing programs get none, so that `command -v` still tells the truth.
 func installed(rules []policy.Rule) (names []string) {
 	wanted := map[string]bool{}
 	for _, name := range policy.Shimmed(rules) {

@@ -10,5 +10,5 @@ func processName(pid int) string {
 	return unix.ByteSliceToString(info.Proc.P_comm[:])
 }
 
-// peekPipe knows nothing, as macOS cannot read a pipe without emptying it.
+// peekPipe always fails, because macOS cannot read a pipe without emptying it.
 func peekPipe(int) (content []byte, known bool) { return nil, false }
