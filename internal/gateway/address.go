@@ -19,26 +19,28 @@ func ranges(kind string, prefixes ...string) (all []addressRange) {
 	return all
 }
 
-var closedRanges = slices.Concat(
+var blockedRanges = slices.Concat(
 	ranges("a cloud's metadata address", "169.254.169.254/32", "168.63.129.16/32", "100.100.100.200/32", "192.0.0.0/24", "fd00:ec2::/32"),
 	ranges("a loopback address", "127.0.0.0/8", "0.0.0.0/8", "::/127"),
 	ranges("a link-local address", "169.254.0.0/16", "fe80::/10"),
-	ranges("a private address", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7", "fec0::/10", "64:ff9b:1::/48", "2001::/32"),
+	ranges("a private address", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16",
+		"100.64.0.0/10", "fc00::/7", "fec0::/10", "64:ff9b:1::/48", "2001::/32"),
 	ranges("no single host's address", "224.0.0.0/3", "ff00::/8"),
 )
 
-// carriers are the IPv6 ranges that stand for an IPv4 address, by that address's offset.
-var carriers = map[netip.Prefix]int{
-	netip.MustParsePrefix("::/96"): 12, netip.MustParsePrefix("::ffff:0:0:0/96"): 12, netip.MustParsePrefix("64:ff9b::/96"): 12, netip.MustParsePrefix("2002::/16"): 2,
+// embeddedIPv4Offsets maps each IPv6 range that embeds an IPv4 address to the byte offset of that address.
+var embeddedIPv4Offsets = map[netip.Prefix]int{
+	netip.MustParsePrefix("::/96"): 12, netip.MustParsePrefix("::ffff:0:0:0/96"): 12,
+	netip.MustParsePrefix("64:ff9b::/96"): 12, netip.MustParsePrefix("2002::/16"): 2,
 }
 
-// classify says what is wrong with an address, or returns "" for a public one. Own are this machine's.
+// classify says why an address is blocked, or returns "" for a public address. own lists the addresses of this machine.
 func classify(address netip.Addr, own []netip.Addr) string {
 	address = address.Unmap().WithZone("")
-	if at := slices.IndexFunc(closedRanges, func(r addressRange) bool { return r.Contains(address) }); at >= 0 {
-		return closedRanges[at].kind
+	if at := slices.IndexFunc(blockedRanges, func(r addressRange) bool { return r.Contains(address) }); at >= 0 {
+		return blockedRanges[at].kind
 	}
-	for prefix, offset := range carriers {
+	for prefix, offset := range embeddedIPv4Offsets {
 		if bytes := address.As16(); prefix.Contains(address) {
 			return classify(netip.AddrFrom4([4]byte(bytes[offset:])), own)
 		}
@@ -49,7 +51,8 @@ func classify(address netip.Addr, own []netip.Addr) string {
 	return ""
 }
 
-// isLocalName is for names that a proxy would resolve, where their addresses cannot be checked.
+// isLocalName reports whether a name looks like one of a local network. It is used where the name's addresses cannot be checked,
+// as when a proxy resolves the name.
 func isLocalName(host string) bool {
 	return !strings.Contains(host, ".") || slices.ContainsFunc([]string{".localhost", ".local", ".localdomain", ".internal", ".home.arpa", ".lan"},
 		func(suffix string) bool { return strings.HasSuffix(host, suffix) })

@@ -17,7 +17,8 @@ import (
 	"agentbox/internal/disk"
 )
 
-// Authority signs the certificates by which the gateway stands in for the hosts that get secrets. Only its box trusts it.
+// Authority is the CA whose certificates let the gateway intercept TLS to the hosts that get secrets. Each box has its own, and
+// only that box trusts it.
 type Authority struct {
 	pair   tls.Certificate
 	mu     sync.Mutex
@@ -51,7 +52,7 @@ func (a *Authority) Certificate() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.pair.Certificate[0]})
 }
 
-// sign makes a key and its certificate. Without a signer that signs itself.
+// sign makes a key and its certificate. If signer is nil, the certificate is self-signed.
 func sign(template *x509.Certificate, signer *tls.Certificate) (pair tls.Certificate, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

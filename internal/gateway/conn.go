@@ -14,12 +14,12 @@ import (
 type conn struct {
 	net.Conn
 	reader *bufio.Reader
-	// arrival is the wait that is under way, or that has ended with an error.
-	arrival *arrival
+	// pendingRead is the wait that next has started. It stays set if the wait has ended with an error.
+	pendingRead *pendingRead
 }
 
-// arrival is a wait for a connection's next byte. Read err only after done is closed.
-type arrival struct {
+// pendingRead is a wait for a connection's next byte. Read err only after done is closed.
+type pendingRead struct {
 	done chan struct{}
 	err  error
 }
@@ -27,34 +27,34 @@ type arrival struct {
 func buffered(c net.Conn) *conn { return &conn{Conn: c, reader: bufio.NewReader(c)} }
 
 // next starts to wait for the next byte in the background, so that the caller can watch two connections at once.
-func (c *conn) next() *arrival {
-	if c.arrival == nil {
-		started := &arrival{done: make(chan struct{})}
-		c.arrival = started
+func (c *conn) next() *pendingRead {
+	if c.pendingRead == nil {
+		started := &pendingRead{done: make(chan struct{})}
+		c.pendingRead = started
 		go func() {
 			_, started.err = c.reader.Peek(1)
 			close(started.done)
 		}()
 	}
-	return c.arrival
+	return c.pendingRead
 }
 
-// settle ends the wait that next has started, if there is one. Call it before any use of the reader.
-func (c *conn) settle() error {
-	if c.arrival == nil {
+// finishWait blocks until the wait that next has started, if any, is over. Call finishWait before any use of the reader.
+func (c *conn) finishWait() error {
+	if c.pendingRead == nil {
 		return nil
 	}
-	<-c.arrival.done
-	err := c.arrival.err
+	<-c.pendingRead.done
+	err := c.pendingRead.err
 	if err == nil {
-		c.arrival = nil
+		c.pendingRead = nil
 	}
 	return err
 }
 
 // peek waits for at least one byte, and returns all that have arrived. They stay unread, and are valid until the next read.
 func (c *conn) peek() ([]byte, error) {
-	if err := c.settle(); err != nil {
+	if err := c.finishWait(); err != nil {
 		return nil, err
 	}
 	if _, err := c.reader.Peek(1); err != nil {
@@ -64,7 +64,7 @@ func (c *conn) peek() ([]byte, error) {
 }
 
 func (c *conn) Read(p []byte) (int, error) {
-	if err := c.settle(); err != nil {
+	if err := c.finishWait(); err != nil {
 		return 0, err
 	}
 	return c.reader.Read(p)
@@ -93,10 +93,10 @@ func closeWrite(c net.Conn) error {
 // counted adds up what crosses a connection to a server.
 type counted struct {
 	net.Conn
-	*tally
+	*byteCounts
 }
 
-type tally struct{ sent, received atomic.Int64 }
+type byteCounts struct{ sent, received atomic.Int64 }
 
 func (c counted) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)

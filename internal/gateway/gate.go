@@ -22,8 +22,9 @@ const ReasonApproved = "approved by the user"
 // approvedKey holds the destination of an approved tunnel, so that the requests within it do not ask again.
 type approvedKey struct{}
 
-// appeal goes by the name alone too: nothing is resolved before the answer.
-func (g *Gateway) appeal(ctx context.Context, d Destination, refusal decision) decision {
+// askGate asks the user about a destination that is not on the allowlist. The user is asked about the name alone: nothing is
+// resolved before the answer.
+func (g *Gateway) askGate(ctx context.Context, d Destination, refusal decision) decision {
 	if g.Gate == nil || g.Policy.Strict || refusal.reason != ReasonUnlisted || isLocalName(d.Host) {
 		return refusal
 	}
@@ -33,7 +34,8 @@ func (g *Gateway) appeal(ctx context.Context, d Destination, refusal decision) d
 	}
 	if err == nil {
 		return decision{allowed: true, reason: ReasonApproved}
-	} else if !errors.Is(err, ErrNotAsked) {
+	}
+	if !errors.Is(err, ErrNotAsked) {
 		refusal.reason += ", and " + err.Error()
 	}
 	return refusal

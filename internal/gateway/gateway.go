@@ -34,7 +34,7 @@ type Gateway struct {
 	Limits *LimitNote
 	Gate   Gate
 
-	answers answers
+	dnsCache dnsCache
 	// spellings holds the result of spellingsOf for each value.
 	spellings sync.Map
 	setUpTLS  sync.Once
@@ -47,18 +47,24 @@ func (g *Gateway) ServeProxy(ctx context.Context, stream net.Conn) {
 	client := buffered(stream)
 	_ = client.SetReadDeadline(time.Now().Add(2 * time.Minute))
 	start, _ := client.reader.Peek(1)
-	if len(start) == 1 && start[0] == socksVersion {
+	switch {
+	case len(start) == 1 && start[0] == socksVersion:
 		g.serveSOCKS(ctx, client)
-	} else if len(start) == 1 && start[0] == link.PushMark && g.Gate != nil {
+	case len(start) == 1 && start[0] == link.PushMark && g.Gate != nil:
 		g.Gate.ServePush(ctx, client)
-	} else if start, _ = client.reader.Peek(len("CONNECT ")); string(start) == "CONNECT " {
+	case startsWithConnect(client):
 		g.serveConnect(ctx, client)
-	} else {
+	default:
 		(&relay{Gateway: g, client: client, scheme: "http"}).serve(ctx)
 	}
 }
 
-// ServeLoopback serves a client of a port that stands for the same one on the host's loopback.
+func startsWithConnect(client *conn) bool {
+	start, _ := client.reader.Peek(len("CONNECT "))
+	return string(start) == "CONNECT "
+}
+
+// ServeLoopback serves a client of a port in the box that is forwarded to the same port of the host's loopback.
 func (g *Gateway) ServeLoopback(ctx context.Context, stream net.Conn, port int) {
 	defer stream.Close()
 	d := Destination{"localhost", port}
@@ -81,7 +87,7 @@ func (g *Gateway) serveConnect(ctx context.Context, client *conn) {
 	answer := func(r route) {
 		if status, text := r.explain(); status == http.StatusOK {
 			_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-		} else { // in the status line too, which is all that most clients show
+		} else { // The reason goes in the status line too, because most clients show nothing else.
 			writeRefusal(client, status, text, text)
 		}
 	}
@@ -100,13 +106,17 @@ func (g *Gateway) serveSOCKS(ctx context.Context, client *conn) {
 	}
 	const connect, succeeded, notAllowed, unreachable, unsupported = 1, 0, 2, 4, 7
 	reply := func(code byte) { _, _ = client.Write([]byte{socksVersion, code, 0, 1, 0, 0, 0, 0, 0, 0}) }
-	read(int(read(2)[1]))
+	const ipv4, domainName, ipv6 = 1, 3, 4
+	read(int(read(2)[1])) // The authentication methods that the client offers are ignored.
 	_, _ = client.Write([]byte{socksVersion, 0})
-	request, host := read(4), ""
-	if size, isAddress := map[byte]int{1: 4, 4: 16}[request[3]]; isAddress {
-		address, _ := netip.AddrFromSlice(read(size))
-		host = address.String()
-	} else if request[3] == 3 {
+	request := read(4)
+	var host string
+	switch request[3] {
+	case ipv4:
+		host = netip.AddrFrom4([4]byte(read(4))).String()
+	case ipv6:
+		host = netip.AddrFrom16([16]byte(read(16))).String()
+	case domainName:
 		host = string(read(int(read(1)[0])))
 	}
 	port := binary.BigEndian.Uint16(read(2))
@@ -115,13 +125,19 @@ func (g *Gateway) serveSOCKS(ctx context.Context, client *conn) {
 		return
 	}
 	g.tunnelTo(ctx, client, net.JoinHostPort(host, fmt.Sprint(port)), func(r route) {
-		status, _ := r.explain()
-		reply(map[int]byte{http.StatusOK: succeeded, http.StatusForbidden: notAllowed, http.StatusBadGateway: unreachable}[status])
+		switch status, _ := r.explain(); status {
+		case http.StatusOK:
+			reply(succeeded)
+		case http.StatusForbidden:
+			reply(notAllowed)
+		default:
+			reply(unreachable)
+		}
 	})
 }
 
-// unreadable is the route to what is no destination.
-func unreadable(address string, err error) route {
+// invalidRoute returns the refusal for an address that cannot be parsed as a destination.
+func invalidRoute(address string, err error) route {
 	host := strings.Trim(fmt.Sprintf("%+.100q", address), `"`)
 	return route{Destination: Destination{Host: host}, decision: decision{reason: err.Error()}}
 }
@@ -142,8 +158,8 @@ func (r route) explain() (status int, text string) {
 func (g *Gateway) tunnelTo(ctx context.Context, client *conn, address string, answer func(route)) {
 	d, err := ParseDestination(address, 0)
 	if err != nil {
-		g.Log.begin().end(unreadable(address, err))
-		answer(unreadable(address, err))
+		g.Log.begin().end(invalidRoute(address, err))
+		answer(invalidRoute(address, err))
 		return
 	}
 	g.tunnel(ctx, client, d, answer)

@@ -41,7 +41,8 @@ const public = "198.51.100.7"
 
 var names = map[string][]string{
 	"example.com": {public}, "api.example.com": {public}, "other.example.com": {public}, "other.test": {public},
-	"localhost": {"127.0.0.1"}, "private.test": {"10.0.0.5"}, "mixed.test": {public, "::1"}, "metadata.test": {"169.254.169.254"}, "own.test": {"198.51.100.1"},
+	"localhost": {"127.0.0.1"}, "private.test": {"10.0.0.5"}, "mixed.test": {public, "::1"},
+	"metadata.test": {"169.254.169.254"}, "own.test": {"198.51.100.1"},
 }
 
 func newWorld(t *testing.T, policy Policy, secrets ...Secret) *world {
@@ -114,7 +115,8 @@ func (w *world) transport(scheme string) *http.Transport {
 	roots := x509.NewCertPool()
 	roots.AddCert(w.secure.Certificate())
 	roots.AppendCertsFromPEM(w.Authority.Certificate())
-	return &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: scheme, Host: w.address}), TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
+	proxy := http.ProxyURL(&url.URL{Scheme: scheme, Host: w.address})
+	return &http.Transport{Proxy: proxy, TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
 }
 
 // fetch returns the first line of the answer, or the error.
@@ -143,7 +145,8 @@ func expect(t *testing.T, what, got, want string) {
 }
 
 func TestLocalAddressesAreNeverDialled(t *testing.T) {
-	for _, policy := range []Policy{{Mode: ModeOpen}, {Mode: ModeAllowlist, Groups: []Group{{Rules: MustParseRules("private.test", "mixed.test", "metadata.test", "own.test", "10.0.0.5")}}}} {
+	rules := MustParseRules("private.test", "mixed.test", "metadata.test", "own.test", "10.0.0.5")
+	for _, policy := range []Policy{{Mode: ModeOpen}, {Mode: ModeAllowlist, Groups: []Group{{Rules: rules}}}} {
 		w := newWorld(t, policy)
 		for host, reason := range map[string]string{
 			"private.test": "resolves to a private", "mixed.test": "resolves to a loopback", "metadata.test": "metadata", "own.test": "of this machine",
@@ -173,7 +176,8 @@ func TestAllowlist(t *testing.T) {
 	expect(t, "unlisted", fetch(w.transport("http"), "https://other.test", "", nil), "agentbox net allow other.test")
 	expect(t, "no address", fetch(w.transport("http"), "http://gone.test", "", nil), "does not resolve")
 
-	expect(t, "another Host", fetch(w.transport("socks5h"), "http://example.com", "", func(r *http.Request) { r.Host = "other.test" }), "for another host")
+	expect(t, "another Host",
+		fetch(w.transport("socks5h"), "http://example.com", "", func(r *http.Request) { r.Host = "other.test" }), "for another host")
 
 	fronting := w.transport("http")
 	fronting.TLSClientConfig.ServerName = "other.example.com"
@@ -181,20 +185,22 @@ func TestAllowlist(t *testing.T) {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if slices.Contains(w.resolved, "other.test") || slices.ContainsFunc(w.dialled, func(a string) bool { return !strings.HasPrefix(a, public) && a != "10.0.0.5:8080" }) {
+	if slices.Contains(w.resolved, "other.test") ||
+		slices.ContainsFunc(w.dialled, func(a string) bool { return !strings.HasPrefix(a, public) && a != "10.0.0.5:8080" }) {
 		t.Errorf("resolved %q, dialled %q", w.resolved, w.dialled)
 	}
 }
 
 func TestSecrets(t *testing.T) {
-	secret, other := NewSecret("KEY", "hunter2hunter2", Destination{Host: "api.example.com"}), NewSecret("OTHER", "x", Destination{Host: "other.example.com"})
+	secret := NewSecret("KEY", "hunter2hunter2", Destination{Host: "api.example.com"})
+	other := NewSecret("OTHER", "x", Destination{Host: "other.example.com"})
 	unverified := NewSecret("THIRD", "hunter3", Destination{Host: "other.test"}) // the server's certificate lacks that name
 	w := newWorld(t, Policy{Mode: ModeOpen}, secret, other, unverified)
 	header := func(s Secret) func(*http.Request) {
 		return func(r *http.Request) { r.Header.Set("X-Key", s.Placeholder) }
 	}
 	basic := func(r *http.Request) { r.SetBasicAuth("me", secret.Placeholder) }
-	const stray = "it carries the placeholder of KEY"
+	const misplaced = "it carries the placeholder of KEY"
 	for _, c := range []struct {
 		address, body string
 		change        func(*http.Request)
@@ -203,7 +209,7 @@ func TestSecrets(t *testing.T) {
 		{"https://api.example.com", secret.Placeholder, header(secret), "key=hunter2hunter2 login=: body=" + secret.Placeholder},
 		{"https://api.example.com", "", basic, "login=me:hunter2"},
 		{"https://api.example.com/stream", "", header(secret), "key=hunter2"}, // while the server holds back the rest
-		{"https://api.example.com/?k=" + secret.Placeholder, "", nil, stray},
+		{"https://api.example.com/?k=" + secret.Placeholder, "", nil, misplaced},
 		{"https://api.example.com", "", func(r *http.Request) { r.Host = "other.test"; basic(r) }, "for another host"},
 		{"https://api.example.com/quote", "", header(secret), "key=" + secret.Placeholder},
 		{"https://api.example.com/quote", "", basic, "Basic " + base64.RawStdEncoding.EncodeToString([]byte("me:"+secret.Placeholder))},
@@ -211,16 +217,16 @@ func TestSecrets(t *testing.T) {
 			r.Header.Set("Connection", "Upgrade")
 			r.Header.Set("Upgrade", "é"+secret.Placeholder)
 		}, "does not work in that header"},
-		{"http://api.example.com", "", header(secret), stray},
-		{"https://other.example.com", "", header(secret), stray},
-		{"http://example.com", "", basic, stray},
-		{"http://example.com", strings.Repeat("x", 100_000) + secret.Placeholder, nil, stray},
+		{"http://api.example.com", "", header(secret), misplaced},
+		{"https://other.example.com", "", header(secret), misplaced},
+		{"http://example.com", "", basic, misplaced},
+		{"http://example.com", strings.Repeat("x", 100_000) + secret.Placeholder, nil, misplaced},
 		{"https://example.com", "", header(secret), "key=" + secret.Placeholder}, // not terminated, so not seen
 		{"https://other.test", "", header(unverified), "certificate"},
 	} {
 		expect(t, c.address, fetch(w.transport("http"), c.address, c.body, c.change), c.want)
 	}
-	expect(t, "in a tunnel", fetch(w.transport("socks5h"), "http://example.com", "", basic), stray)
+	expect(t, "in a tunnel", fetch(w.transport("socks5h"), "http://example.com", "", basic), misplaced)
 }
 
 func TestServerThatSpeaksFirst(t *testing.T) {

@@ -19,7 +19,8 @@ import (
 // minHiddenLength is the length of the shortest value that is hidden. Anything shorter turns up by chance.
 const minHiddenLength = 8
 
-// swap is what has been put into one request, so that it can be taken out of the places where a server is likely to quote it.
+// swap records the secrets that were put into one request, so that their values can be hidden in the parts of the response where a
+// server is likely to quote them.
 type swap struct {
 	// logins pairs each Basic login that was sent with the one that the box wrote.
 	logins   []Secret
@@ -33,9 +34,11 @@ type hiddenSecret struct {
 	spellings *regexp.Regexp
 }
 
-// swapIn puts the values in a request that has passed checkPlaceholders. It returns nil if the request has no placeholder.
+// swapIn replaces placeholders by the secrets' values in a request that has passed checkPlaceholders. It returns nil if the
+// request has no placeholder.
 func (g *Gateway) swapIn(request *request, d Destination, scheme string) *swap {
-	used, onlyLogins := &swap{}, true
+	used := &swap{}
+	onlyCredentialHeaders := true
 	for _, secret := range g.Secrets {
 		if !secret.isFor(d, scheme) {
 			continue
@@ -48,7 +51,8 @@ func (g *Gateway) swapIn(request *request, d Destination, scheme string) *swap {
 				continue
 			}
 			request.head[i] = name + ": " + swapped + "\r\n"
-			carried, onlyLogins = true, onlyLogins && isForLogins(name)
+			carried = true
+			onlyCredentialHeaders = onlyCredentialHeaders && isCredentialHeader(name)
 			if login := basicLogin(value); login != "" {
 				// The last swap is undone first, as one login may hold several secrets.
 				used.logins = slices.Insert(used.logins, 0, Secret{Value: basicLogin(swapped), Placeholder: login})
@@ -63,7 +67,7 @@ func (g *Gateway) swapIn(request *request, d Destination, scheme string) *swap {
 		return nil
 	}
 	accepted := strings.Join(request.Header.Values("Accept-Encoding"), ",")
-	if !onlyLogins {
+	if !onlyCredentialHeaders {
 		request.head = request.head.set("Accept-Encoding", "identity")
 	} else if readable := readableEncodings(accepted); readable != accepted {
 		request.head = request.head.set("Accept-Encoding", readable)
@@ -146,7 +150,8 @@ func (b *boundedBuffer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// passError passes on a redirect or an error. It arrives as the server sent it, unless it quotes a value or cannot be searched whole.
+// passError passes on a redirect or an error response. The client gets the response as the server sent it, unless it quotes a
+// secret's value or cannot be searched whole.
 func (s *swap) passError(answer response, content body, client io.Writer) error {
 	var wire, held boundedBuffer
 	err := content.copy(&wire, &held)

@@ -58,7 +58,8 @@ func TestQuotedSecretIsHidden(t *testing.T) {
 		"base64 of its own": errorWith("", toBase64(value)+" "+toBase64("a"+value+"b")+" "+toBase64("ab"+value)),
 	} {
 		got := answerToLogin(t, answer)
-		hasPlaceholder := strings.Contains(got, apiSecret.Placeholder) || strings.Contains(got, strings.TrimRight(toBase64("me:"+apiSecret.Placeholder), "="))
+		hasPlaceholder := strings.Contains(got, apiSecret.Placeholder) ||
+			strings.Contains(got, strings.TrimRight(toBase64("me:"+apiSecret.Placeholder), "="))
 		hasValue := strings.Contains(got, "hunter2")
 		for _, before := range []string{"", "a", "ab"} {
 			hasValue = hasValue || strings.Contains(got, toBase64(before + value)[4:12])
@@ -72,7 +73,8 @@ func TestQuotedSecretIsHidden(t *testing.T) {
 func TestErrorIsChangedOnlyIfItMayHoldTheSecret(t *testing.T) {
 	got := answerToLogin(t, "HTTP/1.1 404 Gone Away\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nno\r\n0\r\nSum: 1\r\n\r\n")
 	expect(t, "without the secret", got, "404 Gone Awaymap[]nomap[Sum:[1]]")
-	for _, answer := range []string{errorWith("Content-Encoding: br\r\n", "hunter2"), errorWith("", strings.Repeat(" ", 2*maxErrorBytes)+apiSecret.Value)} {
+	tooLong := errorWith("", strings.Repeat(" ", 2*maxErrorBytes)+apiSecret.Value)
+	for _, answer := range []string{errorWith("Content-Encoding: br\r\n", "hunter2"), tooLong} {
 		got := answerToLogin(t, answer)
 		if strings.Contains(got, "hunter2") || !strings.Contains(got, "agentbox left out the rest") {
 			t.Errorf("the box got %q", strings.Join(strings.Fields(got), " "))

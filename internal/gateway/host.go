@@ -22,23 +22,23 @@ type Destination struct {
 
 func (d Destination) String() string { return net.JoinHostPort(d.Host, strconv.Itoa(d.Port)) }
 
-// IsLoopback goes by the spelling alone.
+// IsLoopback reports whether the host is localhost or a loopback address. It resolves nothing.
 func (d Destination) IsLoopback() bool {
 	address, err := netip.ParseAddr(d.Host)
 	return d.Host == "localhost" || err == nil && address.IsLoopback()
 }
 
-// sameHost takes localhost and its two addresses for one host.
+// sameHost compares two hosts, and counts localhost, 127.0.0.1 and ::1 as the same.
 func sameHost(a, b string) bool {
 	names := []string{"localhost", "127.0.0.1", "::1"}
 	return a == b || slices.Contains(names, a) && slices.Contains(names, b)
 }
 
-// ParseDestination reads HOST:PORT or, if usual is not 0, HOST.
-func ParseDestination(text string, usual int) (Destination, error) {
+// ParseDestination reads HOST:PORT. If defaultPort is not 0, the port may be left out.
+func ParseDestination(text string, defaultPort int) (Destination, error) {
 	host, port, err := splitHost(text)
 	if port == 0 {
-		port = usual
+		port = defaultPort
 	}
 	if err == nil && port == 0 {
 		err = errors.New("it has no port")
@@ -52,17 +52,17 @@ func DestinationOf(address string) (Destination, error) {
 	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return Destination{}, errors.New("it is no http or https URL")
 	}
-	return ParseDestination(parsed.Host, usualPort(parsed.Scheme))
+	return ParseDestination(parsed.Host, schemePort(parsed.Scheme))
 }
 
-func usualPort(scheme string) int {
+func schemePort(scheme string) int {
 	if scheme == "https" {
 		return 443
 	}
 	return 80
 }
 
-// splitHost returns the port 0 if there is none.
+// splitHost reads HOST[:PORT] and normalises the host. The port is 0 if the text has none.
 func splitHost(text string) (host string, port int, err error) {
 	host = text
 	if name, digits, splitErr := net.SplitHostPort(text); splitErr == nil {
@@ -141,7 +141,7 @@ func ParseRule(text string) (rule Rule, err error) {
 	return rule, nil
 }
 
-// MustParseRules is for the lists in the source.
+// MustParseRules parses rules that are written in the source code, and panics if a rule is invalid.
 func MustParseRules(texts ...string) (rules []Rule) {
 	for _, text := range texts {
 		rule, err := ParseRule(text)

@@ -29,16 +29,16 @@ type relay struct {
 	lenient bool
 
 	server *conn
-	// way says where server leads, if there is no tunnel.
-	way way
+	// upstream says where the server connection leads, if there is no tunnel.
+	upstream upstream
 	// answered is true once server has answered a request.
 	answered bool
 	// release stops the context from closing server.
 	release func() bool
 }
 
-// way is all that two requests must share to go over the same connection.
-type way struct {
+// upstream is all that two requests must share to go over the same connection.
+type upstream struct {
 	Destination
 	scheme string
 	// byProxy is true if the request is handed to the host's proxy as it is, because a proxy may refuse CONNECT to port 80.
@@ -93,10 +93,10 @@ func (r *relay) awaitRequest() bool {
 	return err == nil && (!r.lenient || requestLine.Match(start))
 }
 
-// passRest stops reading a lenient tunnel's requests. What follows is one more contact.
+// passRest stops parsing a lenient tunnel's requests and copies the remaining bytes, which are logged as one more contact.
 func (r *relay) passRest(ctx context.Context) {
 	entry := r.Log.begin()
-	link.Join(r.client, counted{r.server, &entry.tally})
+	link.Join(r.client, counted{r.server, &entry.byteCounts})
 	if entry.sent.Load()+entry.received.Load() > 0 {
 		entry.end(r.route(ctx, *r.tunnel, r.scheme))
 	}
@@ -115,14 +115,14 @@ func (r *relay) dropServer() {
 
 func (r *relay) routeRequest(ctx context.Context, request *request, scheme string) route {
 	if r.tunnel == nil && request.origin != nil && request.Method != http.MethodConnect {
-		named, err := ParseDestination(request.origin.Host, usualPort(scheme))
+		named, err := ParseDestination(request.origin.Host, schemePort(scheme))
 		if err != nil {
-			return unreadable(request.origin.Host, err)
+			return invalidRoute(request.origin.Host, err)
 		}
 		return r.route(ctx, named, scheme)
 	}
 	if r.tunnel == nil || request.Method == http.MethodConnect && !r.lenient {
-		return unreadable(request.Host, errors.New("that is no request for a proxy to forward"))
+		return invalidRoute(request.Host, errors.New("that is no request for a proxy to forward"))
 	}
 	hosts := []string{request.Host}
 	if request.origin != nil {
@@ -148,11 +148,12 @@ func (r *relay) exchange(ctx context.Context, request *request) (more bool) {
 	if r.tunnel == nil && request.origin != nil && request.origin.Scheme == "https" {
 		scheme = "https"
 	}
-	entry, checked := r.Log.begin(), r.routeRequest(ctx, request, scheme)
+	entry := r.Log.begin()
+	checked := r.routeRequest(ctx, request, scheme)
 	defer func() { entry.end(checked) }()
 	fail := func(err error, uploaded <-chan struct{}) {
-		if stray, refused := errors.AsType[strayPlaceholder](err); refused {
-			checked.decision = decision{reason: stray.Error()}
+		if misplaced, refused := errors.AsType[misplacedPlaceholder](err); refused {
+			checked.decision = decision{reason: misplaced.Error()}
 		} else if err != nil {
 			checked.err = errors.New(withoutValues(r.Secrets, err.Error()))
 		}
@@ -179,16 +180,16 @@ func (r *relay) exchange(ctx context.Context, request *request) (more bool) {
 		fail(err, nil)
 		return false
 	}
-	upload := startUpload(request, r.client, r.server, &entry.tally, foreignSecrets(r.Secrets, checked.Destination, scheme))
+	upload := startUpload(request, r.client, r.server, &entry.byteCounts, foreignSecrets(r.Secrets, checked.Destination, scheme))
 	answer, err := r.awaitAnswer(request, used)
 	switch {
-	case upload.stray.Load() != nil:
-		fail(*upload.stray.Load(), upload.done)
+	case upload.misplaced.Load() != nil:
+		fail(*upload.misplaced.Load(), upload.done)
 	case err == nil:
-		return r.deliver(answer, upload, used, &entry.tally)
+		return r.deliver(answer, upload, used, &entry.byteCounts)
 	case errors.Is(err, errNotHTTP) && used == nil:
 		if r.lenient {
-			go upload.passRest(r.client, r.server, &entry.tally)
+			go upload.passRest(r.client, r.server, &entry.byteCounts)
 		}
 		r.server.unread([]byte(answer.head.String()))
 		_, _ = io.Copy(countedWriter{r.client, &entry.received}, r.server)
@@ -202,16 +203,16 @@ func (r *relay) exchange(ctx context.Context, request *request) (more bool) {
 }
 
 // deliver passes a final answer on, and reports whether another request can follow.
-func (r *relay) deliver(answer response, upload *upload, used *swap, tally *tally) (more bool) {
+func (r *relay) deliver(answer response, upload *upload, used *swap, byteCounts *byteCounts) (more bool) {
 	r.answered = true
 	if used != nil && used.forModel && answer.Request.Method == http.MethodPost {
 		r.Limits.observe(answer.Response)
 	}
 	isLast := answer.body(r.server).endsWithConnection()
 	if isLast && r.lenient {
-		go upload.passRest(r.client, r.server, tally)
+		go upload.passRest(r.client, r.server, byteCounts)
 	}
-	if err := r.passAnswer(answer, used, tally); err != nil {
+	if err := r.passAnswer(answer, used, byteCounts); err != nil {
 		if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			link.AbortSoon(r.client)
 		}
@@ -219,13 +220,13 @@ func (r *relay) deliver(answer response, upload *upload, used *swap, tally *tall
 	}
 	if answer.StatusCode == http.StatusSwitchingProtocols {
 		<-upload.done
-		link.Join(r.client, counted{r.server, tally})
+		link.Join(r.client, counted{r.server, byteCounts})
 		return false
 	}
 	if isLast || !upload.finishes(r.server) {
 		return false
 	}
-	// A proxy's client may wait for the end of the connection. In a tunnel, the server sees to that.
+	// A proxy's client may wait for the connection to close, so the gateway closes it. In a tunnel, the server does the closing.
 	return r.tunnel != nil || !answer.Close && !answer.Request.Close
 }
 
@@ -236,7 +237,7 @@ func (r *relay) connect(ctx context.Context, request *request, checked route, sc
 	}
 	// A proxy could answer TRACE itself, with the login that it was sent.
 	byProxy := scheme == "http" && checked.proxy != nil && speaksHTTP(checked.proxy) && request.Method != http.MethodTrace
-	host := strings.TrimSuffix(checked.String(), fmt.Sprint(":", usualPort(scheme)))
+	host := strings.TrimSuffix(checked.String(), fmt.Sprint(":", schemePort(scheme)))
 	mayDiffer := checked.proxy == nil && !r.checksNames(checked) && !r.hasSecretFor(checked.Destination, scheme)
 	if request.Host == "" || !mayDiffer && !strings.EqualFold(request.Host, request.origin.Host) {
 		request.head = request.head.set("Host", host)
@@ -246,8 +247,8 @@ func (r *relay) connect(ctx context.Context, request *request, checked route, sc
 		request.setTarget("http://" + host + request.path)
 		request.head = request.head.set("Proxy-Authorization", proxyLogin(checked.proxy))
 	}
-	wanted := way{checked.Destination, scheme, byProxy}
-	if r.server != nil && r.way == wanted {
+	wanted := upstream{checked.Destination, scheme, byProxy}
+	if r.server != nil && r.upstream == wanted {
 		return nil
 	}
 	r.dropServer()
@@ -261,7 +262,8 @@ func (r *relay) connect(ctx context.Context, request *request, checked route, sc
 	if err != nil {
 		return err
 	}
-	r.server, r.way = buffered(dialled), wanted
+	r.server = buffered(dialled)
+	r.upstream = wanted
 	r.release = context.AfterFunc(ctx, func() { link.Abort(dialled) })
 	if scheme == "https" {
 		return r.startTLS(ctx, checked.Host)
@@ -269,7 +271,8 @@ func (r *relay) connect(ctx context.Context, request *request, checked route, sc
 	return nil
 }
 
-// secureTunnel starts TLS with an intercepted tunnel's server at the first request, whose answer can then say why that failed.
+// secureTunnel starts TLS with an intercepted tunnel's server. That is put off until the first request, so that a failed handshake
+// can be explained in the response.
 func (r *relay) secureTunnel(ctx context.Context) error {
 	if _, started := r.server.Conn.(*tls.Conn); r.scheme != "https" || started {
 		return nil
@@ -298,9 +301,9 @@ func (r *relay) awaitAnswer(request *request, used *swap) (response, error) {
 	}
 }
 
-func (r *relay) passAnswer(answer response, used *swap, tally *tally) error {
+func (r *relay) passAnswer(answer response, used *swap, byteCounts *byteCounts) error {
 	content := answer.body(r.server)
-	out := countedWriter{r.client, &tally.received}
+	out := countedWriter{r.client, &byteCounts.received}
 	if used != nil && answer.StatusCode >= http.StatusMultipleChoices && (content.chunked || content.length != 0) {
 		return used.passError(answer, content, out)
 	}
@@ -318,7 +321,8 @@ func (r *relay) passAnswer(answer response, used *swap, tally *tally) error {
 	return err
 }
 
-// refuse is the last answer on the connection. If an upload has been started, uploaded is closed at its end.
+// refuse writes an error as the last response on the connection. uploaded is nil if no upload has been started, and otherwise is
+// closed when the upload ends.
 func (r *relay) refuse(status int, text string, uploaded <-chan struct{}) {
 	writeRefusal(r.client, status, http.StatusText(status), text)
 	_ = r.client.CloseWrite()

@@ -18,7 +18,7 @@ type Limit struct {
 	Reset time.Time `json:"reset,omitzero"`
 }
 
-// LimitNote keeps a Limit in a file, for as long as it lasts.
+// LimitNote writes the current Limit to a file, and removes the file when a request succeeds again.
 type LimitNote struct {
 	Path string
 

@@ -26,7 +26,7 @@ const (
 
 const (
 	logVersion = 1
-	// maxLogSize is where the log becomes the earlier one, in place of that before it.
+	// maxLogSize is the size at which the log is rotated. Only one rotated log is kept.
 	maxLogSize = 32 << 20
 )
 
@@ -42,7 +42,7 @@ type Contact struct {
 	Bytes    int64 `json:"bytes"`
 	Sent     int64 `json:"sent"`
 	Received int64 `json:"received"`
-	// Open is true if it had not ended yet. A later line with the same ID then says how it did.
+	// Open is true if the contact had not ended yet. A later line with the same ID then says how it ended.
 	Open bool `json:"open,omitempty"`
 }
 
@@ -60,7 +60,7 @@ type Log struct {
 }
 
 type entry struct {
-	tally
+	byteCounts
 	log   *Log
 	id    string
 	began time.Time
@@ -69,7 +69,7 @@ type entry struct {
 
 func (l *Log) begin() *entry { return &entry{log: l, id: disk.RandomName(), began: time.Now()} }
 
-// open sees to it that a contact that lasts is in the log within half a second.
+// open logs the contact as open if it has not ended after half a second.
 func (e *entry) open(r route) {
 	l := e.log
 	l.mu.Lock()
@@ -112,7 +112,8 @@ func (l *Log) Close() {
 	}
 	clear(l.open)
 	if l.file != nil {
-		_, l.file = l.file.Close(), nil
+		_ = l.file.Close()
+		l.file = nil
 	}
 }
 
@@ -129,7 +130,9 @@ func (l *Log) write(e *entry, r route, open bool) {
 		contact.Verdict, contact.Reason = Failed, r.err.Error()
 	}
 	if l.size > maxLogSize {
-		_, _, l.file = os.Rename(l.Path, l.Path+".1"), l.file.Close(), nil
+		_ = os.Rename(l.Path, l.Path+".1")
+		_ = l.file.Close()
+		l.file = nil
 	}
 	if l.file == nil {
 		l.file, _ = os.OpenFile(l.Path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -148,17 +151,18 @@ func (l *Log) notify(r route) {
 	}
 }
 
-// ReadLog passes on the whole lines from an offset, and returns the offset after them.
-func ReadLog(path string, offset int64, visit func(Contact)) (int64, error) {
+// ReadLog calls each for the contact on every whole line from an offset, and returns the offset after those lines.
+func ReadLog(path string, offset int64, each func(Contact)) (int64, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return offset, err
 	}
 	defer file.Close()
-	if size, _ := file.Seek(0, io.SeekEnd); size < offset { // it has been begun anew
-		if _, err := ReadLog(path+".1", offset, visit); err != nil {
+	if size, _ := file.Seek(0, io.SeekEnd); size < offset { // The log has been rotated.
+		if _, err := ReadLog(path+".1", offset, each); err != nil {
 			return offset, err
 		}
 		offset = 0
@@ -173,19 +177,25 @@ func ReadLog(path string, offset int64, visit func(Contact)) (int64, error) {
 		err = json.Unmarshal(line[max(0, bytes.LastIndex(line, []byte(`{"version"`))):], &contact)
 		if contact.Version > logVersion {
 			return offset, ui.NewerFormat(path, contact.Version)
-		} else if offset += int64(len(line)); err == nil {
-			visit(contact)
+		}
+		offset += int64(len(line))
+		if err == nil {
+			each(contact)
 		}
 	}
 }
 
-// Contacts lists each contact from an offset once, in the order in which they began. From 0, the earlier log counts too.
+// Contacts lists each contact from an offset once, in the order in which they began. From 0, the rotated log is read too.
 func Contacts(path string, offset int64) (contacts []Contact, end int64, err error) {
-	contacts, open := []Contact{}, map[string]int{}
+	contacts = []Contact{}
+	open := map[string]int{}
 	add := func(contact Contact) {
 		if at, seen := open[contact.ID]; seen {
 			contacts[at] = contact
-		} else if contacts = append(contacts, contact); contact.Open {
+			return
+		}
+		contacts = append(contacts, contact)
+		if contact.Open {
 			open[contact.ID] = len(contacts) - 1
 		}
 	}

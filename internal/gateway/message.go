@@ -65,7 +65,7 @@ func (h head) String() string { return strings.Join(h, "") }
 
 func (h head) fields() []string { return h[1 : len(h)-1] }
 
-// withCRLF leaves a server no doubt about where each line ends.
+// withCRLF ends every line with CRLF, so that a server cannot split the lines differently than the gateway has.
 func (h head) withCRLF() head {
 	for i, line := range h {
 		if !strings.HasSuffix(line, "\r\n") {
@@ -161,7 +161,8 @@ func readResponse(server *conn, to *request) (response, error) {
 	if err != nil {
 		return response{}, err
 	}
-	if !strings.HasPrefix("HTTP/", string(start[:min(len(start), len("HTTP/"))])) {
+	const prefix = "HTTP/"
+	if arrived := min(len(start), len(prefix)); string(start[:arrived]) != prefix[:arrived] {
 		return response{}, errNotHTTP
 	}
 	lines, err := readHead(server)

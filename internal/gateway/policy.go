@@ -49,7 +49,7 @@ type Local struct {
 	Reason string `json:"reason"`
 }
 
-// Reasons that others go by.
+// These are the reasons that other packages compare with.
 const (
 	// ReasonOpen is for a contact that only ModeOpen allows, and ReasonUnlisted for one that a list could allow.
 	ReasonOpen     = "the network is open"
@@ -66,7 +66,7 @@ type decision struct {
 	fix string
 }
 
-// decide goes by the name alone, so that a refused one is never resolved: a lookup can carry data out.
+// decide judges a destination by its name alone. A refused name must never be resolved, because a DNS lookup can carry data out.
 func (p Policy) decide(d Destination, lists func() []Group) decision {
 	if at := slices.IndexFunc(p.Local, func(l Local) bool { return l.Port == d.Port && sameHost(l.Host, d.Host) }); at >= 0 {
 		return decision{allowed: true, local: true, reason: p.Local[at].Reason}

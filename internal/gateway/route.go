@@ -39,7 +39,8 @@ type Outside struct {
 
 // RealOutside is this machine's network.
 func RealOutside() Outside {
-	proxies, all := httpproxy.FromEnvironment(), cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"))
+	proxies := httpproxy.FromEnvironment()
+	all := cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"))
 	proxies.HTTPProxy, proxies.HTTPSProxy = cmp.Or(proxies.HTTPProxy, all), cmp.Or(proxies.HTTPSProxy, all)
 	return Outside{
 		Resolve: func(ctx context.Context, host string) ([]netip.Addr, error) {
@@ -52,7 +53,7 @@ func RealOutside() Outside {
 	}
 }
 
-// route is the way to a destination that has been checked.
+// route is a destination with the decision about it, and the means to reach it.
 type route struct {
 	Destination
 	decision
@@ -77,7 +78,7 @@ func (g *Gateway) route(ctx context.Context, d Destination, scheme string) route
 	case notLiteral == nil && classify(literal, g.Outside.Own()) != "":
 		return refuse(classify(literal, g.Outside.Own()))
 	case !r.allowed:
-		r.decision = g.appeal(ctx, d, r.decision)
+		r.decision = g.askGate(ctx, d, r.decision)
 		if !r.allowed {
 			return r
 		}
@@ -112,30 +113,31 @@ func (g *Gateway) route(ctx context.Context, d Destination, scheme string) route
 
 var errUnresolved = errors.New("the name does not resolve")
 
-type answer struct {
+type dnsResult struct {
 	addresses []netip.Addr
 	err       error
 	expires   time.Time
 }
 
-// answers spares a client that makes many connections a lookup for each.
-type answers struct {
+// dnsCache keeps recent lookups, so that a client that makes many connections does not wait for a lookup each time.
+type dnsCache struct {
 	sync.Mutex
-	byHost map[string]answer
+	byHost map[string]dnsResult
 	// working is true once any name has resolved.
 	working atomic.Bool
 }
 
+// resolve looks a name up through the cache. optional is true behind a proxy, where this machine may have no DNS at all.
 func (g *Gateway) resolve(ctx context.Context, host string, optional bool) ([]netip.Addr, error) {
 	const maxKept = 1000
-	g.answers.Lock()
-	known := g.answers.byHost[host]
-	g.answers.Unlock()
+	g.dnsCache.Lock()
+	known := g.dnsCache.byHost[host]
+	g.dnsCache.Unlock()
 	if time.Now().Before(known.expires) {
 		return known.addresses, known.err
 	}
 	timeout := dialTimeout
-	hasDNS := !optional || g.answers.working.Load()
+	hasDNS := !optional || g.dnsCache.working.Load()
 	if !hasDNS {
 		timeout = 2 * time.Second
 	}
@@ -144,7 +146,7 @@ func (g *Gateway) resolve(ctx context.Context, host string, optional bool) ([]ne
 	known.addresses, known.err = g.Outside.Resolve(bounded, host)
 	switch lookup, _ := errors.AsType[*net.DNSError](known.err); {
 	case known.err == nil && len(known.addresses) > 0:
-		g.answers.working.Store(true)
+		g.dnsCache.working.Store(true)
 	case hasDNS && (bounded.Err() != nil || lookup != nil && lookup.IsTimeout): // a slow name must not get past the check
 		return nil, errors.New("looking the name up took too long")
 	default:
@@ -152,12 +154,12 @@ func (g *Gateway) resolve(ctx context.Context, host string, optional bool) ([]ne
 	}
 	known.expires = time.Now().Add(10 * time.Second)
 	if ctx.Err() == nil && (known.err == nil || optional) {
-		g.answers.Lock()
-		defer g.answers.Unlock()
-		if g.answers.byHost == nil || len(g.answers.byHost) > maxKept {
-			g.answers.byHost = map[string]answer{}
+		g.dnsCache.Lock()
+		defer g.dnsCache.Unlock()
+		if g.dnsCache.byHost == nil || len(g.dnsCache.byHost) > maxKept {
+			g.dnsCache.byHost = map[string]dnsResult{}
 		}
-		g.answers.byHost[host] = known
+		g.dnsCache.byHost[host] = known
 	}
 	return known.addresses, known.err
 }
@@ -193,14 +195,17 @@ func (g *Gateway) dial(ctx context.Context, r route) (net.Conn, error) {
 					}
 				}
 			}()
-			next, running, headStart = next+1, running+1, time.After(300*time.Millisecond)
+			next++
+			running++
+			headStart = time.After(300 * time.Millisecond)
 		}
 		select {
 		case <-headStart:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case done := <-results:
-			running, err = running-1, done.err
+			running--
+			err = done.err
 			if err == nil {
 				return done.Conn, nil
 			}
@@ -217,7 +222,7 @@ type dialer struct {
 func (d dialer) Dial(_, address string) (net.Conn, error) { return d.Outside.Dial(d.ctx, address) }
 
 func proxyAddress(through *url.URL) string {
-	return net.JoinHostPort(through.Hostname(), cmp.Or(through.Port(), strconv.Itoa(usualPort(through.Scheme))))
+	return net.JoinHostPort(through.Hostname(), cmp.Or(through.Port(), strconv.Itoa(schemePort(through.Scheme))))
 }
 
 func speaksHTTP(through *url.URL) bool { return through.Scheme == "http" || through.Scheme == "https" }
@@ -231,7 +236,8 @@ func proxyLogin(through *url.URL) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(through.User.Username()+":"+password))
 }
 
-// clientConfig verifies a host. The system's authorities are read at the first use, as that takes time.
+// clientConfig returns the TLS settings that verify a host. The system's CAs are not read until the first call, because that is
+// slow.
 func (g *Gateway) clientConfig(host string) *tls.Config {
 	g.setUpTLS.Do(func() {
 		g.tlsConfig = &tls.Config{RootCAs: config.TrustedCAs(g.ExtraCAs), ClientSessionCache: tls.NewLRUClientSessionCache(0)}
@@ -248,7 +254,8 @@ func (g *Gateway) dialProxy(ctx context.Context, through *url.URL) (net.Conn, er
 	connection, err := g.Outside.Dial(ctx, proxyAddress(through))
 	if err == nil && through.Scheme == "https" {
 		secure := tls.Client(connection, g.clientConfig(through.Hostname()))
-		connection, err = secure, secure.HandshakeContext(ctx)
+		connection = secure
+		err = secure.HandshakeContext(ctx)
 		if err != nil {
 			_ = secure.Close()
 		}

@@ -48,35 +48,37 @@ func (s Secret) isFor(d Destination, scheme string) bool {
 	return slices.ContainsFunc(s.Hosts, matches)
 }
 
-// strayPlaceholder is the reason to refuse a request.
-type strayPlaceholder string
+// misplacedPlaceholder is the error for a request that has a placeholder where the gateway will not replace it.
+type misplacedPlaceholder string
 
-func (s strayPlaceholder) Error() string { return string(s) }
+func (s misplacedPlaceholder) Error() string { return string(s) }
 
-func (s Secret) stray() strayPlaceholder {
+func (s Secret) misplaced() misplacedPlaceholder {
 	var hosts []string
 	for _, host := range s.Hosts {
 		hosts = append(hosts, strings.TrimSuffix(host.String(), ":0"))
 	}
-	return strayPlaceholder("it carries the placeholder of " + s.Name + ", which works only in a header, over https to " + strings.Join(hosts, " or "))
+	return misplacedPlaceholder("it carries the placeholder of " + s.Name + ", which works only in a header, over https to " +
+		strings.Join(hosts, " or "))
 }
 
-// isForLogins reports whether a header is one that servers take a key from, and so do not send back.
-func isForLogins(header string) bool {
-	return slices.ContainsFunc([]string{"auth", "key", "token", "secret", "cookie"}, func(word string) bool { return strings.Contains(strings.ToLower(header), word) })
+// isCredentialHeader reports whether a header is one that servers take a key from, and so do not send back.
+func isCredentialHeader(header string) bool {
+	words := []string{"auth", "key", "token", "secret", "cookie"}
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(header), word) })
 }
 
-// isForTransport reports whether a header says how a request travels. Servers quote those, and route by them.
-func isForTransport(header string) bool {
+// isTransportHeader reports whether a header says how a request travels. Servers quote those, and route by them.
+func isTransportHeader(header string) bool {
 	return slices.Contains([]string{"host", "upgrade", "connection", "trailer", "te", "keep-alive"}, strings.ToLower(header))
 }
 
-// checkPlaceholders refuses a request that has one anywhere but where it will be swapped.
+// checkPlaceholders refuses a request that has a placeholder anywhere but in a header where it will be replaced.
 func checkPlaceholders(secrets []Secret, request *request, d Destination, scheme string) error {
 	target, _ := url.QueryUnescape(request.RequestURI)
 	for _, secret := range secrets {
 		if strings.Contains(request.RequestURI+" "+target, secret.Placeholder) {
-			return secret.stray()
+			return secret.misplaced()
 		}
 		// The lines are what will be sent. The parsed header lacks some of them, such as Host.
 		for _, line := range request.head.fields() {
@@ -84,12 +86,12 @@ func checkPlaceholders(secrets []Secret, request *request, d Destination, scheme
 			_, found := secret.swap(value)
 			switch {
 			case !found:
-			case !secret.isFor(d, scheme) || request.Method == http.MethodTrace: // which would send it back
-				return secret.stray()
-			case isForTransport(name) || secret.Model && !isForLogins(name):
-				return strayPlaceholder("the placeholder of " + secret.Name + " does not work in that header")
+			case !secret.isFor(d, scheme) || request.Method == http.MethodTrace: // TRACE would echo the value to the box.
+				return secret.misplaced()
+			case isTransportHeader(name) || secret.Model && !isCredentialHeader(name):
+				return misplacedPlaceholder("the placeholder of " + secret.Name + " does not work in that header")
 			case secret.Value == "":
-				return strayPlaceholder("the gateway was started again without the value of " + secret.Name)
+				return misplacedPlaceholder("the gateway was started again without the value of " + secret.Name)
 			}
 		}
 	}
@@ -128,8 +130,8 @@ func (s Secret) swap(header string) (swapped string, found bool) {
 	return strings.ReplaceAll(header, s.Placeholder, s.Value), strings.Contains(header, s.Placeholder)
 }
 
-// foreignSecrets are those whose placeholders a body must not carry to d. The model may get any:
-// whatever the agent has seen is in its conversation from then on.
+// foreignSecrets returns the secrets whose placeholders a request body must not carry to d. The model API may get any placeholder,
+// because whatever the agent has seen stays in its conversation.
 func foreignSecrets(secrets []Secret, d Destination, scheme string) (foreign []Secret) {
 	for _, secret := range secrets {
 		if !secret.isFor(d, scheme) {
@@ -141,20 +143,20 @@ func foreignSecrets(secrets []Secret, d Destination, scheme string) (foreign []S
 	return foreign
 }
 
-// placeholderWatch is written a request's body, and fails at the last byte of one of these secrets' placeholders.
-type placeholderWatch struct {
+// placeholderScanner is a writer for a request's body. It fails on the write that completes a placeholder of one of its secrets.
+type placeholderScanner struct {
 	secrets []Secret
 	tail    []byte
 }
 
-func (w *placeholderWatch) Write(p []byte) (int, error) {
+func (w *placeholderScanner) Write(p []byte) (int, error) {
 	if len(w.secrets) == 0 {
 		return len(p), nil
 	}
 	w.tail = append(w.tail, p...)
 	for _, secret := range w.secrets {
 		if bytes.Contains(w.tail, []byte(secret.Placeholder)) {
-			return 0, secret.stray()
+			return 0, secret.misplaced()
 		}
 	}
 	w.tail = append(w.tail[:0], w.tail[max(0, len(w.tail)-len(w.secrets[0].Placeholder)):]...)

@@ -12,12 +12,13 @@ import (
 	"agentbox/internal/link"
 )
 
-// Serve serves a guest until its session ends. Listening is told of the ports that the guest reports.
+// Serve serves a guest until its session ends. It calls listening with each port that the guest reports.
 func (g *Gateway) Serve(ctx context.Context, session *yamux.Session, listening func(port int)) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// Counted here too, since a stream that the guest has reset may still have a lookup or a server's connection.
-	places := make(chan struct{}, link.MaxStreams)
+	// Streams are counted here as well as in yamux, since a stream that the guest has reset may still hold a lookup or a connection to
+	// a server.
+	slots := make(chan struct{}, link.MaxStreams)
 	served := &servedStreams{all: map[*servedStream]bool{}}
 	for {
 		accepted, err := session.AcceptStream()
@@ -26,7 +27,7 @@ func (g *Gateway) Serve(ctx context.Context, session *yamux.Session, listening f
 		}
 		for placed := false; !placed; {
 			select {
-			case places <- struct{}{}:
+			case slots <- struct{}{}:
 				placed = true
 			case <-time.After(20 * time.Millisecond):
 				served.endAbandoned()
@@ -38,9 +39,10 @@ func (g *Gateway) Serve(ctx context.Context, session *yamux.Session, listening f
 		stream := &servedStream{Stream: link.Stream{Stream: accepted}, end: end}
 		served.add(stream)
 		go func() {
-			defer func() { <-places }()
+			defer func() { <-slots }()
 			defer served.remove(stream)
-			switch kind, port, err := stream.Header(); {
+			kind, port, err := stream.Header()
+			switch {
 			case err != nil:
 			case kind == link.Proxy:
 				g.ServeProxy(streamCtx, stream)
@@ -54,7 +56,7 @@ func (g *Gateway) Serve(ctx context.Context, session *yamux.Session, listening f
 }
 
 // servedStream notes when its client stopped sending. TCP does not say whether such a client still listens
-// or has gone, so its connection stays until the server ends it, or until its place is needed.
+// or has gone, so its connection stays until the server ends it, or until its slot is needed.
 type servedStream struct {
 	link.Stream
 	// end closes the connection to the server.

@@ -15,13 +15,15 @@ import (
 	"agentbox/internal/link"
 )
 
-// tunnel answers the client's wish for a connection, and then serves it according to what it turns out to speak.
+// tunnel connects to d and calls answer with the result. It then serves the connection according to the protocol that the client
+// turns out to speak.
 func (g *Gateway) tunnel(ctx context.Context, client *conn, d Destination, answer func(route)) {
 	scheme := "https"
 	if d.Port == 80 {
 		scheme = "http"
 	}
-	entry, r := g.Log.begin(), g.route(ctx, d, scheme)
+	entry := g.Log.begin()
+	r := g.route(ctx, d, scheme)
 	if r.reason == ReasonApproved {
 		ctx = context.WithValue(ctx, approvedKey{}, d)
 	}
@@ -35,15 +37,15 @@ func (g *Gateway) tunnel(ctx context.Context, client *conn, d Destination, answe
 	defer dialled.Close()
 	defer context.AfterFunc(ctx, func() { link.Abort(dialled) })()
 	answer(r)
-	server := buffered(counted{dialled, &entry.tally})
+	server := buffered(counted{dialled, &entry.byteCounts})
 	entry.open(r)
 	_ = client.SetReadDeadline(time.Time{})
 
-	start := firstWords(client, server)
+	start := awaitClientData(client, server)
 	strict := g.checksNames(r) || g.hasSecretFor(d, "http")
 	switch {
 	case len(start) > 0 && start[0] == tlsHandshake:
-		intercept, refusal := g.checkGreeting(r, client, server)
+		intercept, refusal := g.checkClientHello(r, client, server)
 		if refusal != "" {
 			r.decision = decision{reason: refusal}
 			entry.end(r)
@@ -64,18 +66,18 @@ func (g *Gateway) tunnel(ctx context.Context, client *conn, d Destination, answe
 	entry.end(r)
 }
 
-// intercept ends the client's TLS, so that its requests can be given their secrets.
+// intercept terminates the client's TLS, so that its requests can be given their secrets.
 func (g *Gateway) intercept(ctx context.Context, d Destination, client, server *conn) {
 	secure := tls.Server(client, g.Authority.serverConfig(d.Host))
-	patient, cancel := context.WithTimeout(ctx, dialTimeout)
+	bounded, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	if secure.HandshakeContext(patient) == nil {
+	if secure.HandshakeContext(bounded) == nil {
 		(&relay{Gateway: g, client: buffered(secure), server: server, tunnel: &d, scheme: "https"}).serve(ctx)
 	}
 }
 
 // checksNames reports whether a name that the client gives the server could lead to a host that the policy
-// refuses, as it can on a server that many sites share. A local server that the user has opened is open whole.
+// refuses, as it can on a server that many sites share. On a local server that the user has allowed, every name is allowed.
 func (g *Gateway) checksNames(r route) bool {
 	return g.Policy.Mode != ModeOpen && !r.isOpenedLocally()
 }
@@ -88,9 +90,9 @@ func (g *Gateway) hasSecretFor(d Destination, scheme string) bool {
 	return slices.ContainsFunc(g.Secrets, func(s Secret) bool { return s.isFor(d, scheme) })
 }
 
-// firstWords waits for the client to speak, and returns nothing if either side fails first.
-// Meanwhile it passes on whatever the server says, and the end of that.
-func firstWords(client, server *conn) []byte {
+// awaitClientData waits for the client to speak, and returns a copy of its first bytes, or nothing if either side fails first.
+// Meanwhile it passes on whatever the server sends, including the end of its stream.
+func awaitClientData(client, server *conn) []byte {
 	for serverSpeaks := true; serverSpeaks; {
 		select {
 		case <-client.next().done:
@@ -122,17 +124,18 @@ const tlsHandshake, tlsMajorVersion = 22, 3
 // accessDenied is a TLS alert.
 var accessDenied = []byte{21, 3, 3, 0, 2, 2, 49}
 
-// checkGreeting decides about a client whose first byte is that of TLS. It may be speaking something else.
-func (g *Gateway) checkGreeting(r route, client, server *conn) (intercept bool, refusal string) {
+// checkClientHello decides whether to intercept or refuse a client whose first byte is that of a TLS handshake. The client may
+// still be speaking another protocol.
+func (g *Gateway) checkClientHello(r route, client, server *conn) (intercept bool, refusal string) {
 	hasSecret := g.hasSecretFor(r.Destination, "https")
 	if !hasSecret && r.isOpenedLocally() {
 		return false, ""
 	}
-	greeting := &greetingReader{conn: client, server: server, holdBack: hasSecret}
-	hello := greeting.readHello()
-	client.unread(greeting.read[greeting.passed:])
+	recorder := &helloReader{conn: client, server: server, holdBack: hasSecret}
+	hello := recorder.readHello()
+	client.unread(recorder.read[recorder.passed:])
 	if hello == nil {
-		if g.checksNames(r) && len(greeting.read) > 1 && greeting.read[1] == tlsMajorVersion {
+		if g.checksNames(r) && len(recorder.read) > 1 && recorder.read[1] == tlsMajorVersion {
 			return false, "its TLS greeting cannot be read"
 		}
 		return false, ""
@@ -144,13 +147,14 @@ func (g *Gateway) checkGreeting(r route, client, server *conn) (intercept bool, 
 		}
 		return false, fmt.Sprintf("its TLS greeting is for another name, %+.100q", hello.ServerName)
 	}
-	speaksHTTP1 := len(hello.SupportedProtos) == 0 || slices.ContainsFunc(hello.SupportedProtos, func(name string) bool { return strings.HasPrefix(name, "http/1.") })
-	return hasSecret && speaksHTTP1 && greeting.passed == 0, ""
+	speaksHTTP1 := len(hello.SupportedProtos) == 0 ||
+		slices.ContainsFunc(hello.SupportedProtos, func(name string) bool { return strings.HasPrefix(name, "http/1.") })
+	return hasSecret && speaksHTTP1 && recorder.passed == 0, ""
 }
 
-// greetingReader lets crypto/tls read a client's greeting without answering it. Whenever that needs more bytes than
-// have arrived, the earlier ones go to the server, so that another protocol is not held up. The last ones wait for the verdict.
-type greetingReader struct {
+// helloReader lets crypto/tls read a ClientHello without answering it. Whenever crypto/tls needs more bytes than have arrived, the
+// earlier bytes go to the server, so that another protocol is not held up. The last bytes wait for the verdict.
+type helloReader struct {
 	*conn
 	server *conn
 	// holdBack keeps all that looks like TLS from the server, because the gateway may have to answer it.
@@ -159,7 +163,7 @@ type greetingReader struct {
 	passed   int
 }
 
-func (g *greetingReader) readHello() (hello *tls.ClientHelloInfo) {
+func (g *helloReader) readHello() (hello *tls.ClientHelloInfo) {
 	_ = tls.Server(g, &tls.Config{GetConfigForClient: func(read *tls.ClientHelloInfo) (*tls.Config, error) {
 		hello = read
 		return nil, errors.New("enough")
@@ -167,9 +171,9 @@ func (g *greetingReader) readHello() (hello *tls.ClientHelloInfo) {
 	return hello
 }
 
-func (g *greetingReader) Read(p []byte) (int, error) {
-	const maxGreeting = 128 << 10
-	if len(g.read) > maxGreeting {
+func (g *helloReader) Read(p []byte) (int, error) {
+	const maxHello = 128 << 10
+	if len(g.read) > maxHello {
 		return 0, errors.New("too long for a greeting")
 	}
 	looksLikeTLS := len(g.read) < 2 || g.read[1] == tlsMajorVersion
@@ -178,14 +182,14 @@ func (g *greetingReader) Read(p []byte) (int, error) {
 			return 0, err
 		}
 		g.passed = len(g.read)
-		firstWords(g.conn, g.server)
+		awaitClientData(g.conn, g.server)
 	}
 	n, err := g.conn.Read(p)
 	g.read = append(g.read, p[:n]...)
 	return n, err
 }
 
-func (*greetingReader) Write(p []byte) (int, error) { return len(p), nil }
+func (*helloReader) Write(p []byte) (int, error) { return len(p), nil }
 
 var (
 	// requestLine is the whole first line of an HTTP/1 request.

@@ -13,21 +13,21 @@ type upload struct {
 	// done is closed when the upload no longer reads from the client. Read whole only after that.
 	done  chan struct{}
 	whole bool
-	// stray is set if the body has carried a placeholder that must not go to this server.
-	stray atomic.Pointer[strayPlaceholder]
+	// misplaced is set if the body has carried a placeholder that must not go to this server.
+	misplaced atomic.Pointer[misplacedPlaceholder]
 }
 
 // startUpload also passes on the end of the client's connection, if that comes in place of the next request.
 // That is how a server learns that nobody listens to its event stream any more.
-func startUpload(request *request, client, server *conn, tally *tally, foreign []Secret) *upload {
+func startUpload(request *request, client, server *conn, byteCounts *byteCounts, foreign []Secret) *upload {
 	u := &upload{done: make(chan struct{})}
 	go func() {
-		err := send(request, client, server, tally, foreign)
-		if stray, found := errors.AsType[strayPlaceholder](err); found {
-			u.stray.Store(&stray)
+		err := send(request, client, server, byteCounts, foreign)
+		if misplaced, found := errors.AsType[misplacedPlaceholder](err); found {
+			u.misplaced.Store(&misplaced)
 		}
 		u.whole = err == nil
-		var next *arrival
+		var next *pendingRead
 		if u.whole {
 			next = client.next()
 		}
@@ -37,7 +37,7 @@ func startUpload(request *request, client, server *conn, tally *tally, foreign [
 			err = next.err
 		}
 		switch {
-		case err == nil, errors.Is(err, errNotTaken): // the server may have answered early, and that answer is still to be read
+		case err == nil, errors.Is(err, errServerWrite): // the server may have answered early, and that answer is still to be read
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 			_ = server.CloseWrite()
 		default:
@@ -47,18 +47,18 @@ func startUpload(request *request, client, server *conn, tally *tally, foreign [
 	return u
 }
 
-func send(request *request, client, server *conn, tally *tally, foreign []Secret) error {
+func send(request *request, client, server *conn, byteCounts *byteCounts, foreign []Secret) error {
 	if _, err := io.WriteString(serverWriter{server}, request.head.String()); err != nil {
 		return err
 	}
 	content := request.body(client)
-	wire := io.Writer(countedWriter{serverWriter{server}, &tally.sent})
+	wire := io.Writer(countedWriter{serverWriter{server}, &byteCounts.sent})
 	if !content.chunked {
-		return content.copy(wire, &placeholderWatch{secrets: foreign})
+		return content.copy(wire, &placeholderScanner{secrets: foreign})
 	}
 	// The first watch stops a placeholder before it passes. The second finds one that is split between chunks.
-	wire = io.MultiWriter(&placeholderWatch{secrets: foreign}, wire)
-	if err := content.copy(wire, &placeholderWatch{secrets: foreign}); err != nil {
+	wire = io.MultiWriter(&placeholderScanner{secrets: foreign}, wire)
+	if err := content.copy(wire, &placeholderScanner{secrets: foreign}); err != nil {
 		return err
 	}
 	trailers, err := readHead(client)
@@ -87,23 +87,23 @@ func (u *upload) finishes(server *conn) bool {
 }
 
 // passRest sends whatever the client writes after its request, as it does when a server has taken the connection over.
-func (u *upload) passRest(client, server *conn, tally *tally) {
+func (u *upload) passRest(client, server *conn, byteCounts *byteCounts) {
 	<-u.done
 	if u.whole {
-		_, _ = io.Copy(countedWriter{server, &tally.sent}, client)
+		_, _ = io.Copy(countedWriter{server, &byteCounts.sent}, client)
 		_ = server.CloseWrite()
 	}
 }
 
-var errNotTaken = errors.New("the server takes no more of the request")
+var errServerWrite = errors.New("the server takes no more of the request")
 
-// serverWriter tells the server's failures from the client's.
+// serverWriter turns every write error into errServerWrite, so that the server's failures can be told from the client's.
 type serverWriter struct{ io.Writer }
 
 func (w serverWriter) Write(p []byte) (int, error) {
 	n, err := w.Writer.Write(p)
 	if err != nil {
-		return n, errNotTaken
+		return n, errServerWrite
 	}
 	return n, nil
 }

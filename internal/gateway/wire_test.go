@@ -231,21 +231,26 @@ func TestOtherProtocolsPassUnchanged(t *testing.T) {
 const (
 	get         = "GET /events HTTP/1.1\r\nHost: example.com\r\n\r\n"
 	eventStream = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n9\r\ndata: 1\n\n\r\n"
-	oddRequest  = "PROPFIND /a/../100%;x?b=%zz;c HTTP/1.1\r\nx-lower:  1\r\nHost: example.com\r\nX-Forwarded-For: 10.0.0.1\r\nX-LOWER: 2\r\nConnection: x-lower\r\nTE: gzip\r\n\r\n"
-	oddAnswer   = "HTTP/1.1 207 Fine By Me\r\netag: a\r\nKeep-Alive: timeout=5\r\ncontent-length: 6\r\n\r\n<html>"
+	oddRequest  = "PROPFIND /a/../100%;x?b=%zz;c HTTP/1.1\r\nx-lower:  1\r\nHost: example.com\r\n" +
+		"X-Forwarded-For: 10.0.0.1\r\nX-LOWER: 2\r\nConnection: x-lower\r\nTE: gzip\r\n\r\n"
+	oddAnswer = "HTTP/1.1 207 Fine By Me\r\netag: a\r\nKeep-Alive: timeout=5\r\ncontent-length: 6\r\n\r\n<html>"
 )
 
 func TestHTTPPassesUnchanged(t *testing.T) {
 	const post = "POST / HTTP/1.1\r\nHost: example.com\r\n"
 	checkConversations(t, append([]tunnelKind{listedTunnel, interceptedTunnel}, uncheckedTunnels...), map[string][]string{
 		"spelling and order": {oddRequest, oddAnswer, oddRequest, oddAnswer},
-		"no body":            {"HEAD / HTTP/1.1\r\nHost: example.com\r\n\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n", get, "HTTP/1.1 304 Same\r\nContent-Length: 5\r\n\r\n", get},
-		"interim answers":    {post + "Expect: 100-continue\r\nContent-Length: 2\r\n\r\n", "HTTP/1.1 100 Continue\r\n\r\n", "hi", "HTTP/1.1 103 Early Hints\r\n\r\n" + oddAnswer},
-		"chunks both ways":   {post + "Transfer-Encoding: chunked\r\n\r\n2;x=y\r\nhi\r\n", eventStream, "0\r\nSum: 1\r\n\r\n", "4\r\nha", "", "lf\r\n0\r\nsum: 2\r\n\r\n", get},
-		"a websocket":        {"GET / HTTP/1.1\r\nHost: example.com\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n", "HTTP/1.1 101 OK\r\nUpgrade: websocket\r\n\r\n\x81\x00", "\x16\x03", "\x81"},
-		"an event stream":    {get, eventStream},
-		"a long poll":        {get},
-		"half an upload":     {post + "Content-Length: 9\r\n\r\nhalf"},
+		"no body": {"HEAD / HTTP/1.1\r\nHost: example.com\r\n\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n",
+			get, "HTTP/1.1 304 Same\r\nContent-Length: 5\r\n\r\n", get},
+		"interim answers": {post + "Expect: 100-continue\r\nContent-Length: 2\r\n\r\n", "HTTP/1.1 100 Continue\r\n\r\n",
+			"hi", "HTTP/1.1 103 Early Hints\r\n\r\n" + oddAnswer},
+		"chunks both ways": {post + "Transfer-Encoding: chunked\r\n\r\n2;x=y\r\nhi\r\n", eventStream,
+			"0\r\nSum: 1\r\n\r\n", "4\r\nha", "", "lf\r\n0\r\nsum: 2\r\n\r\n", get},
+		"a websocket": {"GET / HTTP/1.1\r\nHost: example.com\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n",
+			"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\n\r\n\x81\x00", "\x16\x03", "\x81"},
+		"an event stream": {get, eventStream},
+		"a long poll":     {get},
+		"half an upload":  {post + "Content-Length: 9\r\n\r\nhalf"},
 	})
 }
 
