@@ -12,10 +12,11 @@ import (
 // Join copies both ways until both have ended or one has failed, and closes the connections.
 func Join(a, b net.Conn) {
 	var back sync.WaitGroup
-	back.Go(func() { pour(a, b) })
-	pour(b, a)
+	back.Go(func() { copyOneWay(a, b) })
+	copyOneWay(b, a)
 	back.Wait()
-	_, _ = a.Close(), b.Close()
+	_ = a.Close()
+	_ = b.Close()
 }
 
 // Abort closes a connection so that the other side sees a failure, and not an end.
@@ -24,7 +25,8 @@ func Abort(c net.Conn) {
 	case Stream:
 		_ = c.Reset()
 	case *net.TCPConn:
-		_, _ = c.SetLinger(0), c.Close()
+		_ = c.SetLinger(0)
+		_ = c.Close()
 	case interface{ Unwrap() net.Conn }:
 		Abort(c.Unwrap())
 	case *tls.Conn:
@@ -34,13 +36,13 @@ func Abort(c net.Conn) {
 	}
 }
 
-// AbortSoon waits a moment first, as an abort drops what the other side has yet to read.
+// AbortSoon calls Abort after a short delay, because an abort drops whatever the other side has yet to read.
 func AbortSoon(c net.Conn) {
 	time.Sleep(200 * time.Millisecond)
 	Abort(c)
 }
 
-// A few connections at a time get a large buffer, so that one is fast and a thousand are cheap.
+// largeBuffers lends a large buffer to a few connections at a time, so that one connection is fast and a thousand are cheap.
 var largeBuffers = func() chan []byte {
 	spare := make(chan []byte, 8)
 	for range cap(spare) {
@@ -49,7 +51,7 @@ var largeBuffers = func() chan []byte {
 	return spare
 }()
 
-func pour(to, from net.Conn) {
+func copyOneWay(to, from net.Conn) {
 	small := make([]byte, 4<<10)
 	buffer := small
 	release := func() {
@@ -70,7 +72,8 @@ func pour(to, from net.Conn) {
 		if half, can := to.(interface{ CloseWrite() error }); can && errors.Is(err, io.EOF) {
 			_ = half.CloseWrite()
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			AbortSoon(to)
 			return
 		}

@@ -17,7 +17,7 @@ import (
 // ProxyPort is where the gateway answers on a box's loopback, to HTTP, CONNECT and SOCKS5.
 const ProxyPort = 31280
 
-// Kind says what a stream is for. Its first three bytes are that and a port.
+// Kind says what a stream is for. A stream's first three bytes are its Kind and a port.
 type Kind byte
 
 const (
@@ -52,32 +52,36 @@ func (p pipes) SetWriteDeadline(t time.Time) error {
 // New starts a session on a pair of pipes. This is libp2p's yamux: the original cannot abort a
 // stream, and answers any number of pings at once.
 func New(in, out *os.File, host bool) (*yamux.Session, error) {
-	widen(in)
-	widen(out)
+	enlargePipe(in)
+	enlargePipe(out)
 	config := yamux.DefaultConfig()
-	config.AcceptBacklog, config.MaxStreamWindowSize, config.LogOutput = 128, 4<<20, io.Discard
+	config.AcceptBacklog = 128
+	config.MaxStreamWindowSize = 4 << 20
+	config.LogOutput = io.Discard
 	config.MaxIncomingStreams = MaxStreams + 2*uint32(config.AcceptBacklog)
-	// A pipe needs no probing, and a laptop's sleep would fail it.
-	config.EnableKeepAlive, config.ConnectionWriteTimeout, config.WriteCoalesceDelay = false, time.Minute, 0
+	// A pipe needs no keep-alive pings, and a laptop's sleep would make them time out.
+	config.EnableKeepAlive = false
+	config.ConnectionWriteTimeout = time.Minute
+	config.WriteCoalesceDelay = 0
 	if !host {
-		// The box's memory is its own to fill, and a download needs this much under way.
+		// The guest starts with the largest window: a fast download needs that much in flight, and the memory is the box's own.
 		config.InitialStreamWindowSize = config.MaxStreamWindowSize
 		return yamux.Client(pipes{in: in, out: out}, config, nil)
 	}
-	// A window grows if it is used up within a few round trips. The first includes the guest's start,
-	// and is closer to one under load than a later one of an idle pipe would be.
+	// A window grows if it is used up within a few round trips. Only the first round trip is measured: it includes the guest's start,
+	// and so is closer to a round trip under load than a later measurement of an idle pipe would be.
 	config.MeasureRTTInterval = 24 * time.Hour
 	var grown atomic.Int64
-	return yamux.Server(pipes{in: in, out: out}, config, func() (yamux.MemoryManager, error) { return &window{grown: &grown}, nil })
+	return yamux.Server(pipes{in: in, out: out}, config, func() (yamux.MemoryManager, error) { return &windowBudget{grown: &grown}, nil })
 }
 
-// window lets a fast stream hold more than the usual, while all of them together have grown by less than 16 MiB.
-type window struct {
+// windowBudget lets a fast stream's window grow, as long as all windows together have grown by no more than 16 MiB.
+type windowBudget struct {
 	grown *atomic.Int64
 	share atomic.Int64
 }
 
-func (w *window) ReserveMemory(size int, priority uint8) error {
+func (w *windowBudget) ReserveMemory(size int, priority uint8) error {
 	const usual, maxGrowth = 255, 16 << 20
 	if priority == usual {
 		return nil
@@ -90,14 +94,14 @@ func (w *window) ReserveMemory(size int, priority uint8) error {
 	return nil
 }
 
-func (w *window) ReleaseMemory(int) {}
+func (w *windowBudget) ReleaseMemory(int) {}
 
-func (w *window) Done() { w.grown.Add(-w.share.Swap(0)) }
+func (w *windowBudget) Done() { w.grown.Add(-w.share.Swap(0)) }
 
 // Stream is one connection within a session.
 type Stream struct{ *yamux.Stream }
 
-// Close is that of TCP: the other side can read all that was written, and its own writes fail.
+// Close behaves as in TCP: the other side can read all that was written, and its own writes fail.
 func (s Stream) Close() error { return errors.Join(s.CloseWrite(), s.Reset()) }
 
 // Open starts a stream.

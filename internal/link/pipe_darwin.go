@@ -2,4 +2,4 @@ package link
 
 import "os"
 
-func widen(*os.File) {}
+func enlargePipe(*os.File) {}

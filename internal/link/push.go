@@ -1,6 +1,7 @@
 package link
 
-// PushMark is the first byte from a client of ProxyPort that wants a push. It is that of the Push itself, in JSON.
+// PushMark is the first byte from a client of ProxyPort that wants a push. It is the opening brace of the Push, which is sent as
+// JSON.
 const PushMark = '{'
 
 // PushScheme names the program that git starts for a box's remotes.
@@ -14,7 +15,7 @@ type Push struct {
 	Force, DryRun bool
 }
 
-// PushReply is a line from the host. The last one is Done.
+// PushReply is a line from the host. The last line has Done set.
 type PushReply struct {
 	Note  string
 	Done  bool
