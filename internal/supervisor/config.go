@@ -26,7 +26,7 @@ type Config struct {
 	Version int              `json:"version"`
 	Policy  gateway.Policy   `json:"policy"`
 	Secrets []gateway.Secret `json:"secrets,omitempty"`
-	// Lacking is true if the supervisor was started without some of their values.
+	// Lacking is true if the supervisor was started without the values of some secrets.
 	Lacking bool `json:"lacking,omitempty"`
 	// UserList and ProjectList are the paths of the allowlists.
 	UserList    string `json:"user_list"`
@@ -34,7 +34,7 @@ type Config struct {
 	Ports       []Port `json:"ports,omitempty"`
 	// Relay publishes each port on which the box listens, for a browser's login to call back to.
 	Relay bool `json:"relay,omitempty"`
-	// Guest starts the guest in the box. Loopback are the host's ports that it stands in for.
+	// Guest is the command that starts the guest in the box. Loopback lists the host's ports that the guest forwards.
 	Guest    []string `json:"guest"`
 	Loopback []int    `json:"loopback,omitempty"`
 	// Mirror is nil unless the box gets the user's edits as they are made.
@@ -58,16 +58,16 @@ type Gate struct {
 	Push   bool   `json:"push"`
 }
 
-// GuestCommand starts the guest with these words, on the ports that it stands in for.
-func (c Config) GuestCommand(words ...string) []string {
-	command := slices.Concat(c.Guest, words)
+// GuestCommand returns the command that starts the guest with these arguments, followed by the Loopback ports.
+func (c Config) GuestCommand(args ...string) []string {
+	command := slices.Concat(c.Guest, args)
 	for _, port := range c.Loopback {
 		command = append(command, strconv.Itoa(port))
 	}
 	return command
 }
 
-// Port is a port of the box, and the one on the host's loopback to try first for it.
+// Port publishes the port Box of the box. Host is the port of the host's loopback to try first.
 type Port struct {
 	Host int `json:"host"`
 	Box  int `json:"box"`
@@ -99,7 +99,7 @@ func (f Files) Load() (Config, error) {
 	})
 }
 
-// Save stores it.
+// Save stores the configuration.
 func (f Files) Save(config Config) error {
 	config.Version = configVersion
 	return disk.WriteJSON(f.Path("gateway.json"), config)

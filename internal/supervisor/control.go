@@ -18,21 +18,21 @@ import (
 	"agentbox/internal/ui"
 )
 
-// StartRequest go to a new supervisor on its standard input.
+// StartRequest is sent to a new supervisor on its standard input.
 type StartRequest struct {
 	Dirs              config.Dirs
 	BoxID             string
 	Engine, Container string
-	// Values are the secrets', by name.
+	// Values maps each secret's name to its value.
 	Values   map[string]string
 	ExtraCAs []byte
-	// Begun and Ended are files that appear when the container's first command does so. They are
+	// Begun and Ended are files that appear when the container's first command begins and ends. They are
 	// empty for a container that runs already.
 	Begun, Ended string
 }
 
-// report is a supervisor's one line of output.
-type report struct {
+// startReply is a supervisor's one line of output.
+type startReply struct {
 	Ports []Port
 	Error string
 }
@@ -43,12 +43,12 @@ func (f Files) lock() *flock.Flock { return flock.New(f.Path("supervisor.lock"))
 func (f Files) Running() bool { return disk.Held(f.lock().Path()) }
 
 // Start starts a supervisor for the stored configuration, and returns the ports that it has got.
-func (f Files) Start(ctx context.Context, runner proc.Runner, orders StartRequest) ([]Port, error) {
+func (f Files) Start(ctx context.Context, runner proc.Runner, request StartRequest) ([]Port, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	input, err := json.Marshal(orders)
+	input, err := json.Marshal(request)
 	if err != nil {
 		return nil, err
 	}
@@ -57,28 +57,28 @@ func (f Files) Start(ctx context.Context, runner proc.Runner, orders StartReques
 		return nil, err
 	}
 	defer replies.Close()
-	complaints, err := os.OpenFile(f.Path("supervisor.log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	logFile, err := os.OpenFile(f.Path("supervisor.log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return nil, errors.Join(err, output.Close())
 	}
-	defer complaints.Close()
+	defer logFile.Close()
 	process, err := runner.Start(context.WithoutCancel(ctx), proc.Command{
-		Name: program, As: Name, Dir: "/", Stdin: bytes.NewReader(input), Stdout: output, Stderr: complaints, OwnSession: true,
+		Name: program, As: Name, Dir: "/", Stdin: bytes.NewReader(input), Stdout: output, Stderr: logFile, OwnSession: true,
 	})
 	_ = output.Close()
 	if err != nil {
 		return nil, err
 	}
 	go func() { _, _ = process.Wait() }()
-	reply := report{Error: "it ended at once"}
+	reply := startReply{Error: "it ended at once"}
 	_ = json.NewDecoder(replies).Decode(&reply)
 	if reply.Error != "" {
-		return nil, ui.Fail("cannot start the box's gateway: %s", reply.Error).Hint("see %s", complaints.Name())
+		return nil, ui.Fail("cannot start the box's gateway: %s", reply.Error).Hint("see %s", logFile.Name())
 	}
 	return reply.Ports, nil
 }
 
-// Stop ends the box's supervisor, if it has one, and returns when that has written its log.
+// Stop ends the box's supervisor, if it has one, and returns when the supervisor has written its log and gone.
 func (f Files) Stop() {
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		if !f.Running() {

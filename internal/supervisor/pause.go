@@ -13,14 +13,15 @@ import (
 	"agentbox/internal/image"
 )
 
-// pausedFile exists from before a pause until after it, so that the next supervisor ends one that a kill has left.
+// pausedFile exists from before a pause until after it. If a supervisor is killed in between, the next supervisor finds the file
+// and resumes the container.
 func (f Files) pausedFile() string { return f.Path("paused") }
 
 func (f Files) haltFile() string { return f.Path("halted") }
 
 func (f Files) pauseLock() *flock.Flock { return flock.New(f.Path("pause.lock")) }
 
-// PutOffPause waits for a pause to end, and keeps the next one away until release. It is for the start of an exec.
+// PutOffPause waits for a pause to end, and prevents the next pause until release is called. Call it around the start of an exec.
 func (f Files) PutOffPause(ctx context.Context) (release func()) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -38,18 +39,24 @@ func (f Files) TakeHaltReason() string {
 	return string(reason)
 }
 
-// signalAll stands in for the freezer, which a rootless engine lacks on cgroup v1.
+// signalAll sends a signal to every process in the container. It replaces the cgroup freezer, which a rootless engine lacks on
+// cgroup v1.
 func (s *supervisor) signalAll(ctx context.Context, signal string) {
 	_ = s.backend.Do(ctx, backend.Exec{Container: s.Container, Command: image.Script("kill -s " + signal + " -1")})
 }
 
-// guestAnswers tells that the exec which attaches to the guest is past its start. It waits little, since the tripwire waits for it.
+// guestAnswers pings the guest. An answer proves that the exec which runs the guest has finished starting. The timeout is short,
+// because the tripwire is waiting.
 func (s *supervisor) guestAnswers() bool {
-	session, answered := s.session.Load(), make(chan bool, 1)
+	session := s.session.Load()
+	answered := make(chan bool, 1)
 	if session == nil {
 		return false
 	}
-	go func() { _, err := session.Ping(); answered <- err == nil }()
+	go func() {
+		_, err := session.Ping()
+		answered <- err == nil
+	}()
 	select {
 	case ok := <-answered:
 		return ok
@@ -58,13 +65,13 @@ func (s *supervisor) guestAnswers() bool {
 	}
 }
 
-// Pause is for the tripwire.
+// Pause freezes the container for the tripwire until resume is called. It does nothing while an exec may be starting.
 func (s *supervisor) Pause(ctx context.Context) (resume func()) {
 	// Docker can never thaw a container that it froze while an exec was starting.
 	lock := s.files.pauseLock()
-	impatient, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
+	bounded, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
 	defer cancel()
-	if locked, _ := lock.TryLockContext(impatient, 5*time.Millisecond); !locked || !s.guestAnswers() {
+	if locked, _ := lock.TryLockContext(bounded, 5*time.Millisecond); !locked || !s.guestAnswers() {
 		return func() { _ = lock.Unlock() }
 	}
 	_ = disk.Write(s.files.pausedFile(), nil, 0o600)
@@ -87,7 +94,7 @@ func (s *supervisor) resume(ctx context.Context, mayBeFrozen bool) {
 	_ = os.Remove(s.files.pausedFile())
 }
 
-// Halt is for the tripwire. It leaves the box no time to write more.
+// Halt stops the container for the tripwire, with no grace period in which the box could write more.
 func (s *supervisor) Halt(ctx context.Context, reason error) {
 	_ = disk.Write(s.files.haltFile(), []byte(reason.Error()), 0o600)
 	if err := s.backend.Stop(ctx, s.Container, 0); err != nil {

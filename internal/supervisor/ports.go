@@ -16,7 +16,7 @@ func listen(port int) (net.Listener, error) {
 	return net.Listen("tcp4", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
 }
 
-// publishAll gives each port the next free one of the host's loopback.
+// publishAll publishes each configured port on the host's loopback, at the wanted port or the next free port after it.
 func (s *supervisor) publishAll(ctx context.Context) (published []Port, err error) {
 	const firstUnprivileged, tries = 1024, 200
 	for _, port := range s.Ports {
@@ -33,10 +33,13 @@ func (s *supervisor) publishAll(ctx context.Context) (published []Port, err erro
 	return published, nil
 }
 
-// relay publishes a port that the box has begun to listen on, if that is wanted and the same port is free.
+// relay publishes a port that the box has begun to listen on, if Relay is set and the same port is free on the host.
 func (s *supervisor) relay(ctx context.Context, port int) {
 	const maxRelays = 16
-	if !s.Relay || port < 1024 || s.relays.Add(1) > maxRelays {
+	if !s.Relay || port < 1024 {
+		return
+	}
+	if count := s.relays.Add(1); count > maxRelays {
 		return
 	}
 	if listener, err := listen(port); err == nil {
@@ -47,16 +50,18 @@ func (s *supervisor) relay(ctx context.Context, port int) {
 func (s *supervisor) publish(ctx context.Context, listener net.Listener, port int) {
 	for {
 		client, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) || err != nil && !proc.Sleep(ctx, 50*time.Millisecond) {
+		if err == nil {
+			go s.forwardToGuest(ctx, client, port)
+			continue
+		}
+		if errors.Is(err, net.ErrClosed) || !proc.Sleep(ctx, 50*time.Millisecond) {
 			return
-		} else if err == nil {
-			go s.deliver(ctx, client, port)
 		}
 	}
 }
 
-// deliver waits a while for the guest, which may be starting.
-func (s *supervisor) deliver(ctx context.Context, client net.Conn, port int) {
+// forwardToGuest joins a client to a port in the box. It waits up to ten seconds for the guest, which may be starting.
+func (s *supervisor) forwardToGuest(ctx context.Context, client net.Conn, port int) {
 	defer client.Close()
 	for range 500 {
 		if session := s.session.Load(); session != nil && !session.IsClosed() {

@@ -29,7 +29,7 @@ type supervisor struct {
 	files   Files
 	backend backend.Backend
 	gateway *gateway.Gateway
-	// session is the one with the guest, which may have ended.
+	// session is the latest session with the guest. It may have ended.
 	session atomic.Pointer[yamux.Session]
 	relays  atomic.Int32
 }
@@ -39,7 +39,7 @@ func Main(newGate func(StartRequest, Config) gateway.Gate) int {
 	ctx, _ := proc.WatchSignals()
 	s := &supervisor{}
 	release, err := s.setUp(ctx)
-	reply := report{}
+	reply := startReply{}
 	if err == nil {
 		defer release()
 		defer s.gateway.Log.Close()
@@ -99,17 +99,17 @@ func (s *supervisor) setUp(ctx context.Context) (release func(), err error) {
 		}
 	}
 	lock := s.files.lock()
-	// With patience, as a look at the lock takes it for a moment.
-	patient, cancel := context.WithTimeoutCause(ctx, 2*time.Second, errors.New("the box has one already"))
+	// The lock is tried for a while, because Running takes it for a moment to test it.
+	bounded, cancel := context.WithTimeoutCause(ctx, 2*time.Second, errors.New("the box has one already"))
 	defer cancel()
-	if _, err := lock.TryLockContext(patient, time.Millisecond); err != nil {
-		return nil, context.Cause(patient)
+	if _, err := lock.TryLockContext(bounded, time.Millisecond); err != nil {
+		return nil, context.Cause(bounded)
 	}
 	_ = os.Remove(s.files.Outage())
 	return func() { _ = lock.Unlock() }, os.WriteFile(lock.Path(), []byte(strconv.Itoa(os.Getpid())), 0o600)
 }
 
-// awaitStart is false if the container never starts.
+// awaitStart waits for the container's first command to begin. It returns false if that never happens.
 func (s *supervisor) awaitStart(ctx context.Context) bool {
 	if s.Begun == "" {
 		return true
@@ -164,9 +164,11 @@ func (s *supervisor) attach(ctx context.Context) error {
 	if err := errors.Join(inErr, outErr); err != nil {
 		return err
 	}
-	var complaint lastWords
-	client, err := s.backend.Connect(ctx, backend.Exec{Container: s.Container, Command: command}, proc.Command{Stdin: guestIn, Stdout: guestOut, Stderr: &complaint})
-	_, _ = guestIn.Close(), guestOut.Close()
+	var stderr cappedBuffer
+	streams := proc.Command{Stdin: guestIn, Stdout: guestOut, Stderr: &stderr}
+	client, err := s.backend.Connect(ctx, backend.Exec{Container: s.Container, Command: command}, streams)
+	_ = guestIn.Close()
+	_ = guestOut.Close()
 	session, linkErr := link.New(in, out, true)
 	if err = errors.Join(err, linkErr); err != nil {
 		return errors.Join(err, in.Close(), out.Close())
@@ -177,16 +179,16 @@ func (s *supervisor) attach(ctx context.Context) error {
 	_ = session.Close()
 	client.Kill()
 	_, _ = client.Wait()
-	if len(complaint) > 0 {
-		return fmt.Errorf("the guest said: %q", complaint)
+	if len(stderr) > 0 {
+		return fmt.Errorf("the guest said: %q", stderr)
 	}
 	return nil
 }
 
-// lastWords keeps little, as the box can write to it.
-type lastWords []byte
+// cappedBuffer keeps only the first 500 bytes, because the box can write any amount to the guest's standard error.
+type cappedBuffer []byte
 
-func (w *lastWords) Write(p []byte) (int, error) {
+func (w *cappedBuffer) Write(p []byte) (int, error) {
 	*w = append(*w, p[:min(len(p), max(0, 500-len(*w)))]...)
 	return len(p), nil
 }
