@@ -13,8 +13,10 @@ import (
 	"agentbox/internal/link"
 )
 
+var gatewayAddress = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: link.ProxyPort}
+
 func dialGateway() (*net.TCPConn, error) {
-	return net.DialTCP("tcp", nil, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: link.ProxyPort})
+	return net.DialTCP("tcp", nil, gatewayAddress)
 }
 
 // connect joins standard input and output to a tunnel through the gateway.

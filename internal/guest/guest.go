@@ -19,14 +19,14 @@ import (
 	"agentbox/internal/link"
 )
 
-// Main runs one of these, and returns the exit status:
+// Main runs one of these commands, and returns the exit status:
 //
 //	hold PORT…              listen, so that connections wait until the host is there
 //	attach [watch] PORT…    serve the host on standard input and output
 //	connect HOST PORT       be a ProxyCommand for ssh
 //	push REMOTE             be git's helper for a remote of the host's
 //	writes FILE TMP SINCE   list what has been written outside the mounts
-//	task ORDER OUTBOX INTERPRETER AGENT…   drive an agent
+//	task REQUEST OUTBOX INTERPRETER AGENT…   drive an agent
 func Main(args []string) int {
 	var err error
 	switch {
@@ -64,7 +64,8 @@ func ports(args []string) []int {
 
 func portOf(listener *net.TCPListener) int { return listener.Addr().(*net.TCPAddr).Port }
 
-// listen adds to inherited. A port that the box itself uses stays the box's.
+// listen returns a listener for each port, and reuses the inherited listeners where it can. A port on which a program in the box
+// already listens is left to that program.
 func listen(ports []int, inherited []*net.TCPListener) (listeners []*net.TCPListener) {
 	for _, listener := range inherited {
 		if slices.Contains(ports, portOf(listener)) {
@@ -81,37 +82,38 @@ func listen(ports []int, inherited []*net.TCPListener) (listeners []*net.TCPList
 	return listeners
 }
 
-// hold gives up after a while, so that clients are refused and do not hang.
+// hold listens on the ports until an `attach` guest takes them over. It gives up after a minute, so that clients are refused and
+// do not hang.
 func hold(ports []int) {
 	_, _ = syscall.Setsid()
-	door, err := openDoor()
+	handoff, err := listenForHandoff()
 	if err != nil { // another guest is there
 		return
 	}
 	listeners := listen(ports, nil)
 	_ = os.Stdout.Close() // the entry script waits for this
-	time.AfterFunc(time.Minute, func() { _ = door.Close() })
-	handOver(door, listeners)
+	time.AfterFunc(time.Minute, func() { _ = handoff.Close() })
+	handOver(handoff, listeners)
 }
 
 func attach(ports []int, watch bool) error {
-	door, inherited, err := takeOver()
+	handoff, inherited, err := takeOver()
 	if err != nil {
 		return err
 	}
-	session, err := link.New(polled(0), polled(1), false)
+	session, err := link.New(nonblockingFile(0), nonblockingFile(1), false)
 	if err != nil {
 		return err
 	}
 	listeners := listen(ports, inherited)
 	for _, listener := range listeners {
-		go carry(listener, session)
+		go forwardToHost(listener, session)
 	}
 	if watch {
 		go reportListeners(session, ports)
 	}
 	go func() {
-		handOver(door, listeners)
+		handOver(handoff, listeners)
 		os.Exit(0)
 	}()
 	for {
@@ -119,17 +121,17 @@ func attach(ports []int, watch bool) error {
 		if err != nil {
 			return nil //nolint:nilerr // the host has gone
 		}
-		go deliver(link.Stream{Stream: stream})
+		go servePublished(link.Stream{Stream: stream})
 	}
 }
 
-// polled returns a standard stream that waits without holding a thread.
-func polled(fd int) *os.File {
+// nonblockingFile returns a standard stream that waits without holding a thread.
+func nonblockingFile(fd int) *os.File {
 	_ = syscall.SetNonblock(fd, true)
 	return os.NewFile(uintptr(fd), "stream")
 }
 
-func carry(listener *net.TCPListener, session *yamux.Session) {
+func forwardToHost(listener *net.TCPListener, session *yamux.Session) {
 	kind := link.Loopback
 	if portOf(listener) == link.ProxyPort {
 		kind = link.Proxy
@@ -148,8 +150,8 @@ func carry(listener *net.TCPListener, session *yamux.Session) {
 	}
 }
 
-// deliver connects a published port, to a server on either loopback address.
-func deliver(stream link.Stream) {
+// servePublished joins a stream from the host to the server of a published port, on either of the box's loopback addresses.
+func servePublished(stream link.Stream) {
 	defer stream.Close()
 	_, port, err := stream.Header()
 	if err != nil {

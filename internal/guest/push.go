@@ -19,13 +19,14 @@ func git(args ...string) (string, error) {
 
 // remoteHelper speaks gitremote-helpers(7) on standard input and output, and has the host push.
 func remoteHelper(remote string) error {
-	wish, batch := link.Push{Remote: remote}, []string(nil)
+	push := link.Push{Remote: remote}
+	var batch []string
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		switch verb, rest, _ := strings.Cut(lines.Text(), " "); {
 		case verb == "capabilities":
 			fmt.Print("push\noption\n\n")
 		case verb == "option":
-			fmt.Println(setOption(&wish, rest))
+			fmt.Println(setOption(&push, rest))
 		case verb == "list" && rest == "for-push":
 			// What the box has last pushed is all that it knows of the remote.
 			known, _ := git("for-each-ref", "--format=%(objectname) refs/heads/%(refname:lstrip=3)", "refs/remotes/"+remote+"/")
@@ -39,7 +40,7 @@ func remoteHelper(remote string) error {
 			batch = append(batch, rest)
 		case verb == "" && len(batch) > 0:
 			for _, refspec := range batch {
-				fmt.Println(pushOne(wish, refspec))
+				fmt.Println(pushOne(push, refspec))
 			}
 			batch = nil
 			fmt.Println()
@@ -50,28 +51,29 @@ func remoteHelper(remote string) error {
 	return nil
 }
 
-func setOption(wish *link.Push, option string) (answer string) {
+func setOption(push *link.Push, option string) (answer string) {
 	switch name, value, _ := strings.Cut(option, " "); name {
 	case "dry-run":
-		wish.DryRun = value == "true"
+		push.DryRun = value == "true"
 	case "cas", "force-if-includes": // the host's own lease takes their place
-		wish.Force = wish.Force || name == "cas"
+		push.Force = push.Force || name == "cas"
 	default:
 		return "unsupported"
 	}
 	return "ok"
 }
 
-func pushOne(wish link.Push, refspec string) (status string) {
+func pushOne(push link.Push, refspec string) (status string) {
 	refspec, forced := strings.CutPrefix(refspec, "+")
 	source, ref, _ := strings.Cut(refspec, ":")
-	wish.Ref, wish.Force = ref, wish.Force || forced
+	push.Ref = ref
+	push.Force = push.Force || forced
 	var err error
 	if source != "" {
-		wish.Commit, err = git("rev-parse", "--verify", "--end-of-options", source)
+		push.Commit, err = git("rev-parse", "--verify", "--end-of-options", source)
 	}
 	if err == nil {
-		err = askHost(wish)
+		err = askHost(push)
 	}
 	if err != nil {
 		return "error " + ref + " agentbox: " + strings.Join(strings.Fields(err.Error()), " ")
@@ -79,17 +81,18 @@ func pushOne(wish link.Push, refspec string) (status string) {
 	return "ok " + ref
 }
 
-func askHost(wish link.Push) error {
+func askHost(push link.Push) error {
 	host, err := dialGateway()
 	if err != nil {
 		return err
 	}
 	defer host.Close()
-	request, _ := json.Marshal(wish)
+	request, _ := json.Marshal(push)
 	_, _ = host.Write(request)
 	for replies := json.NewDecoder(host); ; {
 		var reply link.PushReply
-		switch err := replies.Decode(&reply); {
+		err := replies.Decode(&reply)
+		switch {
 		case err != nil:
 			return errors.New("the host has not answered, so it is not known whether it has pushed")
 		case reply.Error != "":
