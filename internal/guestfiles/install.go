@@ -24,7 +24,7 @@ type Files struct {
 	sources []string
 }
 
-// Find names the guest of this agentbox, in a cache folder.
+// Find returns the guest that belongs to this agentbox, with its folder under cacheDir. It installs nothing.
 func Find(cacheDir string) (Files, error) { return FindFor(cacheDir, runtime.GOARCH) }
 
 // FindFor is Find for a machine of that architecture.
@@ -33,9 +33,9 @@ func FindFor(cacheDir, arch string) (Files, error) {
 	if err != nil {
 		return Files{}, err
 	}
-	sources := []string{"/proc/self/exe"} // which stays ours if the file is replaced
-	own := runtime.GOOS == "linux" && arch == runtime.GOARCH
-	if !own {
+	sources := []string{"/proc/self/exe"} // This names the running program even after an upgrade has replaced its file.
+	native := runtime.GOOS == "linux" && arch == runtime.GOARCH
+	if !native {
 		sources[0] = filepath.Join(filepath.Dir(disk.Real(program)), "agentbox-linux-"+arch)
 	}
 	info, err := os.Stat(sources[0])
@@ -43,16 +43,28 @@ func FindFor(cacheDir, arch string) (Files, error) {
 		return Files{}, ui.Fail("the gateway needs agentbox's Linux build at %s", sources[0]).
 			Hint("make it in the source folder with `CGO_ENABLED=0 GOOS=linux GOARCH=%s go build -o %s .`", arch, ui.Quote(sources[0]))
 	}
-	mapped, _ := os.ReadFile("/proc/self/maps")
-	for line := range strings.Lines(string(mapped)) {
-		if at := strings.Index(line, " /"); own && at >= 0 && strings.Contains(filepath.Base(line), ".so") && strings.TrimSpace(line[at:]) != program {
-			sources = append(sources, strings.TrimSpace(line[at:]))
-		}
+	if native {
+		mapped, _ := os.ReadFile("/proc/self/maps")
+		sources = append(sources, sharedLibraries(string(mapped), program)...)
 	}
 	return Files{Dir: filepath.Join(cacheDir, "guests", disk.HashName(disk.Stamp(info))), sources: slices.Compact(sources)}, nil
 }
 
-// Command starts the guest where the folder is mounted at dir.
+// sharedLibraries picks the loader and the libraries of a program out of the text of its /proc/PID/maps.
+func sharedLibraries(maps, program string) (libraries []string) {
+	for line := range strings.Lines(maps) {
+		at := strings.Index(line, " /")
+		if at < 0 {
+			continue
+		}
+		if file := strings.TrimSpace(line[at:]); strings.Contains(filepath.Base(file), ".so") && file != program {
+			libraries = append(libraries, file)
+		}
+	}
+	return libraries
+}
+
+// Command returns the command that starts the guest in a box that has the folder mounted at dir.
 func (f Files) Command(dir string) []string {
 	for _, source := range f.sources {
 		if strings.HasPrefix(filepath.Base(source), "ld-") {
@@ -62,7 +74,7 @@ func (f Files) Command(dir string) []string {
 	return []string{path.Join(dir, Name)}
 }
 
-// Install makes the folder. It is a copy, so that an upgrade does not reach a running box, and SELinux may relabel it.
+// Install makes the folder. The files are copies, so that an upgrade does not reach a running box and SELinux may relabel them.
 func (f Files) Install() error {
 	if disk.IsDir(f.Dir) {
 		return nil
@@ -80,8 +92,9 @@ func (f Files) Install() error {
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	if err := os.Rename(scratch, f.Dir); !disk.IsDir(f.Dir) {
-		return err
+	err := os.Rename(scratch, f.Dir)
+	if disk.IsDir(f.Dir) { // Another launch may have installed the folder first.
+		return nil
 	}
-	return nil
+	return err
 }

@@ -24,7 +24,7 @@ type Write struct {
 	Size int64
 }
 
-// MaxWrites is how many are listed.
+// MaxWrites is the most writes that a list holds.
 const MaxWrites = 20_000
 
 const endOfList = "end\x00"
@@ -42,30 +42,39 @@ func ReadWrites(dir, name string) (writes []Write, whole bool) {
 	return writes, strings.HasSuffix(string(text), endOfList) && len(writes) < MaxWrites
 }
 
-type survey struct {
+type writeScanner struct {
 	since   time.Time
 	mounts  map[string]bool
 	walkers sync.WaitGroup
-	spare   chan struct{}
+	slots   chan struct{}
 
 	mu    sync.Mutex
 	out   *bufio.Writer
 	count int
 }
 
-// ListWrites goes by the inodes' change times, which the box cannot set back. Scratch is counted as one folder.
-func ListWrites(file, since, scratch string) error {
+// ListWrites saves in file a list of what has changed outside the mounts after since, a Unix time in seconds. It compares the
+// inodes' change times, which the box cannot set back. The folder scratch is listed as one entry.
+func ListWrites(file, since, scratch string) error { return listWritesUnder("/", file, since, scratch) }
+
+func listWritesUnder(root, file, since, scratch string) error {
 	seconds, err := strconv.ParseFloat(strings.ReplaceAll(since, ",", "."), 64)
 	if err != nil {
 		return err
 	}
-	_, _ = os.Chmod(path.Dir(file), 0o700), disk.RemoveAll(file)
+	_ = os.Chmod(path.Dir(file), 0o700)
+	_ = disk.RemoveAll(file)
 	out, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	const clockTick = 10 * time.Millisecond // file times lag by up to that
-	s := &survey{since: time.UnixMicro(int64(seconds * 1e6)).Add(-clockTick), mounts: map[string]bool{}, spare: make(chan struct{}, 4), out: bufio.NewWriter(out)}
+	s := &writeScanner{
+		since:  time.UnixMicro(int64(seconds * 1e6)).Add(-clockTick),
+		mounts: map[string]bool{},
+		slots:  make(chan struct{}, 4),
+		out:    bufio.NewWriter(out),
+	}
 	for _, point := range disk.MountPoints() {
 		s.mounts[point] = true
 	}
@@ -73,13 +82,13 @@ func ListWrites(file, since, scratch string) error {
 	if len(disk.List(scratch)) > 0 {
 		s.report(scratch, fs.ModeDir|0o700, disk.Size(scratch))
 	}
-	s.walk("/")
+	s.walk(root)
 	s.walkers.Wait()
 	_, _ = s.out.WriteString(endOfList)
 	return errors.Join(s.out.Flush(), out.Close())
 }
 
-func (s *survey) report(name string, mode fs.FileMode, size int64) {
+func (s *writeScanner) report(name string, mode fs.FileMode, size int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.count++
@@ -88,37 +97,40 @@ func (s *survey) report(name string, mode fs.FileMode, size int64) {
 	}
 }
 
-func (s *survey) walk(dir string) {
+func (s *writeScanner) walk(dir string) {
 	file, err := os.Open(dir)
 	var entries []fs.DirEntry
 	if err == nil {
 		entries, _ = file.ReadDir(-1)
 		_ = file.Close()
 	}
-	// Also one that was closed to hide what is in it.
+	// An empty folder is listed itself. So is a folder that was made unreadable to hide what is in it.
 	if len(entries) == 0 {
 		s.check(dir)
 	}
-	// Nothing is new in a folder that the user can neither write nor open up, and that spares most files a system call.
+	// Nothing can be new in a folder that the user neither owns nor may write. Skipping its files saves most of the system calls.
 	var stat unix.Stat_t
-	open := unix.Lstat(dir, &stat) == nil && int(stat.Uid) == os.Getuid() || unix.Access(dir, unix.W_OK) == nil
+	writable := unix.Lstat(dir, &stat) == nil && int(stat.Uid) == os.Getuid() || unix.Access(dir, unix.W_OK) == nil
 	for _, entry := range entries {
 		switch name := path.Join(dir, entry.Name()); {
 		case s.mounts[name]:
 		case entry.IsDir():
 			select {
-			case s.spare <- struct{}{}:
-				s.walkers.Go(func() { s.walk(name); <-s.spare })
+			case s.slots <- struct{}{}:
+				s.walkers.Go(func() {
+					s.walk(name)
+					<-s.slots
+				})
 			default:
 				s.walk(name)
 			}
-		case open:
+		case writable:
 			s.check(name)
 		}
 	}
 }
 
-func (s *survey) check(name string) {
+func (s *writeScanner) check(name string) {
 	if info, err := os.Lstat(name); err == nil && disk.Changed(info).After(s.since) {
 		s.report(name, info.Mode(), info.Size())
 	}
