@@ -1,4 +1,4 @@
-// Package driver takes an agent through a task, inside the box. The host keeps the time, and decides about limits.
+// Package driver takes an agent through a task, inside the box. The host enforces the timeout and handles rate limits.
 package driver
 
 import (
@@ -44,9 +44,11 @@ type Usage struct {
 	Cost         *float64 `json:"cost_usd,omitempty"`
 }
 
-// Plus adds two up.
+// Plus returns the sum of two usages.
 func (u Usage) Plus(more Usage) Usage {
-	u.InputTokens, u.CachedTokens, u.OutputTokens = u.InputTokens+more.InputTokens, u.CachedTokens+more.CachedTokens, u.OutputTokens+more.OutputTokens
+	u.InputTokens += more.InputTokens
+	u.CachedTokens += more.CachedTokens
+	u.OutputTokens += more.OutputTokens
 	if u.Cost == nil {
 		u.Cost = more.Cost
 	} else if more.Cost != nil {
@@ -89,33 +91,37 @@ type driver struct {
 	program, args []string
 	outbox        string
 	transcript    io.Writer
-	lastWords     string
+	lastMessage   string
 }
 
-// Run takes the order's file, the outbox, an interpreter that may be missing, and the agent with its arguments.
+// Run makes one attempt at a task. Its arguments are the Request's file, the outbox, an interpreter that is used if it exists, and
+// the agent with its arguments.
 func Run(args []string) error {
 	ctx, _ := proc.WatchSignals()
 	d := &driver{outbox: args[1], program: args[3:4], args: args[4:]}
 	if disk.Exists(args[2]) {
 		d.program = args[2:4]
 	}
-	order, orderErr := disk.ReadJSON[Request](args[0])
+	request, requestErr := disk.ReadJSON[Request](args[0])
 	transcript, fileErr := os.Create(filepath.Join(d.outbox, TranscriptFile))
-	chosen, err := agent.Lookup(order.Agent)
-	if err = errors.Join(orderErr, fileErr, err); err != nil {
+	chosen, err := agent.Lookup(request.Agent)
+	if err = errors.Join(requestErr, fileErr, err); err != nil {
 		return err
 	}
-	d.Request, d.agent, d.transcript = order, chosen, transcript
+	d.Request = request
+	d.agent = chosen
+	d.transcript = transcript
 	var c conversation = &screen{driver: d}
 	if !d.Screen {
-		c, d.transcript = headless{d}, io.MultiWriter(transcript, os.Stdout)
+		c = headless{d}
+		d.transcript = io.MultiWriter(transcript, os.Stdout)
 	}
 	d.Outcome, d.Detail = d.work(ctx, c)
 	c.close()
 	if ctx.Err() != nil {
 		d.Outcome, d.Detail = Stopped, ""
 	}
-	if err := errors.Join(d.sumUp(), d.save()); err != nil || d.Outcome == Done {
+	if err := errors.Join(d.addMissingSummary(), d.save()); err != nil || d.Outcome == Done {
 		return err
 	}
 	return errors.New("the task is not done")
@@ -155,14 +161,17 @@ func (d *driver) work(ctx context.Context, c conversation) (outcome, detail stri
 		if d.FailedVerification > d.Retries {
 			return Unverified, "--verify failed: " + failure.Error()
 		}
-		prompt = fmt.Sprintf("The check for this task has failed: %v. Fix the cause, not the check.\n\nIts command:\n%s\n\nThe end of its output:\n%s", failure, d.Verify, output)
+		prompt = fmt.Sprintf("The check for this task has failed: %v. Fix the cause, not the check.\n\n"+
+			"Its command:\n%s\n\nThe end of its output:\n%s", failure, d.Verify, output)
 	}
 }
 
 func (d *driver) verify(ctx context.Context) (output string, failure error) {
 	d.note("verify", d.Verify)
-	var end tail
-	failure = proc.Runner{}.Run(ctx, proc.Command{Name: "bash", Args: []string{"-c", d.Verify}, Stdout: &end, Stderr: &end, OwnSession: true, WithGroup: true})
+	var end tailBuffer
+	failure = proc.Runner{}.Run(ctx, proc.Command{
+		Name: "bash", Args: []string{"-c", d.Verify}, Stdout: &end, Stderr: &end, OwnSession: true, WithGroup: true,
+	})
 	if exit, ok := errors.AsType[*proc.ExitError](failure); ok {
 		failure = fmt.Errorf("exit status %d", exit.Status)
 	}
@@ -175,33 +184,33 @@ func (d *driver) verify(ctx context.Context) (output string, failure error) {
 	return end.String(), failure
 }
 
-// sumUp lets the agent's last words stand in for a summary that it has not written.
-func (d *driver) sumUp() error {
+// addMissingSummary appends the agent's last message to the decisions file if the agent has written no summary there.
+func (d *driver) addMissingSummary() error {
 	file := filepath.Join(d.outbox, DecisionsFile)
 	text, _ := os.ReadFile(file)
-	if d.lastWords == "" || strings.Contains(string(text), "## Summary") || d.Outcome != Done && d.Outcome != Unverified {
+	if d.lastMessage == "" || strings.Contains(string(text), "## Summary") || d.Outcome != Done && d.Outcome != Unverified {
 		return nil
 	}
-	return disk.Write(file, fmt.Appendf(text, "\n## Summary\n\n%s\n", d.lastWords), 0o600)
+	return disk.Write(file, fmt.Appendf(text, "\n## Summary\n\n%s\n", d.lastMessage), 0o600)
 }
 
-// tail keeps the end of what is written to it.
-type tail struct{ text []byte }
+// tailBuffer keeps the end of what is written to it.
+type tailBuffer struct{ text []byte }
 
-func (t *tail) Write(p []byte) (int, error) {
+func (t *tailBuffer) Write(p []byte) (int, error) {
 	const kept = 8 << 10
 	t.text = append(t.text, p...)
 	t.text = t.text[max(0, len(t.text)-kept):]
 	return len(p), nil
 }
 
-// String is the text without escape sequences. One that moves the cursor parts two words.
-func (t *tail) String() string {
+// String returns the text without escape sequences. A sequence that moves the cursor becomes a space, as it separates two words.
+func (t *tailBuffer) String() string {
 	text := regexp.MustCompile(`\x1b\[[\d;]*[CGH]`).ReplaceAllString(strings.ToValidUTF8(string(t.text), ""), " ")
 	return strings.TrimSpace(ansi.Strip(text))
 }
 
-// lines calls each for every whole line that is written to it. It drops one that is too long to be worth keeping.
+// lines calls each for every whole line that is written to it. A line is cut off after 16 MiB.
 type lines struct {
 	each    func(line []byte)
 	partial []byte

@@ -18,34 +18,38 @@ type headless struct{ *driver }
 func (headless) close() {}
 
 func (h headless) turn(ctx context.Context, prompt string) error {
-	began, err := h.once(ctx, prompt)
+	began, err := h.runAgent(ctx, prompt)
 	if err != nil && !began && h.Resume && ctx.Err() == nil && h.Turns == 1 {
 		h.note("agentbox", "there is no conversation to resume, so a new one begins")
 		h.Resume = false
-		_, err = h.once(ctx, prompt)
+		_, err = h.runAgent(ctx, prompt)
 	}
 	h.Resume = true
 	return err
 }
 
-func (h headless) once(ctx context.Context, prompt string) (began bool, err error) {
+// runAgent runs the agent once. began is true if the agent got as far as a conversation.
+func (h headless) runAgent(ctx context.Context, prompt string) (began bool, err error) {
 	args := h.args
 	if h.agent.Name != agent.None {
 		if args, err = h.agent.Unattended(agent.Turn{Resume: h.Resume, Model: h.Model, Args: h.args}); err != nil {
 			return false, err
 		}
 	}
-	stream, said := &stream{driver: h.driver}, &tail{}
+	stream := &stream{driver: h.driver}
+	stderr := &tailBuffer{}
 	stdout := &lines{each: stream.take}
 	err = proc.Runner{}.Run(ctx, proc.Command{
-		Name: h.program[0], Args: slices.Concat(h.program[1:], args), Stdin: strings.NewReader(prompt), Stdout: stdout, Stderr: said, OwnSession: true, WithGroup: true,
+		Name: h.program[0], Args: slices.Concat(h.program[1:], args),
+		Stdin: strings.NewReader(prompt), Stdout: stdout, Stderr: stderr, OwnSession: true, WithGroup: true,
 	})
 	stream.take(stdout.partial)
 	stream.flush()
-	h.note("stderr", said.String())
+	h.note("stderr", stderr.String())
 	if exit, ok := errors.AsType[*proc.ExitError](err); ok {
-		lines := strings.Split(said.String(), "\n")
-		err = errors.New(cmp.Or(stream.failure, fmt.Sprintf("exit status %d: %s", exit.Status, cmp.Or(strings.Join(lines[max(0, len(lines)-3):], "\n"), h.lastWords))))
+		lines := strings.Split(stderr.String(), "\n")
+		lastLines := strings.Join(lines[max(0, len(lines)-3):], "\n")
+		err = errors.New(cmp.Or(stream.failure, fmt.Sprintf("exit status %d: %s", exit.Status, cmp.Or(lastLines, h.lastMessage))))
 	} else if err == nil && stream.failure != "" {
 		err = errors.New(stream.failure)
 	}

@@ -23,52 +23,53 @@ import (
 )
 
 const (
-	// settled is how long a screen stays still before it is typed on, and idle before a turn is given up without a hook's word.
-	settled = 500 * time.Millisecond
-	idle    = 30 * time.Second
-	// handsOff is how long after a person's last key the session stays theirs.
-	handsOff = 2 * time.Minute
+	// settleTime is how long the screen must stay unchanged before the driver types on it.
+	settleTime = 500 * time.Millisecond
+	// If no hook fires and the screen does not change for idleTimeout, the turn fails.
+	idleTimeout = 30 * time.Second
+	// userHoldTime is how long after a person's last key the driver leaves the session to that person.
+	userHoldTime = 2 * time.Minute
 )
 
-// screen keeps the agent's interactive screen on a terminal of its own, and passes that on to whoever attaches.
+// screen runs the agent interactively on a terminal of its own, and shows that terminal to whoever attaches.
 type screen struct {
 	*driver
 	bridge  *tty.Bridge
 	stop    func()
 	ended   chan struct{}
 	status  int
-	signals follower
+	hookLog fileFollower
 	// history is the agent's own record of the conversation, if a hook has named it.
-	history follower
-	// heard has the hooks' events since the last prompt.
-	heard []signal
+	history fileFollower
+	// events has the hooks' events since the last prompt.
+	events []hookEvent
 
 	mu           sync.Mutex
 	drawn, typed time.Time
 	pasting      bool
-	shown        tail
+	shown        tailBuffer
 }
 
-// signal is what a hook has written.
-type signal struct {
+// hookEvent is what a hook has written.
+type hookEvent struct {
 	Event      string `json:"hook_event_name"`
 	Transcript string `json:"transcript_path"`
 	Error      string
 	Background []json.RawMessage `json:"background_tasks"`
-	// Codex has Type. Each agent has its own name for its last words.
+	// Only Codex sets Type. Each agent has its own field for its last message.
 	Type   string
 	Claude string `json:"last_assistant_message"`
 	Codex  string `json:"last-assistant-message"`
 }
 
-// follower reads what has been added to a file.
-type follower struct {
+// fileFollower reads what has been added to a file.
+type fileFollower struct {
 	path   string
 	offset int64
 	lines  lines
 }
 
-func (f *follower) read() {
+func (f *fileFollower) read() {
 	if file, err := os.Open(f.path); err == nil {
 		count, _ := io.Copy(&f.lines, io.NewSectionReader(file, f.offset, 1<<30))
 		f.offset += count
@@ -77,20 +78,23 @@ func (f *follower) read() {
 }
 
 func (s *screen) start(ctx context.Context) (err error) {
-	s.signals = follower{path: filepath.Join(os.TempDir(), "agentbox-signals-"+disk.RandomName()), lines: lines{each: s.hear}}
-	args, err := s.agent.Unattended(agent.Turn{Screen: true, Resume: s.Resume, Model: s.Model, Args: s.args, Signals: s.signals.path})
+	s.hookLog = fileFollower{path: filepath.Join(os.TempDir(), "agentbox-signals-"+disk.RandomName()), lines: lines{each: s.takeHookEvent}}
+	args, err := s.agent.Unattended(agent.Turn{Screen: true, Resume: s.Resume, Model: s.Model, Args: s.args, Signals: s.hookLog.path})
 	if err != nil {
 		return err
 	}
-	// A person who has quit the agent has handed it back.
-	s.drawn, s.typed, s.pasting = time.Now(), time.Time{}, false
+	// A person who has quit the agent has given control back to the driver, so earlier keys no longer count.
+	s.drawn = time.Now()
+	s.typed = time.Time{}
+	s.pasting = false
 	if s.bridge, err = tty.Open(os.Stdin, os.Stdout, tty.Options{OnOutput: s.onOutput, OnKeys: s.onKeys}); err != nil {
 		return err
 	}
 	terminal := s.bridge.Program()
 	ctx, s.stop = context.WithCancel(ctx)
 	process, err := proc.Runner{}.Start(ctx, proc.Command{
-		Name: s.program[0], Args: slices.Concat(s.program[1:], args), Stdin: terminal, Stdout: terminal, Stderr: terminal, OwnTerminal: true, WithGroup: true,
+		Name: s.program[0], Args: slices.Concat(s.program[1:], args),
+		Stdin: terminal, Stdout: terminal, Stderr: terminal, OwnTerminal: true, WithGroup: true,
 	})
 	ended := make(chan struct{})
 	s.ended = ended
@@ -119,11 +123,12 @@ func (s *screen) close() {
 func (s *screen) onOutput(text []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.drawn, s.pasting = time.Now(), s.pasting || bytes.Contains(text, []byte("?2004h"))
+	s.drawn = time.Now()
+	s.pasting = s.pasting || bytes.Contains(text, []byte("?2004h"))
 	_, _ = s.shown.Write(text)
 }
 
-// onKeys passes over what a terminal says by itself, which starts with an escape.
+// onKeys notes when a person has last typed. It ignores the terminal's own replies, which start with an escape.
 func (s *screen) onKeys(keys []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -132,34 +137,34 @@ func (s *screen) onKeys(keys []byte) {
 	}
 }
 
-func (s *screen) hear(line []byte) {
-	var heard signal
-	if json.Unmarshal(line, &heard) != nil {
+func (s *screen) takeHookEvent(line []byte) {
+	var fired hookEvent
+	if json.Unmarshal(line, &fired) != nil {
 		return
 	}
 	// Only Claude Code's record has the form of its structured output.
-	if heard.Event == "SessionStart" && heard.Transcript != s.history.path {
-		s.history = follower{path: heard.Transcript, lines: lines{each: (&stream{driver: s.driver}).take}}
-		if info, err := os.Stat(heard.Transcript); err == nil {
+	if fired.Event == "SessionStart" && fired.Transcript != s.history.path {
+		s.history = fileFollower{path: fired.Transcript, lines: lines{each: (&stream{driver: s.driver}).take}}
+		if info, err := os.Stat(fired.Transcript); err == nil {
 			s.history.offset = info.Size()
 		}
 	}
-	s.heard = append(s.heard, heard)
+	s.events = append(s.events, fired)
 }
 
-// view is the screen at one moment.
-type view struct {
+// screenState is the screen at one moment.
+type screenState struct {
 	still, untouched time.Duration
 	pasting          bool
 }
 
-// await is false if the agent ends first, or the time is up.
-func (s *screen) await(limit time.Duration, done func(view) bool) bool {
+// await polls until done returns true. It returns false if the agent ends first or the limit passes. A limit of 0 is no limit.
+func (s *screen) await(limit time.Duration, done func(screenState) bool) bool {
 	for deadline := time.Now().Add(limit); limit == 0 || time.Now().Before(deadline); {
-		s.signals.read()
+		s.hookLog.read()
 		s.history.read()
 		s.mu.Lock()
-		now := view{still: time.Since(s.drawn), untouched: time.Since(s.typed), pasting: s.pasting}
+		now := screenState{still: time.Since(s.drawn), untouched: time.Since(s.typed), pasting: s.pasting}
 		s.mu.Unlock()
 		if done(now) {
 			return true
@@ -202,15 +207,15 @@ func (s *screen) failure(cause string) error {
 // ready starts the agent if need be, and waits until it takes a paste.
 func (s *screen) ready(ctx context.Context) error {
 	if s.bridge != nil && !s.hasEnded() {
-		s.await(5*time.Second, func(now view) bool { return now.still > settled })
+		s.await(5*time.Second, func(now screenState) bool { return now.still > settleTime })
 		return nil
 	}
 	s.close()
 	if err := s.start(ctx); err != nil {
 		return err
 	}
-	s.await(idle, func(now view) bool {
-		return now.pasting && (len(s.heard) > 0 && now.still > settled/5 || now.still > 4*settled)
+	s.await(idleTimeout, func(now screenState) bool {
+		return now.pasting && (len(s.events) > 0 && now.still > settleTime/5 || now.still > 4*settleTime)
 	})
 	switch {
 	case !s.hasEnded():
@@ -227,7 +232,8 @@ func (s *screen) turn(ctx context.Context, prompt string) error {
 	if err := s.ready(ctx); err != nil {
 		return err
 	}
-	s.Resume, s.heard = true, nil
+	s.Resume = true
+	s.events = nil
 	// A control character could end the paste, and turn the rest into keys.
 	s.bridge.Type("\x1b[200~" + strings.Map(func(r rune) rune {
 		if r < ' ' && r != '\n' && r != '\t' || r == 0x7f {
@@ -236,47 +242,49 @@ func (s *screen) turn(ctx context.Context, prompt string) error {
 		return r
 	}, prompt) + "\x1b[201~")
 	// An Enter that comes too soon counts as part of the paste.
-	for pause := settled / 4; pause <= 8*settled && len(s.heard) == 0 && !s.hasEnded(); pause *= 2 {
-		s.await(pause, func(view) bool { return len(s.heard) > 0 })
+	for pause := settleTime / 4; pause <= 8*settleTime && len(s.events) == 0 && !s.hasEnded(); pause *= 2 {
+		s.await(pause, func(screenState) bool { return len(s.events) > 0 })
 		s.mu.Lock()
-		if len(s.heard) == 0 && time.Since(s.typed) > handsOff {
+		if len(s.events) == 0 && time.Since(s.typed) > userHoldTime {
 			s.bridge.Type("\r")
 		}
 		s.mu.Unlock()
 	}
-	var last signal
-	var byPerson bool
-	over := s.await(0, func(now view) bool {
-		for _, heard := range s.heard {
-			if heard.Event != "SessionStart" { // which also follows /clear and /compact
-				last = heard
+	var last hookEvent
+	var userActive bool
+	over := s.await(0, func(now screenState) bool {
+		for _, fired := range s.events {
+			if fired.Event != "SessionStart" { // SessionStart also fires after /clear and /compact.
+				last = fired
 			}
 		}
-		byPerson = now.untouched < handsOff
-		return !byPerson && (last.endsTurn() && len(last.Background) == 0 || now.still > idle)
+		userActive = now.untouched < userHoldTime
+		return !userActive && (last.endsTurn() && len(last.Background) == 0 || now.still > idleTimeout)
 	})
-	return s.judge(ctx, last, over, byPerson)
+	return s.turnResult(ctx, last, over, userActive)
 }
 
-func (s signal) endsTurn() bool {
+func (s hookEvent) endsTurn() bool {
 	return s.Event == "Stop" || s.Event == "StopFailure" || s.Type == "agent-turn-complete"
 }
 
-func (s *screen) judge(ctx context.Context, last signal, over, byPerson bool) error {
-	words := cmp.Or(last.Claude, last.Codex)
-	if s.history.path != "" { // it is written a moment after the hook
-		s.await(time.Second, func(view) bool { return s.lastWords == strings.TrimSpace(words) })
+// turnResult records the agent's last message, and returns an error if the turn has failed. over is false if the agent exited
+// before the driver saw the turn end.
+func (s *screen) turnResult(ctx context.Context, last hookEvent, over, userActive bool) error {
+	message := cmp.Or(last.Claude, last.Codex)
+	if s.history.path != "" { // The agent writes its history a moment after the hook fires.
+		s.await(time.Second, func(screenState) bool { return s.lastMessage == strings.TrimSpace(message) })
 	} else {
 		s.note("screen", s.lastShown())
-		s.note("agent", words)
+		s.note("agent", message)
 	}
-	s.lastWords = cmp.Or(words, s.lastWords)
+	s.lastMessage = cmp.Or(message, s.lastMessage)
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case last.Event == "StopFailure":
-		return fmt.Errorf("%s: %s", last.Error, words)
-	case !over && (s.status != 0 || !byPerson):
+		return fmt.Errorf("%s: %s", last.Error, message)
+	case !over && (s.status != 0 || !userActive):
 		return s.failure(fmt.Sprint("the agent ended, with status ", s.status))
 	case !over && !last.endsTurn():
 		return errors.New("a person has quit the agent before its turn was over")

@@ -9,10 +9,10 @@ import (
 	"agentbox/internal/agent"
 )
 
-// event has the fields of every agent's structured output. One of another type than expected stays empty.
+// event has the fields of every agent's structured output. A field whose JSON has an unexpected type stays empty.
 type event struct {
 	Type, Status string
-	Error        problem
+	Error        apiError
 
 	// Claude Code, Qwen Code and Cursor
 	Message   message
@@ -23,7 +23,7 @@ type event struct {
 		Status   string
 		ResetsAt int64
 	} `json:"rate_limit_info"`
-	// Those and Codex
+	// The agents above, and Codex
 	Usage tokens
 	Item  struct {
 		Type, Text, Command, Message string
@@ -49,12 +49,12 @@ type event struct {
 	}
 }
 
-type problem struct {
+type apiError struct {
 	Message, Name string
 	Data          struct{ Message string }
 }
 
-func (p problem) String() string { return cmp.Or(p.Message, p.Data.Message, p.Name) }
+func (p apiError) String() string { return cmp.Or(p.Message, p.Data.Message, p.Name) }
 
 type message struct {
 	Content []struct {
@@ -82,21 +82,21 @@ type stream struct {
 	// began is true once there is a conversation.
 	began   bool
 	failure string
-	// speech is an answer that comes in pieces.
-	speech strings.Builder
+	// partialMessage is an answer that comes in pieces.
+	partialMessage strings.Builder
 }
 
 func (s *stream) say(text string) {
 	text = strings.TrimSpace(text)
 	if text != "" {
-		s.lastWords = text
+		s.lastMessage = text
 		s.note("agent", text)
 	}
 }
 
 func (s *stream) flush() {
-	s.say(s.speech.String())
-	s.speech.Reset()
+	s.say(s.partialMessage.String())
+	s.partialMessage.Reset()
 }
 
 func (s *stream) take(line []byte) {
@@ -107,7 +107,7 @@ func (s *stream) take(line []byte) {
 		return
 	}
 	if e.Type == "message" && e.Role == "assistant" {
-		s.speech.WriteString(e.Content)
+		s.partialMessage.WriteString(e.Content)
 		return
 	}
 	s.flush()
@@ -120,8 +120,9 @@ func (s *stream) take(line []byte) {
 			s.Reset = time.Unix(e.RateLimit.ResetsAt, 0)
 		}
 	case "result", "turn.completed":
-		s.failure, s.Usage = "", s.Usage.Plus(e.Usage.usage()).Plus(e.Stats.usage()).Plus(Usage{Cost: e.Cost})
-		// Qwen Code calls that a success.
+		s.failure = ""
+		s.Usage = s.Usage.Plus(e.Usage.usage()).Plus(e.Stats.usage()).Plus(Usage{Cost: e.Cost})
+		// Qwen Code reports an API error as a successful result.
 		if e.Failed || e.Status == "error" || strings.HasPrefix(e.Result, "[API Error") {
 			s.failure = cmp.Or(e.Error.String(), e.Result, "the agent has reported an error")
 		}
@@ -140,7 +141,8 @@ func (s *stream) take(line []byte) {
 		s.say(e.Part.Text)
 	case "step_finish":
 		used := e.Part.Tokens
-		s.failure, s.Usage = "", s.Usage.Plus(Usage{used.Input + used.Cache.Write, used.Cache.Read, used.Output, e.Part.Cost})
+		s.failure = ""
+		s.Usage = s.Usage.Plus(Usage{used.Input + used.Cache.Write, used.Cache.Read, used.Output, e.Part.Cost})
 	}
 }
 
