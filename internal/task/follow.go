@@ -12,17 +12,18 @@ import (
 	"agentbox/internal/ui"
 )
 
-// Revive starts the daemon if it has been killed and there is work, or if this agentbox is newer.
+// Revive does nothing unless a task is unfinished. Then it starts the daemon if that has been killed or is older than this
+// agentbox.
 func (j *Journal) Revive(dirs config.Dirs) {
 	if len(j.Unfinished()) > 0 {
 		_ = daemon.Client{Dirs: dirs}.Nudge()
 	}
 }
 
-// Await calls look, with whether the journal has changed, until that returns true.
-func (j *Journal) Await(ctx context.Context, dirs config.Dirs, look func(changed bool) (done bool)) (err error) {
+// Await polls the journal and calls check, with whether the journal has changed, until check returns true.
+func (j *Journal) Await(ctx context.Context, dirs config.Dirs, check func(changed bool) (done bool)) (err error) {
 	const pause, reviveEvery = 25 * time.Millisecond, 80
-	for round, changed := 0, true; err == nil && !look(changed); round++ {
+	for round, changed := 0, true; err == nil && !check(changed); round++ {
 		if round%reviveEvery == 0 {
 			j.Revive(dirs)
 		}
@@ -36,7 +37,7 @@ func (j *Journal) Await(ctx context.Context, dirs config.Dirs, look func(changed
 	return err
 }
 
-// Tail prints what has been added to a log, with what could drive a terminal spelled out.
+// Tail prints what has been added to a log, with control characters escaped.
 type Tail struct {
 	Path   string
 	Out    io.Writer

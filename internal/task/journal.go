@@ -27,7 +27,7 @@ import (
 
 func (s Store) journalFile() string { return filepath.Join(s.Dir, "journal.jsonl") }
 
-// locked runs what reads the journal and then writes it.
+// locked runs change while it holds the journal's lock. Use it for whatever reads the journal and then writes it.
 func (s Store) locked(change func() error) error {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return err
@@ -40,7 +40,7 @@ func (s Store) locked(change func() error) error {
 	return change()
 }
 
-// record returns when the line is on the disk. Hold the lock.
+// record appends a task to the journal, and returns when the line is on the disk. The caller must hold the journal's lock.
 func (s Store) record(t Task) error {
 	t.Version = formatVersion
 	line, err := json.Marshal(t)
@@ -129,7 +129,7 @@ type Journal struct {
 	entries map[string]*entry
 	// stale counts the lines that a later one has replaced.
 	stale int
-	// count is that of all lines, and damaged has the numbers of those that are left out.
+	// count is the number of lines read, and damaged has the numbers of the lines that could not be decoded.
 	count   int
 	damaged []string
 }
@@ -146,7 +146,8 @@ func (j *Journal) Refresh() (changed bool, err error) {
 	file, err := os.Open(j.journalFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	defer file.Close()
@@ -203,7 +204,8 @@ func (j *Journal) forgetFinished() {
 	for _, id := range j.order {
 		open[id] = j.entries[id]
 		if !open[id].copied {
-			open[id].line, open[id].copied = bytes.Clone(open[id].line), true
+			open[id].line = bytes.Clone(open[id].line)
+			open[id].copied = true
 		}
 	}
 	j.entries = open
@@ -222,7 +224,8 @@ func (j *Journal) Damage() error {
 	if len(j.damaged) == 0 {
 		return nil
 	}
-	return ui.Fail("%s is damaged at line %s, so a task may be missing or show an earlier state", j.journalFile(), strings.Join(ui.Shorten(j.damaged, 5), ", ")).
+	return ui.Fail("%s is damaged at line %s, so a task may be missing or show an earlier state",
+		j.journalFile(), strings.Join(ui.Shorten(j.damaged, 5), ", ")).
 		Hint("delete what is damaged from that file; `agentbox ls` still has every task's box")
 }
 
@@ -255,12 +258,13 @@ func (j *Journal) WriteJSON(out io.Writer, ids []string) error {
 	return err
 }
 
-// Find takes an id, the start of one, or a branch, of which it means the last task.
+// Find returns the task with this id or id prefix, or else the latest task of the branch with this name.
 func (j *Journal) Find(name string) (Task, error) {
 	matches := slices.DeleteFunc(slices.Clone(j.order), func(id string) bool { return name == "" || !strings.HasPrefix(id, name) })
 	if len(matches) > 1 {
 		return Task{}, ui.Usage("%d tasks have an id that starts with %s", len(matches), name).Hint("give more of it")
-	} else if len(matches) == 0 {
+	}
+	if len(matches) == 0 {
 		for _, row := range j.Rows() {
 			if row.Branch == name {
 				matches = []string{row.ID}

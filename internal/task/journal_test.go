@@ -13,7 +13,9 @@ func TestRowsReadWhatWasRecorded(t *testing.T) {
 	tricky := `é <a> \ ","branch":"wrong`
 	want := Row{ID: "abc", State: Queued, Title: tricky, Agent: "codex", Branch: "agentbox/é", Created: time.Unix(1700000000, 5).UTC()}
 	if err := store.locked(func() error {
-		return store.record(Task{ID: want.ID, State: want.State, Detail: tricky, Title: want.Title, Agent: want.Agent, Branch: want.Branch, Created: want.Created})
+		return store.record(Task{
+			ID: want.ID, State: want.State, Detail: tricky, Title: want.Title, Agent: want.Agent, Branch: want.Branch, Created: want.Created,
+		})
 	}); err != nil {
 		t.Fatal(err)
 	}

@@ -11,20 +11,23 @@ import (
 	"agentbox/internal/gateway"
 )
 
-// isLasting tells a limit for which the box should give up its place from one that the agent's own retries will outlast.
+// isLasting reports whether a rate limit is long enough that the task should stop and free its slot. The agent's own retries
+// outlast a shorter limit.
 func isLasting(limit gateway.Limit) bool {
 	return limit.Count > 1 && time.Since(limit.Since) > 5*time.Second || limit.Count > 0 && time.Until(limit.Reset) > time.Minute
 }
 
-// speaksOfLimit is for an agent with a login, whose traffic the gateway cannot read.
-func speaksOfLimit(failure string) bool {
+// mentionsLimit reports whether a text is about a rate or usage limit. That is the only sign of a limit for an agent with a login,
+// whose traffic the gateway cannot read.
+func mentionsLimit(failure string) bool {
 	failure = strings.ReplaceAll(strings.ToLower(failure), "disk quota", "")
 	return regexp.MustCompile(`\b429\b|rate.?limit|usage.?limit|hit your \w* ?limit|too many requests|resource.?exhausted|quota`).MatchString(failure)
 }
 
-// complaint is what may tell of a limit. A screen cannot if the task is itself about limits.
-func complaint(result driver.Result, prompt string) string {
-	if result.Shown != "" && speaksOfLimit(prompt) {
+// failureText returns the text to search for a limit. The screen may repeat the prompt, so it is not used if the prompt itself
+// mentions limits.
+func failureText(result driver.Result, prompt string) string {
+	if result.Shown != "" && mentionsLimit(prompt) {
 		return ""
 	}
 	return cmp.Or(result.Shown, result.Detail)
@@ -44,7 +47,8 @@ func resetIn(failure string) time.Time {
 	return time.Time{}
 }
 
-// limited makes the task wait for the reset, or back off without one. A reset that keeps failing to help counts for less and less.
+// limited makes the task wait until the limit resets, or back off if reset is zero. The shortest wait doubles with each limit, in
+// case the reset times keep proving wrong.
 func (t Task) limited(reset time.Time) Task {
 	const longest = 15 * time.Minute
 	backOff := min(time.Second<<min(t.Spent.Limits, 20), longest)
@@ -58,6 +62,8 @@ func (t Task) limited(reset time.Time) Task {
 	if reset.After(t.GiveUpAt) {
 		return t.ended(Limited, "a rate or usage limit, until at least "+reset.Local().Format(time.DateTime))
 	}
-	t.State, t.ResumeAt, t.Detail = Waiting, reset, "a rate or usage limit, until "+reset.Local().Format(time.DateTime)
+	t.State = Waiting
+	t.ResumeAt = reset
+	t.Detail = "a rate or usage limit, until " + reset.Local().Format(time.DateTime)
 	return t
 }

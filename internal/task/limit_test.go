@@ -17,7 +17,7 @@ func TestWhatCountsAsALimit(t *testing.T) {
 		{"Add rate limiting", "idle: Add rate limiting", "Add rate limiting ■ no such model", false},
 		{"Add rate limiting", "rate_limit: API Error", "", true},
 	} {
-		if got := speaksOfLimit(complaint(driver.Result{Detail: test.detail, Shown: test.shown}, test.prompt)); got != test.want {
+		if got := mentionsLimit(failureText(driver.Result{Detail: test.detail, Shown: test.shown}, test.prompt)); got != test.want {
 			t.Errorf("%+v: got %v", test, got)
 		}
 	}

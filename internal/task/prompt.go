@@ -14,8 +14,9 @@ import (
 	"agentbox/internal/ui"
 )
 
-// briefed puts the contract before the prompt. A resumed agent gets both again, as it may have kept nothing.
-func (s Spec) briefed(resume bool) string {
+// fullPrompt puts the rules for unattended work before the user's prompt. A resumed agent gets both again, as it may have kept
+// nothing.
+func (s Spec) fullPrompt(resume bool) string {
 	if s.Launch.Agent == agent.None {
 		return s.Prompt
 	}
@@ -40,7 +41,7 @@ const (
 
 const modeVariable = "AGENTBOX_MODE"
 
-// Mode is the one in force for an agent, and where that comes from.
+// Mode is the mode in force for an agent, with the setting that chose it.
 type Mode struct {
 	Mode   string `json:"mode"`
 	Source string `json:"source"`
@@ -51,10 +52,10 @@ type Mode struct {
 
 func modeFile(dirs config.Dirs) string { return dirs.Setting("task-mode") }
 
-// ChooseMode goes by the flag, which may be empty, the variable, the settings file and the agent, in that order.
-func ChooseMode(dirs config.Dirs, flag, of string) (Mode, error) {
-	of = cmp.Or(of, agent.Names()[0])
-	driven, err := agent.Lookup(of)
+// ChooseMode takes the first mode that is set: the flag, the environment variable, the settings file, or the agent's default.
+func ChooseMode(dirs config.Dirs, flag, agentName string) (Mode, error) {
+	agentName = cmp.Or(agentName, agent.Names()[0])
+	driven, err := agent.Lookup(agentName)
 	if err != nil {
 		return Mode{}, err
 	}
@@ -64,23 +65,26 @@ func ChooseMode(dirs config.Dirs, flag, of string) (Mode, error) {
 	for _, line := range lines {
 		choices = append(choices, Mode{Mode: line.Text, Source: line.Place})
 	}
-	if of == agent.Names()[0] {
-		choices = append(choices, Mode{Mode: Screen, Source: "the default for " + of})
+	if agentName == agent.Names()[0] {
+		choices = append(choices, Mode{Mode: Screen, Source: "the default for " + agentName})
 	}
-	choices = append(choices, Mode{Mode: Headless, Source: "the default for " + of})
+	choices = append(choices, Mode{Mode: Headless, Source: "the default for " + agentName})
 	at := slices.IndexFunc(choices, func(m Mode) bool { return m.Mode != "" })
 	chosen := choices[at]
-	chosen.Agent = of
+	chosen.Agent = agentName
 	switch {
 	case chosen.Mode != Screen && chosen.Mode != Headless:
 		return chosen, ui.Usage("%s: %.80q is not a mode", chosen.Source, chosen.Mode).Hint("choose %s or %s", Screen, Headless)
-	case of == agent.None:
+	case agentName == agent.None:
 		chosen.Mode, chosen.Source = Headless, "a command has no screen"
 	case chosen.Mode == Headless || driven.SignalsTurns:
 	case at < asked:
-		return chosen, ui.Usage("%s: %s has no tui mode, as its screen does not tell whether a turn has succeeded", chosen.Source, of).Hint("add --mode %s", Headless)
+		return chosen, ui.Usage("%s: %s has no tui mode, as its screen does not tell whether a turn has succeeded", chosen.Source, agentName).
+			Hint("add --mode %s", Headless)
 	default:
-		chosen.Mode, chosen.Source, chosen.Instead = Headless, of+" has no tui mode, which "+chosen.Source+" asks for", true
+		chosen.Mode = Headless
+		chosen.Source = agentName + " has no tui mode, which " + chosen.Source + " asks for"
+		chosen.Instead = true
 	}
 	return chosen, err
 }

@@ -24,7 +24,7 @@ const MaxParallel = 256
 
 func (s Store) parallelFile() string { return filepath.Join(s.Dir, "parallel") }
 
-// Parallel is the size of the pool.
+// Parallel returns how many tasks may run at once.
 func (s Store) Parallel() int {
 	text, _ := os.ReadFile(s.parallelFile())
 	if count, err := strconv.Atoi(string(text)); err == nil && count > 0 {
@@ -33,7 +33,7 @@ func (s Store) Parallel() int {
 	return 2
 }
 
-// SetParallel lasts until it is set again.
+// SetParallel stores how many tasks may run at once.
 func (s Store) SetParallel(count int) error {
 	return disk.Write(s.parallelFile(), []byte(strconv.Itoa(count)), 0o600)
 }
@@ -43,17 +43,25 @@ func (s Store) runnerLock(id string) *flock.Flock { return flock.New(s.path(id, 
 
 func (s Store) hasRunner(id string) bool { return disk.Held(s.runnerLock(id).Path()) }
 
-// queue only starts runners. They outlive it, so a new one has nothing to take over but the wait for their locks.
+// queue decides which tasks to start, and starts a runner process for each. Runners outlive the daemon, so a new daemon takes them
+// over just by waiting for their locks.
 type queue struct {
 	Journal
 	dirs     config.Dirs
 	parallel int
-	// busy has the tasks that have a runner, and gone tells of each one's end.
-	busy map[string]bool
-	gone chan string
-	// starts counts the runners in a row that have left a task as it was.
-	starts map[string]int
-	before map[string]string
+	// busy has the tasks that have a runner. runnerEnded receives the id of a task whose runner has exited.
+	busy        map[string]bool
+	runnerEnded chan string
+	// starts counts the runners in a row that have left a task unchanged. lastLine is the task's journal line at the last start.
+	starts   map[string]int
+	lastLine map[string]string
+}
+
+func newQueue(dirs config.Dirs) *queue {
+	return &queue{
+		Journal: Journal{Store: In(dirs.State), OpenOnly: true}, dirs: dirs,
+		busy: map[string]bool{}, runnerEnded: make(chan string), starts: map[string]int{}, lastLine: map[string]string{},
+	}
 }
 
 // Queue is the daemon's service.
@@ -61,8 +69,8 @@ func Queue(ctx context.Context, s *daemon.Server) { go runQueue(ctx, s.Dirs, s.W
 
 // runQueue sleeps until something has happened, or a limit ends.
 func runQueue(ctx context.Context, dirs config.Dirs, wake <-chan struct{}) {
-	const tidyAfter = 2 * time.Second
-	q := &queue{Journal: Journal{Store: In(dirs.State), OpenOnly: true}, dirs: dirs, busy: map[string]bool{}, gone: make(chan string), starts: map[string]int{}, before: map[string]string{}}
+	const cleanUpAfter = 2 * time.Second
+	q := newQueue(dirs)
 	for {
 		var due <-chan time.Time
 		if next, err := q.schedule(); err != nil {
@@ -70,14 +78,14 @@ func runQueue(ctx context.Context, dirs config.Dirs, wake <-chan struct{}) {
 		} else if !next.IsZero() {
 			due = time.After(min(time.Until(next), time.Minute)) // a timer stands still while the machine sleeps
 		}
-		for quiet, woken := time.After(tidyAfter), false; !woken; {
+		for quiet, woken := time.After(cleanUpAfter), false; !woken; {
 			select {
 			case <-ctx.Done():
 				return
 			case <-quiet:
-				q.tidy()
+				q.cleanUp()
 				continue
-			case id := <-q.gone:
+			case id := <-q.runnerEnded:
 				delete(q.busy, id)
 			case <-wake:
 			case <-due:
@@ -87,25 +95,27 @@ func runQueue(ctx context.Context, dirs config.Dirs, wake <-chan struct{}) {
 	}
 }
 
-// schedule returns when it has to be called again, if nothing happens before.
+// schedule starts the tasks that can run now, oldest first. It returns the time at which a rate limit ends and schedule must be
+// called again, or zero.
 func (q *queue) schedule() (next time.Time, err error) {
 	q.parallel = q.Parallel()
 	if _, err := q.Refresh(); err != nil {
 		return next, err
 	}
 	rows := q.Rows()
-	holds, boxes := map[string]time.Time{}, map[string]bool{}
+	limitedUntil := map[string]time.Time{}
+	boxes := map[string]bool{}
 	for _, row := range rows {
 		if row.State == Running && !q.busy[row.ID] {
 			q.start(row.ID)
 		}
 		boxes[row.Box] = boxes[row.Box] || q.busy[row.ID]
-		if row.ResumeAt.After(holds[row.Agent]) {
-			holds[row.Agent] = row.ResumeAt
+		if row.ResumeAt.After(limitedUntil[row.Agent]) {
+			limitedUntil[row.Agent] = row.ResumeAt
 		}
 	}
 	for _, row := range rows {
-		switch until := holds[row.Agent]; {
+		switch until := limitedUntil[row.Agent]; {
 		case q.busy[row.ID] || row.State == Running:
 		case until.After(time.Now()) && until.After(row.GiveUpAt):
 			q.end(row.ID, Limited, "the limit of "+row.Agent+" lasts until "+until.Local().Format(time.DateTime))
@@ -128,7 +138,7 @@ func (q *queue) end(id, state, detail string) {
 		}
 		if t, found := q.Get(id); found && !q.hasRunner(id) {
 			t = t.ended(state, detail)
-			go announce(q.dirs, t)
+			go notifyPhone(q.dirs, t)
 			return q.finish(t)
 		}
 		return nil
@@ -141,8 +151,9 @@ func (q *queue) end(id, state, detail string) {
 // start gives a task a runner, or waits for the one that it has.
 func (q *queue) start(id string) {
 	const maxStarts = 5
-	if line := string(q.line(id)); q.before[id] != line {
-		q.before[id], q.starts[id] = line, 0
+	if line := string(q.line(id)); q.lastLine[id] != line {
+		q.lastLine[id] = line
+		q.starts[id] = 0
 	}
 	wait := func() {
 		lock := q.runnerLock(id)
@@ -165,7 +176,7 @@ func (q *queue) start(id string) {
 	q.busy[id] = true
 	go func() {
 		wait()
-		q.gone <- id
+		q.runnerEnded <- id
 	}()
 }
 
@@ -187,12 +198,13 @@ func (q *queue) spawn(id string) (*proc.Process, error) {
 	}
 	defer log.Close()
 	return proc.Runner{}.Start(context.Background(), proc.Command{
-		Name: program, As: RunnerName, Args: append(q.dirs.Args(), id), Dir: "/", Env: strings.Split(string(env), "\x00"), Stdout: log, Stderr: log, OwnSession: true,
+		Name: program, As: RunnerName, Args: append(q.dirs.Args(), id), Dir: "/",
+		Env: strings.Split(string(env), "\x00"), Stdout: log, Stderr: log, OwnSession: true,
 	})
 }
 
-// tidy comes once after each burst of work.
-func (q *queue) tidy() {
+// cleanUp compacts the journal and drops what finished tasks have left behind. It runs once after each burst of work.
+func (q *queue) cleanUp() {
 	const worthCompacting = 1000
 	if q.stale > worthCompacting && q.compact() == nil {
 		q.stale = 0
@@ -207,9 +219,9 @@ func (q *queue) tidy() {
 		}
 		return err
 	})
-	for id := range q.before {
+	for id := range q.lastLine {
 		if !slices.Contains(q.order, id) {
-			delete(q.before, id)
+			delete(q.lastLine, id)
 			delete(q.starts, id)
 		}
 	}

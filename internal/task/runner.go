@@ -43,21 +43,21 @@ func RunnerMain(args []string, streams ui.Streams, containerfile string) int {
 	dirs := config.DirsFromArgs(args)
 	r := &runner{Store: In(dirs.State), l: &launcher.Launcher{Streams: streams, Dirs: dirs, Containerfile: containerfile}}
 	id := args[len(args)-1]
-	// With patience, as a look at the lock takes it for a moment.
-	patient, cancel := context.WithTimeout(context.Background(), time.Second)
+	// The lock is tried for a while, because hasRunner takes it for a moment to test it.
+	bounded, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	lock := r.runnerLock(id)
-	if _, err := lock.TryLockContext(patient, time.Millisecond); err != nil {
-		return 0 // it has a runner
+	if _, err := lock.TryLockContext(bounded, time.Millisecond); err != nil {
+		return 0 // The task has another runner.
 	}
 	claimed, err := r.claim(id)
 	if claimed {
-		err = r.locked(r.settle(r.attempt(context.Background())))
+		err = r.recordAttempt(r.attempt(context.Background()))
 	}
 	_ = lock.Unlock()
 	if claimed && err == nil {
-		err = daemon.Client{Dirs: dirs}.Nudge() // it may have been killed
-		announce(dirs, r.task)
+		err = daemon.Client{Dirs: dirs}.Nudge() // The daemon may have been killed.
+		notifyPhone(dirs, r.task)
 	}
 	if err != nil {
 		return streams.Report(err)
@@ -65,43 +65,50 @@ func RunnerMain(args []string, streams ui.Streams, containerfile string) int {
 	return 0
 }
 
-// announce sends a verdict to the user's phone. The detail stays out, as it may quote the agent.
-func announce(dirs config.Dirs, t Task) {
+// notifyPhone sends a verdict to the user's phone. The detail stays out, as it may quote the agent.
+func notifyPhone(dirs config.Dirs, t Task) {
 	if !t.Finished() {
 		return
 	}
-	text := fmt.Sprintf("%s\n\nBranch: %s\nIn: %s\nagentbox task ls %s", ui.EscapeLine(policy.NewMasker(os.Environ()).Text(t.Title)), t.Branch, ui.EscapeLine(t.Project), t.ID)
+	maskedTitle := ui.EscapeLine(policy.NewMasker(os.Environ()).Text(t.Title))
+	text := fmt.Sprintf("%s\n\nBranch: %s\nIn: %s\nagentbox task ls %s", maskedTitle, t.Branch, ui.EscapeLine(t.Project), t.ID)
 	if err := approval.Notify(context.Background(), dirs, "agentbox: task "+t.State, text); err != nil {
 		fmt.Fprintln(os.Stderr, "cannot send the verdict of task", t.ID, "to the phone:", err)
 	}
 }
 
-// claim is the one step from queued to running. A task that runs already has lost its runner.
+// claim moves a task from queued to running, which nothing else does. A task that is running already has lost its runner, and is
+// claimed as it is.
 func (r *runner) claim(id string) (claimed bool, err error) {
 	err = r.change(id, func(t Task) error {
 		r.task = t
 		if t.Finished() || t.ResumeAt.After(time.Now()) {
 			return nil
-		} else if claimed = true; t.State == Running {
+		}
+		claimed = true
+		if t.State == Running {
 			return nil
 		}
-		r.task.State, r.task.Detail, r.task.ResumeAt, r.task.Attempts = Running, "", time.Time{}, t.Attempts+1
+		r.task.State = Running
+		r.task.Detail = ""
+		r.task.ResumeAt = time.Time{}
+		r.task.Attempts++
 		r.task.Started = cmp.Or(t.Started, time.Now())
 		return r.record(r.task)
 	})
 	return claimed && err == nil, err
 }
 
-// settle returns the change that records an attempt's end. A cancel that has come since still counts.
-func (r *runner) settle(t Task) func() error {
-	return func() error {
+// recordAttempt records the task as an attempt has left it. A cancel that has arrived since the attempt ended still counts.
+func (r *runner) recordAttempt(t Task) error {
+	return r.locked(func() error {
 		if !t.Finished() && r.stopReason() == Cancelled {
 			t = t.ended(Cancelled, "")
 		}
 		r.task = t
 		defer os.Remove(r.path(t.ID, stopFile))
 		return r.finish(t)
-	}
+	})
 }
 
 func (r *runner) stopReason() string {
@@ -117,7 +124,8 @@ func (r *runner) failed(err error) Task {
 	return r.task.ended(Failed, r.detail(err))
 }
 
-// detail names the way on after a fault that is not the task's. The error is cut to leave room for that.
+// detail describes an error and, for a fault that is not the task's, says how to go on. The error's text is cut to leave room for
+// that advice.
 func (r *runner) detail(err error) string {
 	switch {
 	case ui.DiskFull(err):
@@ -147,37 +155,39 @@ func (r *runner) attempt(ctx context.Context) Task {
 	if err := r.watch(ctx); err != nil {
 		return r.failed(err)
 	}
-	unsaved := r.finishBox(ctx)
+	saveErr := r.finishBox(ctx)
 	r.collectLogs()
-	t := r.judge()
-	if unsaved != nil {
-		r.l.Streams.Report(unsaved)
-		if t.State == Done {
+	t := r.taskAfterAttempt()
+	if saveErr != nil {
+		r.l.Streams.Report(saveErr)
+		if t.State == Done || !t.Finished() {
 			t.State = Failed
 		}
-		return t.ended(cmp.Or(map[bool]string{true: t.State}[t.Finished()], Failed), r.detail(unsaved))
+		return t.ended(t.State, r.detail(saveErr))
 	}
 	return t
 }
 
-// finishBox waits for an engine that has stopped, and has taken the box with it.
+// finishBox saves the box's work. If the engine has stopped, and the box with it, finishBox waits up to five minutes for the
+// engine to return.
 func (r *runner) finishBox(ctx context.Context) error {
-	const patience = 5 * time.Minute
+	const maxWait = 5 * time.Minute
 	for began, said := time.Now(), false; ; time.Sleep(time.Second) {
-		err := r.box.Finish(ctx, "Commit the loose work of: "+r.task.Title, r.lastsLonger)
-		if !errors.Is(err, runtime.ErrNotWorking) || r.stopReason() == Cancelled || time.Since(began) > patience {
+		err := r.box.Finish(ctx, "Commit the loose work of: "+r.task.Title, r.willContinue)
+		if !errors.Is(err, runtime.ErrNotWorking) || r.stopReason() == Cancelled || time.Since(began) > maxWait {
 			return err
-		} else if !said {
+		}
+		if !said {
 			r.l.Streams.Caution(fmt.Errorf("waiting for the engine: %w", err))
 			said = true
 		}
 	}
 }
 
-// lastsLonger is true if the agent will go on, and so may want its files as it has left them.
-func (r *runner) lastsLonger() bool { return !r.judge().Finished() }
+// willContinue is true if the task will get another attempt, in which the agent may want its files as it has left them.
+func (r *runner) willContinue() bool { return !r.taskAfterAttempt().Finished() }
 
-// launch can be cancelled, as it may have to build an image.
+// launch starts the task's box. It watches for a cancel meanwhile, because it may have to build an image.
 func (r *runner) launch(ctx context.Context, attempt string) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -190,9 +200,10 @@ func (r *runner) launch(ctx context.Context, attempt string) error {
 	}()
 	resume := r.task.Turns > 0
 	request := r.spec.request(attempt)
-	request.Rebuild, request.RefreshCache = request.Rebuild && !resume, request.RefreshCache && !resume
+	request.Rebuild = request.Rebuild && !resume
+	request.RefreshCache = request.RefreshCache && !resume
 	request.Job.Order, _ = json.Marshal(driver.Request{
-		Agent: r.task.Agent, Model: r.spec.Model, Prompt: r.spec.briefed(resume), Screen: r.spec.Mode == Screen, Resume: resume,
+		Agent: r.task.Agent, Model: r.spec.Model, Prompt: r.spec.fullPrompt(resume), Screen: r.spec.Mode == Screen, Resume: resume,
 		Verify: r.spec.Verify, Retries: r.spec.Retries - r.task.Spent.FailedVerifications,
 	})
 	_, err := r.l.Launch(ctx, request)
@@ -221,7 +232,7 @@ func (r *runner) watch(ctx context.Context) error {
 		err := r.locked(func() error {
 			return disk.Write(r.path(r.task.ID, stopFile), []byte(cmp.Or(r.stopReason(), reason)), 0o600)
 		})
-		if err != nil { // a full disk must not keep it running
+		if err != nil { // a full disk must not keep the box running
 			return errors.Join(err, r.box.Stop(ctx))
 		}
 	}
@@ -233,7 +244,8 @@ const (
 	maxDecisions  = 1 << 20
 )
 
-// copyOut writes at a fixed place, so that a runner which takes over repeats nothing.
+// copyOut copies the bytes from..limit of a file in the outbox into a log, at base+from. The position is fixed, so that a runner
+// which takes over repeats nothing.
 func (r *runner) copyOut(name string, from, limit int64, log string, base int64) (count int64) {
 	source, err := r.box.Open(name)
 	if err != nil {
@@ -260,22 +272,26 @@ func (r *runner) collectLogs() {
 	r.task.DecisionBytes += r.copyOut(driver.DecisionsFile, 0, maxDecisions, r.task.Decisions, r.task.DecisionBytes)
 }
 
-// judge returns the task as this attempt leaves it.
-func (r *runner) judge() Task {
+// taskAfterAttempt returns the task as this attempt leaves it.
+func (r *runner) taskAfterAttempt() Task {
 	const maxInterruptions = 2
 	var result driver.Result
 	if file, err := r.box.Open(driver.ResultFile); err == nil {
 		_ = json.NewDecoder(io.LimitReader(file, 1<<20)).Decode(&result)
 		_ = file.Close()
 	}
-	// A container that is killed hangs up its terminal first, which the driver may have time to take for a stop.
-	// An engine that goes down, or comes back, does stop it, but nobody has meant the task.
+	// The driver may report a stop that nobody has asked for. A container that is killed hangs up its terminal first, which looks like
+	// a stop. An engine that goes down or comes back also stops the container. Both count as interruptions.
 	if result.Outcome == driver.Stopped && (r.box.ExitStatus == nil || r.box.LostEngine()) {
 		result.Outcome = ""
 	}
-	t, reason, limit, said := r.task, r.stopReason(), r.box.Limit(), complaint(result, r.spec.Prompt)
+	t := r.task
+	reason := r.stopReason()
+	limit := r.box.Limit()
+	said := failureText(result, r.spec.Prompt)
 	lasted := r.box.Lasted().Round(time.Millisecond)
-	t.Spent.Seconds, t.GiveUpAt = t.Spent.Seconds+lasted.Seconds(), t.GiveUpAt.Add(lasted)
+	t.Spent.Seconds += lasted.Seconds()
+	t.GiveUpAt = t.GiveUpAt.Add(lasted)
 	t.Spent.FailedVerifications += max(0, result.FailedVerification)
 	if result.Usage != (driver.Usage{}) {
 		t.Usage = new(cmp.Or(t.Usage, &driver.Usage{}).Plus(result.Usage))
@@ -293,7 +309,7 @@ func (r *runner) judge() Task {
 		return t.ended(TimedOut, "after "+r.spec.Timeout.String())
 	case result.Outcome == driver.Unverified && limit.Count == 0:
 		return t.ended(Failed, result.Detail)
-	case reason == Limited, limit.Count > 0 && result.Outcome != driver.Stopped, result.Outcome == driver.AgentFailed && speaksOfLimit(said):
+	case reason == Limited, limit.Count > 0 && result.Outcome != driver.Stopped, result.Outcome == driver.AgentFailed && mentionsLimit(said):
 		return t.limited(cmp.Or(limit.Reset, result.Reset, resetIn(said)))
 	case result.Outcome == driver.Stopped:
 		return t.ended(Cancelled, "its box was stopped")
@@ -304,6 +320,8 @@ func (r *runner) judge() Task {
 	case t.Spent.Interruptions >= maxInterruptions:
 		return t.ended(Failed, "its container was killed each time, by its memory limit or from outside")
 	}
-	t.State, t.Detail, t.Spent.Interruptions = Queued, "its container was killed", t.Spent.Interruptions+1
+	t.State = Queued
+	t.Detail = "its container was killed"
+	t.Spent.Interruptions++
 	return t
 }

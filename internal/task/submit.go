@@ -28,31 +28,33 @@ import (
 type Prepared struct {
 	Spec
 	task Task
-	// claim is a file that holds a made-up branch name for the task, or "".
+	// claim is the file that reserves a generated branch name for the task, or "".
 	claim string
 }
 
 // Prepare checks all that can be checked without an engine. Repo may be empty. It changes nothing but the clone of a URL.
 func Prepare(ctx context.Context, l *launcher.Launcher, spec Spec, repo string) (p Prepared, err error) {
-	store, id := In(l.Dirs.State), disk.RandomName()[:10]
+	store := In(l.Dirs.State)
+	id := disk.RandomName()[:10]
 	if spec.Dir, spec.Launch.From, err = locate(ctx, l, repo, spec.Launch.From); err != nil {
 		return p, err
 	}
 	named := spec.Launch.Name != ""
 	spec.Launch.Name = cmp.Or(spec.Launch.Name, "agentbox/"+slug(spec.Prompt))
-	// All at once, as each takes a few milliseconds.
-	var asking sync.WaitGroup
+	// The queries run at the same time, as each takes a few milliseconds.
+	var queries sync.WaitGroup
 	var start []string
 	var taken []git.Ref
-	g, from := git.In(l.Runner, spec.Dir), cmp.Or(spec.Launch.From, "HEAD")
+	g := git.In(l.Runner, spec.Dir)
+	from := cmp.Or(spec.Launch.From, "HEAD")
 	if !strings.HasPrefix(from, "-") {
-		asking.Go(func() {
+		queries.Go(func() {
 			start, _ = g.Lines(ctx, nil, "rev-parse", from+"^{commit}", "--symbolic-full-name", from, "--")
 		})
 	}
-	asking.Go(func() { taken, _ = g.Refs(ctx, git.Heads+spec.Launch.Name) })
+	queries.Go(func() { taken, _ = g.Refs(ctx, git.Heads+spec.Launch.Name) })
 	box, err := spec.launcher(l).CheckJob(ctx, spec.request(""))
-	asking.Wait()
+	queries.Wait()
 	switch {
 	case err != nil:
 		return p, err
@@ -61,16 +63,18 @@ func Prepare(ctx context.Context, l *launcher.Launcher, spec Spec, repo string) 
 	}
 	if named && len(taken) > 0 {
 		if at, _ := g.CheckedOutAt(ctx, spec.Launch.Name); at != "" && at == box.Project {
-			return p, ui.Fail("branch %s is checked out at %s", spec.Launch.Name, at).Hint("to start a task's own branch from it, use --from %s", ui.Quote(spec.Launch.Name))
+			return p, ui.Fail("branch %s is checked out at %s", spec.Launch.Name, at).
+				Hint("to start a task's own branch from it, use --from %s", ui.Quote(spec.Launch.Name))
 		}
 	}
 	if !named {
 		p.claim = filepath.Join(store.Dir, "branches", box.ID)
 		if len(taken) > 0 || disk.Exists(p.claim) {
-			p.claim, spec.Launch.Name = "", spec.Launch.Name+"-"+id
+			p.claim = ""
+			spec.Launch.Name += "-" + id
 		}
 	}
-	// The commit as of now, unless the branch may be one that exists, here or on a remote.
+	// The start is pinned to its current commit, unless the user has named a branch that may exist, here or on a remote.
 	if !named || spec.Launch.From != "" {
 		spec.Launch.From = start[0]
 		if strings.HasPrefix(start[1], "refs/") {
@@ -80,7 +84,8 @@ func Prepare(ctx context.Context, l *launcher.Launcher, spec Spec, repo string) 
 	if spec.Workdir, err = checkWorkdir(ctx, l, spec, box, start[0], named); err != nil {
 		return p, err
 	}
-	p.Spec, p.task = spec, Task{
+	p.Spec = spec
+	p.task = Task{
 		ID: id, State: Queued, Title: title(spec.Prompt), Agent: spec.Launch.Agent, Mode: spec.Mode, Project: box.Project, Box: box.Repository,
 		Transcript: store.path(id, "transcript.log"), Decisions: store.path(id, "decisions.md"),
 	}
@@ -109,14 +114,16 @@ func locate(ctx context.Context, l *launcher.Launcher, repo, from string) (dir, 
 	}
 	if disk.IsDir(dir) {
 		return disk.Real(dir), from, nil
-	} else if !strings.Contains(repo, ":") || strings.HasPrefix(repo, "-") || strings.Contains(repo, "::") && !strings.Contains(repo, "://") {
+	}
+	if !strings.Contains(repo, ":") || strings.HasPrefix(repo, "-") || strings.Contains(repo, "::") && !strings.Contains(repo, "://") {
 		return "", "", ui.Fail("--repo: there is no folder %.200s", repo).Hint("give a repository's path or URL")
 	}
 	shown := repo[strings.LastIndex(repo, "@")+1:]
 	dir = filepath.Join(disk.Real(l.Dirs.State), "repositories", disk.HashName(repo), slug(strings.TrimSuffix(path.Base(repo), ".git")))
 	if l.DryRun && !disk.IsDir(dir) {
 		return "", "", ui.Fail("%s has to be cloned before a plan can be made", shown).Hint("leave out --dry-run, or name a clone of your own")
-	} else if !l.DryRun {
+	}
+	if !l.DryRun {
 		if err := fetch(ctx, l, repo, dir); err != nil {
 			return "", "", ui.Fail("cannot get %s: %s", shown, strings.ReplaceAll(err.Error(), repo, shown)).Hint("check that `git clone` can")
 		}
@@ -148,9 +155,9 @@ func fetch(ctx context.Context, l *launcher.Launcher, url, dir string) error {
 }
 
 func (s Spec) launcher(l *launcher.Launcher) *launcher.Launcher {
-	there := *l
-	there.Dir = s.Dir
-	return &there
+	copied := *l
+	copied.Dir = s.Dir
+	return &copied
 }
 
 func (s Spec) request(attempt string) launcher.Request {
@@ -159,7 +166,7 @@ func (s Spec) request(attempt string) launcher.Request {
 	return request
 }
 
-// Plan returns what its box would be.
+// Plan describes the box that the task would get.
 func (p Prepared) Plan(ctx context.Context, l *launcher.Launcher) (launcher.Plan, error) {
 	return p.launcher(l).Plan(ctx, p.request(""))
 }
@@ -168,26 +175,29 @@ func (p Prepared) Plan(ctx context.Context, l *launcher.Launcher) (launcher.Plan
 func (p Prepared) Submit(l *launcher.Launcher) (Task, error) {
 	store, t := In(l.Dirs.State), p.task
 	err := store.locked(func() error {
-		if p.claim != "" && disk.Exists(p.claim) { // another submit has come between
+		if p.claim != "" && disk.Exists(p.claim) { // Another submit has taken the name since Prepare.
 			p.Launch.Name += "-" + t.ID
 		} else if p.claim != "" {
 			if err := disk.Write(p.claim, nil, 0o600); err != nil {
 				return err
 			}
 		}
-		t.Branch, t.Box, t.Created = p.Launch.Name, state.Store{Dir: l.Dirs.State}.Locate(state.WorktreeID(t.Box, p.Launch.Name)), time.Now()
+		t.Branch = p.Launch.Name
+		t.Box = state.Store{Dir: l.Dirs.State}.Locate(state.WorktreeID(t.Box, p.Launch.Name))
+		t.Created = time.Now()
 		return store.enqueue(&t, p.Spec)
 	})
 	if errors.Is(err, ui.ErrNewerFormat) {
 		return t, err
-	} else if err != nil {
+	}
+	if err != nil {
 		return t, ui.Fail("cannot queue the task: %w", err).Hint("check the room in %s", store.Dir)
 	}
 	wake(l)
 	return t, nil
 }
 
-// wake only warns: the task is safe, and the next command tries again.
+// wake tells the daemon of new work. A failure is only a warning: the task is on the disk, and the next command tries again.
 func wake(l *launcher.Launcher) {
 	if err := (daemon.Client{Dirs: l.Dirs}).Wake(); err != nil {
 		l.Streams.Warn("the task is queued, but the daemon is not at work: %v", err)
@@ -195,7 +205,8 @@ func wake(l *launcher.Launcher) {
 }
 
 func (s Store) enqueue(t *Task, spec Spec) error {
-	spec.Version, t.GiveUpAt = formatVersion, time.Now().Add(spec.MaxWait)
+	spec.Version = formatVersion
+	t.GiveUpAt = time.Now().Add(spec.MaxWait)
 	text, err := json.Marshal(spec)
 	if err != nil {
 		return err
@@ -214,18 +225,20 @@ func (s Store) enqueue(t *Task, spec Spec) error {
 	return err
 }
 
-// environment is this process's, for the launch on the host. It has to wait on disk, so it lacks what looks secret and was not named.
+// environment returns this process's environment, for the launch on the host. It is stored on disk until the task ends, so
+// variables that look secret are left out unless the task names them.
 func (s Spec) environment() []string {
-	of, _ := agent.Lookup(s.Launch.Agent)
-	named := slices.Concat(of.Keys, []string{"SSH_AUTH_SOCK", "CONTAINER_SSHKEY", "DOCKER_TLS_VERIFY", "REGISTRY_AUTH_FILE"})
+	chosen, _ := agent.Lookup(s.Launch.Agent)
+	named := slices.Concat(chosen.Keys, []string{"SSH_AUTH_SOCK", "CONTAINER_SSHKEY", "DOCKER_TLS_VERIFY", "REGISTRY_AUTH_FILE"})
 	for _, text := range slices.Concat(s.Launch.Env, s.Launch.Secrets) {
 		named = append(named, text[:strings.IndexAny(text+"=", "=@")])
 	}
+	secretWords := strings.Fields("KEY TOKEN SECRET PASS CREDENTIAL AUTH COOKIE")
 	return proc.Environ(func(name string) bool {
-		looksSecret := slices.ContainsFunc(strings.Fields("KEY TOKEN SECRET PASS CREDENTIAL AUTH COOKIE"), func(word string) bool { return strings.Contains(strings.ToUpper(name), word) })
-		isGits := name == "GIT_ASKPASS" || strings.HasPrefix(name, "GIT_AUTHOR_") || strings.HasPrefix(name, "GIT_CONFIG_KEY_")
-		// Those two read files that may name any variable.
-		return looksSecret && !slices.Contains(named, name) && !s.Launch.NPMAuth && !s.Launch.ComposerAuth && !isGits
+		looksSecret := slices.ContainsFunc(secretWords, func(word string) bool { return strings.Contains(strings.ToUpper(name), word) })
+		isGitSetting := name == "GIT_ASKPASS" || strings.HasPrefix(name, "GIT_AUTHOR_") || strings.HasPrefix(name, "GIT_CONFIG_KEY_")
+		// NPMAuth and ComposerAuth read files that may name any variable.
+		return looksSecret && !slices.Contains(named, name) && !s.Launch.NPMAuth && !s.Launch.ComposerAuth && !isGitSetting
 	})
 }
 
@@ -235,7 +248,8 @@ func Retry(ctx context.Context, l *launcher.Launcher, name string, timeout time.
 	err = store.change(name, func(found Task) error {
 		t = found
 		if !t.Finished() || t.State == Done {
-			return ui.Fail("task %s is %s", t.ID, t.State).Hint("for more work on its branch, run `agentbox task submit --branch %s PROMPT`", ui.Quote(t.Branch))
+			return ui.Fail("task %s is %s", t.ID, t.State).
+				Hint("for more work on its branch, run `agentbox task submit --branch %s PROMPT`", ui.Quote(t.Branch))
 		}
 		spec, err := store.spec(t.ID)
 		if err == nil {
@@ -244,8 +258,13 @@ func Retry(ctx context.Context, l *launcher.Launcher, name string, timeout time.
 		if err != nil || l.DryRun {
 			return err
 		}
-		spec.Timeout, spec.MaxWait = cmp.Or(timeout, spec.Timeout), max(spec.MaxWait, DefaultMaxWait)
-		t.State, t.Detail, t.ExitStatus, t.Ended, t.Spent = Queued, "", nil, time.Time{}, Spent{}
+		spec.Timeout = cmp.Or(timeout, spec.Timeout)
+		spec.MaxWait = max(spec.MaxWait, DefaultMaxWait)
+		t.State = Queued
+		t.Detail = ""
+		t.ExitStatus = nil
+		t.Ended = time.Time{}
+		t.Spent = Spent{}
 		_ = os.Remove(store.path(t.ID, stopFile))
 		return store.enqueue(&t, spec)
 	})
@@ -258,9 +277,9 @@ func Retry(ctx context.Context, l *launcher.Launcher, name string, timeout time.
 // DefaultMaxWait is for a task that nobody waits for.
 const DefaultMaxWait = 24 * time.Hour
 
-// change finds a task, and keeps others from changing any until use returns.
+// change finds a task and calls use with it, while it holds the journal's lock.
 func (s Store) change(name string, use func(Task) error) error {
-	j, err := s.Read() // most of it, before the lock
+	j, err := s.Read() // Most of the journal is read before the lock is taken.
 	if err != nil {
 		return err
 	}
@@ -300,7 +319,7 @@ func Cancel(l *launcher.Launcher, name string) (was Task, err error) {
 	return was, err
 }
 
-// finish makes sure of the logs that the verdict names.
+// finish records a task, after it has created any missing log that the verdict names.
 func (s Store) finish(t Task) error {
 	for _, file := range []string{t.Transcript, t.Decisions} {
 		if !disk.Exists(file) {

@@ -34,7 +34,7 @@ const StatusNoPrompt = 3
 
 var exitStatuses = map[string]int{Done: 0, Failed: 1, Cancelled: 1, Limited: 2, TimedOut: 124}
 
-// Task is all that changes about one.
+// Task is the part of a task that changes over time. The rest is its Spec.
 type Task struct {
 	Version int    `json:"version"`
 	ID      string `json:"id"`
@@ -77,7 +77,10 @@ type Spent struct {
 	Interruptions       int     `json:"interruptions,omitempty"`
 }
 
-func isFinal(state string) bool { _, final := exitStatuses[state]; return final }
+func isFinal(state string) bool {
+	_, final := exitStatuses[state]
+	return final
+}
 
 // Finished reports whether its state is final.
 func (t Task) Finished() bool { return isFinal(t.State) }
@@ -88,11 +91,16 @@ func (t Task) ended(state, detail string) Task {
 	if len(detail) > maxDetail {
 		detail = strings.ToValidUTF8(detail[:maxDetail], "") + "…"
 	}
-	t.State, t.Detail, t.ExitStatus, t.Ended, t.ResumeAt, t.GiveUpAt = state, detail, new(exitStatuses[state]), time.Now(), time.Time{}, time.Time{}
+	t.State = state
+	t.Detail = detail
+	t.ExitStatus = new(exitStatuses[state])
+	t.Ended = time.Now()
+	t.ResumeAt = time.Time{}
+	t.GiveUpAt = time.Time{}
 	return t
 }
 
-// Verdict is one line.
+// Verdict returns one line with the task's state, branch and logs.
 func (t Task) Verdict() string {
 	state := t.State
 	if t.Detail != "" {
@@ -107,7 +115,7 @@ type Spec struct {
 	// Dir is the folder that the launch starts from, and Workdir the agent's, from the repository's root.
 	Dir     string `json:"dir"`
 	Workdir string `json:"workdir,omitempty"`
-	// Parent is the branch that the task's starts from, if it starts from one.
+	// Parent is the branch that the task's branch starts from, if any.
 	Parent string `json:"parent,omitempty"`
 	// Launch is stored under its Go field names, which are released and so do not change.
 	Launch launcher.Request `json:"launch"`
@@ -124,7 +132,7 @@ type Spec struct {
 // Store is the tasks' folder.
 type Store struct{ Dir string }
 
-// In returns the one in a state folder.
+// In returns the Store in a state folder.
 func In(stateDir string) Store { return Store{Dir: filepath.Join(stateDir, "tasks")} }
 
 func (s Store) specFile(id string) string { return filepath.Join(s.Dir, id+".json") }
