@@ -25,8 +25,11 @@ var (
 )
 
 func (b *bench) warmLaunches(engine string) error {
-	for i, files := range []map[string]string{plainFiles, devcontainerFiles} {
-		p, bare, err := b.launchedProject(engine, files)
+	for _, kind := range []struct {
+		name  string
+		files map[string]string
+	}{{"built-in image", plainFiles}, {"devcontainer", devcontainerFiles}} {
+		p, bare, err := b.launchedProject(engine, kind.files)
 		if err != nil {
 			return err
 		}
@@ -34,7 +37,8 @@ func (b *bench) warmLaunches(engine string) error {
 		if err != nil {
 			return err
 		}
-		b.report("warm launch, "+engine+", "+[]string{"built-in image", "devcontainer"}[i], ms(times[0]), "bare "+ms(times[1]), times[0]/times[1], warmTarget, "x")
+		label := "warm launch, " + engine + ", " + kind.name
+		b.report(label, ms(times[0]), "bare "+ms(times[1]), times[0]/times[1], warmTarget, "x")
 		p.untilRemoved = true
 		if times, err = p.medians(b.pairs, same(p.launch("b", "--", "true")), same(bare)); err != nil {
 			return err
@@ -44,7 +48,7 @@ func (b *bench) warmLaunches(engine string) error {
 	return nil
 }
 
-// secondProject is the first launch in a project, once another has been launched.
+// secondProject times the first launch in a project, after another project has been launched.
 func (b *bench) secondProject(engine string) error {
 	p, bare, err := b.launchedProject(engine, plainFiles)
 	if err != nil {
@@ -65,7 +69,8 @@ func (b *bench) tenAtOnce(engine string) error {
 		return err
 	}
 	together := func(command string) []string {
-		return []string{"sh", "-c", "for i in 0 1 2 3 4 5 6 7 8 9; do " + command + ` & jobs="$jobs $!"; done; for job in $jobs; do wait $job || exit; done`}
+		script := "for i in 0 1 2 3 4 5 6 7 8 9; do " + command + ` & jobs="$jobs $!"; done; for job in $jobs; do wait $job || exit; done`
+		return []string{"sh", "-c", script}
 	}
 	launches := together(ui.Quote(p.launch()...) + " box$i -- true")
 	if _, err := p.output(launches...); err != nil {
@@ -84,10 +89,11 @@ var fullDevcontainerFiles = map[string]string{
 	"README": "hello\n",
 	".devcontainer/devcontainer.json": `{"image": "` + baseImage + `", "remoteUser": "node", "features": {"./tool": {}, "./daemon": {}},
 		"onCreateCommand": "tool >~/made", "postCreateCommand": "test -s ~/made", "postStartCommand": "tool"}`,
-	".devcontainer/tool/devcontainer-feature.json":   `{"id": "tool", "version": "1.0.0", "containerEnv": {"TOOL": "1"}}`,
-	".devcontainer/tool/install.sh":                  "#!/bin/sh\necho 'echo tool' >/usr/local/bin/tool && chmod +x /usr/local/bin/tool\n",
-	".devcontainer/daemon/devcontainer-feature.json": `{"id": "daemon", "version": "1.0.0", "entrypoint": "/usr/local/bin/tool", "installsAfter": ["./tool"]}`,
-	".devcontainer/daemon/install.sh":                "#!/bin/sh\n",
+	".devcontainer/tool/devcontainer-feature.json": `{"id": "tool", "version": "1.0.0", "containerEnv": {"TOOL": "1"}}`,
+	".devcontainer/tool/install.sh":                "#!/bin/sh\necho 'echo tool' >/usr/local/bin/tool && chmod +x /usr/local/bin/tool\n",
+	".devcontainer/daemon/devcontainer-feature.json": `{"id": "daemon", "version": "1.0.0", "entrypoint": "/usr/local/bin/tool",
+"installsAfter": ["./tool"]}`,
+	".devcontainer/daemon/install.sh": "#!/bin/sh\n",
 }
 
 // fullDevcontainer also measures the reference CLI on docker, which needs a bridge network. Like
@@ -111,7 +117,8 @@ func (b *bench) fullDevcontainer(engine string) error {
 		return nil
 	}
 	const ours = `$(docker ps -aq --filter "label=devcontainer.local_folder=$PWD")`
-	reference := []string{"sh", "-c", "devcontainer up --workspace-folder . --buildkit never --no-lockfile && devcontainer exec --workspace-folder . true"}
+	reference := []string{"sh", "-c", "devcontainer up --workspace-folder . --buildkit never --no-lockfile && " +
+		"devcontainer exec --workspace-folder . true"}
 	defer func() {
 		_, _ = p.output("sh", "-c", "docker rm -f "+ours+`; docker rmi $(docker images -q "vsc-${PWD##*/}-*")`)
 	}()
@@ -144,7 +151,7 @@ func (b *bench) smallCommands(engine string) error {
 	return err
 }
 
-// peakMemory reads it while a session runs: the figure that wait returns includes the engine's client.
+// peakMemory reads the launcher's peak memory while a session runs: the figure that wait returns includes the engine's client.
 func (p project) peakMemory() (float64, error) {
 	cmd := p.command(p.launch("b", "--", "sh", "-c", "echo running; cat")...)
 	stdin, inErr := cmd.StdinPipe()
@@ -195,10 +202,11 @@ func (b *bench) largeRepository(engines []string) error {
 		label := fmt.Sprintf("%d files, %s, ", b.files, p.engine)
 		b.report(label+"first launch", ms(times[0]), "worktree add "+ms(times[1])+" + bare "+ms(times[2]), times[0]/(times[1]+times[2]), 2, "x")
 
-		if _, err := p.output("sync"); err != nil { // writing those out would disturb what follows
+		if _, err := p.output("sync"); err != nil { // Writing the new worktrees to disk would disturb what follows
 			return err
 		}
-		if times, err = p.medians(b.pairs, same(p.launch("b", "--", "true")), same([]string{"git", "-C", "agentbox-worktrees/b", "status"}), same(bare)); err != nil {
+		status := []string{"git", "-C", "agentbox-worktrees/b", "status"}
+		if times, err = p.medians(b.pairs, same(p.launch("b", "--", "true")), same(status), same(bare)); err != nil {
 			return err
 		}
 		b.report(label+"relaunch", ms(times[0]), "bare "+ms(times[2])+" + 2 x status "+ms(times[1])+" + 150 ms", times[0]/(times[2]+2*times[1]+150), 1, "x")

@@ -17,7 +17,10 @@ func (b *bench) gate([]string) error {
 	if err != nil {
 		return err
 	}
-	for _, command := range [][]string{{"rm", "-f", "build/absent.o"}, {"git", "status", "--short"}, {"grep", "-c", "", "/etc/passwd"}, {"curl", "-s", "file:///dev/null?token=x"}} {
+	commands := [][]string{
+		{"rm", "-f", "build/absent.o"}, {"git", "status", "--short"}, {"grep", "-c", "", "/etc/passwd"}, {"curl", "-s", "file:///dev/null?token=x"},
+	}
+	for _, command := range commands {
 		direct, err := exec.LookPath(command[0])
 		if err != nil {
 			return err

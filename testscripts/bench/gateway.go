@@ -57,7 +57,7 @@ func (b *bench) gateway(engine string) error {
 	if err = cmp.Or(directErr, err); err != nil {
 		return err
 	}
-	// Before the others, as it reads the peak.
+	// Memory is measured first, because the downloads would raise the peak.
 	guest, err := p.output(p.binary, "exec", "gated", "--", "node", "-e", holdConnections, address)
 	if err != nil {
 		return err
@@ -72,20 +72,23 @@ func (b *bench) gateway(engine string) error {
 	if host == 0 || peakMegabytes(guest) == 0 {
 		return fmt.Errorf("cannot read the gateway's memory: %s", guest)
 	}
-	b.report("gateway, "+engine+", 500 connections", fmt.Sprintf("host %.0f MB + guest %.0f MB", host, peakMegabytes(guest)), "", host+peakMegabytes(guest), 100, " MB")
+	b.report("gateway, "+engine+", 500 connections", fmt.Sprintf("host %.0f MB + guest %.0f MB", host, peakMegabytes(guest)),
+		"", host+peakMegabytes(guest), 100, " MB")
 
 	speed, err := p.curl("gated", "speed_download", server.URL+"/1000000000?[1-5]")
 	directSpeed, directErr := p.curl("direct", "speed_download", server.URL+"/1000000000?[1-5]")
 	b.report("gateway, "+engine+", download", "", fmt.Sprintf("direct %.0f MB/s", directSpeed/1e6), speed/1e6, 200, " MB/s")
 	through, throughErr := p.curl("gated", "time_total", server.URL+"/1?[1-500]")
 	direct, lastErr := p.curl("direct", "time_total", server.URL+"/1?[1-500]")
-	b.report("gateway, "+engine+", added to a connection", fmt.Sprintf("%.2f ms", through*1000), fmt.Sprintf("direct %.2f ms", direct*1000), (through-direct)*1000, 3, " ms")
+	b.report("gateway, "+engine+", added to a connection", fmt.Sprintf("%.2f ms", through*1000),
+		fmt.Sprintf("direct %.2f ms", direct*1000), (through-direct)*1000, 3, " ms")
 	return cmp.Or(err, directErr, throughErr, lastErr)
 }
 
 // curl returns the median of one of curl's figures over a range of URLs, each on a new connection and, if there is a proxy, by CONNECT.
 func (p project) curl(box, figure, urls string) (float64, error) {
-	out, err := p.output(p.binary, "exec", box, "--", "sh", "-c", `curl -sSf -p --noproxy "${AGENTBOX_NETWORK:+none}" -H 'Connection: close' "$@" >/dev/null`,
+	out, err := p.output(p.binary, "exec", box, "--", "sh", "-c",
+		`curl -sSf -p --noproxy "${AGENTBOX_NETWORK:+none}" -H 'Connection: close' "$@" >/dev/null`,
 		"curl", "-w", "%{stderr}%{"+figure+"}\n", urls)
 	if err != nil {
 		return 0, err

@@ -31,7 +31,8 @@ func (b *bench) imported(engines []string) error {
 }
 
 func (p project) importedOn(label string) error {
-	name, started := "@"+p.engine, time.Now()
+	name := "@" + p.engine
+	started := time.Now()
 	out, err := p.command(p.binary, "import", ".", "--"+p.engine, "--name", name, "--json").Output()
 	var report quarantine.Report
 	if err = errors.Join(err, json.Unmarshal(out, &report)); err != nil {
@@ -53,7 +54,7 @@ func (p project) importedOn(label string) error {
 	}
 	p.report(label+"exec", ms(times[0]), "the engine's "+ms(times[1]), times[0]/times[1], 1.3, "x")
 
-	// Through a shell, as Claude Code starts it.
+	// The hook is run through a shell, as Claude Code runs it.
 	dir := filepath.Dir(report.Workspace)
 	hook := filepath.Join(dir, quarantine.HookName)
 	call := fmt.Sprintf(`{"tool_name": "Bash", "tool_input": {"command": "npm test"}, "cwd": %q}`, report.Workspace)

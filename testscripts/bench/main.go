@@ -57,11 +57,12 @@ func onEach(measure func(engine string) error) func([]string) error {
 	}
 }
 
-// groups end with those that write much, which disturbs whatever follows.
+// groups returns the groups that -only chooses. Groups that write much come last, because their writes disturb whatever follows.
 func (b *bench) groups() ([]group, error) {
 	all := []group{
 		{"small", func(engines []string) error { return b.smallCommands(engines[0]) }},
-		{"warm", onEach(b.warmLaunches)}, {"second", onEach(b.secondProject)}, {"ten", onEach(b.tenAtOnce)}, {"devcontainer", onEach(b.fullDevcontainer)}, {"gateway", onEach(b.gateway)},
+		{"warm", onEach(b.warmLaunches)}, {"second", onEach(b.secondProject)}, {"ten", onEach(b.tenAtOnce)},
+		{"devcontainer", onEach(b.fullDevcontainer)}, {"gateway", onEach(b.gateway)},
 		{"serve", onEach(b.hotReload)}, {"install", onEach(b.install)}, {"large", b.largeRepository}, {"change", onEach(b.largeChange)},
 		{"import", b.imported}, {"task", b.tasks}, {"gate", b.gate},
 		{"refs", b.scale("refs")}, {"boxes", b.scale("boxes")}, {"records", b.scale("records")}, {"files", b.scale("files")},

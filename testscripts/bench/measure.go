@@ -52,7 +52,8 @@ func (b *bench) launchedProject(engine string, files map[string]string) (p proje
 
 func (p project) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Dir, cmd.Env = p.dir, append(os.Environ(), "AGENTBOX_HOME="+p.dir+"-home")
+	cmd.Dir = p.dir
+	cmd.Env = append(os.Environ(), "AGENTBOX_HOME="+p.dir+"-home")
 	return cmd
 }
 
@@ -87,7 +88,8 @@ func (p project) plan(dryRun []string) (plan launcher.Plan, err error) {
 }
 
 func (p project) bareRun(plan launcher.Plan, network string) []string {
-	args := []string{p.engine, "run", "--rm", "-i", "--network=" + network, "--user=" + plan.User.String(), "-v", plan.Box.Workspace + ":" + plan.Workdir}
+	args := []string{p.engine, "run", "--rm", "-i", "--network=" + network, "--user=" + plan.User.String(),
+		"-v", plan.Box.Workspace + ":" + plan.Workdir}
 	if p.engine == runtime.Podman && plan.User.UID != 0 {
 		args = append(args, "--userns=keep-id")
 	}
@@ -114,9 +116,10 @@ func (p project) medians(rounds int, commands ...func(round int) []string) ([]fl
 				return nil, err
 			}
 			took := time.Since(started)
-			if err := p.awaitRemovals(); err != nil { // which would slow the next run
+			if err := p.awaitRemovals(); err != nil { // A pending removal would slow the next run.
 				return nil, err
-			} else if p.untilRemoved {
+			}
+			if p.untilRemoved {
 				took = time.Since(started)
 			}
 			times[i] = append(times[i], float64(took.Microseconds())/1000)
@@ -151,7 +154,8 @@ func (p project) untimed(command []string) (err error) {
 func sortedNumbers(out []byte) (values []float64, err error) {
 	for text := range strings.FieldsSeq(string(out)) {
 		value, parseErr := strconv.ParseFloat(text, 64)
-		values, err = append(values, value), cmp.Or(err, parseErr)
+		values = append(values, value)
+		err = cmp.Or(err, parseErr)
 	}
 	slices.Sort(values)
 	if err != nil || len(values) == 0 {

@@ -20,7 +20,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-// growthTarget leaves room for noise above the ten times of a command whose job grows with the size.
+// growthTarget is how many times slower a command may be at ten times the size: linear growth, with room for noise.
 const growthTarget = 13
 
 // step is a line of shell. In it, $n is the round and `box NAME` a session that makes a commit.
@@ -88,7 +88,8 @@ func (b *bench) axes() map[string]axis {
 // scale times each step at the usual size and at ten times that, on the last engine.
 func (b *bench) scale(name string) func(engines []string) error {
 	return func(engines []string) error {
-		a, engine := b.axes()[name], engines[len(engines)-1]
+		a := b.axes()[name]
+		engine := engines[len(engines)-1]
 		usual, usualErr := a.make(engine, a.usual)
 		large, err := a.make(engine, 10*a.usual)
 		defer func() {
@@ -135,7 +136,7 @@ func (b *bench) withBoxes(engine string, count int) (project, error) {
 	return p, err
 }
 
-// withRefs gives each a commit of its own. They are branches, tags and a remote's branches, and packed as in a clone.
+// withRefs makes refs that each have their own commit. The refs are branches, tags and a remote's branches, and packed as in a clone.
 func (b *bench) withRefs(engine string, count int) (project, error) {
 	p, err := b.withFiles(engine, 10)
 	if err != nil {
@@ -144,14 +145,15 @@ func (b *bench) withRefs(engine string, count int) (project, error) {
 	var stream bytes.Buffer
 	for i := range count {
 		kind := []string{"heads", "tags", "remotes/origin"}[i%3]
-		fmt.Fprintf(&stream, "commit refs/%s/topic%d\ncommitter Bench <bench@example.com> %d +0000\ndata 0\nfrom HEAD^0\n\n", kind, i, time.Now().Unix()-int64(i))
+		fmt.Fprintf(&stream, "commit refs/%s/topic%d\ncommitter Bench <bench@example.com> %d +0000\ndata 0\nfrom HEAD^0\n\n",
+			kind, i, time.Now().Unix()-int64(i))
 	}
 	cmd := p.command("sh", "-c", "git fast-import --quiet && git pack-refs --all")
 	cmd.Stdin = &stream
 	return p, cmd.Run()
 }
 
-// withRecords writes that many contacts and decisions. A real box's log is begun anew long before.
+// withRecords writes that many contacts and decisions. A real box's log is rotated long before that size.
 func (b *bench) withRecords(engine string, count int) (project, error) {
 	p, err := b.withFiles(engine, 10)
 	if err == nil {
@@ -162,10 +164,13 @@ func (b *bench) withRecords(engine string, count int) (project, error) {
 	if err = errors.Join(err, createErr); err != nil {
 		return p, err
 	}
-	contacts, began := bufio.NewWriter(file), time.Now().Add(-time.Duration(count)*time.Second)
+	contacts := bufio.NewWriter(file)
+	began := time.Now().Add(-time.Duration(count) * time.Second)
 	for i := 0; i < count && err == nil; i++ {
-		id, when := disk.RandomName(), began.Add(time.Duration(i)*time.Second)
-		_, err = audit.In(store.Dir).Append(audit.Action{ID: id, Time: when, Kind: audit.Command, Command: fmt.Sprint("rm build/", i), Folder: p.dir}.Decided(true, "policy"))
+		id := disk.RandomName()
+		when := began.Add(time.Duration(i) * time.Second)
+		action := audit.Action{ID: id, Time: when, Kind: audit.Command, Command: fmt.Sprint("rm build/", i), Folder: p.dir}
+		_, err = audit.In(store.Dir).Append(action.Decided(true, "policy"))
 		err = errors.Join(err, json.NewEncoder(contacts).Encode(gateway.Contact{
 			Version: 1, ID: id, Time: when, Destination: gateway.Destination{Host: fmt.Sprint("host", i%500, ".example"), Port: 443}, Verdict: gateway.Allowed,
 		}))

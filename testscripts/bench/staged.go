@@ -18,7 +18,7 @@ func (p project) try(rest ...string) []string {
 	return append([]string{p.binary, "try", "--" + p.engine, "--image", baseImage, "--json"}, rest...)
 }
 
-// tryLarge is in the large repository.
+// tryLarge times `try` in the large repository.
 func (p project) tryLarge() error {
 	if _, err := p.output(p.try("true")...); err != nil {
 		return err
@@ -39,7 +39,8 @@ func (p project) tryLarge() error {
 // bareInstall is `npm ci` with what a person would add to reach the same registry, and a cache that lasts.
 func (p project) bareInstall(plan launcher.Plan) ([]string, error) {
 	cache := p.dir + "-npm"
-	args := append(p.bareRun(plan, "host"), "-w", plan.Workdir, "-v", cache+":/cache", "-e", "NPM_CONFIG_CACHE=/cache", "-e", "NPM_CONFIG_UPDATE_NOTIFIER=false")
+	args := append(p.bareRun(plan, "host"), "-w", plan.Workdir, "-v", cache+":/cache",
+		"-e", "NPM_CONFIG_CACHE=/cache", "-e", "NPM_CONFIG_UPDATE_NOTIFIER=false")
 	for _, name := range []string{"NPM_CONFIG_REGISTRY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"} {
 		if os.Getenv(name) != "" {
 			args = append(args, "-e", name)
@@ -78,7 +79,12 @@ func (b *bench) install(engine string) error {
 	if err != nil {
 		return err
 	}
-	for _, start := range [][2]string{{"no node_modules", "rm -rf node_modules"}, {"over node_modules", ":"}, {"empty cache", `rm -rf node_modules "$PWD"-npm/* "$PWD"-home/cache/downloads`}} {
+	starts := [][2]string{
+		{"no node_modules", "rm -rf node_modules"},
+		{"over node_modules", ":"},
+		{"empty cache", `rm -rf node_modules "$PWD"-npm/* "$PWD"-home/cache/downloads`},
+	}
+	for _, start := range starts {
 		p.beforeEach = []string{"sh", "-c", start[1] + "; sync"}
 		times, err := p.medians(rounds, same(tryAndApply("npm", "ci", "--no-audit")), same(bare))
 		if err != nil {
@@ -130,7 +136,8 @@ func (b *bench) hotReload(engine string) error {
 	if port == nil {
 		return fmt.Errorf("serve named no port: %s", out)
 	}
-	out, err = p.output("node", "--no-warnings", "--experimental-websocket", "--input-type=module", "-e", saveAndListen, string(port[1]), strconv.Itoa(b.pairs))
+	out, err = p.output("node", "--no-warnings", "--experimental-websocket", "--input-type=module", "-e", saveAndListen,
+		string(port[1]), strconv.Itoa(b.pairs))
 	if err != nil {
 		return err
 	}
@@ -147,7 +154,11 @@ func (b *bench) largeChange(engine string) error {
 	if err != nil {
 		return err
 	}
-	const write = `for (let i = 0; i < 100000; i++) { const dir = "node_modules/" + (i / 100 | 0); i % 100 || fs.mkdirSync(dir, {recursive: true}); fs.writeFileSync(dir + "/" + i, "text") }`
+	const write = `for (let i = 0; i < 100000; i++) {
+		const dir = "node_modules/" + (i / 100 | 0)
+		if (i % 100 == 0) fs.mkdirSync(dir, {recursive: true})
+		fs.writeFileSync(dir + "/" + i, "text")
+	}`
 	if _, err := p.output(p.try("node", "-e", write)...); err != nil {
 		return err
 	}
@@ -156,7 +167,8 @@ func (b *bench) largeChange(engine string) error {
 		if _, err := p.output(append([]string{p.binary}, command...)...); err != nil {
 			return err
 		}
-		fmt.Fprintf(b.table, "100000 changed files, %s, %s\t%s\t\t\t\n", engine, strings.Join(command, " "), ms(float64(time.Since(started).Milliseconds())))
+		fmt.Fprintf(b.table, "100000 changed files, %s, %s\t%s\t\t\t\n", engine, strings.Join(command, " "),
+			ms(float64(time.Since(started).Milliseconds())))
 	}
 	return disk.RemoveAll(filepath.Join(p.dir, "node_modules"))
 }

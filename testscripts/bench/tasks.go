@@ -37,7 +37,8 @@ func (b *bench) tasks(engines []string) error {
 }
 
 func (p project) task(verb, script string) []string {
-	return []string{p.binary, "task", verb, "--" + p.engine, "--agent", "none", "a prompt of about the usual length for a title", "--", "sh", "-c", script}
+	const prompt = "a prompt of about the usual length for a title"
+	return []string{p.binary, "task", verb, "--" + p.engine, "--agent", "none", prompt, "--", "sh", "-c", script}
 }
 
 // multiply repeats the history of the journal's first task under new ids.
@@ -68,7 +69,8 @@ func (p project) manyTasks() error {
 	if err := multiply(task.In(p.dir+"-home/state"), count); err != nil {
 		return err
 	}
-	times, err := p.medians(p.pairs, same([]string{"sh", "-c", `"$0" task ls >/dev/null`, p.binary}), same([]string{"sh", "-c", `"$0" task ls --json >/dev/null`, p.binary}))
+	times, err := p.medians(p.pairs, same([]string{"sh", "-c", `"$0" task ls >/dev/null`, p.binary}),
+		same([]string{"sh", "-c", `"$0" task ls --json >/dev/null`, p.binary}))
 	if err != nil {
 		return err
 	}
