@@ -104,7 +104,7 @@ func TestStructuredOutput(t *testing.T) {
 func TestKeysAreToldFromTheTerminalsReplies(t *testing.T) {
 	for keys, want := range map[string]bool{
 		"a": true, "abc": true, "\x1b": true, "\x1b[97u": true, "\x1b[3~": true,
-		"\x1b[?1u": false, "\x1b[12;1R": false, "\x1b[I": false,
+		"\x1b[?1u": false, "\x1b[12;1R": false, "\x1b[I": false, "\x1bu": true,
 	} {
 		var s screen
 		s.onKeys([]byte(keys))

@@ -132,7 +132,13 @@ func (s *screen) onOutput(text []byte) {
 func (s *screen) onKeys(keys []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(keys) == 1 || len(keys) > 1 && (keys[0] != '\x1b' || keys[len(keys)-1] == 'u' && keys[2] != '?' || keys[len(keys)-1] == '~') {
+	if len(keys) == 0 {
+		return
+	}
+	last := keys[len(keys)-1]
+	// In the kitty keyboard protocol a key ends in "u", and so does the terminal's reply about that protocol.
+	isKittyKey := last == 'u' && !bytes.HasPrefix(keys, []byte("\x1b[?"))
+	if len(keys) == 1 || keys[0] != '\x1b' || isKittyKey || last == '~' {
 		s.typed = time.Now()
 	}
 }
