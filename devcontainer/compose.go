@@ -3,7 +3,6 @@ package devcontainer
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"agentbox/internal/ui"
@@ -12,11 +11,11 @@ import (
 // Compose is a box's compose project. The box itself is not one of its containers: a placeholder
 // stands in for its service, and the box joins that container's network.
 type Compose struct {
-	// Name is the project's, and Dir the folder that its relative paths start at.
+	// Name is the compose project's name, and Dir the folder that its relative paths start at.
 	Name, Dir string
-	// Texts are the contents of Files, less what has no consent.
+	// Texts are the contents of Files, without the parts that lack consent.
 	Files, Texts []string
-	// Altered is true if Texts say something else than Files do.
+	// Altered is true if Texts differ in meaning from Files.
 	Altered bool
 	// Missing is a compose file that does not exist.
 	Missing string
@@ -27,7 +26,7 @@ type Compose struct {
 	// Services are in an order in which they can start. Main is the placeholder.
 	Services []*Service
 	Main     *Service
-	// Entrypoint and Command are those of the box's service, or nil for the image's.
+	// Entrypoint and Command come from the box's service. Each is nil if the image's own applies.
 	Entrypoint, Command []string
 	// Hosts are the names by which isolated services know each other.
 	Hosts []string
@@ -56,19 +55,16 @@ func (r *resolver) resolveCompose() error {
 	if err != nil || r.Compose.Missing != "" || r.Withheld != "" {
 		return err
 	}
-	document := written
-	if r.in.Composed == "" {
-		document.rewrite(withDefaults)
-	} else if document, err = parseYAML(r.in.Composed); err != nil {
-		return ui.Fail("cannot read what compose made of %s: %w", r.Compose.Files[0], err).Hint("install a later compose")
-	} else {
-		document.rewrite(func(text string) string { return strings.ReplaceAll(text, "$$", "$") })
+	document, err := r.interpolated(written)
+	if err != nil {
+		return err
 	}
 	services := document.child("services")
 	wanted := slices.Concat([]string{r.file.service}, r.file.runServices)
 	for _, name := range wanted {
 		if services.get(name) == nil && (r.in.Composed != "" || document.get("include") == nil) {
-			return ui.Fail("%s: the compose file has no service %s", r.file.Path, name).Hint("it has %s", cmp.Or(strings.Join(services.names(), ", "), "none"))
+			return ui.Fail("%s: the compose file has no service %s", r.file.Path, name).
+				Hint("it has %s", cmp.Or(strings.Join(services.names(), ", "), "none"))
 		}
 	}
 	for name, service := range services.all {
@@ -76,7 +72,7 @@ func (r *resolver) resolveCompose() error {
 			wanted = append(wanted, name)
 		}
 	}
-	c := composer{resolver: r, document: document, written: written, visited: map[string]bool{}}
+	c := projectBuilder{resolver: r, document: document, written: written, visited: map[string]bool{}}
 	for _, name := range wanted {
 		c.add(name)
 	}
@@ -86,16 +82,31 @@ func (r *resolver) resolveCompose() error {
 	return nil
 }
 
-// composer turns a compose document into the box's project.
-type composer struct {
+// interpolated returns the document with its variables replaced: the compose command's output if that is known, and
+// otherwise written itself, changed to hold each variable's default.
+func (r *resolver) interpolated(written *tree) (*tree, error) {
+	if r.in.Composed == "" {
+		written.rewrite(withDefaults)
+		return written, nil
+	}
+	document, err := parseYAML(r.in.Composed)
+	if err != nil {
+		return nil, ui.Fail("cannot read what compose made of %s: %w", r.Compose.Files[0], err).Hint("install a later compose")
+	}
+	document.rewrite(func(text string) string { return strings.ReplaceAll(text, "$$", "$") })
+	return document, nil
+}
+
+// projectBuilder turns a compose document into the box's compose project.
+type projectBuilder struct {
 	*resolver
 	// written is the document before compose has replaced its variables.
 	document, written *tree
 	visited           map[string]bool
 }
 
-// add adds a service after those that it needs.
-func (c composer) add(name string) {
+// add adds a service to the project, after the services that it depends on.
+func (c projectBuilder) add(name string) {
 	if c.visited[name] || c.document.get("services").get(name) == nil {
 		return
 	}
@@ -113,15 +124,19 @@ func (c composer) add(name string) {
 	}
 	service := &Service{Name: name, Container: c.privateName(name), definition: definition}
 	c.Compose.Services = append(c.Compose.Services, service)
-	c.confine(service)
+	c.restrict(service)
 	if name == c.file.service {
 		c.Compose.Main = service
-		c.adopt(service)
+		c.applyToBox(service)
 	}
 }
 
-// publish opens a port on the service whose network it lies in.
-func (c *Compose) publish(p port) bool {
+// networkOwner returns the service whose network the named service uses, following network_mode. The empty name stands for the
+// box's service. The result is nil if there is no such service, or if c is nil.
+func (c *Compose) networkOwner(name string) *Service {
+	if c == nil {
+		return nil
+	}
 	find := func(name string) *Service {
 		if at := slices.IndexFunc(c.Services, func(s *Service) bool { return s.Name == name }); at >= 0 {
 			return c.Services[at]
@@ -129,8 +144,8 @@ func (c *Compose) publish(p port) bool {
 		return nil
 	}
 	service := c.Main
-	if p.service != "" {
-		service = find(p.service)
+	if name != "" {
+		service = find(name)
 	}
 	for range c.Services {
 		if service == nil {
@@ -138,12 +153,11 @@ func (c *Compose) publish(p port) bool {
 		}
 		other, shared := strings.CutPrefix(service.definition.get("network_mode").string(), "service:")
 		if !shared {
-			service.addPort(strconv.Itoa(p.number) + "/tcp")
-			return true
+			return service
 		}
 		service = find(other)
 	}
-	return len(c.Services) == 0
+	return nil
 }
 
 func (s *Service) addPort(port string) {
@@ -152,7 +166,7 @@ func (s *Service) addPort(port string) {
 	}
 }
 
-// Join puts isolated services on a network, with variables that they do not set themselves.
+// Join puts isolated services on a network. Each service also gets the variables in env that it does not set itself.
 func (c *Compose) Join(network string, env []string) {
 	for _, service := range c.Services {
 		own := service.definition.set("network_mode", word(network)).child("environment")
@@ -164,10 +178,10 @@ func (c *Compose) Join(network string, env []string) {
 	}
 }
 
-// Render writes the project for the compose command. The placeholder runs idle as user.
+// Render writes the project for the compose command. The placeholder runs the command idle, as the given user.
 func (c *Compose) Render(user string, idle, labels []string) (string, error) {
 	c.Main.definition.set("user", word(user)).set("entrypoint", sequence(idle[0])).set("command", sequence(idle[1:]...)).
-		set("healthcheck", mapping().set("disable", truth(true)))
+		set("healthcheck", mapping().set("disable", boolNode(true)))
 	services := c.top.child("services")
 	for _, service := range c.Services {
 		definition := mapping()
@@ -190,7 +204,7 @@ func (c *Compose) Render(user string, idle, labels []string) (string, error) {
 }
 
 func (m Mount) asTree() *tree {
-	t := mapping().set("type", word(m.Kind)).set("target", word(m.Target)).set("read_only", truth(m.ReadOnly))
+	t := mapping().set("type", word(m.Kind)).set("target", word(m.Target)).set("read_only", boolNode(m.ReadOnly))
 	if m.Source != "" {
 		t.set("source", word(m.Source))
 	}
@@ -200,17 +214,20 @@ func (m Mount) asTree() *tree {
 	return t
 }
 
-// define carries over the top-level definition of a network or volume, and returns the engine's
-// name for it. Without consent it is a plain one that belongs to the box.
-func (c composer) define(kind, key string) (name string, private bool) {
-	written, definition := c.document.get(kind).get(key), mapping()
-	from, noun := "the compose file", strings.TrimSuffix(kind, "s")
-	name, private = c.Compose.Name+"_"+volumeName(key), true
+// define copies the top-level definition of a network or volume into the project, and returns the engine's name for it. Without
+// consent, the network or volume has no special options and belongs to the box.
+func (c projectBuilder) define(kind, key string) (name string, private bool) {
+	const from = "the compose file"
+	written := c.document.get(kind).get(key)
+	definition := mapping()
+	noun := strings.TrimSuffix(kind, "s")
+	name = c.Compose.Name + "_" + volumeName(key)
+	private = true
 	if external := written.get("external"); !external.isOff() {
 		shared := cmp.Or(external.get("name").string(), written.get("name").string(), key)
 		if c.askForContainer(from, kind, "use the engine's "+noun+" "+shared+", which other containers may share") {
 			name, private = shared, false
-			definition.set("external", truth(true))
+			definition.set("external", boolNode(true))
 		}
 	}
 	for property, value := range written.all {

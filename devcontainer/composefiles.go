@@ -15,20 +15,21 @@ import (
 type composeReader struct {
 	*resolver
 	seen map[string]bool
-	// variables are those that the files name.
+	// variables are the names of the host variables that the files refer to.
 	variables []string
 }
 
-// readComposeFiles returns a rough merge of the files, which stands in until the compose command has made the real one.
+// readComposeFiles returns a rough merge of the compose files, which is used until the compose command has made the real merge.
 func (r *resolver) readComposeFiles() (*tree, error) {
-	c, merged := &composeReader{resolver: r, seen: map[string]bool{}}, mapping()
+	c := &composeReader{resolver: r, seen: map[string]bool{}}
+	merged := mapping()
 	for _, written := range r.file.composeFiles {
-		path := r.file.near(r.forBuild("dockerComposeFile", written).Reveal())
+		path := r.file.fromConfigDir(r.forBuild("dockerComposeFile", written).Reveal())
 		if r.Compose.Dir == "" {
 			r.Compose.Dir = filepath.Dir(path)
 			c.readDotEnv(r.file.Name, r.Compose.Dir)
 		}
-		if _, ours := r.file.holdsStored(path); !ours && !c.mayRead(r.file.Name, path) {
+		if _, owned := r.file.ownsStored(path); !owned && !c.mayRead(r.file.Name, path) {
 			r.Withheld = path
 			continue
 		}
@@ -44,16 +45,12 @@ func (r *resolver) readComposeFiles() (*tree, error) {
 		if err != nil {
 			return nil, err
 		}
-		r.Compose.Files, r.Compose.Texts = append(r.Compose.Files, path), append(r.Compose.Texts, text)
+		r.Compose.Files = append(r.Compose.Files, path)
+		r.Compose.Texts = append(r.Compose.Texts, text)
 		r.Compose.Altered = r.Compose.Altered || r.file.stored(path) != path
 		merged.overlay(document)
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(c.variables))) {
-		value, set := os.LookupEnv(name)
-		if set && name != "HOME" && name != "PWD" && name != "PATH" && r.askForContainer("the compose file", "variables", "read your variable "+name) {
-			r.Compose.Env = append(r.Compose.Env, name+"="+value)
-		}
-	}
+	c.askForVariables()
 	for name, service := range merged.get("services").all {
 		if name == r.file.service || slices.Contains(r.file.runServices, name) {
 			r.Compose.Profiles = append(r.Compose.Profiles, service.get("profiles").names()...)
@@ -62,24 +59,39 @@ func (r *resolver) readComposeFiles() (*tree, error) {
 	return merged, nil
 }
 
-// mayRead asks about a path that leads out of the project, or of which that cannot be told.
+// askForVariables gives compose each host variable that the files refer to, if the user agrees.
+func (c *composeReader) askForVariables() {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(c.variables))) {
+		value, set := os.LookupEnv(name)
+		if !set || name == "HOME" || name == "PWD" || name == "PATH" {
+			continue
+		}
+		if c.askForContainer("the compose file", "variables", "read your variable "+name) {
+			c.Compose.Env = append(c.Compose.Env, name+"="+value)
+		}
+	}
+}
+
+// mayRead reports whether compose may read a path. It asks for consent unless the path is known to lie in the project.
 func (c *composeReader) mayRead(from, path string) bool {
-	actual, ours := c.file.holds(path)
-	if ours && filepath.IsAbs(path) {
+	actual, owned := c.file.owns(path)
+	if owned && filepath.IsAbs(path) {
 		return true
 	}
 	return c.askForContainer(from, "files", "have compose read "+actual+", which may lie outside the project")
 }
 
-// mustRead is mayRead for a file that cannot be taken out, so that a no leaves out all of compose.
-func (c *composeReader) mustRead(from, path string) bool {
+// requireRead is like mayRead, for a file that cannot be removed from the document. A refusal withholds the whole compose
+// project.
+func (c *composeReader) requireRead(from, path string) bool {
 	if !c.mayRead(from, path) {
 		c.Withheld = path
 	}
 	return c.Withheld == ""
 }
 
-// locate leaves as it is what only compose could resolve: a variable, a ~ or an address.
+// locate resolves a path from dir. A path that only compose could resolve (a variable, a ~ or an address) is returned in
+// parentheses, and so is never absolute.
 func locate(dir, written string) string {
 	if strings.ContainsAny(written, "$:@") || strings.HasPrefix(written, "~") || strings.HasPrefix(written, "github.com/") {
 		return "(" + written + ")"
@@ -88,11 +100,13 @@ func locate(dir, written string) string {
 }
 
 func (c *composeReader) readDotEnv(from, dir string) {
-	if path := filepath.Join(dir, ".env"); disk.Exists(path) && c.mustRead(from, path) {
+	if path := filepath.Join(dir, ".env"); disk.Exists(path) && c.requireRead(from, path) {
 		c.noteEnvFile(path)
 	}
 }
 
+// read parses one compose file, and checks the files and variables that it refers to. If editable is true, compose will get the
+// returned document in place of the file, so a reference that lacks consent can be removed.
 func (c *composeReader) read(path, stored, dir string, editable bool) (*tree, error) {
 	text, err := textfile.Read(stored)
 	if err != nil {
@@ -115,17 +129,7 @@ func (c *composeReader) read(path, stored, dir string, editable bool) (*tree, er
 				c.variables = append(c.variables, s.name)
 			}
 		}
-		for _, key := range []string{"env_file", "label_file"} {
-			for _, item := range service.take(key).list() {
-				file := locate(dir, item.field("path"))
-				if editable && c.mayRead(from, file) || !editable && c.mustRead(from, file) {
-					service.add(key, item)
-					c.noteEnvFile(file)
-				} else {
-					c.Compose.Altered = true
-				}
-			}
-		}
+		c.checkEnvFiles(from, dir, service, editable)
 		if file := service.get("extends").get("file").string(); file != "" {
 			if err := c.follow(from, locate(dir, file), filepath.Dir(locate(dir, file))); err != nil {
 				return nil, err
@@ -135,6 +139,25 @@ func (c *composeReader) read(path, stored, dir string, editable bool) (*tree, er
 	return document, c.followIncludes(from, dir, document)
 }
 
+// checkEnvFiles removes from a service each env_file and label_file that compose may not read.
+func (c *composeReader) checkEnvFiles(from, dir string, service *tree, editable bool) {
+	allowed := c.requireRead
+	if editable {
+		allowed = c.mayRead
+	}
+	for _, key := range []string{"env_file", "label_file"} {
+		for _, item := range service.take(key).list() {
+			file := locate(dir, item.field("path"))
+			if !allowed(from, file) {
+				c.Compose.Altered = true
+				continue
+			}
+			service.add(key, item)
+			c.noteEnvFile(file)
+		}
+	}
+}
+
 func (c *composeReader) followIncludes(from, dir string, document *tree) error {
 	for _, include := range document.get("include").list() {
 		files := include.names()
@@ -142,7 +165,7 @@ func (c *composeReader) followIncludes(from, dir string, document *tree) error {
 			files = include.get("path").names()
 		}
 		for _, file := range include.get("env_file").names() {
-			if c.mustRead(from, locate(dir, file)) {
+			if c.requireRead(from, locate(dir, file)) {
 				c.noteEnvFile(locate(dir, file))
 			}
 		}
@@ -150,7 +173,7 @@ func (c *composeReader) followIncludes(from, dir string, document *tree) error {
 			base := filepath.Dir(locate(dir, files[0]))
 			if written := include.get("project_directory").string(); written != "" {
 				base = locate(dir, written)
-				c.mustRead(from, base)
+				c.requireRead(from, base)
 			}
 			c.readDotEnv(from, base)
 			if err := c.follow(from, locate(dir, file), base); err != nil {
@@ -163,7 +186,7 @@ func (c *composeReader) followIncludes(from, dir string, document *tree) error {
 
 func (c *composeReader) follow(from, path, dir string) error {
 	const maxFiles = 100
-	if !c.mustRead(from, path) || !filepath.IsAbs(path) || c.seen[path+"\x00"+dir] {
+	if !c.requireRead(from, path) || !filepath.IsAbs(path) || c.seen[path+"\x00"+dir] {
 		return nil
 	}
 	c.seen[path+"\x00"+dir] = true
@@ -174,7 +197,8 @@ func (c *composeReader) follow(from, path, dir string) error {
 	return err
 }
 
-// noteEnvFile may miss a name without harm: compose gets no variable that was not granted.
+// noteEnvFile records the variables that an env file refers to. Missing a name does no harm, because compose gets only the
+// variables that were granted.
 func (c *composeReader) noteEnvFile(path string) {
 	if !isFile(path) {
 		return
@@ -200,14 +224,16 @@ func (c *composeReader) noteVariables(text string) {
 // withDefaults replaces each ${NAME:-default} by its default, as a guess at what compose will do.
 func withDefaults(text string) string {
 	// For each unclosed "${", os.Expand would search the whole rest of the text.
-	end, lastClosed := len(text), strings.LastIndex(text, "}")+1
+	end := len(text)
+	lastClosed := strings.LastIndex(text, "}") + 1
 	if unclosed := strings.Index(text[lastClosed:], "${"); unclosed >= 0 {
 		end = lastClosed + unclosed
 	}
 	return os.Expand(text[:end], func(variable string) string {
 		if _, fallback, found := strings.Cut(variable, "-"); found {
 			return fallback
-		} else if variable == "$" {
+		}
+		if variable == "$" {
 			return "$"
 		}
 		return "${" + variable + "}"

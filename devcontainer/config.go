@@ -49,7 +49,7 @@ func Load(project, path string) (Config, error) {
 	return setup.Config, file.Check(setup.Config)
 }
 
-// Check names a Dockerfile or context that is missing.
+// Check returns an error if the Dockerfile or the build context is missing.
 func (f *File) Check(c Config) error {
 	switch {
 	case c.Dockerfile == "" || c.Withheld != "":
@@ -67,8 +67,8 @@ func (r *resolver) resolveImage() {
 		r.Image = r.forBuild("image", r.file.image).Reveal()
 		return
 	}
-	r.Dockerfile = r.file.near(r.forBuild("build.dockerfile", build.dockerfile).Reveal())
-	r.Context = r.file.near(r.forBuild("build.context", cmp.Or(build.context, ".")).Reveal())
+	r.Dockerfile = r.file.fromConfigDir(r.forBuild("build.dockerfile", build.dockerfile).Reveal())
+	r.Context = r.file.fromConfigDir(r.forBuild("build.context", cmp.Or(build.context, ".")).Reveal())
 	r.Target = r.forBuild("build.target", build.target).Reveal()
 	r.askForBuildPaths(&r.Config, r.file.Name)
 	for _, arg := range build.args {
@@ -77,7 +77,7 @@ func (r *resolver) resolveImage() {
 		}
 	}
 	for _, written := range build.cacheFrom {
-		// Beyond an image's name it can name a folder of the host.
+		// A value with "=" is more than an image's name, and can name a folder of the host.
 		ref := r.forBuild("build.cacheFrom", written).Reveal()
 		if !strings.Contains(ref, "=") || r.ask(r.file.Name, "build.cacheFrom", "read a build cache from "+written) {
 			r.CacheFrom = append(r.CacheFrom, ref)
@@ -100,10 +100,11 @@ func (c *Config) addArg(name string, value Text) {
 }
 
 func (r *resolver) askForBuildPaths(c *Config, from string) {
-	if actual, ours := r.file.holds(c.Context); !ours && !r.ask(from, "build.context", "build the image from the files in "+actual+", which is not among the project's files") {
+	const outside = ", which is not among the project's files"
+	if actual, owned := r.file.owns(c.Context); !owned && !r.ask(from, "build.context", "build the image from the files in "+actual+outside) {
 		c.Withheld = c.Context
 	}
-	if actual, ours := r.file.holdsStored(c.Dockerfile); !ours && !r.ask(from, "build.dockerfile", "build the image from "+actual+", which is not among the project's files") {
+	if actual, owned := r.file.ownsStored(c.Dockerfile); !owned && !r.ask(from, "build.dockerfile", "build the image from "+actual+outside) {
 		c.Withheld = c.Dockerfile
 	}
 }

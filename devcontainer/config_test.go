@@ -52,7 +52,9 @@ func TestErrorsNameTheirPlace(t *testing.T) {
 func TestFindOrder(t *testing.T) {
 	project := t.TempDir()
 	var want []string
-	for _, name := range []string{".devcontainer/devcontainer.json", ".devcontainer.json", ".devcontainer/a/devcontainer.json", ".devcontainer/a/b/devcontainer.json"} {
+	for _, name := range []string{
+		".devcontainer/devcontainer.json", ".devcontainer.json", ".devcontainer/a/devcontainer.json", ".devcontainer/a/b/devcontainer.json",
+	} {
 		want = append(want, filepath.Join(project, name))
 		if err := disk.Write(filepath.Join(project, name), nil, 0o600); err != nil {
 			t.Fatal(err)

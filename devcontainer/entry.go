@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"agentbox/internal/lists"
 )
 
 const (
@@ -18,7 +20,7 @@ var stages = []string{"onCreateCommand", "updateContentCommand", "postCreateComm
 // entry holds the properties that merge across an image's label, the features and the file.
 // Its strings still have their variables.
 type entry struct {
-	// from names it in messages.
+	// from names the entry in messages.
 	from                      string
 	containerUser, remoteUser string
 	userEnvProbe, waitFor     string
@@ -53,18 +55,25 @@ type port struct {
 	number  int
 }
 
-var entryKeys = slices.Concat(stages, strings.Fields(
-	"containerUser remoteUser userEnvProbe waitFor entrypoint init privileged overrideCommand capAdd securityOpt containerEnv remoteEnv mounts forwardPorts"))
+var entryKeys = slices.Concat(stages, strings.Fields(`containerUser remoteUser userEnvProbe waitFor entrypoint init privileged
+	overrideCommand capAdd securityOpt containerEnv remoteEnv mounts forwardPorts`))
 
 func readEntry(from string, f fields) entry {
 	e := entry{
-		from: from, containerUser: f["containerUser"].scalar(), remoteUser: f["remoteUser"].scalar(), entrypoint: f["entrypoint"].string(),
-		userEnvProbe: f["userEnvProbe"].oneOf("none", "loginShell", "interactiveShell", "loginInteractiveShell"),
-		waitFor:      f["waitFor"].oneOf(append([]string{initializeStage}, stages...)...),
-		init:         f["init"].boolean(), privileged: f["privileged"].boolean(),
-		capAdd: each(f["capAdd"].items(), node.string), securityOpt: each(f["securityOpt"].items(), node.string),
-		containerEnv: readSettings(f["containerEnv"]), remoteEnv: readSettings(f["remoteEnv"]),
-		mounts: each(f["mounts"].items(), readMount), ports: each(f["forwardPorts"].items(), readPort),
+		from:          from,
+		containerUser: f["containerUser"].scalar(),
+		remoteUser:    f["remoteUser"].scalar(),
+		entrypoint:    f["entrypoint"].string(),
+		userEnvProbe:  f["userEnvProbe"].oneOf("none", "loginShell", "interactiveShell", "loginInteractiveShell"),
+		waitFor:       f["waitFor"].oneOf(append([]string{initializeStage}, stages...)...),
+		init:          f["init"].boolean(),
+		privileged:    f["privileged"].boolean(),
+		capAdd:        lists.Map(f["capAdd"].items(), node.string),
+		securityOpt:   lists.Map(f["securityOpt"].items(), node.string),
+		containerEnv:  readSettings(f["containerEnv"]),
+		remoteEnv:     readSettings(f["remoteEnv"]),
+		mounts:        lists.Map(f["mounts"].items(), readMount),
+		ports:         lists.Map(f["forwardPorts"].items(), readPort),
 	}
 	e.mounts = slices.DeleteFunc(e.mounts, func(spec mountSpec) bool { return spec.kind == "" })
 	e.ports = slices.DeleteFunc(e.ports, func(p port) bool { return p.number == 0 })
@@ -97,7 +106,7 @@ func readCommands(n node) (commands []command) {
 		case kind != kindArray && kind != kindString:
 			one.mustBe("a string, an array of strings or an object of those")
 		case !one.isEmpty():
-			commands = append(commands, command{name: one.key, words: each(one.itemsOrSelf(), node.scalar), shell: kind == kindString})
+			commands = append(commands, command{name: one.key, words: lists.Map(one.itemsOrSelf(), node.scalar), shell: kind == kindString})
 		}
 	}
 	return commands
@@ -126,6 +135,6 @@ func readLabel(label string) ([]entry, error) {
 		return nil, err
 	}
 	root.path = "entry"
-	entries := each(root.itemsOrSelf(), func(n node) entry { return readEntry("the image", n.fields()) })
+	entries := lists.Map(root.itemsOrSelf(), func(n node) entry { return readEntry("the image", n.fields()) })
 	return entries, root.err
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/lists"
 	"agentbox/internal/textfile"
 	"agentbox/internal/ui"
 )
@@ -20,17 +21,17 @@ const (
 
 // Feature is a feature to install.
 type Feature struct {
-	// ID is the name that it was asked for by.
+	// ID is the feature's name as the configuration wrote it.
 	ID string
 	// Dir holds its files. It is empty if the feature has not been fetched.
 	Dir string
-	// Lacks names a file that every feature must have, and this one does not.
+	// Lacks names a required file that the feature does not have.
 	Lacks string
 	// Digest is empty for a local feature.
 	Digest string
 	// Options are its installer's variables, once resolved.
 	Options []Variable
-	// Env is NAME=VALUE for the image, in which ${NAME} is the image's own.
+	// Env holds NAME=VALUE entries for the image. A ${NAME} in a value refers to the image's own variable.
 	Env []string
 
 	entry
@@ -40,7 +41,7 @@ type Feature struct {
 	defaults      []setting
 	dependsOn     []featureUse
 	installsAfter []string
-	// unusable is the reason to leave it out.
+	// unusable, if set, is the reason to leave the feature out.
 	unusable string
 }
 
@@ -92,13 +93,13 @@ func (f *File) Features(fetch Fetch) ([]Feature, error) {
 	}
 	type request struct {
 		featureUse
-		neededBy *pending
+		neededBy *queuedFeature
 	}
 	var queue []request
 	for _, use := range f.features {
 		queue = append(queue, request{featureUse: use})
 	}
-	var all []*pending
+	var all []*queuedFeature
 	for ; len(queue) > 0; queue = queue[1:] {
 		if queue[0].off {
 			continue
@@ -107,9 +108,10 @@ func (f *File) Features(fetch Fetch) ([]Feature, error) {
 		if err != nil {
 			return nil, err
 		}
-		at := slices.IndexFunc(all, func(other *pending) bool { return other.same(feature) })
+		at := slices.IndexFunc(all, func(other *queuedFeature) bool { return other.same(feature) })
 		if at < 0 {
-			at, all = len(all), append(all, &pending{Feature: feature})
+			at = len(all)
+			all = append(all, &queuedFeature{Feature: feature})
 			for _, use := range feature.dependsOn {
 				queue = append(queue, request{use, all[at]})
 			}
@@ -121,7 +123,7 @@ func (f *File) Features(fetch Fetch) ([]Feature, error) {
 			return nil, ui.Fail("%s: more features than the limit of %d, with those that they depend on", f.Path, maxFeatures).Hint(skipHint)
 		}
 	}
-	return f.order(all)
+	return f.sortForInstall(all)
 }
 
 func (f Feature) same(other Feature) bool {
@@ -157,8 +159,9 @@ func cutVersion(id string) (name, version string) {
 // plainName is what installsAfter and overrideFeatureInstallOrder match by.
 func (f *File) plainName(id string) string {
 	if isLocalFeature(id) {
-		return f.near(id)
-	} else if strings.Contains(id, "://") {
+		return f.fromConfigDir(id)
+	}
+	if strings.Contains(id, "://") {
 		return id
 	}
 	name, _ := cutVersion(address(id))
@@ -170,11 +173,11 @@ func (f *File) openFeature(use featureUse, pins map[string]string, fetch Fetch) 
 	feature = Feature{ID: id, featureUse: use, aliases: []string{f.plainName(id)}, entry: readEntry("feature "+id, nil)}
 	switch registry, _, _ := strings.Cut(address(id), "/"); {
 	case isLocalFeature(id):
-		if actual, ours := f.holdsStored(f.near(id)); !ours {
+		if actual, owned := f.ownsStored(f.fromConfigDir(id)); !owned {
 			feature.unusable = actual + " lies outside the project"
 			return feature, nil
 		}
-		feature.Dir = f.stored(f.near(id))
+		feature.Dir = f.stored(f.fromConfigDir(id))
 	case !strings.ContainsAny(registry, ".:") && registry != "localhost":
 		feature.unusable = "features from GitHub releases are deprecated; use its name in a registry"
 		return feature, nil
@@ -185,13 +188,15 @@ func (f *File) openFeature(use featureUse, pins map[string]string, fetch Fetch) 
 		}
 	}
 	for _, name := range []string{featureFile, "install.sh"} {
-		_, inside := disk.Within(disk.Real(feature.Dir), disk.Real(filepath.Join(feature.Dir, name)))
+		inside := disk.IsWithin(disk.Real(feature.Dir), disk.Real(filepath.Join(feature.Dir, name)))
 		if !isFile(filepath.Join(feature.Dir, name)) || !inside {
-			feature.Dir, feature.Lacks = "", name
+			feature.Dir = ""
+			feature.Lacks = name
 			return feature, nil
 		}
 	}
-	return feature, f.readFeature(&feature)
+	err = f.readFeature(&feature)
+	return feature, err
 }
 
 func (f *File) readFeature(feature *Feature) error {
@@ -226,11 +231,11 @@ func (f *File) readFeature(feature *Feature) error {
 		}
 	}
 	feature.dependsOn = readFeatureUses(all["dependsOn"])
-	for _, id := range each(all["installsAfter"].items(), node.string) {
+	for _, id := range lists.Map(all["installsAfter"].items(), node.string) {
 		feature.installsAfter = append(feature.installsAfter, f.plainName(id))
 	}
 	namespace := feature.aliases[0][:strings.LastIndex(feature.aliases[0], "/")+1]
-	for _, id := range append(each(all["legacyIds"].items(), node.string), all["id"].string()) {
+	for _, id := range append(lists.Map(all["legacyIds"].items(), node.string), all["id"].string()) {
 		feature.aliases = append(feature.aliases, namespace+strings.ToLower(id))
 	}
 	return root.err
@@ -238,9 +243,9 @@ func (f *File) readFeature(feature *Feature) error {
 
 func (f *File) lockFile() string {
 	if strings.HasPrefix(filepath.Base(f.Path), ".") {
-		return f.near(".devcontainer-lock.json")
+		return f.fromConfigDir(".devcontainer-lock.json")
 	}
-	return f.near("devcontainer-lock.json")
+	return f.fromConfigDir("devcontainer-lock.json")
 }
 
 // readLock returns the digests of devcontainer-lock.json by feature.
@@ -249,7 +254,8 @@ func (f *File) readLock() (map[string]string, error) {
 	text, err := textfile.Read(f.stored(path))
 	if errors.Is(err, fs.ErrNotExist) || err == nil && strings.TrimSpace(text) == "" {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	root, err := parse(path, text)
@@ -278,7 +284,8 @@ func (r *resolver) resolveFeatures() {
 		}
 		for _, option := range feature.given {
 			if !option.null {
-				feature.Options = append(feature.Options, Variable{Name: optionVariable(option.name), Value: r.forBuild("features."+feature.ID+"."+option.name, option.value)})
+				value := r.forBuild("features."+feature.ID+"."+option.name, option.value)
+				feature.Options = append(feature.Options, Variable{Name: optionVariable(option.name), Value: value})
 			}
 		}
 		r.Features = append(r.Features, feature)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/lists"
 	"agentbox/internal/textfile"
 	"agentbox/internal/worktree"
 )
@@ -65,16 +66,24 @@ func Open(project, path string, stored func(path string) string) (*File, error) 
 		root.fail("must be an object")
 	}
 	file := &File{
-		Project: project, Path: path, Name: path, stored: stored,
-		image: f["image"].string(), build: readBuild(f),
-		composeFiles: each(f["dockerComposeFile"].itemsOrSelf(), node.string), service: f["service"].string(),
-		runServices: each(f["runServices"].items(), node.string),
-		features:    readFeatureUses(f["features"]), installOrder: each(f["overrideFeatureInstallOrder"].items(), node.string),
-		workspaceFolder: f["workspaceFolder"].string(), runArgs: readRunArgs(f["runArgs"]),
-		appPorts: each(f["appPort"].itemsOrSelf(), node.scalar), initialize: readCommands(f[initializeStage]),
-		keepUserID:  f["updateRemoteUserUID"].kind() != kindNull && !f["updateRemoteUserUID"].boolean(),
-		keepRunning: f["shutdownAction"].oneOf("none", "stopContainer", "stopCompose") == "none",
-		hasGPU:      !slices.Contains([]rune{kindNull, 'f', kindString}, rune(f["hostRequirements"].fields()["gpu"].kind())),
+		Project:         project,
+		Path:            path,
+		Name:            path,
+		stored:          stored,
+		image:           f["image"].string(),
+		build:           readBuild(f),
+		composeFiles:    lists.Map(f["dockerComposeFile"].itemsOrSelf(), node.string),
+		service:         f["service"].string(),
+		runServices:     lists.Map(f["runServices"].items(), node.string),
+		features:        readFeatureUses(f["features"]),
+		installOrder:    lists.Map(f["overrideFeatureInstallOrder"].items(), node.string),
+		workspaceFolder: f["workspaceFolder"].string(),
+		runArgs:         readRunArgs(f["runArgs"]),
+		appPorts:        lists.Map(f["appPort"].itemsOrSelf(), node.scalar),
+		initialize:      readCommands(f[initializeStage]),
+		keepUserID:      f["updateRemoteUserUID"].kind() != kindNull && !f["updateRemoteUserUID"].boolean(),
+		keepRunning:     f["shutdownAction"].oneOf("none", "stopContainer", "stopCompose") == "none",
+		hasGPU:          !slices.Contains([]rune{kindNull, 'f', kindString}, rune(f["hostRequirements"].fields()["gpu"].kind())),
 	}
 	if name, inside := disk.Within(project, path); inside {
 		file.Name = name
@@ -103,11 +112,16 @@ func Open(project, path string, stored func(path string) string) (*File, error) 
 func readBuild(f fields) buildSpec {
 	b := f["build"].fields()
 	build := buildSpec{
-		dockerfile: b["dockerfile"].string(), context: cmp.Or(b["context"].string(), f["context"].string()), target: b["target"].string(),
-		args: readSettings(b["args"]), cacheFrom: each(b["cacheFrom"].itemsOrSelf(), node.string), options: each(b["options"].items(), node.scalar),
+		dockerfile: b["dockerfile"].string(),
+		context:    cmp.Or(b["context"].string(), f["context"].string()),
+		target:     b["target"].string(),
+		args:       readSettings(b["args"]),
+		cacheFrom:  lists.Map(b["cacheFrom"].itemsOrSelf(), node.string),
+		options:    lists.Map(b["options"].items(), node.scalar),
 	}
 	if legacy := f["dockerFile"].string(); legacy != "" {
-		build.dockerfile, build.context = legacy, f["context"].string()
+		build.dockerfile = legacy
+		build.context = f["context"].string()
 	}
 	return build
 }
@@ -119,7 +133,7 @@ const (
 	KindCompose    = "compose"
 )
 
-// Kind is KindImage also for a file that names nothing.
+// Kind says what the container is made from. A file that names no source has KindImage.
 func (f *File) Kind() string {
 	switch {
 	case f.build.dockerfile != "":
@@ -133,25 +147,25 @@ func (f *File) Kind() string {
 // Stored returns the place to read one of the project's files from.
 func (f *File) Stored(path string) string { return f.stored(path) }
 
-// near resolves a path from the file's folder.
-func (f *File) near(path string) string { return resolve(filepath.Dir(f.Path), path) }
+// fromConfigDir resolves a path that is relative to the folder of devcontainer.json.
+func (f *File) fromConfigDir(path string) string { return resolve(filepath.Dir(f.Path), path) }
 
-// holds reports whether a path is the project's to use without asking, and where it really leads.
-// A file outside the project is the user's own choice, and so is what it names.
-func (f *File) holds(path string) (actual string, ours bool) {
-	_, fileInProject := disk.Within(f.Project, f.Path)
+// owns returns where a path really leads, and reports whether the project may use that place without consent. A
+// devcontainer.json outside the project is the user's own choice, so every path that it names is allowed.
+func (f *File) owns(path string) (actual string, owned bool) {
+	fileInProject := disk.IsWithin(f.Project, f.Path)
 	actual = disk.Real(path)
 	name, inside := disk.Within(f.Project, actual)
 	hidden := slices.ContainsFunc(strings.Split(strings.ToLower(name), "/"), func(part string) bool { return part == ".git" || part == worktree.Folder })
 	return actual, inside && !hidden || !fileInProject
 }
 
-// holdsStored is holds for a path that is read through stored.
-func (f *File) holdsStored(path string) (actual string, ours bool) {
+// ownsStored is like owns, but also allows a path that is read from a stored copy.
+func (f *File) ownsStored(path string) (actual string, owned bool) {
 	if f.stored(path) != path {
 		return path, true
 	}
-	return f.holds(path)
+	return f.owns(path)
 }
 
 func resolve(dir, path string) string {

@@ -16,15 +16,15 @@ type Step struct {
 	Stage, From string
 	// Commands run at the same time, and all must succeed.
 	Commands []Command
-	// Once is true if it runs once for each container, and not for each session.
+	// Once is true if the step runs once for each container, and not for each session.
 	Once bool
-	// Awaited is false if the session may start while it is still running.
+	// Awaited is false if the session may start while the step is still running.
 	Awaited bool
 }
 
 // Command is a program with its arguments.
 type Command struct {
-	// Title shows it to the user.
+	// Title is the command as the user sees it.
 	Title string
 	Words []Text
 }
@@ -34,7 +34,8 @@ func (c command) resolve(expand func(string) Text) Command {
 	var shown []string
 	for _, word := range c.words {
 		text := expand(word)
-		resolved.Words, shown = append(resolved.Words, text), append(shown, text.String())
+		resolved.Words = append(resolved.Words, text)
+		shown = append(shown, text.String())
 	}
 	resolved.Title = command{c.name, shown, c.shell}.String()
 	if c.shell {
@@ -60,7 +61,8 @@ func (f *File) Stages() []string { return append([]string{}, f.stages...) }
 func (r *resolver) resolveLifecycle(entries []entry, waitFor string) {
 	for i, stage := range stages {
 		for _, e := range entries {
-			// An editor waits for even less. An agent must not start on a half-installed project.
+			// The create-time stages are always awaited, although an editor waits for fewer: an agent must not start on a half-installed
+			// project.
 			step := Step{Stage: stage, From: e.from, Once: i < createStages, Awaited: i < createStages || i <= slices.Index(stages, waitFor)}
 			for _, c := range e.commands[i] {
 				step.Commands = append(step.Commands, c.resolve(func(word string) Text { return r.forBox(e.from, stage, word) }))
@@ -75,7 +77,8 @@ func (r *resolver) resolveLifecycle(entries []entry, waitFor string) {
 func (r *resolver) resolveInitialize() {
 	step := Step{Stage: initializeStage, From: r.file.Name, Awaited: true}
 	for _, c := range r.file.initialize {
-		if r.decide(Ask{From: r.file.Name, Property: initializeStage, Text: "run this on your machine, outside the box, at every launch: " + c.String(), detail: r.scriptsOf(c)}) {
+		text := "run this on your machine, outside the box, at every launch: " + c.String()
+		if r.decide(Ask{From: r.file.Name, Property: initializeStage, Text: text, detail: r.scriptsDigest(c)}) {
 			step.Commands = append(step.Commands, c.resolve(r.onHost))
 		}
 	}
@@ -84,8 +87,8 @@ func (r *resolver) resolveInitialize() {
 	}
 }
 
-// scriptsOf stands for the scripts that a host command names, so that consent ends when one changes.
-func (r *resolver) scriptsOf(c command) string {
+// scriptsDigest is a digest of the project's scripts that a host command names, so that consent ends when a script changes.
+func (r *resolver) scriptsDigest(c command) string {
 	const maxScript, maxNames = 8 << 20, 200
 	var names, scripts []string
 	for _, word := range c.words {
@@ -99,13 +102,13 @@ func (r *resolver) scriptsOf(c command) string {
 		if previous == "cd" && len(dirs) < 10 {
 			dirs = append(dirs, resolve(r.file.Project, name), resolve(dirs[len(dirs)-1], name))
 		}
-		listing, listed := map[string]string{"make": "Makefile", "npm": "package.json", "yarn": "package.json", "pnpm": "package.json", "just": "justfile"}[name]
+		listing, listed := scriptListings[name]
 		interpreted := slices.Contains(strings.Fields(". source sh bash zsh dash python python3 node ruby perl pwsh"), previous)
 		for _, dir := range dirs {
 			relative, _ := disk.Within(r.file.Project, resolve(dir, cmp.Or(listing, name)))
 			content, err := disk.ReadUntrusted(r.file.Project, relative, maxScript)
 			info, _ := os.Stat(filepath.Join(r.file.Project, relative))
-			// Not the data that such a command often makes, such as .env.
+			// Only scripts count. Such a command often writes data files, such as .env, and that must not end the consent.
 			if err == nil && (listed || interpreted || info != nil && info.Mode()&0o100 != 0 || slices.Contains(scriptEndings, filepath.Ext(name))) {
 				scripts = append(scripts, relative, disk.Digest(string(content)))
 			}
@@ -115,3 +118,6 @@ func (r *resolver) scriptsOf(c command) string {
 }
 
 var scriptEndings = strings.Fields(".sh .bash .py .js .mjs .cjs .ts .rb .pl .ps1")
+
+// scriptListings maps a task runner to the file that holds its scripts.
+var scriptListings = map[string]string{"make": "Makefile", "npm": "package.json", "yarn": "package.json", "pnpm": "package.json", "just": "justfile"}

@@ -27,7 +27,7 @@ type Mount struct {
 	Source   string `json:"source,omitempty"`
 	Target   string `json:"target"`
 	ReadOnly bool   `json:"read_only"`
-	// Private is true for a volume that belongs to the box, and goes with it.
+	// Private is true for a volume that belongs to the box, and is removed with the box.
 	Private bool `json:"private,omitempty"`
 	// Options are further fields of the engine's --mount.
 	Options []string `json:"options,omitempty"`
@@ -61,12 +61,14 @@ func readMount(n node) mountSpec {
 
 func mountFields(text string) []string {
 	reader := csv.NewReader(strings.NewReader(text))
-	reader.LazyQuotes, reader.TrimLeadingSpace = true, true
+	reader.LazyQuotes = true
+	reader.TrimLeadingSpace = true
 	fields, _ := reader.Read()
 	return fields
 }
 
-// parseMount comes before the variables are replaced, so that a comma in a value stays text.
+// parseMount reads the fields of a --mount. It runs before variables are replaced, so that a comma in a variable's value cannot
+// start a new field.
 func parseMount(fields []string) (spec mountSpec, problem string) {
 	spec.kind = MountVolume
 	for _, field := range fields {
@@ -101,7 +103,8 @@ func parseVolume(text string) mountSpec {
 	for start, depth, i := 0, 0, 0; i <= len(text); i++ {
 		switch {
 		case i == len(text) || text[i] == ':' && depth == 0:
-			fields, start = append(fields, text[start:i]), i+1
+			fields = append(fields, text[start:i])
+			start = i + 1
 		case text[i] == '{':
 			depth++
 		case text[i] == '}':
@@ -146,13 +149,15 @@ func (r *resolver) resolveMount(from, property string, spec mountSpec) *Mount {
 		return r.resolveBind(from, property, mount, resolve(r.file.Project, source.Reveal()), shown)
 	case spec.kind == MountVolume && spec.source != "":
 		// Parallel branches must not share a node_modules.
-		_, inProject := disk.Within(r.ProjectPath, mount.Target)
+		inProject := disk.IsWithin(r.ProjectPath, mount.Target)
+		question := "use the engine's volume " + spec.source + " at " + spec.target + ", which other containers may share"
 		mount.Private = true
 		switch {
 		case strings.Contains(spec.source, "${devcontainerId}") && !readsHost:
 			mount.Source = volumeName(source.Reveal())
-		case !inProject && r.askForContainer(from, property, "use the engine's volume "+spec.source+" at "+spec.target+", which other containers may share"):
-			mount.Source, mount.Private = source.Reveal(), false
+		case !inProject && r.askForContainer(from, property, question):
+			mount.Source = source.Reveal()
+			mount.Private = false
 		default:
 			mount.Source = r.privateName(r.scope("", "", func(string) bool { return false }).expand(spec.source).Reveal())
 		}
@@ -160,7 +165,8 @@ func (r *resolver) resolveMount(from, property string, spec mountSpec) *Mount {
 	return mount
 }
 
-// resolveBind needs no consent for what the box has anyway. Shown stands for source, if that may be secret.
+// resolveBind completes a bind mount, or returns nil if it lacks consent. A source inside the project needs no consent, because
+// the box has those files anyway. If source may hold a secret, shown is the text to display in its place.
 func (r *resolver) resolveBind(from, property string, mount *Mount, source, shown string) *Mount {
 	actual := disk.Real(source)
 	if relative, inside := disk.Within(r.file.Project, actual); inside && shown == "" {
@@ -209,8 +215,8 @@ func volumeName(text string) string {
 // usableTarget is false where a mount would hide agentbox's own files.
 func usableTarget(target string) bool {
 	return path.IsAbs(target) && !slices.ContainsFunc([]string{config.BoxPrivate, config.BoxLayer, config.BoxWorkdir}, func(own string) bool {
-		_, covers := disk.Within(target, own)
-		_, inside := disk.Within(own, target)
+		covers := disk.IsWithin(target, own)
+		inside := disk.IsWithin(own, target)
 		return covers && target != config.BoxWorkdir || inside && own != config.BoxWorkdir
 	})
 }

@@ -22,10 +22,11 @@ func (s Setup) ControlsNetwork() bool {
 	})
 }
 
-// protectHostNetwork keeps such a container off the host's network, where its dockerd or its firewall
+// protectHostNetwork keeps a container that controls its network off the host's network, where its dockerd or its firewall
 // script would rewrite the host's own rules.
 func (r *resolver) protectHostNetwork() {
 	if r.Network == "" && r.Compose == nil && !r.in.Isolated && r.ControlsNetwork() {
-		r.Network, r.MovedOffHost = ownNetwork, true
+		r.Network = ownNetwork
+		r.MovedOffHost = true
 	}
 }

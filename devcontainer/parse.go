@@ -19,18 +19,18 @@ const (
 	skipHint = "fix the file, or pass --no-devcontainer"
 )
 
-// source is a JSONC text being read. Its readers go on after a mistake, and err keeps the first.
+// source is a JSONC text being read. Reading continues after a mistake, and err keeps the first mistake.
 type source struct {
 	name, text string
 	err        error
-	// ignored are the values of the right type that make no sense, which other tools pass over too.
+	// ignored describes values that have the right type but make no sense. Other tools skip such values too.
 	ignored []string
 }
 
-// node is a value in a source. One that is absent or null reads as empty.
+// node is a value in a source. An absent or null node reads as empty.
 type node struct {
 	*source
-	// path names it in messages.
+	// path names the value in messages.
 	path  string
 	value *hujson.Value
 }
@@ -62,7 +62,8 @@ func parse(name, text string) (node, error) {
 	return node{source: file, path: "the file", value: &value}, nil
 }
 
-// tooDeepAt runs before the parser, which recurses.
+// tooDeepAt returns the offset at which text nests deeper than maxDepth, or -1. It runs before the parser, which recurses
+// without a limit.
 func tooDeepAt(text string) int {
 	depth := 0
 	for i := 0; i < len(text); i++ {
@@ -116,10 +117,14 @@ func (n node) ignore(reason string) {
 	n.ignored = append(n.ignored, n.path+" "+reason)
 }
 
+var kindNames = map[hujson.Kind]string{
+	kindString: "string", kindNumber: "number", kindArray: "array", kindObject: "object", 't': "boolean", 'f': "boolean",
+}
+
+// mustBe records that the node has the wrong type, unless the node is absent or null.
 func (n node) mustBe(wanted string) {
 	if kind := n.kind(); kind != kindNull {
-		names := map[hujson.Kind]string{kindString: "string", kindNumber: "number", kindArray: "array", kindObject: "object", 't': "boolean", 'f': "boolean"}
-		n.fail("must be %s, not this %s", wanted, names[kind])
+		n.fail("must be %s, not this %s", wanted, kindNames[kind])
 	}
 }
 
@@ -135,7 +140,7 @@ func (n node) string() string {
 	return text
 }
 
-// scalar also takes a number or boolean, as it is written.
+// scalar returns a string's value, or a number or boolean as it is written.
 func (n node) scalar() string {
 	if kind := n.kind(); kind == kindNumber || kind == 't' || kind == 'f' {
 		return string(n.value.Value.(hujson.Literal))
@@ -183,13 +188,6 @@ func (n node) itemsOrSelf() []node {
 	return []node{n}
 }
 
-func each[T any](nodes []node, read func(node) T) (values []T) {
-	for _, n := range nodes {
-		values = append(values, read(n))
-	}
-	return values
-}
-
 // members are in the file's order. A repeated key has its last value.
 func (n node) members() (members []member) {
 	if n.kind() != kindObject {
@@ -198,7 +196,8 @@ func (n node) members() (members []member) {
 		}
 		return nil
 	}
-	written, places := n.value.Value.(*hujson.Object).Members, map[string]int{}
+	written := n.value.Value.(*hujson.Object).Members
+	places := map[string]int{}
 	if len(written) > maxItems {
 		n.fail("has more entries than the limit of %d", maxItems)
 		return nil
@@ -209,7 +208,8 @@ func (n node) members() (members []member) {
 		if at, repeated := places[key]; repeated {
 			members[at] = found
 		} else {
-			places[key], members = len(members), append(members, found)
+			places[key] = len(members)
+			members = append(members, found)
 		}
 	}
 	return members

@@ -10,7 +10,7 @@ import (
 	"agentbox/internal/disk"
 )
 
-// Inputs are what a file is resolved with. Each may be left out while it is not known.
+// Inputs are the values that Resolve needs besides the file. A value that is not known yet may be left out.
 type Inputs struct {
 	// Workspace is the box's folder on the host, and ID the value of ${devcontainerId}.
 	Workspace, ID string
@@ -18,7 +18,7 @@ type Inputs struct {
 	Features []Feature
 	// Label is the value of the image's label.
 	Label string
-	// Composed is what the compose command made of the compose files.
+	// Composed is the merged document that the compose command printed for the compose files.
 	Composed string
 	// Isolated is true if the box and its services share one network that has only loopback.
 	Isolated bool
@@ -33,7 +33,7 @@ type Ask struct {
 	Property string `json:"property"`
 	// Text completes "it wants to".
 	Text string `json:"text"`
-	// Lasting is true if a container keeps it once it has been made with it.
+	// Lasting is true if the permission is built into a container, which keeps it for as long as the container exists.
 	Lasting bool `json:"-"`
 	// detail is what else must stay the same for consent to hold.
 	detail string
@@ -41,7 +41,7 @@ type Ask struct {
 	variable string
 }
 
-// ID stands for exactly what is asked.
+// ID is a digest of exactly what is asked, so stored consent ends when the request changes.
 func (a Ask) ID() string { return disk.Digest(a.From, a.Property, a.Text, a.detail) }
 
 // Setup is a resolved configuration. It holds nothing that needs consent and lacks it.
@@ -54,10 +54,10 @@ type Setup struct {
 
 	// ProjectPath is where the project is mounted, and WorkspaceFolder where commands run.
 	ProjectPath, WorkspaceFolder string
-	// The users are empty where the image's own applies.
+	// ContainerUser and RemoteUser are empty where the image's own user applies.
 	ContainerUser, RemoteUser string
 	ContainerEnv, RemoteEnv   []Variable
-	// ServiceVariables counts the first of ContainerEnv that come from the compose file.
+	// ServiceVariables is the number of leading entries of ContainerEnv that come from the compose file.
 	ServiceVariables int
 	// ProbeFlags start the shell whose environment commands get. They are empty for no shell.
 	ProbeFlags string
@@ -65,12 +65,12 @@ type Setup struct {
 	Mounts              []Mount
 	Init, Privileged    bool
 	CapAdd, SecurityOpt []string
-	// Network is empty for the host's.
+	// Network is empty if the container uses the host's network.
 	Network string
-	// MovedOffHost is true if the container has a network of its own only to protect the host's.
+	// MovedOffHost is true if the container has its own network only to protect the host's network.
 	MovedOffHost bool
 	RunArgs      []string
-	// Ports are those that the box's own programs are said to listen on.
+	// Ports are the ports on which, according to the configuration, the box's own programs listen.
 	Ports []int
 
 	// Entrypoints are lines for /bin/sh, to run when the container starts.
@@ -128,14 +128,16 @@ func (r *resolver) ask(from, property, text string) bool {
 	return r.decide(Ask{From: from, Property: property, Text: text})
 }
 
-// askForContainer is ask for what becomes part of the container.
+// askForContainer is like ask, for a permission that becomes part of the container.
 func (r *resolver) askForContainer(from, property, text string) bool {
 	return r.decide(Ask{From: from, Property: property, Text: text, Lasting: true})
 }
 
+// decide records a request for consent in Asks, and reports whether the user has granted it.
 func (r *resolver) decide(ask Ask) bool {
 	if !r.asked[ask] {
-		r.asked[ask], r.Asks = true, append(r.Asks, ask)
+		r.asked[ask] = true
+		r.Asks = append(r.Asks, ask)
 	}
 	return r.in.Granted != nil && r.in.Granted(ask)
 }
@@ -158,22 +160,28 @@ func (r *resolver) forBox(from, property, written string) Text {
 // forBuild expands a value that goes into an image, which boxes share.
 func (r *resolver) forBuild(property, written string) Text {
 	return r.scope(r.file.Project, "", func(name string) bool {
-		return r.decide(Ask{From: r.file.Name, Property: property, Text: "use your variable ${localEnv:" + name + "} for the image, where it can be read later", variable: name})
+		text := "use your variable ${localEnv:" + name + "} for the image, where it can be read later"
+		return r.decide(Ask{From: r.file.Name, Property: property, Text: text, variable: name})
 	}).expand(written)
 }
 
-// onHost expands a value that the user sees, and agrees to, as it is written. It points into the
-// user's checkout, never at what a box has written.
+// onHost expands a value that the user sees, and agrees to, in its unexpanded form. Paths in the result point into the user's
+// checkout, never at what a box has written.
 func (r *resolver) onHost(written string) Text {
 	return r.scope(r.file.Project, r.in.ID, func(string) bool { return true }).expand(written)
 }
 
+// probeFlags maps each value of userEnvProbe to the flags of its shell. The value "none" has no flags.
+var probeFlags = map[string]string{"": "-lic", "loginInteractiveShell": "-lic", "loginShell": "-lc", "interactiveShell": "-ic"}
+
+// merge applies the entries in order. Lists add up, and for a single value the last entry wins.
 func (r *resolver) merge(entries []entry) {
 	var last entry
 	for _, e := range entries {
 		r.ContainerUser = cmp.Or(r.forBox(e.from, "containerUser", e.containerUser).Reveal(), r.ContainerUser)
 		r.RemoteUser = cmp.Or(r.forBox(e.from, "remoteUser", e.remoteUser).Reveal(), r.RemoteUser)
-		last.userEnvProbe, last.waitFor = cmp.Or(e.userEnvProbe, last.userEnvProbe), cmp.Or(e.waitFor, last.waitFor)
+		last.userEnvProbe = cmp.Or(e.userEnvProbe, last.userEnvProbe)
+		last.waitFor = cmp.Or(e.waitFor, last.waitFor)
 		last.overrideCommand = cmp.Or(e.overrideCommand, last.overrideCommand)
 		for _, s := range e.containerEnv {
 			r.ContainerEnv = append(r.ContainerEnv, Variable{Name: s.name, Value: r.forBox(e.from, "containerEnv."+s.name, s.value)})
@@ -181,7 +189,7 @@ func (r *resolver) merge(entries []entry) {
 		for _, s := range e.remoteEnv {
 			r.RemoteEnv = append(r.RemoteEnv, Variable{Name: s.name, Value: r.forBox(e.from, "remoteEnv."+s.name, s.value), Unset: s.null})
 		}
-		r.mergePowers(e)
+		r.mergePrivileges(e)
 		for _, spec := range e.mounts {
 			r.addMount(r.resolveMount(e.from, "mounts", spec))
 		}
@@ -190,12 +198,15 @@ func (r *resolver) merge(entries []entry) {
 		}
 		r.ports = append(r.ports, e.ports...)
 	}
-	r.ProbeFlags = map[string]string{"": "-lic", "loginInteractiveShell": "-lic", "loginShell": "-lc", "interactiveShell": "-ic"}[last.userEnvProbe]
-	r.KeepsCommand = !*cmp.Or(last.overrideCommand, new(r.Compose == nil))
+	r.ProbeFlags = probeFlags[last.userEnvProbe]
+	r.KeepsCommand = r.Compose != nil
+	if last.overrideCommand != nil {
+		r.KeepsCommand = !*last.overrideCommand
+	}
 	r.resolveLifecycle(entries, last.waitFor)
 }
 
-func (r *resolver) mergePowers(e entry) {
+func (r *resolver) mergePrivileges(e entry) {
 	r.Init = r.Init || e.init
 	if e.privileged && r.askForContainer(e.from, "privileged", "run privileged, with all of this machine's devices") {
 		r.Privileged = true
@@ -214,15 +225,20 @@ func (r *resolver) mergePowers(e entry) {
 
 func (r *resolver) resolvePorts() {
 	for _, written := range r.file.appPorts {
-		if fields := strings.Split(written, ":"); len(fields) > 1 && fields[len(fields)-1] != fields[len(fields)-2] || r.Compose != nil || r.Network != "" || r.in.Isolated {
+		fields := strings.Split(written, ":")
+		remapped := len(fields) > 1 && fields[len(fields)-1] != fields[len(fields)-2]
+		if remapped || r.Compose != nil || r.Network != "" || r.in.Isolated {
 			r.skip("appPort %s: ports are not mapped to others", written)
 		}
 	}
 	for _, p := range r.ports {
+		owner := r.Compose.networkOwner(p.service)
 		switch {
 		case r.in.Isolated && (p.service == "" || r.Compose != nil && slices.Contains(r.Compose.Hosts, p.service)):
 			r.Ports = appendNew(r.Ports, p.number)
-		case r.Compose != nil && r.Compose.publish(p):
+		case r.Compose != nil && len(r.Compose.Services) == 0: // the services are not known yet
+		case owner != nil:
+			owner.addPort(strconv.Itoa(p.number) + "/tcp")
 		case p.service != "":
 			r.skip("forwardPorts %s:%d: no service has that name", p.service, p.number)
 		case r.MovedOffHost: // at any free port, so that two boxes do not clash

@@ -11,7 +11,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-// runArg is one flag of runArgs, by its long name if it has one that matters here.
+// runArg is one flag of runArgs. A flag that is listed in longFlags is stored under its long name.
 type runArg struct {
 	flag, value string
 }
@@ -25,22 +25,27 @@ var longFlags = map[string]string{
 var ownFlags = strings.Fields(`--name --rm --detach --interactive --tty --attach -a -d -i -t -it -ti -dit -itd --entrypoint --workdir
 	--userns --restart --log-driver --log-opt --pull --sig-proxy --detach-keys --stop-signal --replace`)
 
-// readRunArgs need not know which flags take a value: no other word can stand there.
+// readRunArgs splits runArgs into flags and their values. It need not know which flags take a value: a word that is not a flag
+// can only be the value of the flag before it.
 func readRunArgs(n node) (args []runArg) {
-	open := false
+	awaitsValue := false
 	for _, item := range n.items() {
 		word := item.scalar()
 		isFlag := len(word) > 1 && word[0] == '-' && (word[1] < '0' || word[1] > '9')
 		switch {
-		case word == "" && !open:
+		case word == "" && !awaitsValue:
 		case isFlag:
-			flag, value, closed := strings.Cut(word, "=")
+			flag, value, hasValue := strings.Cut(word, "=")
 			if long := longFlags[word[:2]]; long != "" {
-				flag, value, closed = long, strings.TrimPrefix(word[2:], "="), len(word) > 2
+				flag = long
+				value = strings.TrimPrefix(word[2:], "=")
+				hasValue = len(word) > 2
 			}
-			args, open = append(args, runArg{cmp.Or(longFlags[flag], flag), value}), !closed
-		case open:
-			args[len(args)-1].value, open = word, false
+			args = append(args, runArg{cmp.Or(longFlags[flag], flag), value})
+			awaitsValue = !hasValue
+		case awaitsValue:
+			args[len(args)-1].value = word
+			awaitsValue = false
 		default:
 			item.ignore("is neither a flag of `docker run` nor a flag's value")
 		}
@@ -75,7 +80,9 @@ func (r *resolver) resolveRunArgs() {
 		case arg.flag == "--volume" || arg.flag == "--mount": // asked about as the mount that it is
 			r.applyRunArg(arg)
 		case arg.flag == "--privileged":
-			r.Privileged = arg.isOn() && r.askForContainer(r.file.Name, "runArgs", "run with --privileged, and so with all of this machine's devices") || r.Privileged
+			if arg.isOn() && r.askForContainer(r.file.Name, "runArgs", "run with --privileged, and so with all of this machine's devices") {
+				r.Privileged = true
+			}
 		case !r.askForContainer(r.file.Name, "runArgs", "start the container with "+ui.QuotePOSIX(arg.String())):
 		case arg.flag == "--publish" || arg.flag == "--publish-all":
 			published = append(published, runArg{arg.flag, r.onHost(arg.value).Reveal()}.String())
@@ -91,14 +98,15 @@ func (r *resolver) resolveRunArgs() {
 	}
 }
 
-// applyRunArg takes over the flags that the plan has its own place for.
+// applyRunArg stores a flag in the field that Setup has for it. Any other flag is added to RunArgs.
 func (r *resolver) applyRunArg(arg runArg) {
 	value := r.onHost(arg.value).Reveal()
 	switch arg.flag {
 	case "--env":
 		name, written, assigned := strings.Cut(arg.value, "=")
 		if assigned {
-			r.ContainerEnv = append(r.ContainerEnv, Variable{Name: name, Value: r.scope(r.in.Workspace, r.in.ID, func(string) bool { return true }).expand(written)})
+			expanded := r.scope(r.in.Workspace, r.in.ID, func(string) bool { return true }).expand(written)
+			r.ContainerEnv = append(r.ContainerEnv, Variable{Name: name, Value: expanded})
 		} else {
 			r.forward(name)
 		}
@@ -129,10 +137,11 @@ func (r *resolver) forward(name string) {
 	}
 }
 
-// readEnvFile reads it as the engine would, which would then show the values in `inspect`.
+// readEnvFile reads an --env-file by the engine's rules. The file is not passed to the engine, which would show the values in
+// `inspect`.
 func (r *resolver) readEnvFile(path string) {
-	actual, ours := r.file.holds(path)
-	if !ours && !r.ask(r.file.Name, "runArgs", "give the box the variables in "+actual) {
+	actual, owned := r.file.owns(path)
+	if !owned && !r.ask(r.file.Name, "runArgs", "give the box the variables in "+actual) {
 		return
 	}
 	text, err := textfile.Read(path)

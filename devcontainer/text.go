@@ -13,9 +13,9 @@ type Text []Piece
 // Piece is part of a Text.
 type Piece struct {
 	Value string
-	// Secret is set where Value came from the host. It is what to show instead.
+	// Secret is set if Value came from the host. It is the text to show in place of Value.
 	Secret string
-	// Variable is set where the container's variable of that name goes. Value is then its default.
+	// Variable, if set, names the container's variable that replaces this piece. Value is then the default.
 	Variable string
 }
 
@@ -29,7 +29,7 @@ type Variable struct {
 
 func literal(value string) Text { return Text{{Value: value}} }
 
-// String is safe to show.
+// String returns the value with its secrets hidden, so the result is safe to show.
 func (t Text) String() string {
 	return t.join(func(p Piece) string { return p.Secret })
 }
@@ -75,7 +75,7 @@ type scope struct {
 	mayRead func(name string) bool
 }
 
-// expand replaces the variables in one pass. An unknown one stays as written, for a shell to see.
+// expand replaces the variables in one pass. An unknown variable stays as written, because it may be meant for a shell.
 func (s scope) expand(written string) (text Text) {
 	for {
 		before, rest, _ := strings.Cut(written, "${")
@@ -83,7 +83,8 @@ func (s scope) expand(written string) (text Text) {
 		if !found {
 			return append(text, Piece{Value: written})
 		}
-		text, written = append(text, Piece{Value: before}, s.value(variable)), after
+		text = append(text, Piece{Value: before}, s.value(variable))
+		written = after
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 // a struct, and most of them only pass through. A nil tree reads as empty.
 type tree struct {
 	kind yaml.Kind
-	// tag and text are a scalar's.
+	// tag and text are the YAML tag and the value of a scalar.
 	tag, text string
 	// keys name the items of a mapping.
 	keys  []string
@@ -35,7 +35,8 @@ func parseYAML(text string) (*tree, error) {
 	for err := decoder.Decode(&next); !errors.Is(err, io.EOF); err = decoder.Decode(&next) {
 		if err != nil {
 			return nil, err
-		} else if len(next.Content) > 0 && next.Content[0].ShortTag() != "!!null" {
+		}
+		if len(next.Content) > 0 && next.Content[0].ShortTag() != "!!null" {
 			return nil, fmt.Errorf("line %d: a second document is not supported; make it a file of its own", next.Line)
 		}
 	}
@@ -50,6 +51,7 @@ func parseYAML(text string) (*tree, error) {
 	return root, err
 }
 
+// flatten copies a YAML node with its aliases and merge keys expanded. Each value uses up one unit of budget.
 func flatten(n *yaml.Node, budget *int, depth int) (*tree, error) {
 	*budget--
 	if *budget < 0 || depth > maxDepth {
@@ -97,7 +99,7 @@ func mapping() *tree { return &tree{kind: yaml.MappingNode} }
 
 func word(text string) *tree { return &tree{kind: yaml.ScalarNode, tag: "!!str", text: text} }
 
-func truth(value bool) *tree {
+func boolNode(value bool) *tree {
 	return &tree{kind: yaml.ScalarNode, tag: "!!bool", text: strconv.FormatBool(value)}
 }
 
@@ -147,7 +149,7 @@ func (t *tree) names() (names []string) {
 	return names
 }
 
-// all goes through a mapping, which may be changed meanwhile.
+// all iterates over a mapping. The caller may change the mapping during the iteration.
 func (t *tree) all(yield func(string, *tree) bool) {
 	if !t.isMapping() {
 		return
@@ -180,7 +182,8 @@ func (t *tree) set(key string, value *tree) *tree {
 	if at := slices.Index(t.keys, key); at >= 0 {
 		t.items[at] = value
 	} else {
-		t.keys, t.items = append(t.keys, key), append(t.items, value)
+		t.keys = append(t.keys, key)
+		t.items = append(t.items, value)
 	}
 	return t
 }
@@ -190,12 +193,13 @@ func (t *tree) take(key string) *tree {
 	value := t.get(key)
 	if value != nil {
 		at := slices.Index(t.keys, key)
-		t.keys, t.items = slices.Delete(t.keys, at, at+1), slices.Delete(t.items, at, at+1)
+		t.keys = slices.Delete(t.keys, at, at+1)
+		t.items = slices.Delete(t.items, at, at+1)
 	}
 	return value
 }
 
-// child returns the mapping at key, which it makes of a list of names or of nothing.
+// child returns the mapping at key. It first turns a list of names, or a missing value, into a mapping.
 func (t *tree) child(key string) *tree {
 	if old := t.get(key); !old.isMapping() {
 		t.set(key, mapping())
@@ -215,7 +219,9 @@ func (t *tree) settings() (settings []setting) {
 	for _, text := range t.names() {
 		name, value, assigned := strings.Cut(text, "=")
 		if t.isMapping() {
-			name, value, assigned = text, t.get(text).string(), !t.get(text).isNull()
+			name = text
+			value = t.get(text).string()
+			assigned = !t.get(text).isNull()
 		}
 		settings = append(settings, setting{name: name, value: value, null: !assigned})
 	}
@@ -244,7 +250,7 @@ func (t *tree) rewrite(change func(string) string) {
 	}
 }
 
-// String is for people.
+// String formats the value for a message.
 func (t *tree) String() string {
 	if t.isNull() || t.kind == yaml.ScalarNode {
 		return t.string()

@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// placeholderKeys shape the network, which the box gets from its service's placeholder.
-var placeholderKeys = strings.Fields("networks network_mode depends_on links expose hostname domainname dns dns_search dns_opt extra_hosts mac_address sysctls labels volumes")
+// placeholderKeys are the properties that stay with the placeholder. They shape the network, which the box joins.
+var placeholderKeys = strings.Fields(`networks network_mode depends_on links expose hostname domainname dns dns_search dns_opt
+	extra_hosts mac_address sysctls labels volumes`)
 
 // runFlags are the flags of the engine's run for a service's plain properties.
 var runFlags = map[string]string{
@@ -17,19 +18,21 @@ var runFlags = map[string]string{
 	"device_cgroup_rules": "--device-cgroup-rule",
 }
 
-// adopt makes the box what its service describes, and leaves the placeholder only the network.
-func (c composer) adopt(s *Service) {
+// applyToBox moves the settings of the box's service to the box itself. The placeholder keeps only the network settings.
+func (c projectBuilder) applyToBox(s *Service) {
 	d, from := s.definition, "service "+s.Name
 	skipped := c.Skipped
-	c.Config, s.Config = s.Config, Config{}
+	c.Config = s.Config
+	s.Config = Config{}
 	c.Skipped = skipped
 	c.ContainerUser = d.take("user").string()
-	c.Compose.Entrypoint, c.Compose.Command = commandWords(d.take("entrypoint")), commandWords(d.take("command"))
-	c.mergePowers(entry{
+	c.Compose.Entrypoint = commandWords(d.take("entrypoint"))
+	c.Compose.Command = commandWords(d.take("command"))
+	c.mergePrivileges(entry{
 		from: from, init: !d.take("init").isOff(), privileged: !d.take("privileged").isOff(),
 		capAdd: d.take("cap_add").names(), securityOpt: d.take("security_opt").names(),
 	})
-	// What does not stand in the file as it is has come from a variable or an env_file.
+	// A value that is not written literally in the file came from a variable or an env_file, so it may be a secret.
 	written := c.written.get("services").get(s.Name).get("environment").settings()
 	for _, variable := range d.take("environment").settings() {
 		c.ContainerEnv = append(c.ContainerEnv, Variable{Name: variable.name, Value: c.mayBeSecret(variable.value, !slices.Contains(written, variable))})

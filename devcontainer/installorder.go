@@ -10,27 +10,28 @@ import (
 	"agentbox/internal/ui"
 )
 
-// pending is a feature that waits for its turn.
-type pending struct {
+// queuedFeature is a feature whose place in the order of installation is still to be found.
+type queuedFeature struct {
 	Feature
-	after     []*pending
+	after     []*queuedFeature
 	priority  int
 	installed bool
 }
 
-func (p *pending) waitsFor() *pending {
-	if at := slices.IndexFunc(p.after, func(other *pending) bool { return !other.installed }); at >= 0 {
+func (p *queuedFeature) waitsFor() *queuedFeature {
+	if at := slices.IndexFunc(p.after, func(other *queuedFeature) bool { return !other.installed }); at >= 0 {
 		return p.after[at]
 	}
 	return nil
 }
 
-// order installs in rounds, as the specification says: of the features that wait for no other,
-// those with the highest priority, by name.
-func (f *File) order(all []*pending) (ordered []Feature, err error) {
+// sortForInstall orders the features in rounds, as the specification says. Each round takes the features that wait for no other
+// and have the highest priority, sorted by name.
+func (f *File) sortForInstall(all []*queuedFeature) (ordered []Feature, err error) {
 	for _, p := range all {
 		for _, other := range all {
-			if other.aliases[0] != p.aliases[0] && slices.ContainsFunc(p.installsAfter, func(name string) bool { return slices.Contains(other.aliases, name) }) {
+			namesOther := func(name string) bool { return slices.Contains(other.aliases, name) }
+			if other.aliases[0] != p.aliases[0] && slices.ContainsFunc(p.installsAfter, namesOther) {
 				p.after = append(p.after, other)
 			}
 		}
@@ -39,7 +40,7 @@ func (f *File) order(all []*pending) (ordered []Feature, err error) {
 		}
 	}
 	for len(all) > 0 {
-		round := slices.DeleteFunc(slices.Clone(all), func(p *pending) bool { return p.waitsFor() != nil })
+		round := slices.DeleteFunc(slices.Clone(all), func(p *queuedFeature) bool { return p.waitsFor() != nil })
 		if len(round) == 0 {
 			return nil, ui.Fail("%s: these features form a cycle, each waiting for the next: %s", f.Path, cycleFrom(all[0])).
 				Hint("change dependsOn or installsAfter in one of them")
@@ -47,25 +48,26 @@ func (f *File) order(all []*pending) (ordered []Feature, err error) {
 		slices.SortStableFunc(round, compareFeatures)
 		for _, p := range round {
 			if p.priority == round[0].priority {
-				p.installed, ordered = true, append(ordered, p.Feature)
+				p.installed = true
+				ordered = append(ordered, p.Feature)
 			}
 		}
-		all = slices.DeleteFunc(all, func(p *pending) bool { return p.installed })
+		all = slices.DeleteFunc(all, func(p *queuedFeature) bool { return p.installed })
 	}
 	return ordered, nil
 }
 
-func compareFeatures(a, b *pending) int {
+func compareFeatures(a, b *queuedFeature) int {
 	byName := func(a, b setting) int { return strings.Compare(a.name, b.name) }
 	byValue := func(a, b setting) int { return strings.Compare(a.value, b.value) }
 	return cmp.Or(
-		b.priority-a.priority, strings.Compare(a.aliases[0], b.aliases[0]), slices.Compare(age(a.ID), age(b.ID)),
+		b.priority-a.priority, strings.Compare(a.aliases[0], b.aliases[0]), slices.Compare(versionNumbers(a.ID), versionNumbers(b.ID)),
 		len(b.given)-len(a.given), slices.CompareFunc(a.given, b.given, byName), slices.CompareFunc(a.given, b.given, byValue),
 		strings.Compare(a.Digest, b.Digest))
 }
 
-// age sorts tags from the oldest to the newest, which is any that is no version.
-func age(id string) (numbers []int) {
+// versionNumbers returns a key that sorts a feature's tags from oldest to newest. A tag that is not a version counts as newest.
+func versionNumbers(id string) (numbers []int) {
 	_, version := cutVersion(id)
 	for part := range strings.SplitSeq(strings.TrimPrefix(version, ":"), ".") {
 		number, err := strconv.Atoi(part)
@@ -77,8 +79,8 @@ func age(id string) (numbers []int) {
 	return numbers
 }
 
-func cycleFrom(p *pending) string {
-	var walked []*pending
+func cycleFrom(p *queuedFeature) string {
+	var walked []*queuedFeature
 	for ; !slices.Contains(walked, p); p = p.waitsFor() {
 		walked = append(walked, p)
 	}
