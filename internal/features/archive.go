@@ -26,12 +26,12 @@ func (b badArchive) Error() string { return string(b) }
 
 const errTooLarge = badArchive("it is larger than the limit of 100 MiB or 10,000 files")
 
-// capped fails where a LimitedReader would quietly end.
-type capped struct{ io.LimitedReader }
+// cappedReader fails with errTooLarge where a LimitedReader would report a normal end.
+type cappedReader struct{ io.LimitedReader }
 
-func limited(r io.Reader) io.Reader { return &capped{io.LimitedReader{R: r, N: maxBytes}} }
+func limited(r io.Reader) io.Reader { return &cappedReader{io.LimitedReader{R: r, N: maxBytes}} }
 
-func (c *capped) Read(p []byte) (int, error) {
+func (c *cappedReader) Read(p []byte) (int, error) {
 	if c.N <= 0 {
 		return 0, errTooLarge
 	}
@@ -81,7 +81,7 @@ func extract(entries *tar.Reader, root *os.Root) error {
 			return errTooLarge
 		}
 		name := path.Clean(header.Name)
-		target := map[byte]string{tar.TypeSymlink: path.Join(path.Dir(name), header.Linkname), tar.TypeLink: header.Linkname}[header.Typeflag]
+		target := linkTarget(header, name)
 		if !filepath.IsLocal(name) || target != "" && (path.IsAbs(header.Linkname) || !filepath.IsLocal(target)) {
 			return outside(header.Name)
 		}
@@ -97,11 +97,22 @@ func extract(entries *tar.Reader, root *os.Root) error {
 	}
 }
 
+// linkTarget returns the path from the archive's root that a link leads to, or "" if the entry is not a link.
+func linkTarget(header *tar.Header, name string) string {
+	switch header.Typeflag {
+	case tar.TypeSymlink:
+		return path.Join(path.Dir(name), header.Linkname)
+	case tar.TypeLink:
+		return header.Linkname
+	}
+	return ""
+}
+
 func outside(name string) error {
 	return badArchive(fmt.Sprintf("%q reaches outside its folder", name))
 }
 
-// checkLinks finds links that lead out by way of other links.
+// checkLinks fails if one of names leads out of root, even by way of several links.
 func checkLinks(root *os.Root, names []string) error {
 	for _, name := range names {
 		if _, err := root.Stat(name); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -13,20 +13,20 @@ import (
 	"agentbox/internal/ui"
 )
 
-// Cache provides features. What a name once meant it goes on meaning, so a warm start needs no network.
+// Cache provides features. It remembers the digest that each name resolved to, so a warm start needs no network.
 type Cache struct {
 	// Dir is agentbox's cache folder.
 	Dir     string
 	Streams ui.Streams
 	// ExtraCAs are trusted beside the system's.
 	ExtraCAs []byte
-	// Offline forbids downloads, and Refresh asks again what each name means.
+	// Offline forbids downloads. Refresh resolves each name again instead of using the remembered digest.
 	Offline, Refresh bool
 }
 
 // download is a feature's archive, not yet read.
 type download struct {
-	// digest is empty if it is that of the archive itself.
+	// digest is the manifest's digest. It is empty for a URL, whose feature has the digest of the archive itself.
 	digest string
 	open   func() (io.ReadCloser, error)
 }
@@ -38,10 +38,10 @@ func (c Cache) folder(digest string) string {
 // Fetch returns the folder and digest of the feature at an address, which is a URL or a name in a
 // registry. A pin that is not empty is the digest that it must have.
 func (c Cache) Fetch(ctx context.Context, address, pin string) (dir, digest string, err error) {
-	memory := filepath.Join(c.Dir, "features", "names", disk.HashName(address))
+	digestFile := filepath.Join(c.Dir, "features", "names", disk.HashName(address))
 	digest = pin
 	if pin == "" {
-		remembered, _ := os.ReadFile(memory)
+		remembered, _ := os.ReadFile(digestFile)
 		digest = string(remembered)
 	}
 	cached := digest != "" && disk.IsDir(c.folder(digest))
@@ -69,7 +69,7 @@ func (c Cache) Fetch(ctx context.Context, address, pin string) (dir, digest stri
 		return "", "", ui.Fail("cannot fetch the feature %s: %w", address, err).
 			Hint("check its name and the network, and `docker login` or `podman login` for a private registry")
 	case pin == "":
-		err = disk.Write(memory, []byte(fetched), 0o600)
+		err = disk.Write(digestFile, []byte(fetched), 0o600)
 	}
 	return c.folder(fetched), fetched, err
 }
@@ -103,7 +103,7 @@ func (c Cache) download(ctx context.Context, address, pin string) (digest string
 	}
 	err = errors.Join(os.MkdirAll(filepath.Dir(c.folder(digest)), 0o700), os.Rename(scratch, c.folder(digest)))
 	if disk.IsDir(c.folder(digest)) {
-		return digest, nil // perhaps by another agentbox
+		return digest, nil // another agentbox may have stored the same feature first
 	}
 	return "", err
 }

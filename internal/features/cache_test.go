@@ -110,7 +110,7 @@ func (u unreachable) RoundTrip(*http.Request) (*http.Response, error) {
 }
 
 func TestPlainHTTPIsRefused(t *testing.T) {
-	response, err := encrypted{unreachable{t}}.RoundTrip(httptest.NewRequest(http.MethodGet, "http://features.invalid/x.tgz", nil))
+	response, err := httpsOnly{unreachable{t}}.RoundTrip(httptest.NewRequest(http.MethodGet, "http://features.invalid/x.tgz", nil))
 	if err == nil {
 		t.Error("no error", response.Body.Close())
 	}

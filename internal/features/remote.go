@@ -22,10 +22,10 @@ import (
 
 const layerType = "application/vnd.devcontainers.layer.v1+tar"
 
-// encrypted refuses plain HTTP beyond loopback: what it fetches runs as root in the image.
-type encrypted struct{ http.RoundTripper }
+// httpsOnly is a transport that refuses plain HTTP except to loopback, because a feature runs as root in the image.
+type httpsOnly struct{ http.RoundTripper }
 
-func (e encrypted) RoundTrip(request *http.Request) (*http.Response, error) {
+func (e httpsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 	if host := request.URL.Hostname(); request.URL.Scheme != "https" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
 		return nil, errors.New("features are fetched only over https")
 	}
@@ -33,10 +33,15 @@ func (e encrypted) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func (c Cache) transport() http.RoundTripper {
-	const patience = 30 * time.Second
-	return encrypted{&http.Transport{
-		Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: config.TrustedCAs(c.ExtraCAs)}, DisableCompression: true, DisableKeepAlives: true,
-		DialContext: (&net.Dialer{Timeout: patience}).DialContext, TLSHandshakeTimeout: patience, ResponseHeaderTimeout: patience,
+	const timeout = 30 * time.Second
+	return httpsOnly{&http.Transport{
+		Proxy:                 http.ProxyFromEnvironment,
+		TLSClientConfig:       &tls.Config{RootCAs: config.TrustedCAs(c.ExtraCAs)},
+		DisableCompression:    true,
+		DisableKeepAlives:     true,
+		DialContext:           (&net.Dialer{Timeout: timeout}).DialContext,
+		TLSHandshakeTimeout:   timeout,
+		ResponseHeaderTimeout: timeout,
 	}}
 }
 
@@ -84,7 +89,7 @@ func (c Cache) findInRegistry(ctx context.Context, address, pin string) (downloa
 		if manifest.Layers[0].Size > maxBytes {
 			return nil, errTooLarge
 		}
-		// Its reader checks the digest at the end.
+		// The layer's reader checks the digest when it reaches the end.
 		layer, err := remote.Layer(ref.Context().Digest(manifest.Layers[0].Digest.String()), options...)
 		if err != nil {
 			return nil, err
