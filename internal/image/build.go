@@ -38,9 +38,9 @@ type job struct {
 	offline bool
 }
 
-// hostTrust gives RUN steps the host's certificates. As build arguments, these stay out of the
+// hostCertificateLines gives RUN steps the host's certificates. As build arguments, these stay out of the
 // image's environment.
-const hostTrust = `COPY .agentbox-build/ /etc/agentbox-build/
+const hostCertificateLines = `COPY .agentbox-build/ /etc/agentbox-build/
 ARG NODE_EXTRA_CA_CERTS=/etc/agentbox-build/ca.crt
 ARG SSL_CERT_FILE=/etc/agentbox-build/ca.crt
 ARG CURL_CA_BUNDLE=/etc/agentbox-build/ca.crt
@@ -67,7 +67,7 @@ func (b *Builder) build(ctx context.Context, job job, step *ui.Step) error {
 			build.Args = append(build.Args, proxy.Name)
 		}
 		if len(b.Host.ExtraCAs) > 0 {
-			stageStart += hostTrust
+			stageStart += hostCertificateLines
 			job.files = append(job.files,
 				file{".agentbox-build/ca.crt", string(config.PublicCAs()) + "\n" + string(b.Host.ExtraCAs)},
 				file{".agentbox-build/apt.conf", `Acquire::https::CAInfo "/etc/agentbox-build/ca.crt";` + "\n"})
@@ -81,7 +81,8 @@ func (b *Builder) build(ctx context.Context, job job, step *ui.Step) error {
 	if err := os.MkdirAll(build.Context, 0o700); err != nil {
 		return err
 	}
-	errs := []error{job.source.stageContext(build.Context), os.WriteFile(build.File, []byte(afterEachFrom(withSecretArgs(job.source.text, job.source.SecretArgs), stageStart)), 0o600)}
+	dockerfile := afterEachFrom(withSecretArgs(job.source.text, job.source.SecretArgs), stageStart)
+	errs := []error{job.source.stageContext(build.Context), os.WriteFile(build.File, []byte(dockerfile), 0o600)}
 	for _, folder := range job.folders {
 		errs = append(errs, wholeFolder(folder.dir).stageContext(filepath.Join(build.Context, folder.name)))
 	}
@@ -94,7 +95,7 @@ func (b *Builder) build(ctx context.Context, job job, step *ui.Step) error {
 		return ui.Fail("cannot prepare the build of %s: %w", job.source.Name(), err)
 	}
 	err := b.Backend.Build(ctx, build, step)
-	// Podman's search of its cache fails if any image is removed meanwhile, and only its words tell.
+	// Podman's search of its cache fails if any image is removed meanwhile. Only the error's text identifies that failure.
 	for tries := 1; err != nil && tries < 3 && strings.HasSuffix(step.Tail(1), " not known"); tries++ {
 		err = b.Backend.Build(ctx, build, step)
 	}
@@ -106,19 +107,20 @@ func (b *Builder) explain(ctx context.Context, err error, step *ui.Step, what, h
 	if _, explained := errors.AsType[*ui.Problem](err); err == nil || explained || ctx.Err() != nil {
 		return err
 	}
-	said := step.Tail(12)
-	if blamesArchitecture(said) {
+	output := step.Tail(12)
+	if isArchitectureError(output) {
 		hint = b.architectureHint()
 	}
-	return ui.Fail("%s:\n%s", what, said).Hint("%s", hint)
+	return ui.Fail("%s:\n%s", what, output).Hint("%s", hint)
 }
 
-// blamesArchitecture recognises the engines' words for an image that is not made for their processor.
-func blamesArchitecture(said string) bool {
+// isArchitectureError recognises the engines' words for an image that is not made for their processor.
+func isArchitectureError(output string) bool {
 	return slices.ContainsFunc([]string{"no matching manifest for", "no match for platform", "for architecture", "exec format error"},
-		func(words string) bool { return strings.Contains(strings.ToLower(said), words) })
+		func(words string) bool { return strings.Contains(strings.ToLower(output), words) })
 }
 
 func (b *Builder) architectureHint() string {
-	return fmt.Sprintf("%s runs on %s, and the image or a program in it is for another architecture; choose one for %[2]s", b.Backend.Name(), b.Backend.Capabilities().Platform)
+	return fmt.Sprintf("%s runs on %s, and the image or a program in it is for another architecture; choose one for %[2]s",
+		b.Backend.Name(), b.Backend.Capabilities().Platform)
 }

@@ -42,11 +42,12 @@ type Builder struct {
 	// OpenSystem gives the user the usual system folders, so that a program's attempt to write there succeeds and can be seen.
 	OpenSystem bool
 
-	// turns has a *sync.Mutex for each tag, so that two steps of one launch do not take each other for another agentbox.
-	turns sync.Map
+	// tagLocks has a *sync.Mutex for each tag. Without it, two steps of one launch would meet at the file lock, and report that
+	// they wait for another agentbox.
+	tagLocks sync.Map
 }
 
-// Image is a source under the layer.
+// Image is a source image with agentbox's layer on top.
 type Image struct {
 	// Tag is a hash of all inputs.
 	Tag string
@@ -61,7 +62,7 @@ type Image struct {
 
 // Facts are what a launch needs to know of an image. They are also in its labels.
 type Facts struct {
-	// ZoneInfo is true if it has time zone files.
+	// ZoneInfo is true if the image has time zone files.
 	ZoneInfo bool `json:"zone_info"`
 	// From is the image under the layer.
 	From string `json:"from"`
@@ -75,8 +76,8 @@ type Facts struct {
 	Dev *DevFacts `json:"dev,omitempty"`
 }
 
-// memory is what is kept of an image so that a warm launch need not ask the engine.
-type memory struct {
+// cachedImage is what is stored about an image so that a warm launch need not ask the engine.
+type cachedImage struct {
 	Facts Facts  `json:"facts"`
 	Stamp string `json:"stamp,omitempty"`
 }
@@ -92,24 +93,27 @@ func (b *Builder) Lookup(source Source) (Image, error) {
 		return Image{}, err
 	}
 	image := Image{source: source, sourceKey: disk.HashName(key, b.User.String())}
-	image.Tag = layerName + disk.HashName(image.sourceKey, devKey, layerKey(), string(b.Host.ExtraCAs), b.homeFolders(), strconv.FormatBool(b.needsLFS(source)))
+	lfs := strconv.FormatBool(b.needsLFS(source))
+	image.Tag = layerName + disk.HashName(image.sourceKey, devKey, layerKey(), string(b.Host.ExtraCAs), b.homeFolders(), lfs)
 	if b.OpenSystem {
 		image.Tag = layerName + disk.HashName(image.Tag, systemFolders)
 	}
 	if source.Ref != "" {
 		image.stamp = b.Backend.ImageStamp(source.Ref)
 	}
-	remembered, err := disk.ReadJSON[memory](b.memoryFile(image))
+	remembered, err := disk.ReadJSON[cachedImage](b.cacheFile(image))
 	if err == nil && (source.Ref == "" || image.stamp != "" && image.stamp == remembered.Stamp) {
-		image.Ready, image.Facts = true, remembered.Facts
+		image.Ready = true
+		image.Facts = remembered.Facts
 	}
 	return image, nil
 }
 
-// needsLFS is false for the embedded Containerfile, which has it, so that all projects share that image.
+// needsLFS reports whether the layer must provide git-lfs. The embedded Containerfile already has git-lfs, so all projects
+// share that image.
 func (b *Builder) needsLFS(source Source) bool { return b.LFS && source.Ref+source.Dockerfile != "" }
 
-// EnsureBuiltIn makes sure of the built-in image, whatever is remembered of it.
+// EnsureBuiltIn makes the built-in image ready. It asks the engine even if the cache says that the image exists.
 func (b *Builder) EnsureBuiltIn(ctx context.Context) (Image, error) {
 	builtIn, err := b.Lookup(b.BuiltIn)
 	if err != nil {
@@ -119,12 +123,12 @@ func (b *Builder) EnsureBuiltIn(ctx context.Context) (Image, error) {
 	return b.Ensure(ctx, builtIn, false)
 }
 
-func (b *Builder) memoryFile(image Image) string {
+func (b *Builder) cacheFile(image Image) string {
 	return filepath.Join(b.Backend.MemoryDir(), "images", disk.HashName(image.Tag)+".json")
 }
 
 // Forget makes the next Lookup of the image answer "not ready".
-func (b *Builder) Forget(image Image) { _ = os.Remove(b.memoryFile(image)) }
+func (b *Builder) Forget(image Image) { _ = os.Remove(b.cacheFile(image)) }
 
 // Ensure makes the image ready, building what is missing. With rebuild it builds afresh, without
 // the engine's layer cache.
@@ -149,7 +153,11 @@ func (b *Builder) Ensure(ctx context.Context, image Image, rebuild bool) (Image,
 	if err != nil {
 		return image, err
 	}
-	current := built != nil && json.Unmarshal([]byte(built.Config.Labels[factsLabel]), &image.Facts) == nil && image.Facts.SourceID == sourceID
+	current := false
+	if built != nil {
+		err := json.Unmarshal([]byte(built.Config.Labels[factsLabel]), &image.Facts)
+		current = err == nil && image.Facts.SourceID == sourceID
+	}
 	if !current || rebuild {
 		if image.Facts, err = b.buildLayer(ctx, image, sourceID, rebuild); err != nil {
 			return image, err
@@ -160,9 +168,9 @@ func (b *Builder) Ensure(ctx context.Context, image Image, rebuild bool) (Image,
 			return image, cmp.Or[error](err, ui.Fail("the image %s has just been removed", image.Tag))
 		}
 		if old != nil && old.ID != built.ID {
-			_ = b.Backend.RemoveImage(ctx, old.ID) // it has lost its name; this fails if a box still uses it
+			_ = b.Backend.RemoveImage(ctx, old.ID) // the old image has lost its tag; this fails if a box still uses it
 		}
-		// The build itself has moved podman's stamp.
+		// The build itself has changed podman's stamp, so the stamp is read again.
 		if ref := image.source.Ref; ref != "" {
 			image.stamp = b.Backend.ImageStamp(ref)
 			if now, _ := b.Backend.FindImage(ctx, ref); now == nil || now.ID != sourceID {
@@ -170,27 +178,28 @@ func (b *Builder) Ensure(ctx context.Context, image Image, rebuild bool) (Image,
 			}
 		}
 	}
-	if image.Facts.Dev != nil { // inherited, and possibly too long to be copied into ours
+	// The devcontainer label is inherited from the source image, and may be too long to be copied into the facts label.
+	if image.Facts.Dev != nil {
 		image.Facts.Dev.Label = built.Config.Labels[devcontainer.Label]
 	}
 	image.Ready = true
-	return image, disk.WriteJSON(b.memoryFile(image), memory{Facts: image.Facts, Stamp: image.stamp})
+	return image, disk.WriteJSON(b.cacheFile(image), cachedImage{Facts: image.Facts, Stamp: image.stamp})
 }
 
 func (b *Builder) lock(ctx context.Context, tag string) (release func(), err error) {
-	stored, _ := b.turns.LoadOrStore(tag, &sync.Mutex{})
-	turn, _ := stored.(*sync.Mutex)
-	turn.Lock()
+	stored, _ := b.tagLocks.LoadOrStore(tag, &sync.Mutex{})
+	mutex, _ := stored.(*sync.Mutex)
+	mutex.Lock()
 	unlock, err := disk.Lock(ctx, filepath.Join(b.Backend.MemoryDir(), "locks", disk.HashName(tag)), func() {
 		b.Streams.Say("waiting for another agentbox to build the same image")
 	})
 	if err != nil {
-		turn.Unlock()
+		mutex.Unlock()
 		return nil, err
 	}
 	return func() {
 		unlock()
-		turn.Unlock()
+		mutex.Unlock()
 	}, nil
 }
 
@@ -237,9 +246,11 @@ func (b *Builder) buildSource(ctx context.Context, image Image, rebuild bool) (s
 		return image.source.Ref, nil
 	}
 	tag := sourceTag(image)
-	announcement, hint := "the image from "+image.source.Dockerfile, "fix that file, or choose another image; -v shows the whole build"
+	announcement := "the image from " + image.source.Dockerfile
+	hint := "fix that file, or choose another image; -v shows the whole build"
 	if image.source.Dockerfile == "" {
-		announcement, hint = "the "+image.source.Origin+" image", "it needs the image registry and Debian's packages: check the network and HTTPS_PROXY; -v shows the whole build"
+		announcement = "the " + image.source.Origin + " image"
+		hint = "it needs the image registry and Debian's packages: check the network and HTTPS_PROXY; -v shows the whole build"
 	}
 	return tag, b.buildOnce(ctx, job{tag: tag, source: image.source, noCache: rebuild}, announcement, hint)
 }

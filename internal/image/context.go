@@ -44,7 +44,7 @@ func (s Source) walkCopied(visit func(name string, info fs.FileInfo) error) erro
 			return err
 		}
 		wanted := entry.Name() != ".git" && entry.Name() != worktree.Folder &&
-			slices.ContainsFunc(patterns, func(pattern string) bool { return touches(pattern, name) })
+			slices.ContainsFunc(patterns, func(pattern string) bool { return mayMatch(pattern, name) })
 		if wanted {
 			ignored, _ := ignore.MatchesOrParentMatches(name)
 			if ignored && entry.IsDir() && ignore.Exclusions() && readable(filepath.Join(context, name)) {
@@ -72,7 +72,7 @@ func readable(dir string) bool {
 }
 
 // touches reports whether name matches pattern, lies below a match or lies on the way to one.
-func touches(pattern, name string) bool {
+func mayMatch(pattern, name string) bool {
 	names := strings.Split(name, "/")
 	for i, part := range strings.Split(pattern, "/") {
 		if part == "" || part == "**" || i == len(names) {
@@ -86,7 +86,8 @@ func touches(pattern, name string) bool {
 }
 
 func (s Source) ignoreRules() (*patternmatcher.PatternMatcher, error) {
-	for _, file := range []string{s.Dockerfile + ".dockerignore", filepath.Join(s.Context, ".containerignore"), filepath.Join(s.Context, ".dockerignore")} {
+	candidates := []string{s.Dockerfile + ".dockerignore", filepath.Join(s.Context, ".containerignore"), filepath.Join(s.Context, ".dockerignore")}
+	for _, file := range candidates {
 		if !disk.Exists(file) {
 			continue
 		}

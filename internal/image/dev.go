@@ -31,7 +31,7 @@ type Dev struct {
 	Features []devcontainer.Feature
 	// ProjectPath is where the project will be mounted.
 	ProjectPath string
-	// Folders are where volumes will be mounted, which start out with the owner of what they cover.
+	// Folders are where volumes will be mounted. A new volume gets the owner of the folder that it covers.
 	Folders []string
 	// Users returns the container's and the remote user, given the source image's label. Either may be empty.
 	Users func(label string) (container, remote string, err error)
@@ -48,7 +48,7 @@ type DevFacts struct {
 	Shell  string       `json:"shell"`
 	Groups []int        `json:"groups,omitempty"`
 	Root   bool         `json:"root"`
-	// Starter runs the entry points, with StarterHome as its home.
+	// Starter is the user that runs the entry points, and StarterHome is that user's home.
 	Starter     runtime.User `json:"starter"`
 	StarterHome string       `json:"starter_home"`
 	// Entrypoint and Cmd are the source image's.
@@ -65,7 +65,9 @@ type account struct {
 
 func parseAccount(line string) (a account) {
 	if fields := strings.Split(line, ":"); len(fields) == 5 {
-		a.name, a.home, a.shell = fields[0], fields[3], fields[4]
+		a.name = fields[0]
+		a.home = fields[3]
+		a.shell = fields[4]
 		a.UID, _ = strconv.Atoi(fields[1])
 		a.GID, _ = strconv.Atoi(fields[2])
 	}
@@ -84,8 +86,12 @@ func (d *Dev) key() (string, error) {
 		return "", nil
 	}
 	container, remote, err := d.Users("")
-	features, featuresErr := d.featuresKey()
-	return disk.HashName(append([]string{devUserScript, sudoScript, container, remote, features, d.ProjectPath}, d.Folders...)...), cmp.Or(err, featuresErr)
+	if err != nil {
+		return "", err
+	}
+	features, err := d.featuresKey()
+	parts := []string{devUserScript, sudoScript, container, remote, features, d.ProjectPath}
+	return disk.HashName(append(parts, d.Folders...)...), err
 }
 
 func (d *Dev) featuresKey() (string, error) {
@@ -125,7 +131,8 @@ func (b *Builder) buildDevBase(ctx context.Context, source Source, from string, 
 	if found == nil {
 		return base, cmp.Or[error](err, ui.Fail("the image %s has just been removed", from))
 	}
-	base.name, base.facts = from, DevFacts{ProjectPath: source.Dev.ProjectPath, Entrypoint: found.Config.Entrypoint, Cmd: found.Config.Cmd}
+	base.name = from
+	base.facts = DevFacts{ProjectPath: source.Dev.ProjectPath, Entrypoint: found.Config.Entrypoint, Cmd: found.Config.Cmd}
 	if base.container, base.remote, err = source.Dev.Users(found.Config.Labels[devcontainer.Label]); err != nil {
 		return base, err
 	}
@@ -142,17 +149,21 @@ func (b *Builder) buildDevBase(ctx context.Context, source Source, from string, 
 	if err != nil {
 		return base, err
 	}
-	job.tag, job.noCache = sourceName+disk.HashName(found.ID, key, base.container, base.remote), rebuild
+	job.tag = sourceName + disk.HashName(found.ID, key, base.container, base.remote)
+	job.noCache = rebuild
 	base.name = job.tag
-	return base, b.buildOnce(ctx, job, "the image with "+ui.Count(len(source.Dev.Features), "feature"), "check that feature's options; -v shows the whole build")
+	announcement := "the image with " + ui.Count(len(source.Dev.Features), "feature")
+	return base, b.buildOnce(ctx, job, announcement, "check that feature's options; -v shows the whole build")
 }
 
 func featuresJob(features []devcontainer.Feature, base devBase) (job, error) {
 	var j job
 	text := "FROM " + base.name + "\nUSER 0:0\n"
-	user := func(spec string) string { name, _, _ := strings.Cut(spec, ":"); return name }
+	containerUser, _, _ := strings.Cut(base.container, ":")
+	remoteUser, _, _ := strings.Cut(base.remote, ":")
+	exportUsers := "export _CONTAINER_USER=" + ui.QuotePOSIX(containerUser) + " _REMOTE_USER=" + ui.QuotePOSIX(remoteUser) + "\n"
 	for i, feature := range features {
-		// Named by place, and copied one by one, so that a change spares the features before it.
+		// Features are named by position and copied one by one, so that a change leaves the earlier features' layers cached.
 		name := "feature-" + strconv.Itoa(i)
 		for _, variable := range feature.Env {
 			key, value, _ := strings.Cut(variable, "=")
@@ -160,9 +171,8 @@ func featuresJob(features []devcontainer.Feature, base devBase) (job, error) {
 		}
 		text += fmt.Sprintf("COPY %[1]s/ /tmp/%[1]s/\nRUN [\"/bin/sh\", \"/tmp/%[1]s/run.sh\", \"/tmp/%[1]s\"]\n", name)
 		j.folders = append(j.folders, folder{name + "/files", feature.Dir})
-		j.files = append(j.files, file{name + "/run.sh", featureScript},
-			file{name + "/options.sh", optionsScript(feature) + "export _CONTAINER_USER=" + ui.QuotePOSIX(user(base.container)) + " _REMOTE_USER=" + ui.QuotePOSIX(user(base.remote)) + "\n"})
-		if feature.Digest == "" { // as an editor may have saved it
+		j.files = append(j.files, file{name + "/run.sh", featureScript}, file{name + "/options.sh", optionsScript(feature) + exportUsers})
+		if feature.Digest == "" { // an editor may have saved a local feature's script with a byte order mark or CRLF
 			script, err := textfile.Read(filepath.Join(feature.Dir, "install.sh"))
 			if err != nil {
 				return j, err
@@ -175,20 +185,31 @@ func featuresJob(features []devcontainer.Feature, base devBase) (job, error) {
 }
 
 // devLayer completes the facts, and returns the file that tells devuser.sh what to do.
-func (b *Builder) devLayer(source Source, base devBase, found survey) (*DevFacts, file, error) {
-	for _, missing := range found.strangers {
-		return nil, file{}, ui.Fail("the image %s has no user %s", source.Name(), missing).Hint("correct remoteUser or containerUser in devcontainer.json, or add that user")
+func (b *Builder) devLayer(source Source, base devBase, found probeResult) (*DevFacts, file, error) {
+	if len(found.missingUsers) > 0 {
+		return nil, file{}, ui.Fail("the image %s has no user %s", source.Name(), found.missingUsers[0]).
+			Hint("correct remoteUser or containerUser in devcontainer.json, or add that user")
 	}
-	facts, user := base.facts, found.remote
-	facts.User, facts.Home, facts.Shell, facts.Root = b.User, user.home, user.shell, user.UID == 0
-	facts.Starter, facts.StarterHome = found.container.User, found.container.home
+	user := found.remote
+	facts := base.facts
+	facts.User = b.User
+	facts.Home = user.home
+	facts.Shell = user.shell
+	facts.Root = user.UID == 0
+	facts.Starter = found.container.User
+	facts.StarterHome = found.container.home
 	if facts.Root {
-		user.name = "" // root stays root; the caller gets a user beside it
-	} else if facts.Groups = found.groups; facts.Starter.UID == user.UID {
-		facts.Starter = b.User
+		user.name = "" // root stays root, and the caller gets a new user
+	} else {
+		facts.Groups = found.groups
+		if facts.Starter.UID == user.UID {
+			facts.Starter = b.User
+		}
 	}
-	return &facts, file{"setup/devuser", fmt.Sprintf("user=%s old_uid=%d old_gid=%d user_home=%s user_shell=%s project=%s\nset -- %s\n",
-		ui.QuotePOSIX(user.name), user.UID, user.GID, ui.QuotePOSIX(user.home), ui.QuotePOSIX(user.shell), ui.QuotePOSIX(facts.ProjectPath), ui.QuotePOSIX(source.Dev.Folders...))}, nil
+	settings := fmt.Sprintf("user=%s old_uid=%d old_gid=%d user_home=%s user_shell=%s project=%s\nset -- %s\n",
+		ui.QuotePOSIX(user.name), user.UID, user.GID, ui.QuotePOSIX(user.home), ui.QuotePOSIX(user.shell),
+		ui.QuotePOSIX(facts.ProjectPath), ui.QuotePOSIX(source.Dev.Folders...))
+	return &facts, file{"setup/devuser", settings}, nil
 }
 
 // BuildPlain builds a source as it is, without the layer, and returns its name.

@@ -26,7 +26,8 @@ const (
 	layerDir = config.BoxLayer
 	// layerRevision must change with the text that layerDockerfile writes.
 	layerRevision = "3"
-	systemFolders = "/etc /etc/profile.d /opt /srv /usr/bin /usr/local /usr/local/bin /usr/local/etc /usr/local/lib /usr/local/sbin /usr/local/share /var"
+	systemFolders = "/etc /etc/profile.d /opt /srv /usr/bin " +
+		"/usr/local /usr/local/bin /usr/local/etc /usr/local/lib /usr/local/sbin /usr/local/share /var"
 )
 
 var (
@@ -40,22 +41,22 @@ var (
 
 func layerKey() string { return disk.HashName(layerRevision, probeScript, layerScript, toolsScript) }
 
-// homeFolders lists them one per line.
+// homeFolders lists the folders to create in the box's home, one per line.
 func (b *Builder) homeFolders() string {
 	usual := strings.Fields(". app .agents .cache .config .local .local/bin .local/share .local/state .npm-global")
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(append(usual, b.HomeFolders...)))), "\n") + "\n"
 }
 
 // survey is what probe.sh found in a source image.
-type survey struct {
+type probeResult struct {
 	path string
 	// lacks are the tools, of node, git, bash and setpriv, that are missing or too old.
 	lacks            []string
 	zoneInfo, bundle bool
-	// The rest is about a devcontainer's users. Strangers are those that the image lacks.
+	// The remaining fields describe a devcontainer's users. missingUsers are the users that the image lacks.
 	container, remote account
 	groups            []int
-	strangers         []string
+	missingUsers      []string
 }
 
 var errNoShell = errors.New("cannot run /bin/sh")
@@ -69,20 +70,22 @@ func (b *Builder) foreignArch(ctx context.Context, name string) (string, error) 
 	return found.Architecture, nil
 }
 
-func (b *Builder) probe(ctx context.Context, source Source, name string, users ...string) (survey, error) {
+func (b *Builder) probe(ctx context.Context, source Source, name string, users ...string) (probeResult, error) {
 	var stdout, stderr strings.Builder
 	entry := append([]string{"/bin/sh", "-c", probeScript, "probe", strconv.FormatBool(b.needsLFS(source))}, users...)
 	err := b.Backend.RunHelper(ctx, runtime.Spec{Image: name, Network: "none", Entry: entry}, nil, &stdout, &stderr)
 	if ctx.Err() != nil {
-		return survey{}, err
-	} else if err != nil {
-		said, hint := strings.TrimSpace(stderr.String()), "an image needs a shell; scratch and distroless images have no shell"
-		if blamesArchitecture(said) {
+		return probeResult{}, err
+	}
+	if err != nil {
+		output := strings.TrimSpace(stderr.String())
+		hint := "an image needs a shell; scratch and distroless images have no shell"
+		if isArchitectureError(output) {
 			hint = b.architectureHint()
 		}
-		return survey{}, ui.Fail("%w in the image %s: %s", errNoShell, source.Name(), said).Hint("%s", hint)
+		return probeResult{}, ui.Fail("%w in the image %s: %s", errNoShell, source.Name(), output).Hint("%s", hint)
 	}
-	var found survey
+	var found probeResult
 	var missing []string
 	for line := range strings.SplitSeq(stdout.String(), "\n") {
 		switch key, value, _ := strings.Cut(line, " "); key {
@@ -101,7 +104,7 @@ func (b *Builder) probe(ctx context.Context, source Source, name string, users .
 		case "remote":
 			found.remote = parseAccount(value)
 		case "stranger":
-			found.strangers = append(found.strangers, value)
+			found.missingUsers = append(found.missingUsers, value)
 		case "group":
 			id, _ := strconv.Atoi(value)
 			found.groups = append(found.groups, id)
@@ -113,6 +116,22 @@ func (b *Builder) probe(ctx context.Context, source Source, name string, users .
 	return found, nil
 }
 
+// probeRunnable probes the image facts.From, and sets facts.ForeignArch by the image that it was built on. If the probe
+// cannot run and that architecture is foreign, the error names the architecture as the cause.
+func (b *Builder) probeRunnable(ctx context.Context, source Source, builtOn string, facts *Facts, users []string) (found probeResult, err error) {
+	if facts.ForeignArch, err = b.foreignArch(ctx, builtOn); err != nil {
+		return found, err
+	}
+	found, err = b.probe(ctx, source, facts.From, users...)
+	if errors.Is(err, errNoShell) && facts.ForeignArch != "" {
+		platform := b.Backend.Capabilities().Platform
+		return found, ui.Fail("the image %s is for %s, which %s cannot run: it runs on %s", source.Name(), facts.ForeignArch, b.Backend.Name(), platform).
+			Hint("choose an image for %s", platform)
+	}
+	return found, err
+}
+
+// buildLayer builds the source and a devcontainer's features, and then adds agentbox's layer.
 func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, rebuild bool) (Facts, error) {
 	from, err := b.buildSource(ctx, image, rebuild)
 	if err != nil {
@@ -126,25 +145,22 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 		if base, err = b.buildDevBase(ctx, image.source, from, rebuild); err != nil {
 			return Facts{}, err
 		}
-		facts.From, facts.Base, users = base.name, from, []string{base.container, base.remote}
+		facts.From = base.name
+		facts.Base = from
+		users = []string{base.container, base.remote}
 	}
-	if facts.ForeignArch, err = b.foreignArch(ctx, from); err != nil {
-		return Facts{}, err
-	}
-	found, err := b.probe(ctx, image.source, facts.From, users...)
-	if errors.Is(err, errNoShell) && facts.ForeignArch != "" {
-		return Facts{}, ui.Fail("the image %s is for %s, which %s cannot run: it runs on %s", image.source.Name(), facts.ForeignArch, b.Backend.Name(), b.Backend.Capabilities().Platform).
-			Hint("choose an image for %s", b.Backend.Capabilities().Platform)
-	} else if err != nil {
+	found, err := b.probeRunnable(ctx, image.source, from, &facts, users)
+	if err != nil {
 		return Facts{}, err
 	}
 	home := config.BoxHome
 	if image.source.Dev != nil {
-		var orders file
-		if facts.Dev, orders, err = b.devLayer(image.source, base, found); err != nil {
+		var userSettings file
+		if facts.Dev, userSettings, err = b.devLayer(image.source, base, found); err != nil {
 			return Facts{}, err
 		}
-		files, home = append(files, orders, file{"setup/devuser.sh", devUserScript}, file{"setup/sudo.sh", sudoScript}), facts.Dev.Home
+		files = append(files, userSettings, file{"setup/devuser.sh", devUserScript}, file{"setup/sudo.sh", sudoScript})
+		home = facts.Dev.Home
 	}
 	var tools string
 	if len(found.lacks) > 0 {
@@ -174,8 +190,9 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 // boxPath puts the layer's Node and bash last, so that the image's own stay what the project
 // gets. The layer's git goes first: it works on the same git dir as agentbox.
 // A devcontainer's own PATH also goes before the agent's installation.
-func boxPath(found survey, dev bool) string {
-	own, path := []string{config.BoxHome + "/.npm-global/bin", config.BoxHome + "/.local/bin"}, []string{found.path}
+func boxPath(found probeResult, dev bool) string {
+	agentDirs := []string{config.BoxHome + "/.npm-global/bin", config.BoxHome + "/.local/bin"}
+	path := []string{found.path}
 	for _, tool := range found.lacks {
 		at := len(path)
 		if tool == "git" {
@@ -184,12 +201,12 @@ func boxPath(found survey, dev bool) string {
 		path = slices.Insert(path, at, layerDir+"/"+tool+"/bin")
 	}
 	if dev {
-		own, path = path, own
+		return strings.Join(append(path, agentDirs...), ":")
 	}
-	return strings.Join(append(own, path...), ":")
+	return strings.Join(append(agentDirs, path...), ":")
 }
 
-func (b *Builder) layerDockerfile(facts Facts, tools string, found survey) string {
+func (b *Builder) layerDockerfile(facts Facts, tools string, found probeResult) string {
 	var text strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&text, format+"\n", args...) }
 	if tools != "" {
@@ -209,7 +226,7 @@ func (b *Builder) layerDockerfile(facts Facts, tools string, found survey) strin
 		line(`RUN ["/bin/sh", "-c", "for dir in %s; do [ ! -d $dir ] || chown %s $dir; done"]`, systemFolders, b.User)
 	}
 	line("ENV HOME=${AGENTBOX_HOME} PATH=${AGENTBOX_PATH}")
-	if facts.Dev == nil { // nvm refuses to work with it
+	if facts.Dev == nil { // nvm, which many devcontainers have, refuses to work if this variable is set
 		line("ENV NPM_CONFIG_PREFIX=%s/.npm-global", config.BoxHome)
 	}
 	if len(b.Host.ExtraCAs) > 0 {

@@ -41,7 +41,7 @@ func BuiltIn(embedded string, dirs config.Dirs) (Source, error) {
 	return Source{Origin: "built-in", text: embedded}, nil
 }
 
-// FromText is a source of agentbox's own making.
+// FromText returns a source for a Dockerfile that agentbox has generated.
 func FromText(origin, text string) Source { return Source{Origin: origin, text: text} }
 
 // Extended adds Dockerfile lines, which run as root.
@@ -125,8 +125,8 @@ func (s Source) Name() string {
 	return s.Origin
 }
 
-// key stands for all that the source is made from. Copied files count by size and time, so that
-// none has to be read.
+// key is a hash of everything that the source is made from. Copied files count by size and time, so that no file has to be
+// read.
 func (s Source) key() (string, error) {
 	parts := slices.Concat([]string{s.Ref, s.text, s.Target}, s.Args, s.SecretArgs, s.Options)
 	err := s.walkCopied(func(name string, info os.FileInfo) error {

@@ -9,7 +9,7 @@ import (
 	"agentbox/internal/disk"
 )
 
-// ownerLabel stands for the cache folder whose launches built an image. Several users may share an engine.
+// ownerLabel identifies the cache folder whose launches built an image. Several users may share an engine.
 const ownerLabel = "agentbox.owner"
 
 func (b *Builder) owner() string { return ownerLabel + "=" + disk.HashName(disk.Real(b.Dirs.Cache)) }
@@ -20,8 +20,8 @@ type Unused struct {
 	Bytes int64
 }
 
-// Unused lists the images that were built from this cache folder and that neither the given ones
-// nor the built-in one are made from, those on top first.
+// Unused lists the images that were built from this cache folder, except those that the images in inUse or the built-in image
+// are made from. An image comes before the images that it was built on.
 func (b *Builder) Unused(ctx context.Context, inUse []string) (unused []Unused, err error) {
 	builtIn, err := b.Lookup(b.BuiltIn)
 	if err != nil {
@@ -31,7 +31,11 @@ func (b *Builder) Unused(ctx context.Context, inUse []string) (unused []Unused, 
 	images, err := b.Backend.Images(ctx, b.owner())
 	for _, tag := range inUse {
 		var facts Facts
-		if used, _ := b.Backend.FindImage(ctx, tag); used != nil && json.Unmarshal([]byte(used.Config.Labels[factsLabel]), &facts) == nil {
+		used, _ := b.Backend.FindImage(ctx, tag)
+		if used == nil {
+			continue
+		}
+		if err := json.Unmarshal([]byte(used.Config.Labels[factsLabel]), &facts); err == nil {
 			inUse = append(inUse, facts.From, facts.Base)
 		}
 	}
