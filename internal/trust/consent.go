@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/lists"
 )
 
 const formatVersion = 1
@@ -25,7 +25,7 @@ type Consent struct {
 	path string
 }
 
-// LoadConsent takes a damaged file for no answer.
+// LoadConsent reads the stored answers for a configuration file. A damaged store counts as having no answers.
 func LoadConsent(stateDir, file string) (*Consent, error) {
 	path := filepath.Join(stateDir, "consent", disk.HashName(file)+".json")
 	stored, err := disk.ReadStored[Consent](path, formatVersion, disk.Ignore)
@@ -35,22 +35,23 @@ func LoadConsent(stateDir, file string) (*Consent, error) {
 	if stored.File != file {
 		stored = Consent{}
 	}
-	stored.Version, stored.File, stored.path = formatVersion, file, path
+	stored.Version = formatVersion
+	stored.File = file
+	stored.path = path
 	return &stored, nil
 }
 
-// Answer is known only if one answer covers all of ids.
+// Answer returns the stored answer for a set of requests. It is known only if all of ids were granted, or all were refused.
 func (c *Consent) Answer(ids []string) (yes, known bool) {
-	all := func(list []string) bool {
-		return !slices.ContainsFunc(ids, func(id string) bool { return !slices.Contains(list, id) })
-	}
-	return all(c.Granted), all(c.Granted) || all(c.Refused)
+	granted := len(lists.Without(ids, c.Granted)) == 0
+	refused := len(lists.Without(ids, c.Refused)) == 0
+	return granted, granted || refused
 }
 
 // Save replaces the stored answers.
 func (c *Consent) Save() error { return disk.WriteJSON(c.path, c) }
 
-// Forget removes them.
+// Forget removes the stored answers.
 func (c *Consent) Forget() error {
 	c.Granted, c.Refused = nil, nil
 	if err := os.Remove(c.path); !errors.Is(err, fs.ErrNotExist) {

@@ -55,7 +55,8 @@ func AddToList(path string, rules []gateway.Rule) error {
 	added := ""
 	for _, rule := range rules {
 		if !slices.Contains(has, rule) {
-			has, added = append(has, rule), added+rule.String()+"\n"
+			has = append(has, rule)
+			added += rule.String() + "\n"
 		}
 	}
 	if added == "" {
@@ -65,7 +66,8 @@ func AddToList(path string, rules []gateway.Rule) error {
 		text += "\n"
 	}
 	if raw, _ := os.ReadFile(path); strings.Contains(string(raw), "\r\n") {
-		text, added = strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(added, "\n", "\r\n")
+		text = strings.ReplaceAll(text, "\n", "\r\n")
+		added = strings.ReplaceAll(added, "\n", "\r\n")
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
@@ -96,7 +98,7 @@ func OpenProjectList(stateDir, path string) (*ProjectList, error) {
 	return &ProjectList{Version: formatVersion, Path: path, Approved: stored.Approved, store: store}, nil
 }
 
-// Decided reports whether the project has a list, or the user has settled for an empty one.
+// Decided reports whether the project has a list, or the user has chosen to have an empty list.
 func Decided(stateDir, path string) bool {
 	stored, err := disk.ReadJSON[ProjectList](listStore(stateDir, path))
 	return disk.Exists(path) || err == nil && len(stored.Approved) == 0
@@ -106,7 +108,7 @@ func listStore(stateDir, path string) string {
 	return filepath.Join(stateDir, "lists", disk.HashName(path)+".json")
 }
 
-// Review returns the file's rules that lack consent, and whether any approved ones have left it.
+// Review returns the file's rules that lack consent, and whether any approved rule has been removed from the file.
 func (l *ProjectList) Review() (unapproved []gateway.Rule, shrunk bool, err error) {
 	if disk.IsLink(l.Path) || disk.IsLink(filepath.Dir(l.Path)) {
 		return nil, false, ui.Fail("%s is a link, or lies behind one", l.Path).Hint("make it a file of the project")
@@ -116,6 +118,7 @@ func (l *ProjectList) Review() (unapproved []gateway.Rule, shrunk bool, err erro
 	return without(rules, l.Approved), shrunk, err
 }
 
+// without is like lists.Without, but stays fast for lists of thousands of rules.
 func without(rules, others []gateway.Rule) []gateway.Rule {
 	known := map[gateway.Rule]bool{}
 	for _, rule := range others {
@@ -124,7 +127,8 @@ func without(rules, others []gateway.Rule) []gateway.Rule {
 	return slices.DeleteFunc(slices.Clone(rules), func(rule gateway.Rule) bool { return known[rule] })
 }
 
-// Approve adds rules to the file if it lacks them, and stores the consent. What has left the file loses it.
+// Approve adds rules to the file if it lacks them, and stores the consent. A rule that is no longer in the file loses its
+// consent.
 func (l *ProjectList) Approve(ctx context.Context, rules []gateway.Rule) error {
 	release, err := disk.Lock(ctx, l.store+".lock", func() {})
 	if err != nil {
@@ -139,7 +143,8 @@ func (l *ProjectList) Approve(ctx context.Context, rules []gateway.Rule) error {
 	}
 	written, err := ReadList(l.Path)
 	stored, _ := disk.ReadJSON[ProjectList](l.store)
-	l.Approved = without(written, without(written, append(stored.Approved, rules...)))
+	unapproved := without(written, append(stored.Approved, rules...))
+	l.Approved = without(written, unapproved)
 	return errors.Join(err, disk.WriteJSON(l.store, l))
 }
 
@@ -154,7 +159,8 @@ func WatchLists(stateDir, userList, projectList string) func() []gateway.Group {
 		defer mu.Unlock()
 		if stamps != seen {
 			rules, _ := ReadList(userList)
-			seen, groups = stamps, []gateway.Group{{Reason: "on your list", Rules: rules}}
+			seen = stamps
+			groups = []gateway.Group{{Reason: "on your list", Rules: rules}}
 			if project, err := OpenProjectList(stateDir, projectList); err == nil {
 				groups = append(groups, gateway.Group{Reason: "on the project's list", Rules: project.Approved})
 			}

@@ -21,7 +21,7 @@ type Watch struct {
 	// Roots are the watched files and folders, and Files the digest of each file that they held.
 	Roots []string          `json:"roots"`
 	Files map[string]string `json:"files"`
-	// Writers are the runs that can write the folder now. Edited is true if an earlier one did.
+	// Writers are the runs that can write the folder now. Edited is true if an earlier run changed a watched file.
 	Writers []string `json:"writers"`
 	Edited  bool     `json:"edited"`
 
@@ -41,12 +41,14 @@ func (w *Watch) copies() string { return filepath.Join(disk.Real(w.dir), "before
 func (w *Watch) load() error {
 	damaged := errors.New("damaged")
 	stored, err := disk.ReadStored[Watch](w.path(), formatVersion, disk.UnlessMissing(damaged))
-	if errors.Is(err, damaged) { // it may have told of edits
+	if errors.Is(err, damaged) { // the lost content may have recorded edits
 		stored.Edited = true
 	} else if err != nil {
 		return err
 	}
-	stored.Version, stored.project, stored.dir = formatVersion, w.project, w.dir
+	stored.Version = formatVersion
+	stored.project = w.project
+	stored.dir = w.dir
 	*w = stored
 	return nil
 }
@@ -65,8 +67,8 @@ func (w *Watch) Pending() (names []string) {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// Before returns the configurations that the project had, and a function that leads from a path
-// to its earlier content.
+// Before returns the configurations that the project had before the pending edits. The function stored maps a path to the file
+// that holds its earlier content.
 func (w *Watch) Before() (found []string, stored func(path string) string) {
 	for _, path := range devcontainer.Find(w.copies()) {
 		name, _ := disk.Within(w.copies(), path)
@@ -74,7 +76,7 @@ func (w *Watch) Before() (found []string, stored func(path string) string) {
 	}
 	return found, func(path string) string {
 		name, _ := disk.Within(w.project, path)
-		if slices.ContainsFunc(w.Roots, func(root string) bool { _, inside := disk.Within(root, name); return inside }) {
+		if slices.ContainsFunc(w.Roots, func(root string) bool { return disk.IsWithin(root, name) }) {
 			return filepath.Join(w.copies(), name)
 		}
 		return path
@@ -120,7 +122,7 @@ func (w *Watch) End(ctx context.Context, prefix string) error {
 	})
 }
 
-// Accept makes the files count as they are now.
+// Accept records that the user accepts the files as they are now.
 func (w *Watch) Accept(ctx context.Context) error {
 	return w.update(ctx, func() error { return w.copy("") })
 }
@@ -133,7 +135,8 @@ func (w *Watch) copy(chosen string) error {
 			roots = append(roots, file.Parts()...)
 		}
 	}
-	w.Roots, w.Edited = slices.Compact(slices.Sorted(slices.Values(w.relative(roots)))), false
+	w.Roots = slices.Compact(slices.Sorted(slices.Values(w.relative(roots))))
+	w.Edited = false
 	contents := w.read(w.Roots)
 	files := digests(contents)
 	if maps.Equal(files, w.Files) {
@@ -156,7 +159,7 @@ func (w *Watch) relative(paths []string) (names []string) {
 	return names
 }
 
-// read takes a file that it cannot read, such as a link out of the project, as an empty one.
+// read returns the content of the files below roots. An unreadable file, such as a link out of the project, counts as empty.
 func (w *Watch) read(roots []string) map[string][]byte {
 	const maxFiles, maxBytes = 1000, 8 << 20
 	contents := map[string][]byte{}
