@@ -64,7 +64,7 @@ func FindDirs() (Dirs, error) {
 // Args hands the folders to another process of agentbox's, which reads them with DirsFromArgs.
 func (d Dirs) Args() []string { return []string{d.Home, d.Settings, d.Cache, d.State} }
 
-// DirsFromArgs takes the first four.
+// DirsFromArgs reads what Dirs.Args wrote, and ignores any further arguments.
 func DirsFromArgs(args []string) Dirs {
 	var four [4]string
 	copy(four[:], args)

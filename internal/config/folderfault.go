@@ -28,8 +28,8 @@ func (d Dirs) Explain(err error) error {
 		if os.Getenv("AGENTBOX_HOME") != "" {
 			folder.variable = "AGENTBOX_HOME"
 		}
-		_, inside := disk.Within(folder.path, failure.Path)
-		_, above := disk.Within(failure.Path, folder.path)
+		inside := disk.IsWithin(folder.path, failure.Path)
+		above := disk.IsWithin(failure.Path, folder.path)
 		if !inside && (!above || failure.Op != "mkdir") {
 			continue
 		}

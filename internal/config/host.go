@@ -103,7 +103,7 @@ func UserNPMRC(home string) string {
 	return cmp.Or(npmVariable("userconfig"), filepath.Join(home, ".npmrc"))
 }
 
-// npmSetting follows npm's own order without starting npm, which takes longer than a launch.
+// npmSetting looks up a setting in the places and order that npm uses. Starting npm would take longer than a launch.
 func npmSetting(home, key string) string {
 	value := npmVariable(key)
 	for _, file := range []string{UserNPMRC(home), npmVariable("globalconfig"), "/usr/local/etc/npmrc", "/usr/etc/npmrc", "/etc/npmrc"} {
@@ -144,9 +144,11 @@ func withoutCredentials(address string) string {
 }
 
 func timeZone() (name, file string) {
-	name, file = strings.TrimPrefix(os.Getenv("TZ"), ":"), "/etc/localtime"
+	name = strings.TrimPrefix(os.Getenv("TZ"), ":")
+	file = "/etc/localtime"
 	if filepath.IsAbs(name) {
-		name, file = "", name
+		file = name
+		name = ""
 	}
 	if name != "" {
 		file = filepath.Join("/usr/share/zoneinfo", name)

@@ -21,7 +21,7 @@ type Mount struct {
 	ReadOnly bool
 	// Label is "z" or "Z" where the user asked for SELinux relabelling.
 	Label string
-	// Options are for the engine alone.
+	// Options are passed to the engine, and mean nothing to agentbox.
 	Options []string
 	Origin  string
 	// Relative is true if Source was written from the current folder.
@@ -53,16 +53,18 @@ func (d Dirs) ParseMount(text, cwd, origin string) (Mount, error) {
 	if strings.HasPrefix(mount.Target, "./") {
 		mount.Target = path.Join(BoxWorkdir, mount.Target)
 	}
-	mount.Source, mount.Target = filepath.Clean(mount.Source), path.Clean(mount.Target)
+	mount.Source = filepath.Clean(mount.Source)
+	mount.Target = path.Clean(mount.Target)
 	if !path.IsAbs(mount.Target) {
 		return Mount{}, ui.Usage("%s: the container path %q must start with /, ./ or ~/", origin, fields[1]).Hint(mountForm)
 	}
-	if _, covers := disk.Within(mount.Target, BoxWorkdir); covers {
+	if disk.IsWithin(mount.Target, BoxWorkdir) {
 		return Mount{}, ui.Usage("%s: a mount at %s would cover the project", origin, mount.Target).
 			Hint("choose a folder of its own, such as ./data or /data")
 	}
 	if len(fields) == 3 {
-		return mount, mount.setOptions(fields[2])
+		err := mount.setOptions(fields[2])
+		return mount, err
 	}
 	return mount, nil
 }
@@ -96,16 +98,15 @@ func (m *Mount) setOptions(list string) error {
 
 // Expand replaces the variables of a mount, and a leading ~ with tilde.
 func (d Dirs) Expand(text, tilde string) string {
-	rest, fromHome := strings.CutPrefix(text+"/", "~/")
-	if !fromHome {
-		tilde, rest = "", text
-	} else {
-		tilde += "/"
+	prefix := ""
+	if rest, fromHome := strings.CutPrefix(text+"/", "~/"); fromHome {
+		prefix = tilde + "/"
+		text = rest
 	}
-	return tilde + strings.NewReplacer(
+	return prefix + strings.NewReplacer(
 		"${CONTAINER_HOME}", BoxHome, "${CONTAINER_WORKDIR}", BoxWorkdir, "${HOME}", d.Home, "${AGENT_DIR}", d.Settings,
 		"$CONTAINER_HOME/", BoxHome+"/", "$CONTAINER_WORKDIR/", BoxWorkdir+"/", "$HOME/", d.Home+"/", "$AGENT_DIR/", d.Settings+"/",
-	).Replace(rest)
+	).Replace(text)
 }
 
 // DefaultMounts returns the mounts of default_mounts.conf, present on the host or not.
