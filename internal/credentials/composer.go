@@ -37,6 +37,25 @@ func (l composerLogin) MarshalJSON() ([]byte, error) {
 	return json.Marshal(l.token)
 }
 
+// hideComposerLogin replaces each secret of a login with a placeholder.
+func (l *Logins) hideComposerLogin(title string, login composerLogin, host gateway.Destination) composerLogin {
+	hosts := []gateway.Destination{host}
+	if host.Host == "github.com" {
+		hosts = append(hosts, gateway.Destination{Host: "api.github.com"}, gateway.Destination{Host: "codeload.github.com"})
+	}
+	if login.token != "" {
+		login.token = l.hide(title, login.token, hosts...)
+	}
+	// These values tell composer that the other field is a token. Any other value may be a token itself.
+	markers := []string{"", "x-oauth-basic", "oauth2", "private-token", "gitlab-ci-token", "bearer"}
+	for _, field := range slices.Sorted(maps.Keys(login.fields)) {
+		if value := login.fields[field]; !slices.Contains(markers, value) {
+			login.fields[field] = l.hide(title+" ("+field+")", value, hosts...)
+		}
+	}
+	return login
+}
+
 func composerHome(home string) string {
 	if old := filepath.Join(home, ".composer"); os.Getenv("COMPOSER_HOME") == "" && disk.Exists(filepath.Join(old, "auth.json")) {
 		return old
@@ -44,7 +63,7 @@ func composerHome(home string) string {
 	return cmp.Or(os.Getenv("COMPOSER_HOME"), filepath.Join(config.EnvDir("XDG_CONFIG_HOME", home, ".config"), "composer"))
 }
 
-// Composer reads the user's auth.json. The text is for the variable COMPOSER_AUTH.
+// Composer reads the logins in the user's auth.json. The result's Text is the value for COMPOSER_AUTH.
 func Composer(home string) (logins Logins, err error) {
 	path := filepath.Join(composerHome(home), "auth.json")
 	text, err := textfile.ReadOptional(path)
@@ -53,7 +72,7 @@ func Composer(home string) (logins Logins, err error) {
 	}
 	var written map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(cmp.Or(strings.TrimSpace(text), "{}")), &written); err != nil {
-		line := 1 // the parser's own words could quote a password
+		line := 1 // only the line is reported, because the parser's message could quote a password
 		if bad, ok := errors.AsType[*json.SyntaxError](err); ok {
 			line += strings.Count(strings.TrimSpace(text)[:bad.Offset], "\n")
 		}
@@ -69,24 +88,10 @@ func Composer(home string) (logins Logins, err error) {
 			if err != nil {
 				return logins, ui.Fail("%s: %s has a login for %q: %w", path, kind, name, err).Hint("fix the file, or leave out --composer-auth")
 			}
-			hosts, login := []gateway.Destination{host}, byHost[name]
-			if host.Host == "github.com" {
-				hosts = append(hosts, gateway.Destination{Host: "api.github.com"}, gateway.Destination{Host: "codeload.github.com"})
-			}
-			title := "composer's " + kind + " for " + name
-			if login.token != "" {
-				login.token = logins.hide(title, login.token, hosts...)
-			}
-			for _, field := range slices.Sorted(maps.Keys(login.fields)) {
-				// These words tell composer that the other field is a token. Any other may be one itself.
-				if value := login.fields[field]; !slices.Contains([]string{"", "x-oauth-basic", "oauth2", "private-token", "gitlab-ci-token", "bearer"}, value) {
-					login.fields[field] = logins.hide(title+" ("+field+")", value, hosts...)
-				}
-			}
 			if hidden[kind] == nil {
 				hidden[kind] = map[string]composerLogin{}
 			}
-			hidden[kind][name] = login
+			hidden[kind][name] = logins.hideComposerLogin("composer's "+kind+" for "+name, byHost[name], host)
 		}
 	}
 	if len(logins.Secrets) == 0 {

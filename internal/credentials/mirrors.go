@@ -25,13 +25,18 @@ func Mirrors(home string, host config.Host) (mirrors []gateway.Destination) {
 		}
 	}
 	add(host.NPMRegistry)
-	for _, name := range strings.Fields("YARN_REGISTRY COREPACK_NPM_REGISTRY PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_INDEX_URL UV_DEFAULT_INDEX GOPROXY RUSTUP_DIST_SERVER") {
+	const variables = "YARN_REGISTRY COREPACK_NPM_REGISTRY PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_INDEX_URL UV_DEFAULT_INDEX GOPROXY RUSTUP_DIST_SERVER"
+	for name := range strings.FieldsSeq(variables) {
 		add(os.Getenv(name))
 	}
-	settings, cargo := config.EnvDir("XDG_CONFIG_HOME", home, ".config"), config.EnvDir("CARGO_HOME", home, ".cargo")
+	settings := config.EnvDir("XDG_CONFIG_HOME", home, ".config")
 	for _, path := range []string{
-		config.UserNPMRC(home), cmp.Or(os.Getenv("PIP_CONFIG_FILE"), filepath.Join(settings, "pip", "pip.conf")), filepath.Join(home, ".pip", "pip.conf"), "/etc/pip.conf",
-		cmp.Or(os.Getenv("GOENV"), filepath.Join(settings, "go", "env")), filepath.Join(cargo, "config.toml"),
+		config.UserNPMRC(home),
+		cmp.Or(os.Getenv("PIP_CONFIG_FILE"), filepath.Join(settings, "pip", "pip.conf")),
+		filepath.Join(home, ".pip", "pip.conf"),
+		"/etc/pip.conf",
+		cmp.Or(os.Getenv("GOENV"), filepath.Join(settings, "go", "env")),
+		filepath.Join(config.EnvDir("CARGO_HOME", home, ".cargo"), "config.toml"),
 	} {
 		found, _ := textfile.Settings(path)
 		for _, s := range found {
@@ -49,7 +54,7 @@ func Mirrors(home string, host config.Host) (mirrors []gateway.Destination) {
 	return mirrors
 }
 
-// composerRepositories returns those in the user's config.json, which has them as a list or by name.
+// composerRepositories returns the repositories in the user's config.json, which may hold them as a list or by name.
 func composerRepositories(home string) []json.RawMessage {
 	text, _ := textfile.Read(filepath.Join(composerHome(home), "config.json"))
 	var listed struct{ Repositories []json.RawMessage }

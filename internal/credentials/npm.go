@@ -17,6 +17,7 @@ type Logins struct {
 	Secrets []gateway.Secret
 }
 
+// hide records a secret that only hosts may receive, and returns its placeholder.
 func (l *Logins) hide(name, value string, hosts ...gateway.Destination) string {
 	secret := gateway.NewSecret(name, value, hosts...)
 	l.Secrets = append(l.Secrets, secret)
@@ -31,7 +32,8 @@ func NPM(home string) (logins Logins, err error) {
 	}
 	var text strings.Builder
 	for _, s := range settings {
-		value, at := config.ExpandBraced(s.Value), strings.LastIndex(s.Key, ":")
+		value := config.ExpandBraced(s.Value)
+		at := strings.LastIndex(s.Key, ":")
 		if strings.HasPrefix(s.Key, "@") && strings.HasSuffix(s.Key, ":registry") && !strings.Contains(value, "@") {
 			text.WriteString(s.Key + "=" + value + "\n")
 		}
@@ -44,13 +46,16 @@ func NPM(home string) (logins Logins, err error) {
 		}
 		name := "npm's " + s.Key
 		decoded, _ := base64.StdEncoding.DecodeString(value)
-		switch user, password, _ := strings.Cut(string(decoded), ":"); s.Key[at+1:] {
+		switch s.Key[at+1:] {
 		case "_authToken":
 			value = logins.hide(name, value, host)
 		case "_password":
 			value = base64.StdEncoding.EncodeToString([]byte(logins.hide(name, string(decoded), host)))
 		case "_auth":
-			value = base64.StdEncoding.EncodeToString([]byte(logins.hide(name+" (user)", user, host) + ":" + logins.hide(name, password, host)))
+			user, password, _ := strings.Cut(string(decoded), ":")
+			user = logins.hide(name+" (user)", user, host)
+			password = logins.hide(name, password, host)
+			value = base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
 		case "username", "email", "always-auth":
 		default:
 			continue

@@ -18,10 +18,12 @@ const (
 	service      = "agentbox"
 )
 
+var errNoKeychain = errors.New("this session has none")
+
 // Saved is an agent's key. Its file has the value only where there is no keychain.
 type Saved struct {
 	Version int `json:"version"`
-	// Variable is the one that the agent reads it from.
+	// Variable is the environment variable from which the agent reads the key.
 	Variable string `json:"variable"`
 	Keychain bool   `json:"keychain"`
 	Value    string `json:"value,omitempty"`
@@ -37,7 +39,8 @@ func (k Keys) Path(agent string) string { return filepath.Join(k.StateDir, "keys
 
 func (k Keys) account(agent string) string { return agent + "@" + disk.HashName(disk.Real(k.StateDir)) }
 
-// hasKeychain spares the library from starting a session bus that nobody else would use.
+// hasKeychain reports whether this session can have a keychain. Without the check, the keyring library would start a session
+// bus that nobody else would use.
 func hasKeychain() bool {
 	dir := os.Getenv("XDG_RUNTIME_DIR")
 	return runtime.GOOS == "darwin" || os.Getenv("DBUS_SESSION_BUS_ADDRESS") != "" || dir != "" && disk.Exists(filepath.Join(dir, "bus"))
@@ -49,13 +52,13 @@ func (k Keys) Find(agent string) (*Saved, error) {
 	return disk.ReadStored[*Saved](k.Path(agent), savedVersion, disk.UnlessMissing(damaged))
 }
 
-// Load is Find with the value.
+// Load is like Find, but also fetches the key's value from the keychain if it is kept there.
 func (k Keys) Load(agent string) (*Saved, error) {
 	saved, err := k.Find(agent)
 	if saved == nil || !saved.Keychain {
 		return saved, err
 	}
-	err = errors.New("this session has none")
+	err = errNoKeychain
 	if hasKeychain() {
 		saved.Value, err = keyring.Get(service, k.account(agent))
 	}
@@ -70,7 +73,11 @@ func (k Keys) Save(agent, variable, value string) (inKeychain bool, err error) {
 	if _, err := k.Find(agent); errors.Is(err, ui.ErrNewerFormat) {
 		return false, err
 	}
-	saved := Saved{Version: savedVersion, Variable: variable, Keychain: hasKeychain() && keyring.Set(service, k.account(agent), value) == nil}
+	saved := Saved{Version: savedVersion, Variable: variable}
+	if hasKeychain() {
+		err := keyring.Set(service, k.account(agent), value)
+		saved.Keychain = err == nil
+	}
 	if !saved.Keychain {
 		saved.Value = value
 	}
@@ -79,10 +86,12 @@ func (k Keys) Save(agent, variable, value string) (inKeychain bool, err error) {
 
 // Remove forgets a key, if there is one.
 func (k Keys) Remove(agent string) error {
-	if saved, err := k.Find(agent); errors.Is(err, ui.ErrNewerFormat) {
+	saved, err := k.Find(agent)
+	if errors.Is(err, ui.ErrNewerFormat) {
 		return err
-	} else if saved != nil && saved.Keychain {
-		err := errors.New("this session has none")
+	}
+	if saved != nil && saved.Keychain {
+		err := errNoKeychain
 		if hasKeychain() {
 			err = keyring.Delete(service, k.account(agent))
 		}
