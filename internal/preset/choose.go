@@ -37,7 +37,8 @@ func Parse(text string) (Choice, error) {
 	}
 	choice := Choice{Name: name, row: table[at]}
 	if versioned {
-		choice.Version, choice.Origin = version, Flag
+		choice.Version = version
+		choice.Origin = Flag
 	}
 	return choice, nil
 }
@@ -46,17 +47,18 @@ func Parse(text string) (Choice, error) {
 type Project struct {
 	// Dirs are the current folder and those above it, up to the project's root.
 	Dirs []string
-	// Runner asks the host's tools.
+	// Runner runs the host's tools to learn their versions.
 	Runner proc.Runner
-	// Untrusted keeps the host's tools out of it, and installs from rewriting its files.
+	// Untrusted keeps the host's tools from running in the project, and installs from rewriting the project's files.
 	Untrusted bool
 }
 
 // DirsUp lists dir and the folders above it, up to root.
 func DirsUp(root, dir string) []string {
 	dirs := []string{dir}
-	for ; dir != root && dir != "/"; dirs = append(dirs, dir) {
+	for dir != root && dir != "/" {
 		dir = filepath.Dir(dir)
+		dirs = append(dirs, dir)
 	}
 	return dirs
 }
@@ -72,12 +74,15 @@ func (p Project) Choose(ctx context.Context, flag string, command []string) (cho
 	if choice, err = Parse(flag); err != nil || choice.Version != "" {
 		return choice, err
 	}
-	version, origin := p.askHost(ctx, choice.row), "your "+choice.row.ask[0]
+	version := p.hostVersion(ctx, choice.row)
+	origin := "your " + choice.row.versionCommand[0]
 	if version == "" {
 		version, origin = p.readPins(choice.row)
 	}
-	if numbers := strings.Split(version, "."); version != "" {
-		choice.Version, choice.Origin = strings.Join(numbers[:min(len(numbers), choice.row.parts)], "."), origin
+	if version != "" {
+		numbers := strings.Split(version, ".")
+		choice.Version = strings.Join(numbers[:min(len(numbers), choice.row.parts)], ".")
+		choice.Origin = origin
 	}
 	return choice, nil
 }
@@ -106,15 +111,17 @@ func (p Project) Guess(command []string) string {
 	return ""
 }
 
-// askHost runs the tool in the project where it may, so that version managers answer for that folder.
-func (p Project) askHost(ctx context.Context, row toolchain) string {
-	program, root := proc.Find(row.ask[0]), p.Dirs[len(p.Dirs)-1]
-	if _, projectsOwn := disk.Within(root, program); program == "" || projectsOwn || p.Untrusted {
+// hostVersion returns the version of the host's tool, or "". Where that is safe, the tool runs in the project, so that version
+// managers answer for that folder.
+func (p Project) hostVersion(ctx context.Context, row toolchain) string {
+	program := proc.Find(row.versionCommand[0])
+	root := p.Dirs[len(p.Dirs)-1]
+	if program == "" || disk.IsWithin(root, program) || p.Untrusted {
 		return ""
 	}
 	dir := p.Dirs[0]
-	// With asdf, such a line names a program in the project.
-	if row.elsewhere || slices.ContainsFunc(p.Dirs, func(dir string) bool {
+	// With asdf, a path in .tool-versions can name a program in the project.
+	if row.outsideProject || slices.ContainsFunc(p.Dirs, func(dir string) bool {
 		text, _ := textfile.Read(filepath.Join(dir, ".tool-versions"))
 		return strings.Contains(text, "path:") || strings.Contains(text, "/")
 	}) {
@@ -122,7 +129,7 @@ func (p Project) askHost(ctx context.Context, row toolchain) string {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	out, err := p.Runner.Output(ctx, proc.Command{Name: program, Args: row.ask[1:], Dir: dir})
+	out, err := p.Runner.Output(ctx, proc.Command{Name: program, Args: row.versionCommand[1:], Dir: dir})
 	if err != nil {
 		return ""
 	}
@@ -139,8 +146,12 @@ func (p Project) readPins(row toolchain) (version, origin string) {
 			if codename, isLTS := strings.CutPrefix(strings.ToLower(strings.TrimSpace(text)), "lts/"); isLTS && slices.Contains(nodeCodenames, codename) {
 				text = strconv.Itoa(10 + 2*slices.Index(nodeCodenames, codename))
 			}
-			// With no tool to ask first, the lower end of an open range would be chosen far too often.
-			if match := regexp.MustCompile(pin.pattern).FindStringSubmatch(text); match != nil && len(match[1]) <= 20 && (!p.Untrusted || !strings.Contains(match[0], ">=")) {
+			match := regexp.MustCompile(pin.pattern).FindStringSubmatch(text)
+			if match == nil || len(match[1]) > 20 {
+				continue
+			}
+			// The host's tool is not asked for an untrusted project, so the lower end of an open range would be chosen far too often.
+			if !p.Untrusted || !strings.Contains(match[0], ">=") {
 				return match[1], pin.file
 			}
 		}

@@ -27,15 +27,17 @@ func readManifest(dir, name string) (m manifest) {
 
 func (p Project) has(name string) bool { return disk.Exists(filepath.Join(p.Dirs[0], name)) }
 
-// nodeManager also looks above the folder, where a workspace has its lock file.
+// nodeManager returns npm, pnpm or yarn. It also looks above the current folder, where a monorepo has its lock file.
 func (p Project) nodeManager() string {
 	for _, dir := range p.Dirs {
 		if name, _, _ := strings.Cut(readManifest(dir, "package.json").PackageManager, "@"); name == "pnpm" || name == "yarn" {
 			return name
 		}
-		for _, manager := range [][2]string{{"package-lock.json", "npm"}, {"pnpm-lock.yaml", "pnpm"}, {"pnpm-workspace.yaml", "pnpm"}, {"yarn.lock", "yarn"}} {
-			if disk.Exists(filepath.Join(dir, manager[0])) {
-				return manager[1]
+		for _, marker := range []struct{ file, manager string }{
+			{"package-lock.json", "npm"}, {"pnpm-lock.yaml", "pnpm"}, {"pnpm-workspace.yaml", "pnpm"}, {"yarn.lock", "yarn"},
+		} {
+			if disk.Exists(filepath.Join(dir, marker.file)) {
+				return marker.manager
 			}
 		}
 	}
@@ -91,7 +93,8 @@ var dependencyFolders = map[string]string{
 // Manifests lists the files that DependencyFolders goes by.
 func Manifests() []string { return slices.Sorted(maps.Keys(dependencyFolders)) }
 
-// DependencyFolders returns those of the first manifest and then of the outermost, up to a number that an engine mounts quickly.
+// DependencyFolders returns the dependency folder of each manifest: the first manifest's, and then the others from the
+// outermost in. The number is limited to what an engine mounts quickly.
 func DependencyFolders(manifests []string) (folders []string) {
 	const maxFolders = 64
 	if len(manifests) > 1 {

@@ -14,10 +14,10 @@ type toolchain struct {
 	name string
 	// commands are its programs, and markers the files of a project that uses it.
 	commands, markers []string
-	// ask makes the host's tool print its version. Elsewhere is true if that must not run in the
-	// project, whose files could name a program to run or download instead.
-	ask       []string
-	elsewhere bool
+	// versionCommand makes the host's tool print its version. outsideProject is true if that command must not run in the project,
+	// whose files could name a program to run or download instead.
+	versionCommand []string
+	outsideProject bool
 	// pins are the project's files that name a version, the most binding first.
 	pins []pin
 	// parts is how many numbers of a version choose an image.
@@ -33,7 +33,7 @@ type pin struct{ file, pattern string }
 
 const number = `(\d+(?:\.\d+)*)`
 
-func whole(file string) pin { return pin{file, `(?m)^\s*(?:v|ruby-)?` + number} }
+func versionFile(file string) pin { return pin{file, `(?m)^\s*(?:v|ruby-)?` + number} }
 
 func asdf(tool string) pin { return pin{".tool-versions", `(?m)^\s*` + tool + `\s+v?` + number} }
 
@@ -41,8 +41,8 @@ func asdf(tool string) pin { return pin{".tool-versions", `(?m)^\s*` + tool + `\
 var table = []toolchain{
 	{
 		name: "php", commands: strings.Fields("php composer"), markers: []string{"composer.json"},
-		ask: []string{"php", "-r", "echo PHP_VERSION;"}, parts: 2,
-		pins:  []pin{whole(".php-version"), asdf("php"), {"composer.json", `"php"\s*:\s*"[\s^~>=v]*` + number}},
+		versionCommand: []string{"php", "-r", "echo PHP_VERSION;"}, parts: 2,
+		pins:  []pin{versionFile(".php-version"), asdf("php"), {"composer.json", `"php"\s*:\s*"[\s^~>=v]*` + number}},
 		image: "docker.io/library/php:%s-cli",
 		additions: "COPY --from=docker.io/library/composer:2 /usr/bin/composer /usr/local/bin/composer\n" +
 			aptInstall("git libicu-dev libzip-dev unzip") + "RUN docker-php-ext-install bcmath intl pcntl pdo_mysql zip\n",
@@ -50,42 +50,46 @@ var table = []toolchain{
 	},
 	{
 		name: "ruby", commands: strings.Fields("ruby bundle bundler gem rake rails"), markers: []string{"Gemfile"},
-		ask: []string{"ruby", "--version"}, parts: 2,
-		pins:  []pin{whole(".ruby-version"), asdf("ruby"), {"Gemfile", `(?m)^\s*ruby\s+["'][\s~>=]*` + number}},
+		versionCommand: []string{"ruby", "--version"}, parts: 2,
+		pins:  []pin{versionFile(".ruby-version"), asdf("ruby"), {"Gemfile", `(?m)^\s*ruby\s+["'][\s~>=]*` + number}},
 		image: "docker.io/library/ruby:%s", packages: "build-essential ruby ruby-bundler ruby-dev",
 	},
 	{
-		name: "python", commands: strings.Fields("python python3 pip pip3 pytest"), markers: strings.Fields("pyproject.toml requirements.txt setup.py Pipfile"),
-		ask: []string{"python3", "--version"}, parts: 2,
-		pins:  []pin{whole(".python-version"), asdf("python"), {"pyproject.toml", `requires-python\s*=\s*["'][\s^~>=]*` + number}},
+		name: "python", commands: strings.Fields("python python3 pip pip3 pytest"),
+		markers:        strings.Fields("pyproject.toml requirements.txt setup.py Pipfile"),
+		versionCommand: []string{"python3", "--version"}, parts: 2,
+		pins:  []pin{versionFile(".python-version"), asdf("python"), {"pyproject.toml", `requires-python\s*=\s*["'][\s^~>=]*` + number}},
 		image: "docker.io/library/python:%s", packages: "python-is-python3 python3 python3-pip python3-venv",
 	},
 	{
 		name: "go", commands: strings.Fields("go gofmt"), markers: []string{"go.mod", "go.work"},
-		ask: []string{"go", "version"}, elsewhere: true, parts: 2,
+		versionCommand: []string{"go", "version"}, outsideProject: true, parts: 2,
 		pins:  []pin{asdf("golang"), {"go.mod", `(?m)^toolchain\s+go` + number}, {"go.mod", `(?m)^go\s+` + number}},
 		image: "docker.io/library/golang:%s", packages: "golang-go",
 	},
 	{
 		name: "rust", commands: strings.Fields("cargo rustc"), markers: []string{"Cargo.toml"},
-		ask: []string{"rustc", "--version"}, elsewhere: true, parts: 2,
+		versionCommand: []string{"rustc", "--version"}, outsideProject: true, parts: 2,
 		pins: []pin{
-			{"rust-toolchain.toml", `channel\s*=\s*["']` + number}, whole("rust-toolchain"), asdf("rust"), {"Cargo.toml", `rust-version\s*=\s*["']` + number},
+			{"rust-toolchain.toml", `channel\s*=\s*["']` + number}, versionFile("rust-toolchain"), asdf("rust"),
+			{"Cargo.toml", `rust-version\s*=\s*["']` + number},
 		},
 		image: "docker.io/library/rust:%s", packages: "build-essential cargo",
 	},
 	{
 		name: "node", commands: strings.Fields("node npm npx pnpm yarn corepack"), markers: []string{"package.json"},
-		ask: []string{"node", "--version"}, parts: 1,
+		versionCommand: []string{"node", "--version"}, parts: 1,
 		pins: []pin{
-			whole(".nvmrc"), whole(".node-version"), asdf("nodejs"), {"package.json", `"engines"\s*:\s*\{[^}]*"node"\s*:\s*"[\s^~>=v]*` + number},
+			versionFile(".nvmrc"), versionFile(".node-version"), asdf("nodejs"),
+			{"package.json", `"engines"\s*:\s*\{[^}]*"node"\s*:\s*"[\s^~>=v]*` + number},
 		},
 		image: "docker.io/library/node:%s",
 	},
 }
 
 func aptInstall(packages string) string {
-	return "RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends " + packages + " && rm -rf /var/lib/apt/lists/*\n"
+	return "RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends " + packages +
+		" && rm -rf /var/lib/apt/lists/*\n"
 }
 
 // AptLines returns the Dockerfile lines that install the user's choice of Debian packages.

@@ -29,9 +29,12 @@ type Tools struct {
 	Cache, Own string
 }
 
-// Env returns NAME=VALUE.
+// Env returns the NAME=VALUE entries that point the package managers at these folders.
 func (t Tools) Env() []string {
-	env := []string{"TMPDIR=" + Scratch, "XDG_CACHE_HOME=" + t.Cache, "COMPOSER_HOME=" + path.Join(t.Own, "composer"), "COMPOSER_ALLOW_SUPERUSER=1", "NPM_CONFIG_UPDATE_NOTIFIER=false", "BUNDLE_PATH=vendor/bundle"}
+	env := []string{
+		"TMPDIR=" + Scratch, "XDG_CACHE_HOME=" + t.Cache, "COMPOSER_HOME=" + path.Join(t.Own, "composer"),
+		"COMPOSER_ALLOW_SUPERUSER=1", "NPM_CONFIG_UPDATE_NOTIFIER=false", "BUNDLE_PATH=vendor/bundle",
+	}
 	for _, cache := range [][2]string{
 		{"NPM_CONFIG_CACHE", "npm"}, {"COMPOSER_CACHE_DIR", "composer"}, {"YARN_GLOBAL_FOLDER", "yarn-global"}, {"GOPATH", "go"},
 		{"CARGO_HOME", "cargo"}, {"BUNDLE_USER_HOME", "bundle"}, {"GEM_SPEC_CACHE", "gem"},
