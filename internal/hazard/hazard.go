@@ -44,7 +44,7 @@ func (s Scan) Run() []Finding {
 		walkers  sync.WaitGroup
 		walk     func(dir string)
 	)
-	spare := make(chan struct{}, 4)
+	workerSlots := make(chan struct{}, 4)
 	walk = func(dir string) {
 		entries, found := s.read(dir)
 		for _, entry := range entries {
@@ -60,8 +60,8 @@ func (s Scan) Run() []Finding {
 				continue
 			}
 			select {
-			case spare <- struct{}{}:
-				walkers.Go(func() { walk(name); <-spare })
+			case workerSlots <- struct{}{}:
+				walkers.Go(func() { walk(name); <-workerSlots })
 			default:
 				walk(name)
 			}
@@ -83,7 +83,7 @@ func (s Scan) read(dir string) (entries []fs.DirEntry, found []Finding) {
 		_ = file.Close()
 	}
 	if err == nil {
-		err = unix.Access(filepath.Join(s.Dir, dir), unix.X_OK) // without which it only lists names
+		err = unix.Access(filepath.Join(s.Dir, dir), unix.X_OK) // without this permission the entries cannot be inspected
 	}
 	has := func(name string) bool {
 		return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == name })
@@ -132,12 +132,14 @@ func choosesProgram(attribute string) bool {
 	return slices.Contains([]string{"filter", "diff", "merge"}, name) && value != "" && value != "lfs"
 }
 
-// inspectRepository tells a repository that the session made from the user's own.
+// inspectRepository reports a nested repository that the session has made or changed. An untouched repository is the user's
+// own, and gives an empty Finding.
 func (s Scan) inspectRepository(name string, entry fs.DirEntry) Finding {
 	born, known := disk.Born(filepath.Join(s.Dir, name))
 	// A file or link has no reason to change, so any change counts as making it.
 	if info, err := entry.Info(); err == nil && !entry.IsDir() {
-		born, known = disk.Changed(info), true
+		born = disk.Changed(info)
+		known = true
 	}
 	if known && !born.Before(s.Since) {
 		return Finding{Path: name, What: "a nested repository", Made: born}
@@ -156,7 +158,7 @@ func (s Scan) inspectRepository(name string, entry fs.DirEntry) Finding {
 func (s Scan) leadsOut(name string) bool {
 	link := filepath.Join(s.Dir, name)
 	target, err := os.Readlink(link)
-	_, spelledInside := disk.Within(s.Dir, filepath.Join(filepath.Dir(link), target))
-	_, leadsInside := disk.Within(s.Dir, disk.Real(link))
+	spelledInside := disk.IsWithin(s.Dir, filepath.Join(filepath.Dir(link), target))
+	leadsInside := disk.IsWithin(s.Dir, disk.Real(link))
 	return err != nil || filepath.IsAbs(target) || !spelledInside || !leadsInside
 }

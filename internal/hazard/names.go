@@ -49,7 +49,7 @@ func Classify(name, hooksDir string) string {
 			}
 		}
 	}
-	// A link in place of the folder.
+	// A file with the name of a settings folder may be a link that stands in for that folder.
 	if last := parts[len(parts)-1]; slices.Contains([]string{".vscode", ".claude", ".cursor", ".gemini", ".qwen"}, last) {
 		return editor
 	}
@@ -64,5 +64,6 @@ func mayMatter(file, dir, hooksDir string) bool {
 	if file[0] == '.' || dir != "." && (dir[0] == '.' || strings.Contains(dir, "/.")) {
 		return true
 	}
-	return hooksDir != "" && strings.HasPrefix(dir+"/", hooksDir+"/") || runnable[strings.ToLower(file)] != "" || strings.HasSuffix(file, ".code-workspace")
+	inHooksDir := hooksDir != "" && strings.HasPrefix(dir+"/", hooksDir+"/")
+	return inHooksDir || runnable[strings.ToLower(file)] != "" || strings.HasSuffix(file, ".code-workspace")
 }

@@ -17,20 +17,26 @@ const (
 )
 
 // Explain says in words what a kind is.
-func Explain(kind string) string {
-	return map[string]string{
-		EditorConfig: editor, AgentConfig: "an agent's instructions or settings", ShellConfig: onEnter, ContainerConfig: "a container's set-up",
-		NestedRepository: "a nested repository", LinkOut: "a link that can lead out of the workspace or into .git, or that stands in for a folder of settings",
-	}[kind]
+func Explain(kind string) string { return explanations[kind] }
+
+var explanations = map[string]string{
+	EditorConfig:     editor,
+	AgentConfig:      "an agent's instructions or settings",
+	ShellConfig:      onEnter,
+	ContainerConfig:  "a container's set-up",
+	NestedRepository: "a nested repository",
+	LinkOut:          "a link that can lead out of the workspace or into .git, or that stands in for a folder of settings",
 }
 
-// configNames are files or folders, in lower case. One may have its parent's name before it, or * for all but its ending.
+// configNames lists the names of files and folders by kind, in lower case. A name may start with its parent folder, or with a *
+// that stands for all but the extension.
 var configNames = map[string]string{
 	EditorConfig: `.vscode .idea .zed .fleet .vs .helix .theia .externaltoolbuilders *.code-workspace *.sublime-project *.ipr *.iws
 		.dir-locals.el .dir-locals-2.el .nvim.lua .nvimrc .exrc .vimrc .lvimrc .lazy.lua`,
 	AgentConfig: `.claude claude.md claude.local.md .mcp.json .agents agents.md agents.override.md agent.md .codex .gemini gemini.md .qwen qwen.md
 		.cursor .cursorrules .opencode opencode.json opencode.jsonc .windsurf .windsurfrules .continue .cline .clinerules .roo .roomodes .rules
-		.kiro .amazonq .junie .trae .aider.conf.yml copilot-instructions.md .github/instructions .github/prompts .github/agents .github/hooks .github/skills`,
+		.kiro .amazonq .junie .trae .aider.conf.yml copilot-instructions.md
+		.github/instructions .github/prompts .github/agents .github/hooks .github/skills`,
 	ShellConfig:     `.envrc .direnv .autoenv .autoenv.zsh .mise mise.toml .mise.toml mise.local.toml .mise.local.toml .config/mise`,
 	ContainerConfig: `.devcontainer .devcontainer.json .agentbox`,
 }
@@ -45,7 +51,7 @@ var configKinds = func() map[string]string {
 	return kinds
 }()
 
-// ConfigPatterns lists those names as git's patterns, for any depth and letter case.
+// ConfigPatterns lists the names of configuration files and folders as git's patterns, for any depth and letter case.
 func ConfigPatterns() (patterns []string) {
 	for _, kind := range []string{EditorConfig, AgentConfig, ShellConfig, ContainerConfig} {
 		for name := range strings.FieldsSeq(configNames[kind]) {
@@ -79,7 +85,8 @@ func Fold(name string) string {
 	}, name)
 }
 
-// KindOfEntry goes by an entry's own name, and its folder's. It returns "" for an ordinary one.
+// KindOfEntry returns the kind of a folder's entry, judged by its own name and the folder's name. It returns "" for an ordinary
+// entry.
 func KindOfEntry(dir, entry string) string {
 	entry = Fold(entry)
 	if kind := configKinds[entry]; kind != "" {
@@ -93,7 +100,8 @@ func KindOfEntry(dir, entry string) string {
 	return configKinds["*"+path.Ext(entry)]
 }
 
-// KindOfPath also goes by the folders above it.
+// KindOfPath is like KindOfEntry, but also judges every folder on the path. A nested repository wins, and otherwise the
+// outermost match.
 func KindOfPath(name string) (kind string) {
 	for ; name != "." && name != "/" && kind != NestedRepository; name = path.Dir(name) {
 		if outer := KindOfEntry(path.Dir(name), path.Base(name)); outer != "" {
@@ -117,24 +125,25 @@ var configParents = func() map[string]bool {
 // MayLeadOut judges a link by its text alone, so that no later change to another link can make the answer wrong.
 // That is why it refuses a .. after a name: the name could be a link to the root. Root may be empty.
 func MayLeadOut(root, name, target string) bool {
-	if configParents[Fold(path.Base(name))] { // what it leads to is checked under another name
+	if configParents[Fold(path.Base(name))] { // the files behind such a link would be checked under another name
 		return true
 	}
-	room := strings.Count(name, "/")
+	depth := strings.Count(name, "/")
 	if within, inside := strings.CutPrefix(target+"/", root+"/"); inside && root != "" {
-		target, room = within, 0
+		target = within
+		depth = 0
 	} else if path.IsAbs(target) {
 		return true
 	}
 	for part := range strings.SplitSeq(target, "/") {
 		switch {
 		case part == "" || part == ".":
-		case part == ".." && room > 0:
-			room--
+		case part == ".." && depth > 0:
+			depth--
 		case part == ".." || Fold(part) == ".git":
 			return true
 		default:
-			room = 0
+			depth = 0
 		}
 	}
 	return false
