@@ -31,7 +31,8 @@ func Read(path string) (string, error) {
 	info, err := file.Stat()
 	if err != nil {
 		return "", err
-	} else if info.IsDir() {
+	}
+	if info.IsDir() {
 		return "", ui.Fail("%s is a folder, not a text file", path)
 	}
 	return read(file, path, info.Size())
@@ -48,8 +49,9 @@ func read(file io.Reader, path string, size int64) (string, error) {
 	if raw.Len() > MaxSize {
 		return "", ui.Fail("%s is larger than the limit of 1 MiB", path).Hint("check that it is the file you meant")
 	}
-	text, err := raw.Bytes(), error(nil)
-	if len(text) > 0 && text[0] >= 0xef { // as each mark begins
+	var err error
+	text := raw.Bytes()
+	if len(text) > 0 && text[0] >= 0xef { // every byte order mark starts with such a byte
 		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	}
 	if err != nil || bytes.IndexByte(text, 0) >= 0 {
@@ -67,7 +69,7 @@ func ReadOptional(path string) (string, error) {
 	return text, err
 }
 
-// Line is a line that says something, without its comment and outer spaces.
+// Line is a non-empty line, without its comment and outer spaces.
 type Line struct {
 	Text string
 	// Place is "file:line".
