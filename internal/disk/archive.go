@@ -10,7 +10,8 @@ import (
 	"path/filepath"
 )
 
-// Pack writes a tar archive of folders, by their absolute paths in it. It takes only files and folders.
+// Pack writes a tar archive of regular files and folders. The map leads from an absolute path in the archive to the host's
+// folder that goes there.
 func Pack(out io.Writer, folders map[string]string) error {
 	archive := tar.NewWriter(out)
 	for target, dir := range folders {
@@ -26,7 +27,8 @@ func Pack(out io.Writer, folders map[string]string) error {
 			if err != nil {
 				return err
 			}
-			header.Name, header.Format = path.Join(target, name)[1:], tar.FormatPAX // which keeps times exact
+			header.Name = path.Join(target, name)[1:]
+			header.Format = tar.FormatPAX // this format keeps times exact
 			if err := archive.WriteHeader(header); err != nil || info.IsDir() {
 				return err
 			}
@@ -45,13 +47,15 @@ func Pack(out io.Writer, folders map[string]string) error {
 	return archive.Close()
 }
 
-// Unpack is the reverse, for an archive that a box has made. It writes only plain files, and only in those folders.
+// Unpack is the reverse of Pack, for an archive that a box has made. It writes only regular files, and only inside the given
+// folders.
 func Unpack(in io.Reader, folders map[string]string) error {
 	for archive := tar.NewReader(in); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		for target, dir := range folders {
@@ -74,7 +78,9 @@ func unpackFile(dir, name string, header *tar.Header, content io.Reader) error {
 		return err
 	}
 	defer root.Close()
-	_, _ = root.MkdirAll(path.Dir(name), 0o700), root.Remove(name)
+	// If either call fails in a way that matters, OpenFile fails too.
+	_ = root.MkdirAll(path.Dir(name), 0o700)
+	_ = root.Remove(name)
 	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err

@@ -116,11 +116,13 @@ func Copy(from, to string) error {
 func MoveAside(path string, dirs []string, label string) (place string, err error) {
 	name := time.Now().Format("2006-01-02T150405") + "-" + RandomName()[:4] + "-" + label
 	for _, dir := range dirs {
-		place, err = filepath.Join(dir, name), os.MkdirAll(dir, 0o700)
+		place = filepath.Join(dir, name)
+		err = os.MkdirAll(dir, 0o700)
 		if err == nil {
-			if err = os.Rename(path, place); err == nil {
-				break
-			}
+			err = os.Rename(path, place)
+		}
+		if err == nil {
+			break
 		}
 	}
 	return place, err
@@ -209,7 +211,7 @@ func LockError(path string, err error) error {
 	return err
 }
 
-// Held reports whether a process has the lock at path to itself. The look takes it, shared, for a moment.
+// Held reports whether a process holds the lock at path exclusively. To find out, it takes a shared lock for a moment.
 func Held(path string) bool {
 	lock := flock.New(path)
 	free, err := lock.TryRLock()
@@ -217,7 +219,8 @@ func Held(path string) bool {
 	return err == nil && !free
 }
 
-// CreateLocked makes an empty file that holds a Lock until it is closed, also by every program that has inherited it.
+// CreateLocked makes an empty file and locks it. The lock lasts until this process, and every program that has inherited the
+// file, has closed it.
 func CreateLocked(path string) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {

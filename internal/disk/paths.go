@@ -86,7 +86,7 @@ func RandomName() string { return strings.ToLower(rand.Text()[:12]) }
 // HashName returns a short name that stands for exactly these parts.
 func HashName(parts ...string) string { return Digest(parts...)[:16] }
 
-// Digest is HashName for where someone could gain by finding a collision.
+// Digest is the full-length form of HashName. Use it where someone could gain by finding a collision.
 func Digest(parts ...string) string {
 	hash := sha256.New()
 	for _, part := range parts {
@@ -102,7 +102,7 @@ func IsLink(path string) bool {
 	return err == nil && info.Mode().Type() == fs.ModeSymlink
 }
 
-// MountPoints lists them on Linux, and is empty elsewhere.
+// MountPoints lists this process's mount points on Linux, and returns nothing elsewhere.
 func MountPoints() (points []string) {
 	table, _ := os.ReadFile("/proc/self/mounts")
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)

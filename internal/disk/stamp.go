@@ -28,7 +28,7 @@ func Owner(info fs.FileInfo) int {
 	return -1
 }
 
-// Device stands for the file's file system.
+// Device identifies the file system that holds the file.
 func Device(info fs.FileInfo) string {
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
 		return fmt.Sprint(stat.Dev)
