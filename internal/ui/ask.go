@@ -23,10 +23,7 @@ func (s Streams) Confirm(ctx context.Context, question string) (bool, error) {
 
 // Choose asks until it gets one of answers, or its first letter. Enter alone is the first of them.
 func (s Streams) Choose(ctx context.Context, question string, answers ...string) (string, error) {
-	keys := strings.Join(append([]string{map[string]string{"yes": "Y/n", "no": "y/N"}[answers[0]]}, answers[2:]...), "/")
-	if answers[0] != "yes" && answers[0] != "no" {
-		keys = strings.ToUpper(answers[0]) + strings.TrimPrefix(strings.Join(answers, "/"), answers[0])
-	}
+	keys := promptKeys(answers)
 	in := bufio.NewReader(s.In)
 	for {
 		fmt.Fprint(s.Err, s.paint("2", "agentbox:"), " ", question, " [", keys, "] ")
@@ -52,9 +49,20 @@ func (s Streams) Choose(ctx context.Context, question string, answers ...string)
 	}
 }
 
+// promptKeys lists the answers for a prompt, with the default in upper case. A leading yes and no appear as letters.
+func promptKeys(answers []string) string {
+	switch answers[0] {
+	case "yes":
+		return strings.Join(append([]string{"Y/n"}, answers[2:]...), "/")
+	case "no":
+		return strings.Join(append([]string{"y/N"}, answers[2:]...), "/")
+	}
+	return strings.Join(append([]string{strings.ToUpper(answers[0])}, answers[1:]...), "/")
+}
+
 // AskHidden reads a line without showing it.
 func (s Streams) AskHidden(ctx context.Context, question string) (string, error) {
-	// Raw before the question, so that nothing pasted in answer to it is echoed.
+	// Raw mode starts before the question is printed, so that nothing pasted in answer is echoed.
 	before, err := term.MakeRaw(int(s.In.Fd()))
 	if err != nil {
 		return "", err

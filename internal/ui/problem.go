@@ -48,7 +48,7 @@ func (p *Problem) Hint(format string, args ...any) *Problem {
 func (p *Problem) Error() string { return p.Cause.Error() }
 func (p *Problem) Unwrap() error { return p.Cause }
 
-// DiskFull goes by the text, as the error may be another program's.
+// DiskFull reports whether err means that a disk is full. It goes by the text, because the error may be another program's.
 func DiskFull(err error) bool {
 	signs := []string{
 		"no space left on device", "disk quota exceeded",
@@ -59,7 +59,8 @@ func DiskFull(err error) bool {
 	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(text, sign) })
 }
 
-// fixFor drops a hint that does not reckon with a full disk: following it, as with --force, could do harm.
+// fixFor returns the hint for an error. If the disk is full, a hint that ignores this is replaced, because following it (with
+// --force, say) could do harm.
 func fixFor(err error) (fix string) {
 	if problem, ok := errors.AsType[*Problem](err); ok {
 		fix = problem.Fix

@@ -15,8 +15,8 @@ const (
 	clearLine  = "\r\x1b[K"
 )
 
-// movingLine is the step that has the terminal's last line, of several that may run at once.
-var movingLine atomic.Pointer[Step]
+// activeStep is the step whose progress is drawn on the terminal's last line. Several steps may run at once.
+var activeStep atomic.Pointer[Step]
 
 // Step is a long piece of work. Its output is written to it, and shows as one moving line on a terminal.
 type Step struct {
@@ -77,13 +77,13 @@ func (s *Step) draw() {
 	for {
 		select {
 		case <-s.stop:
-			if movingLine.CompareAndSwap(s, nil) {
+			if activeStep.CompareAndSwap(s, nil) {
 				fmt.Fprint(s.streams.Err, clearLine)
 			}
 			return
 		case <-ticker.C:
-			movingLine.CompareAndSwap(nil, s)
-			if movingLine.Load() != s {
+			activeStep.CompareAndSwap(nil, s)
+			if activeStep.Load() != s {
 				continue
 			}
 			width, _, err := term.GetSize(int(s.streams.Err.Fd()))

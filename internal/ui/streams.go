@@ -16,12 +16,12 @@ import (
 // Streams are the standard streams. Out carries a command's own output; agentbox speaks on Err.
 type Streams struct {
 	In, Out, Err *os.File
-	// Raw is true while the terminal is a box's, and does not return to the margin by itself.
+	// Raw is true while a box has the terminal in raw mode, where a newline does not return to the left margin.
 	Raw bool
 }
 
 func (s Streams) line(mark, text string) {
-	if movingLine.Load() != nil {
+	if activeStep.Load() != nil {
 		mark = clearLine + mark
 	}
 	if s.Raw {
@@ -34,10 +34,10 @@ func (s Streams) line(mark, text string) {
 // Interactive reports whether a full-screen program can run on these streams.
 func (s Streams) Interactive() bool { return isTerminal(s.In) && isTerminal(s.Out) }
 
-// FromTerminal reports whether standard input is one.
+// FromTerminal reports whether standard input is a terminal.
 func (s Streams) FromTerminal() bool { return isTerminal(s.In) }
 
-// ToTerminal reports whether a command's own output is shown on one.
+// ToTerminal reports whether standard output is a terminal.
 func (s Streams) ToTerminal() bool { return isTerminal(s.Out) }
 
 // Say prints one message.
@@ -62,15 +62,19 @@ func (s Streams) List(lines []string, limit int) {
 	}
 }
 
+// diffColours maps the first byte of a patch's line to its colour code.
+var diffColours = map[byte]string{'+': "32", '-': "31", '@': "36", 'd': "1"}
+
 // DiffLine makes a line of a patch safe to show, and colours it on a terminal. A CRLF line end stays.
 func (s Streams) DiffLine(line string) string {
 	text := strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
-	end, text := line[len(text):], Escape(text)
+	end := line[len(text):]
+	text = Escape(text)
 	if text == "" || os.Getenv("NO_COLOR") != "" || !isTerminal(s.Out) {
 		return text + end
 	}
-	if i := strings.IndexByte("+-@d", text[0]); i >= 0 {
-		text = "\x1b[" + []string{"32", "31", "36", "1"}[i] + "m" + text + "\x1b[0m"
+	if colour, found := diffColours[text[0]]; found {
+		text = "\x1b[" + colour + "m" + text + "\x1b[0m"
 	}
 	return text + end
 }
