@@ -29,11 +29,12 @@ const (
 type Options struct {
 	// Detachable makes the detach keys work.
 	Detachable bool
-	// Resume is what Close returned when the user last left this program.
+	// Resume holds the sequences that Close returned when the user last left this program. They restore the program's terminal
+	// modes.
 	Resume []byte
 	// Output, if set, takes the program's output in place of the terminal.
 	Output io.Writer
-	// OnOutput and OnKeys, if set, see what passes.
+	// OnOutput and OnKeys, if set, are called with the program's output and the user's keys.
 	OnOutput, OnKeys func([]byte)
 }
 
@@ -210,13 +211,15 @@ func (b *Bridge) copyInput() {
 	var keys detachKeys
 	buffer := make([]byte, 32<<10)
 	for {
-		// select, because macOS cannot poll a terminal.
+		// This uses select, because macOS cannot poll a terminal.
 		var ready unix.FdSet
 		ready.Set(in)
 		ready.Set(stopped)
-		if _, err := unix.Select(max(in, stopped)+1, &ready, nil, nil, nil); errors.Is(err, unix.EINTR) {
+		_, err := unix.Select(max(in, stopped)+1, &ready, nil, nil, nil)
+		if errors.Is(err, unix.EINTR) {
 			continue
-		} else if err != nil || ready.IsSet(stopped) {
+		}
+		if err != nil || ready.IsSet(stopped) {
 			return
 		}
 		n, err := b.in.Read(buffer)
@@ -246,9 +249,9 @@ func (b *Bridge) leave(how Departure) {
 	}
 }
 
-// HandOver gives the pseudo-terminal to an heir. If that succeeds, Close waits for no more output.
-func (b *Bridge) HandOver(heir func(*os.File) error) error {
-	err := heir(b.master)
+// HandOver passes the pseudo-terminal to receive, which takes charge of it. If that succeeds, Close waits for no more output.
+func (b *Bridge) HandOver(receive func(*os.File) error) error {
+	err := receive(b.master)
 	b.handedOver = err == nil
 	return err
 }
@@ -271,7 +274,8 @@ func (b *Bridge) Close() (resume []byte) {
 	return resume
 }
 
-// drain gives up when output stalls: a daemon that the client started may hold the terminal open.
+// drain waits for the program's last output. It gives up when output stalls, because a daemon that the engine's client started
+// may hold the terminal open.
 func (b *Bridge) drain() {
 	for before := int64(-1); b.drained != nil && !b.handedOver && b.written.Load() != before; {
 		before = b.written.Load()

@@ -20,19 +20,22 @@ func (d *detachKeys) filter(input []byte) (passed []byte, detach bool) {
 	for len(input) > 0 {
 		if len(d.held) > 0 {
 			if length := keyRelease(input); length > 0 {
-				d.held, input = append(d.held, input[:length]...), input[length:]
+				d.held = append(d.held, input[:length]...)
+				input = input[length:]
 				continue
 			}
 			if input[0] == 'd' || bytes.HasPrefix(input, []byte("\x1b[100u")) {
 				return passed, true
 			}
-			passed, d.held = append(passed, d.held...), nil
+			passed = append(passed, d.held...)
+			d.held = nil
 		}
 		length := prefixLength(input)
 		if length > 0 {
 			d.held = bytes.Clone(input[:length])
 		} else {
-			passed, length = append(passed, input[0]), 1
+			passed = append(passed, input[0])
+			length = 1
 		}
 		input = input[length:]
 	}

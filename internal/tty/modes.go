@@ -31,7 +31,8 @@ func (m *modes) observe(output []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.partial) > 0 {
-		output, m.partial = append(m.partial, output...), nil
+		output = append(m.partial, output...)
+		m.partial = nil
 	}
 	for {
 		start := bytes.IndexByte(output, 0x1b)
@@ -77,7 +78,10 @@ func (m *modes) apply(parameters string, final byte) {
 func (m *modes) sequences() (set, undo []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	change := func(on, off string) { set, undo = append(set, on...), append([]byte(off), undo...) }
+	change := func(on, off string) {
+		set = append(set, on...)
+		undo = append([]byte(off), undo...)
+	}
 	for _, mode := range m.changed {
 		on, off := "\x1b[?"+mode+"h", "\x1b[?"+mode+"l"
 		if mode == cursorMode {
