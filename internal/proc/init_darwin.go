@@ -2,13 +2,13 @@ package proc
 
 import "time"
 
-// SeesContainers is false, as they run in a VM.
+// SeesContainers is false on macOS, where containers run in a VM.
 const SeesContainers = false
 
 // InitFinder finds nothing here.
 type InitFinder struct{}
 
-// NewInitFinder returns one that finds nothing.
+// NewInitFinder returns a finder that finds nothing.
 func NewInitFinder(*Process, string, string) *InitFinder { return &InitFinder{} }
 
 // Search does nothing.

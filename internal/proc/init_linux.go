@@ -16,8 +16,8 @@ import (
 // SeesContainers is true where an InitFinder can succeed.
 const SeesContainers = true
 
-// InitFinder looks for the first process of a container that is starting. When that one has ended,
-// the kernel has killed all the others.
+// InitFinder looks for the first process of a container that is starting. When that process has ended, the kernel has killed
+// all of the container's other processes.
 type InitFinder struct {
 	source, target string
 	client         int
@@ -39,13 +39,13 @@ func (f *InitFinder) Search() {
 	}
 	for _, pid := range processesAfter(f.client) {
 		// Exactly one level down: a box can make deeper namespaces of its own.
-		if !f.seen[pid] && strings.Contains(describe(strconv.Itoa(pid)+"/status"), "\nNSpid:\t"+strconv.Itoa(pid)+"\t1\n") {
+		if !f.seen[pid] && strings.Contains(readProcFile(strconv.Itoa(pid)+"/status"), "\nNSpid:\t"+strconv.Itoa(pid)+"\t1\n") {
 			f.unmounted = append(f.unmounted, pid)
 		}
 		f.seen[pid] = true
 	}
 	f.unmounted = slices.DeleteFunc(f.unmounted, func(pid int) bool {
-		mounts := describe(strconv.Itoa(pid) + "/mountinfo")
+		mounts := readProcFile(strconv.Itoa(pid) + "/mountinfo")
 		if strings.Contains(mounts, f.source+f.target) && f.found.Load() == nil {
 			if fd, err := unix.PidfdOpen(pid, 0); err == nil {
 				f.found.Store(os.NewFile(uintptr(fd), "pidfd"))
@@ -55,9 +55,9 @@ func (f *InitFinder) Search() {
 	})
 }
 
-// processesAfter lists those that have started since. Ids begin again at the bottom when they run out.
+// processesAfter lists the processes that started after the process first. Process ids wrap around when they run out.
 func processesAfter(first int) (pids []int) {
-	load := describe("loadavg")
+	load := readProcFile("loadavg")
 	newest, _ := strconv.Atoi(strings.TrimSpace(load[strings.LastIndex(load, " ")+1:]))
 	dir, err := os.Open("/proc")
 	if err != nil {
@@ -66,7 +66,7 @@ func processesAfter(first int) (pids []int) {
 	defer dir.Close()
 	wrapped := newest < first
 	if !wrapped {
-		_, _ = dir.Seek(int64(first), io.SeekStart) // an entry's place is a little over its id
+		_, _ = dir.Seek(int64(first), io.SeekStart) // an entry's offset in /proc is slightly above its process id
 	}
 	names, _ := dir.Readdirnames(-1)
 	for _, name := range names {
@@ -78,7 +78,7 @@ func processesAfter(first int) (pids []int) {
 }
 
 // describe reads a file of /proc. os.ReadFile would add system calls that are of no use there.
-func describe(name string) string {
+func readProcFile(name string) string {
 	fd, err := unix.Open("/proc/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return ""
@@ -95,8 +95,9 @@ func describe(name string) string {
 	}
 }
 
-// EndsWithin is false if the process was never found.
-func (f *InitFinder) EndsWithin(patience time.Duration) bool {
+// EndsWithin waits up to timeout for the container's first process to end, and reports whether it did. It returns false if that
+// process was never found.
+func (f *InitFinder) EndsWithin(timeout time.Duration) bool {
 	file := f.found.Load()
 	if file == nil {
 		return false
@@ -104,7 +105,7 @@ func (f *InitFinder) EndsWithin(patience time.Duration) bool {
 	defer file.Close()
 	for {
 		watched := []unix.PollFd{{Fd: int32(file.Fd()), Events: unix.POLLIN}}
-		if _, err := unix.Poll(watched, int(patience.Milliseconds())); !errors.Is(err, unix.EINTR) {
+		if _, err := unix.Poll(watched, int(timeout.Milliseconds())); !errors.Is(err, unix.EINTR) {
 			return watched[0].Revents&unix.POLLIN != 0
 		}
 	}

@@ -37,9 +37,9 @@ type Command struct {
 	Files []*os.File
 	// OwnSession keeps the user's terminal from signalling the program.
 	OwnSession bool
-	// OwnTerminal makes Stdin the controlling terminal of that session.
+	// OwnTerminal gives the program its own session, with Stdin as the controlling terminal.
 	OwnTerminal bool
-	// WithGroup makes a cancelled context end that session's other processes too.
+	// WithGroup makes a cancelled context end the program's whole process group.
 	WithGroup bool
 }
 
@@ -74,7 +74,9 @@ func (r Runner) Start(ctx context.Context, c Command) (*Process, error) {
 	r.trace(c)
 	cmd := exec.CommandContext(ctx, c.Name, c.Args...)
 	cmd.Args[0] = cmp.Or(c.As, c.Name)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Env, c.Stdin, c.Stdout, c.Stderr
+	cmd.Dir = c.Dir
+	cmd.Env = c.Env
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Stdin, c.Stdout, c.Stderr
 	cmd.ExtraFiles = c.Files
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: c.OwnSession || c.OwnTerminal || ctx.Done() == nil, Setctty: c.OwnTerminal}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
@@ -102,7 +104,8 @@ func (r Runner) Become(c Command) error {
 			return err
 		}
 	}
-	return fmt.Errorf("cannot run %s: %w", c.Name, syscall.Exec(c.Name, append([]string{cmp.Or(c.As, c.Name)}, c.Args...), c.Env))
+	err := syscall.Exec(c.Name, append([]string{cmp.Or(c.As, c.Name)}, c.Args...), c.Env)
+	return fmt.Errorf("cannot run %s: %w", c.Name, err)
 }
 
 // Wait returns the exit status, which is 128+N after signal N.
@@ -128,7 +131,7 @@ func (p *Process) Kill() { _ = p.cmd.Process.Kill() }
 
 // Run runs c to its end. Unless c.Stderr is set, an ExitError carries what the program said there.
 func (r Runner) Run(ctx context.Context, c Command) error {
-	defer underWay.program()()
+	defer inProgress.program()()
 	var stderr bytes.Buffer
 	if c.Stderr == nil {
 		c.Stderr = &stderr

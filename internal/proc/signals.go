@@ -49,7 +49,7 @@ func endingSignals() <-chan os.Signal {
 	return received
 }
 
-// Sleep is false if ctx ends first.
+// Sleep waits for duration and returns true, or returns false as soon as ctx ends.
 func Sleep(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-ctx.Done():

@@ -10,20 +10,20 @@ import (
 // A signal cancels the context, and a command then cleans up and returns. A command that is blocked, or busy
 // with work that does not look at the context, is ended after these times.
 const (
-	idlePatience    = 3 * time.Second
-	programPatience = 30 * time.Second
+	idleGrace    = 3 * time.Second
+	programGrace = 30 * time.Second
 )
 
 // activity counts the work that a forced end has to wait for.
 type activity struct{ protected, programs atomic.Int64 }
 
-var underWay activity
+var inProgress activity
 
 // Protect keeps signals from ending agentbox until release is called. It is for work that must not be cut short,
 // and for the time in which signals are meant for another program.
 func Protect() (release func()) {
-	underWay.protected.Add(1)
-	return func() { underWay.protected.Add(-1) }
+	inProgress.protected.Add(1)
+	return func() { inProgress.protected.Add(-1) }
 }
 
 func (a *activity) program() (ended func()) {
@@ -35,9 +35,13 @@ func (a *activity) program() (ended func()) {
 func EndIfStuck(announce func()) {
 	received := endingSignals()
 	go func() {
-		number := underWay.firstUnprotected(received)
+		number := inProgress.firstUnprotected(received)
 		const step = 100 * time.Millisecond
-		for wait := (patience{}); !wait.runsOut(&underWay, step); {
+		var timer graceTimer
+		for {
+			if expired := timer.advance(&inProgress, step); expired {
+				break
+			}
 			time.Sleep(step)
 		}
 		exit := func() { os.Exit(Interrupted{Signal: number}.Status()) }
@@ -58,15 +62,16 @@ func (a *activity) firstUnprotected(received <-chan os.Signal) syscall.Signal {
 }
 
 // patience adds up the time since protected work was last seen, and since any work was.
-type patience struct{ unprotected, idle time.Duration }
+type graceTimer struct{ unprotected, idle time.Duration }
 
-func (p *patience) runsOut(a *activity, step time.Duration) bool {
+// advance adds step to the timer, and reports whether the grace period is over.
+func (p *graceTimer) advance(a *activity, step time.Duration) bool {
 	p.unprotected += step
 	p.idle += step
 	if a.protected.Load() > 0 {
-		*p = patience{}
+		*p = graceTimer{}
 	} else if a.programs.Load() > 0 {
 		p.idle = 0
 	}
-	return p.idle > idlePatience || p.unprotected > programPatience
+	return p.idle > idleGrace || p.unprotected > programGrace
 }
