@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// Import is what an imported box has beyond the others. A record's is replaced, never changed in place.
+// Import holds the part of a record that only an imported box has. It is replaced as a whole, never changed in place.
 type Import struct {
-	// Source is its URL without a login, or its path.
+	// Source is the repository's URL without a login, or its path.
 	Source string `json:"source"`
 	// Base is the commit that was checked out.
 	Base string `json:"base"`
@@ -22,7 +22,7 @@ type Import struct {
 	Settings     ImportSettings `json:"settings"`
 }
 
-// ImportSettings are the flags that stick.
+// ImportSettings are the flags that an imported box remembers from one launch to the next.
 type ImportSettings struct {
 	Net        string   `json:"net,omitempty"`
 	Allow      []string `json:"allow,omitempty"`
@@ -42,7 +42,7 @@ type ImportSettings struct {
 	OCIRuntime string  `json:"oci_runtime,omitempty"`
 }
 
-// Merged adds flags to those that have stuck. A port, service or variable replaces an earlier one of its name.
+// Merged adds the given flags to the remembered flags. A port, service or variable replaces an earlier one of the same name.
 func (s ImportSettings) Merged(given ImportSettings) ImportSettings {
 	before := func(separator string) func(string) string {
 		return func(text string) string { name, _, _ := strings.Cut(text, separator); return name }
@@ -55,11 +55,17 @@ func (s ImportSettings) Merged(given ImportSettings) ImportSettings {
 	if given.Preset+given.Image != "" {
 		s.Preset, s.Image = given.Preset, given.Image
 	}
-	s.Net, s.OCIRuntime = cmp.Or(given.Net, s.Net), cmp.Or(given.OCIRuntime, s.OCIRuntime)
-	s.Memory, s.CPUs = cmp.Or(given.Memory, s.Memory), cmp.Or(given.CPUs, s.CPUs)
-	s.Allow, s.AllowLocal, s.Apt = merge(s.Allow, given.Allow, whole), merge(s.AllowLocal, given.AllowLocal, whole), merge(s.Apt, given.Apt, whole)
-	s.Ports, s.With = merge(s.Ports, given.Ports, boxPort), merge(s.With, given.With, before(":"))
-	s.Env, s.Secrets = merge(s.Env, given.Env, before("=")), merge(s.Secrets, given.Secrets, before("@"))
+	s.Net = cmp.Or(given.Net, s.Net)
+	s.OCIRuntime = cmp.Or(given.OCIRuntime, s.OCIRuntime)
+	s.Memory = cmp.Or(given.Memory, s.Memory)
+	s.CPUs = cmp.Or(given.CPUs, s.CPUs)
+	s.Allow = merge(s.Allow, given.Allow, whole)
+	s.AllowLocal = merge(s.AllowLocal, given.AllowLocal, whole)
+	s.Apt = merge(s.Apt, given.Apt, whole)
+	s.Ports = merge(s.Ports, given.Ports, boxPort)
+	s.With = merge(s.With, given.With, before(":"))
+	s.Env = merge(s.Env, given.Env, before("="))
+	s.Secrets = merge(s.Secrets, given.Secrets, before("@"))
 	return s
 }
 
@@ -77,18 +83,18 @@ func merge(list, more []string, key func(string) string) []string {
 
 // Purposes of an imported box's session.
 const (
-	// Idle keeps it up for commands.
+	// Idle keeps the box running for commands.
 	Idle = "idle"
-	// Deps has the package registries.
+	// Deps installs dependencies, and can reach the package registries.
 	Deps = "deps"
-	// AgentInside has the agent's API.
+	// AgentInside runs an agent, and can reach the agent's API.
 	AgentInside = "agent"
 )
 
 // ImportedLaunch is what a launch asks of an imported box.
 type ImportedLaunch struct {
 	Purpose string
-	// Given is merged into its settings, which Reset first empties.
+	// Given is merged into the box's settings. Reset empties those settings first.
 	Given ImportSettings
 	Reset bool
 	// Dir is where Deps runs, from the workspace's root.
@@ -98,5 +104,5 @@ type ImportedLaunch struct {
 // ImportsDir holds a folder for each import, by its name without the @.
 func (s Store) ImportsDir() string { return filepath.Join(s.Dir, "imports") }
 
-// DraftPrefix starts the name of such a folder while the import is under way.
+// DraftPrefix starts the name of a folder in ImportsDir while its import is under way.
 const DraftPrefix = ".draft-"

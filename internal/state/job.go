@@ -13,10 +13,10 @@ type Job struct {
 	Run   string    `json:"run"`
 	Began time.Time `json:"began"`
 
-	// Order is for the driver in the box. Dir is its folder, from the workspace's root.
+	// Order is the encoded request for the task driver in the box. Dir is the task's folder, relative to the workspace's root.
 	Order []byte `json:"-"`
-	Dir           string `json:"-"`
-	// Parent is the branch that a new one starts from, where the request names just a commit.
+	Dir   string `json:"-"`
+	// Parent is the branch that a new branch starts from, where the request names only a commit.
 	Parent string `json:"-"`
 }
 
@@ -27,9 +27,9 @@ type Remote struct {
 	Workdir string       `json:"workdir"`
 	// Helper is the image that fills and reads the volumes.
 	Helper string `json:"helper"`
-	// Tips are the commits that the worktree's files are of, by each repository's path.
+	// Tips maps each repository's path to the commit that the worktree's files come from.
 	Tips map[string]string `json:"tips"`
-	// Fetched is true once what Returns is here.
+	// Fetched is true once the volumes marked Returns have been copied back to this machine.
 	Fetched bool `json:"fetched,omitempty"`
 }
 
@@ -37,7 +37,8 @@ type Remote struct {
 type Volume struct {
 	Name   string `json:"name"`
 	Target string `json:"target"`
-	// Source is the folder that fills it, if any. Returns is true if that gets its files afterwards.
+	// Source is the host folder that fills the volume, if any. Returns is true if the volume's files are copied back to Source
+	// afterwards.
 	Source  string `json:"source,omitempty"`
 	Returns bool   `json:"returns,omitempty"`
 }
@@ -50,7 +51,7 @@ func (r *Remote) Names() (names []string) {
 	return names
 }
 
-// Folders maps targets to sources: all that go, or those that return.
+// Folders maps each volume's target to its source folder. With returning, it has only the volumes that are copied back.
 func (r *Remote) Folders(returning bool) map[string]string {
 	folders := map[string]string{}
 	for _, volume := range r.Volumes {

@@ -25,12 +25,14 @@ func ImportID(name string) string { return disk.HashName(Imported, strings.TrimP
 // ContainerName is the name that the box's container gets, unless another box holds that name.
 func (id Identity) ContainerName() string {
 	const maxLength = 100
-	project, name := filepath.Base(id.Project), id.Name
+	project := filepath.Base(id.Project)
+	name := id.Name
 	switch id.Kind {
 	case InPlace, Staged:
 		project = filepath.Base(id.Workspace)
 	case Imported:
-		project, name = "import", strings.TrimPrefix(name, "@")
+		project = "import"
+		name = strings.TrimPrefix(name, "@")
 	}
 	full := strings.Map(func(r rune) rune {
 		if r == '_' || r == '.' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {

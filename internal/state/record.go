@@ -30,8 +30,7 @@ type Identity struct {
 	Workspace  string `json:"workspace"`
 }
 
-// Record is what agentbox remembers of a box. Whether its container exists or runs is the
-// engine's to say.
+// Record is what agentbox remembers of a box. Only the engine knows whether the box's container exists or runs.
 type Record struct {
 	Version int `json:"version"`
 	Identity
@@ -64,9 +63,9 @@ type Record struct {
 	Owned []Owned `json:"owned,omitempty"`
 	// Stage is set for a staged box.
 	Stage *Stage `json:"stage,omitempty"`
-	// Job is the last attempt at a task that ran in it.
+	// Job is the last attempt at a task that ran in the box.
 	Job *Job `json:"job,omitempty"`
-	// Import is set for an imported one.
+	// Import is set for an imported box.
 	Import *Import `json:"import,omitempty"`
 }
 
@@ -78,7 +77,7 @@ type Owned struct {
 	Volumes    []string `json:"volumes,omitempty"`
 	// Images are those that the services last used.
 	Images []string `json:"images,omitempty"`
-	// Running is true while the services may be.
+	// Running is true while the services may be running.
 	Running bool `json:"running,omitempty"`
 }
 
@@ -98,34 +97,34 @@ type Container struct {
 	Image    string `json:"image"`
 	Keep     bool   `json:"keep"`
 	Terminal bool   `json:"terminal"`
-	// MadeFor is the workspace that it mounts. It is empty unless the box has moved since.
+	// MadeFor is the workspace that the container mounts. It is empty unless the box has moved since.
 	MadeFor string `json:"made_for,omitempty"`
-	// Install is the agent installation that it mounts.
+	// Install is the agent installation that the container mounts.
 	Install  string    `json:"install,omitempty"`
 	Settings []Setting `json:"settings"`
-	// Targets are its mount points in the home folder.
+	// Targets are the container's mount points in the home folder.
 	Targets []string `json:"targets"`
-	// Covered are the paths in the workspace that it cannot write, as something is mounted there.
+	// Covered are the paths in the workspace that the container cannot write, because something is mounted there.
 	Covered []string `json:"covered"`
-	// Gateway is true if it has no network but the gateway.
+	// Gateway is true if the container has no network but the gateway.
 	Gateway bool `json:"gateway,omitempty"`
 	// SafeAgent holds the agent's folders of a safe box.
 	SafeAgent string `json:"safe_agent,omitempty"`
-	// Remote is set if it is on another machine.
+	// Remote is set if the container is on another machine.
 	Remote *Remote `json:"remote,omitempty"`
-	// Services are the containers to start before it, in that order.
+	// Services are the containers to start before this container, in that order.
 	Services []string `json:"services,omitempty"`
 
-	// Devcontainer is the path of the configuration that it was made from. The rest is set only with it.
+	// Devcontainer is the path of the configuration that the container was made from. The fields below are set only with it.
 	Devcontainer string `json:"devcontainer,omitempty"`
-	// StaysStopped is true if it is kept for its create-time commands, and so stays stopped between sessions.
+	// StaysStopped is true if the container is kept for what its create-time commands did, and so stays stopped between sessions.
 	StaysStopped bool `json:"rests,omitempty"`
-	// Fingerprint stands for that configuration, and Granted for what the user allowed it.
+	// Fingerprint is a hash of that configuration, and Granted identifies what the user allowed it.
 	Fingerprint string   `json:"fingerprint,omitempty"`
 	Granted     []string `json:"granted,omitempty"`
-	// Facts are its image's.
+	// Facts are the facts of the container's image.
 	Facts json.RawMessage `json:"facts,omitempty"`
-	// Direct are the paths in the workspace that its mounts use, and on which no link may lie.
+	// Direct are the paths in the workspace that the container's mounts use. No link may lie on them.
 	Direct []string `json:"direct,omitempty"`
 }
 
@@ -133,7 +132,7 @@ type Container struct {
 type Session struct {
 	Run   string    `json:"run"`
 	Began time.Time `json:"began"`
-	// Main is true if it is the container's main process, which outlives the launcher.
+	// Main is true if the session is the container's main process, which outlives the launcher.
 	Main     bool      `json:"main"`
 	Settings []Setting `json:"settings"`
 	// Purpose is set in an imported box.

@@ -9,7 +9,7 @@ import (
 const (
 	Try   = "try"
 	Serve = "serve"
-	// StagedSession is an agent's, by --staged.
+	// StagedSession is an agent's session that was started with --staged.
 	StagedSession = "staged"
 )
 
@@ -23,9 +23,9 @@ type Staging struct {
 	MinReleaseAge time.Duration
 	// Prompt makes an agent answer it and end.
 	Prompt string
-	// Again is stored, for whoever may want to repeat the run.
+	// Again is stored with the layer, for a caller that may want to repeat the run.
 	Again json.RawMessage
-	// BoxID is set by the launch, and so is Run unless it joins one.
+	// The launch sets BoxID. It also sets Run, unless it joins a run that is under way.
 	BoxID, Run string
 }
 
@@ -38,14 +38,15 @@ type Stage struct {
 
 	Run     string   `json:"run"`
 	Command []string `json:"command"`
-	// Dir is the folder in which it was started.
+	// Dir is the folder in which the run was started.
 	Dir       string `json:"dir"`
 	Toolchain string `json:"toolchain,omitempty"`
-	// Cache is the folder of its downloads.
+	// Cache is the folder of the run's downloads.
 	Cache string `json:"cache"`
-	// Observed is true if its network was open.
-	Observed bool            `json:"observed,omitempty"`
-	Again    json.RawMessage `json:"again,omitempty"`
+	// Observed is true if the run's network was open.
+	Observed bool `json:"observed,omitempty"`
+	// Again is copied from Staging.Again.
+	Again json.RawMessage `json:"again,omitempty"`
 	// Closed says why the layer is not to be applied, in a box that stays for its kept container.
 	Closed string `json:"closed,omitempty"`
 }
