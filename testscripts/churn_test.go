@@ -107,7 +107,8 @@ func (c *churn) round(launch time.Duration) {
 
 // hostCommit moves the branch as a commit in the worktree does, without racing for the index.
 func (c *churn) hostCommit() {
-	id := c.output("old=$(git rev-parse b) && new=$(git commit-tree -p $old -m " + c.word() + " $old^{tree}) && git update-ref refs/heads/b $new $old && echo $new || true")
+	id := c.output("old=$(git rev-parse b) && new=$(git commit-tree -p $old -m " + c.word() + " $old^{tree}) && " +
+		"git update-ref refs/heads/b $new $old && echo $new || true")
 	if id != "" {
 		c.onHost = append(c.onHost, id)
 	}

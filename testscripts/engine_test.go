@@ -81,7 +81,8 @@ func (e *engine) setUp(env *testscript.Env) error {
 		return err
 	}
 	env.Vars = append(env.Vars, "ENGINE="+e.name, "AGENTBOX_"+strings.ToUpper(e.name)+"=1", "AGENTBOX_AGENT=none")
-	for _, variable := range config.Forward("", append([]string{"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "DOCKER_HOST", "CONTAINER_HOST"}, config.ProxyVariables...)...) {
+	inherited := append([]string{"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "DOCKER_HOST", "CONTAINER_HOST"}, config.ProxyVariables...)
+	for _, variable := range config.Forward("", inherited...) {
 		env.Setenv(variable.Name, variable.Value)
 	}
 	if registry := config.ReadHost(os.Getenv("HOME")).NPMRegistry; registry != "" {

@@ -30,7 +30,8 @@ func serveMCP(logPath string) error {
 	for name, hints := range map[string]*mcp.ToolAnnotations{
 		"weather": {ReadOnlyHint: true}, "frobnicate": {DestructiveHint: new(true)}, "delete_table": {ReadOnlyHint: true}, "query": nil, "write_file": nil,
 	} {
-		mcp.AddTool(server, &mcp.Tool{Name: name, Annotations: hints}, func(_ context.Context, _ *mcp.CallToolRequest, in toolInput) (*mcp.CallToolResult, any, error) {
+		tool := &mcp.Tool{Name: name, Annotations: hints}
+		mcp.AddTool(server, tool, func(_ context.Context, _ *mcp.CallToolRequest, in toolInput) (*mcp.CallToolResult, any, error) {
 			_, err := fmt.Fprintln(log, name, in)
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: name + " ran: " + in.Text}}}, nil, err
 		})

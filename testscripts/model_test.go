@@ -84,7 +84,8 @@ func anthropicEvents(tool, arguments, id string) []string {
 		delta, stop = `{"type":"input_json_delta","partial_json":`+strconv.Quote(arguments)+`}`, "tool_use"
 	}
 	return []string{
-		`{"type":"message_start","message":{"id":"msg_` + stop + id + `","type":"message","role":"assistant","model":"standin","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
+		`{"type":"message_start","message":{"id":"msg_` + stop + id + `","type":"message","role":"assistant",` +
+			`"model":"standin","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
 		`{"type":"content_block_start","index":0,"content_block":` + block + `}`,
 		`{"type":"content_block_delta","index":0,"delta":` + delta + `}`,
 		`{"type":"content_block_stop","index":0}`,
@@ -100,7 +101,11 @@ func chatEvents(tool string) []string {
 			tool+`","arguments":`+strconv.Quote(shellArguments)+`}}]}`, "tool_calls"
 	}
 	const chunk = `{"id":"chat_1","object":"chat.completion.chunk","model":"standin","choices":[{"index":0,`
-	return []string{chunk + `"delta":` + delta + `}]}`, chunk + `"delta":{},"finish_reason":"` + stop + `"}],"usage":{"prompt_tokens":1,"completion_tokens":1,"total_tokens":2}}`, "[DONE]"}
+	return []string{
+		chunk + `"delta":` + delta + `}]}`,
+		chunk + `"delta":{},"finish_reason":"` + stop + `"}],"usage":{"prompt_tokens":1,"completion_tokens":1,"total_tokens":2}}`,
+		"[DONE]",
+	}
 }
 
 func responsesEvents(tool string) []string {
@@ -120,5 +125,6 @@ func geminiEvents(tool string) []string {
 	if tool != "" {
 		part = `{"functionCall":{"name":"` + tool + `","args":` + shellArguments + `}}`
 	}
-	return []string{`{"candidates":[{"content":{"role":"model","parts":[` + part + `]},"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":1,"candidatesTokenCount":1,"totalTokenCount":2}}`}
+	return []string{`{"candidates":[{"content":{"role":"model","parts":[` + part + `]},"finishReason":"STOP"}],` +
+		`"usageMetadata":{"promptTokenCount":1,"candidatesTokenCount":1,"totalTokenCount":2}}`}
 }

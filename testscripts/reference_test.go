@@ -59,7 +59,8 @@ func runReference(ts *testscript.TestScript, command []string) string {
 	defer func() {
 		_ = ts.Exec("docker", "run", "--rm", "--network=none", "-v", dir+":/w", baseImage, "chown", "-R", ts.Getenv("UID"), "/w")
 	}()
-	ts.Check(ts.Exec("sh", "-c", `devcontainer up --workspace-folder "$0" --buildkit never --no-lockfile 2>"$0.log" || { tail -n 30 "$0.log"; false; }`, dir))
+	const up = `devcontainer up --workspace-folder "$0" --buildkit never --no-lockfile 2>"$0.log" || { tail -n 30 "$0.log"; false; }`
+	ts.Check(ts.Exec("sh", "-c", up, dir))
 	ts.Check(ts.Exec("devcontainer", append([]string{"exec", "--workspace-folder", dir}, command...)...))
 	return ts.ReadFile("stdout")
 }

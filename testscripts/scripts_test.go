@@ -103,7 +103,8 @@ func TestRelease(t *testing.T) {
 		t.Fatal(err)
 	}
 	value := strings.Split(string(settings), "\n")
-	runScripts(t, "release", findEngine(t, "docker"), "CHECKOUT="+checkout, "GOCACHE="+value[0], "GOMODCACHE="+value[1], "GOFLAGS="+value[2], "GOPROXY=off")
+	runScripts(t, "release", findEngine(t, "docker"),
+		"CHECKOUT="+checkout, "GOCACHE="+value[0], "GOMODCACHE="+value[1], "GOFLAGS="+value[2], "GOPROXY=off")
 }
 
 func runScripts(t *testing.T, dir string, engine *engine, variables ...string) {

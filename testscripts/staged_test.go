@@ -41,8 +41,10 @@ func cmdEdits(ts *testscript.TestScript, args []string) {
 		}
 		for range 12 {
 			edit := pick(
-				`mkdir -p "$(dirname AT)"; echo `+pick("one", "two")+" >AT", "echo more >>AT", "mkdir -p AT", "rm -rf AT", "rm -rf AT; mkdir AT", "rm -rf AT; echo file >AT",
-				"mv -T AT TO", "cp -aT AT TO", "ln AT TO", "rm -rf AT; ln -sT "+pick("a", "b", ".")+" AT", "chmod "+pick("700", "755", "555", "777")+" AT", "touch AT")
+				`mkdir -p "$(dirname AT)"; echo `+pick("one", "two")+" >AT", "echo more >>AT", "mkdir -p AT",
+				"rm -rf AT", "rm -rf AT; mkdir AT", "rm -rf AT; echo file >AT",
+				"mv -T AT TO", "cp -aT AT TO", "ln AT TO", "rm -rf AT; ln -sT "+pick("a", "b", ".")+" AT",
+				"chmod "+pick("700", "755", "555", "777")+" AT", "touch AT")
 			fmt.Fprintln(ts.Stdout(), strings.NewReplacer("AT", name(), "TO", name()).Replace(edit))
 		}
 	}

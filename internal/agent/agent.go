@@ -29,7 +29,7 @@ type Agent struct {
 	// NeedsNode is true if Binary is a Node program.
 	NeedsNode bool
 	Folders   []Folder
-	// Keys hold credentials. They and Forward are passed on from the host.
+	// Keys and Forward name the variables that are passed on from the host. Those in Keys hold credentials.
 	Keys, Forward []string
 	// Hosts are allowlist rules for what it needs beyond its keys' APIs, such as logging in.
 	Hosts []string
@@ -49,11 +49,11 @@ type Agent struct {
 	StreamArgs, ResumeArgs []string
 	// StdinArg is a last argument that it needs to read its prompt from standard input.
 	StdinArg string
-	// SignalsTurns is true if hooks tell a finished turn on its screen from a failed one. Gemini CLI's says the same after an API error.
+	// SignalsTurns is true if its hooks tell a finished turn from a failed one. Gemini CLI's hook cannot: it also reports success after an API error.
 	SignalsTurns bool
-	// settle answers its first-run questions, and returns the arguments that go with that.
-	settle func(Turn) ([]string, error)
-	// FlagsAfter are subcommands that must come before those flags.
+	// answerFirstRun answers its first-run questions, and returns the arguments that go with the answers.
+	answerFirstRun func(Turn) ([]string, error)
+	// FlagsAfter are subcommands that must come before SkipFlags and AskFlags.
 	FlagsAfter []string
 	// Skills is where it looks for skills outside the folders that it shares with the host.
 	Skills string
@@ -67,7 +67,8 @@ type Folder struct {
 	Override, OverrideSuffix string
 	// Optional folders are shared only where the host has them.
 	Optional bool
-	Logins   []string
+	// Logins are the files in which the agent keeps a login.
+	Logins []string
 	// LoginChoice is a file that says which kind of login to use.
 	LoginChoice string
 	// Private are subfolders of which each box has its own.
@@ -127,9 +128,10 @@ func (a Agent) Arguments(skipPrompts bool, userArgs []string) []string {
 
 // Automatic returns the agent as it is in its auto-permission mode, if it has one and the user has chosen no other.
 func (a Agent) Automatic(userArgs []string) Agent {
-	if len(a.AutoFlags) > 0 && !slices.ContainsFunc(userArgs, func(arg string) bool {
+	choosesMode := func(arg string) bool {
 		return strings.HasPrefix(arg, a.AutoFlags[0]) || slices.Contains(a.SkipFlags, arg)
-	}) {
+	}
+	if len(a.AutoFlags) > 0 && !slices.ContainsFunc(userArgs, choosesMode) {
 		a.AskFlags = a.AutoFlags
 	}
 	return a
@@ -143,7 +145,7 @@ func (a Agent) Prompted(userArgs []string, prompt string) []string {
 	return slices.Concat(a.PromptArgs, userArgs, []string{"--", prompt})
 }
 
-// Login says how the agent would authenticate, or returns "" if nothing is to be seen.
+// Login returns the variable or the file by which the agent would authenticate, or "" if it has neither.
 func (a Agent) Login(hostHome string) string {
 	for _, key := range a.Keys {
 		if os.Getenv(key) != "" {

@@ -29,8 +29,9 @@ var table = []Agent{
 		RootEnv:   []string{"IS_SANDBOX=1"},
 		SkipFlags: []string{"--dangerously-skip-permissions"},
 		AutoFlags: []string{"--permission-mode", "auto"}, PromptArgs: []string{"--print"},
-		StreamArgs: []string{"--output-format=stream-json", "--verbose"}, ResumeArgs: []string{"--continue"}, SignalsTurns: true, settle: settleClaude,
-		Skills: "/etc/claude-code/.claude/skills",
+		StreamArgs: []string{"--output-format=stream-json", "--verbose"}, ResumeArgs: []string{"--continue"}, SignalsTurns: true,
+		answerFirstRun: answerClaude,
+		Skills:         "/etc/claude-code/.claude/skills",
 	},
 	{
 		Name: "codex", Binary: "codex", Package: "@openai/codex", NeedsNode: true,
@@ -41,7 +42,7 @@ var table = []Agent{
 			// a box run commands through the host's.
 			Private: []string{"sessions", "archived_sessions", "shell_snapshots", "app-server-control", "app-server-daemon"},
 			Watched: []Watch{
-				{Path: "config.toml", Keys: []string{"notify", "mcp_servers", "hooks", "plugins", "marketplaces", "model_providers", "shell_environment_policy"}},
+				{Path: "config.toml", Keys: codexKeys},
 				{Path: "hooks.json"}, {Path: "rules"}, {Path: "plugins"},
 			},
 		}},
@@ -54,8 +55,9 @@ var table = []Agent{
 		AskFlags:   []string{"--sandbox", "danger-full-access"},
 		Replaces:   []string{"--sandbox", "-s", "--yolo", "--dangerously-bypass-approvals-and-sandbox", "--approve-for-me"},
 		PromptArgs: []string{"exec"},
-		StreamArgs: []string{"--json"}, ResumeArgs: []string{"resume", "--last"}, StdinArg: "-", SignalsTurns: true, settle: settleCodex,
-		Skills: sharedSkills,
+		StreamArgs: []string{"--json"}, ResumeArgs: []string{"resume", "--last"}, StdinArg: "-", SignalsTurns: true,
+		answerFirstRun: answerCodex,
+		Skills:         sharedSkills,
 	},
 	{
 		Name: "qwen-code", Binary: "qwen", Package: "@qwen-code/qwen-code", NeedsNode: true,
@@ -70,9 +72,10 @@ var table = []Agent{
 		Env:       []string{"QWEN_RUNTIME_DIR=" + History, "QWEN_CODE_SUPPRESS_YOLO_WARNING=1"},
 		SkipFlags: []string{"--yolo"},
 		AutoFlags: []string{"--approval-mode", "auto-edit"}, PromptFlag: "--prompt",
-		StreamArgs: []string{"--output-format=stream-json"}, ResumeArgs: []string{"--continue"}, SignalsTurns: true, settle: settleQwen,
-		Replaces: []string{"--yolo", "-y", "--approval-mode"},
-		Skills:   sharedSkills,
+		StreamArgs: []string{"--output-format=stream-json"}, ResumeArgs: []string{"--continue"}, SignalsTurns: true,
+		answerFirstRun: answerQwen,
+		Replaces:       []string{"--yolo", "-y", "--approval-mode"},
+		Skills:         sharedSkills,
 	},
 	{
 		Name: "gemini", Binary: "gemini", Package: "@google/gemini-cli", NeedsNode: true,
@@ -90,7 +93,7 @@ var table = []Agent{
 		Hosts:     []string{"=oauth2.googleapis.com", "=cloudcode-pa.googleapis.com"},
 		SkipFlags: []string{"--yolo", "--skip-trust"},
 		AutoFlags: []string{"--approval-mode", "auto_edit"}, PromptFlag: "--prompt",
-		StreamArgs: []string{"--output-format=stream-json"}, ResumeArgs: []string{"--resume=latest"}, settle: settleGemini,
+		StreamArgs: []string{"--output-format=stream-json"}, ResumeArgs: []string{"--resume=latest"}, answerFirstRun: answerGemini,
 		Replaces: []string{"--yolo", "-y", "--approval-mode"},
 		Skills:   sharedSkills,
 	},
@@ -138,12 +141,14 @@ var table = []Agent{
 
 const sharedSkills = home + "/.agents/skills"
 
+// These are the settings by which each agent can be made to run a program.
 var (
 	claudeKeys = []string{
 		"hooks", "disableAllHooks", "apiKeyHelper", "statusLine", "fileSuggestion", "awsAuthRefresh",
 		"awsCredentialExport", "otelHeadersHelper", "env", "permissions", "mcpServers",
 		"enableAllProjectMcpServers", "enabledPlugins", "extraKnownMarketplaces",
 	}
+	codexKeys       = []string{"notify", "mcp_servers", "hooks", "plugins", "marketplaces", "model_providers", "shell_environment_policy"}
 	geminiKeys      = []string{"hooks", "mcpServers", "mcp", "extensions", "env", "tools.discoveryCommand", "tools.callCommand"}
 	openCodeKeys    = []string{"mcp", "plugin", "formatter", "lsp", "command", "provider"}
 	openCodeWatches = []Watch{

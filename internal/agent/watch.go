@@ -54,7 +54,7 @@ type Change struct {
 	Earlier string
 }
 
-// ReadSnapshot reads a stored one.
+// ReadSnapshot reads a stored snapshot.
 func ReadSnapshot(path string) (Snapshot, error) {
 	return disk.ReadStored[Snapshot](path, snapshotVersion, func(err error) error { return fmt.Errorf("cannot read %s: %w", path, err) })
 }
@@ -62,7 +62,8 @@ func ReadSnapshot(path string) (Snapshot, error) {
 // Snapshot records the watched files and saves a copy of each.
 func (w Watcher) Snapshot() (Snapshot, error) {
 	index := filepath.Join(w.Dir, w.Agent.Name+".json")
-	last, lastErr := ReadSnapshot(index) // only a shortcut
+	// The last snapshot only saves reading unchanged files again, so a damaged one does no harm.
+	last, lastErr := ReadSnapshot(index)
 	now := Snapshot{Version: snapshotVersion, Files: map[string]WatchedFile{}}
 	for _, folder := range w.Agent.Folders {
 		for _, watch := range folder.Watched {
@@ -71,7 +72,8 @@ func (w Watcher) Snapshot() (Snapshot, error) {
 			}
 		}
 	}
-	if errors.Is(lastErr, ui.ErrNewerFormat) || maps.EqualFunc(last.Files, now.Files, func(a, b WatchedFile) bool { return a.Stamp == b.Stamp }) {
+	unchanged := maps.EqualFunc(last.Files, now.Files, func(a, b WatchedFile) bool { return a.Stamp == b.Stamp })
+	if unchanged || errors.Is(lastErr, ui.ErrNewerFormat) {
 		return now, nil
 	}
 	return now, disk.WriteJSON(index, now)

@@ -191,7 +191,9 @@ func (c contract) testVolumes(t *testing.T) {
 
 func (c contract) testImages(t *testing.T) {
 	ctx, id, dir := t.Context(), disk.RandomName(), t.TempDir()
-	build := runtime.Build{Tag: "localhost/agentbox-contract:" + id, File: filepath.Join(dir, "Dockerfile"), Context: dir, Labels: []string{"contract=" + id}}
+	build := runtime.Build{
+		Tag: "localhost/agentbox-contract:" + id, File: filepath.Join(dir, "Dockerfile"), Context: dir, Labels: []string{"contract=" + id},
+	}
 	must(t, os.WriteFile(build.File, []byte("FROM "+c.image+"\n"), 0o600))
 	before := c.ImageStamp(build.Tag)
 	must(t, c.Build(ctx, build, io.Discard))

@@ -125,7 +125,8 @@ func (b merger) sayLeftOut(ctx context.Context) {
 	tip, name, _ := b.Git.Work(ctx)
 	b.sayKept(ctx, "these are not on "+name+", so they are not merged:", tip)
 	if main := b.Git.Main(); b.Git.SideBranch(ctx) != nil && !git.In(b.Host.Runner, main.CommonDir).IsAncestor(ctx, main.Agreed, tip) {
-		b.Streams.Warn("branch %s has commits that %s lacks; take them with `%s`", main.Branch(), name, ui.Quote("git", "merge", "--no-edit", main.Branch()))
+		take := ui.Quote("git", "merge", "--no-edit", main.Branch())
+		b.Streams.Warn("branch %s has commits that %s lacks; take them with `%s`", main.Branch(), name, take)
 	}
 }
 

@@ -89,7 +89,8 @@ func checkRoom(ctx context.Context, target git.Git, tip string, changed []string
 	if disk.Room(paths[0]) >= needed {
 		return nil
 	}
-	return ui.Fail("the disk of %s is too full for the merge", paths[0]).Hint("make room for %d MiB, and merge again; nothing is merged yet", needed>>20+1)
+	return ui.Fail("the disk of %s is too full for the merge", paths[0]).
+		Hint("make room for %d MiB, and merge again; nothing is merged yet", needed>>20+1)
 }
 
 // ignoredAmong returns those of the paths that exist in the checkout as ignored files.
@@ -98,7 +99,8 @@ func ignoredAmong(ctx context.Context, target git.Git, paths []string) []string 
 	top, _ := target.Output(ctx, "rev-parse", "--show-toplevel")
 	return slices.DeleteFunc(slices.Clone(paths), func(name string) bool {
 		return !slices.ContainsFunc(ignored, func(entry string) bool {
-			return strings.TrimSuffix(entry, "/") == name || strings.HasSuffix(entry, "/") && strings.HasPrefix(name, entry) && disk.Exists(filepath.Join(top, name))
+			isInFolder := strings.HasSuffix(entry, "/") && strings.HasPrefix(name, entry)
+			return strings.TrimSuffix(entry, "/") == name || isInFolder && disk.Exists(filepath.Join(top, name))
 		})
 	})
 }

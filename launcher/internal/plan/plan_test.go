@@ -131,7 +131,8 @@ func TestLoopbackWarningNamesSettingsButNoValue(t *testing.T) {
 	}
 	o.Findings.SharesLoopback = new(false)
 	said := strings.Join(mustMake(t, s, o).Warnings, "\n")
-	for _, want := range []string{"HTTPS_PROXY, ANTHROPIC_BASE_URL: ", "add --allow-local localhost:3128 --allow-local localhost:4000\n", "forwardPorts: "} {
+	wanted := []string{"HTTPS_PROXY, ANTHROPIC_BASE_URL: ", "add --allow-local localhost:3128 --allow-local localhost:4000\n", "forwardPorts: "}
+	for _, want := range wanted {
 		if !strings.Contains(said, want) || strings.Contains(said, "secret") {
 			t.Errorf("want %q in %q", want, said)
 		}
