@@ -29,7 +29,7 @@ type (
 // Doctor checks, without changing anything, whether the requested session could start.
 func (l *Launcher) Doctor(ctx context.Context, request Request) []Check {
 	host := l.host()
-	host.Backends = backend.Engines{Runner: l.Runner, CacheDir: l.Dirs.Cache, ReadOnly: true, Afresh: true}
+	host.Backends = backend.Engines{Runner: l.Runner, CacheDir: l.Dirs.Cache, ReadOnly: true, NoCache: true}
 	return doctor.Check(ctx, host, request)
 }
 

@@ -43,8 +43,8 @@ type Finder struct {
 	CacheDir string
 	// ReadOnly keeps new answers from being remembered.
 	ReadOnly bool
-	// Afresh has the engines asked even if their answers are remembered.
-	Afresh bool
+	// NoCache has the engines asked even if their answers are remembered.
+	NoCache bool
 }
 
 // Choose returns the named engine or, without a name, the first that works. If that is docker
@@ -89,7 +89,7 @@ func (f Finder) open(ctx context.Context, name string, tryRuntime bool) (*Engine
 	if len(flags) > 0 {
 		engine.ownCacheDir = filepath.Join(f.CacheDir, "engines", name+"-"+disk.HashName(flags...))
 	}
-	if !f.Afresh && engine.loadCached() {
+	if !f.NoCache && engine.loadCached() {
 		return engine, nil
 	}
 	if err := engine.Refresh(ctx); err != nil {

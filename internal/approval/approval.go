@@ -111,8 +111,8 @@ func (c Client) CanAsk(ctx context.Context) bool {
 	return attended
 }
 
-// Attend tells the daemon that a terminal is watching for requests. It blocks until ctx or the daemon ends.
-func (c Client) Attend(ctx context.Context) { _, _ = opAttend.Call(ctx, c.Client, none{}) }
+// Watch tells the daemon that a terminal is watching for requests. It blocks until ctx or the daemon ends.
+func (c Client) Watch(ctx context.Context) { _, _ = opAttend.Call(ctx, c.Client, none{}) }
 
 // Pending lists the requests, the oldest first.
 func (c Client) Pending() ([]Request, error) {

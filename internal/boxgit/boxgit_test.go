@@ -269,7 +269,7 @@ func TestUnmergedCommitOutlivesItsBox(t *testing.T) {
 	f.inBox(commitFile)
 	f.collect()
 	f.onHost("git branch other; git update-ref refs/remotes/a/b/other HEAD")
-	equal(t, "spare if the user's branch has the commit", f.BranchIsSpare(ctx, "work", NewBoxBranches(nil)), true)
+	equal(t, "spare if the user's branch has the commit", f.CanDeleteBranch(ctx, "work", NewBoxBranches(nil)), true)
 	lines, err := f.Unmerged(ctx, "work", NewBoxBranches([]string{"other"}))
 	if err != nil || len(lines) != 1 || !strings.HasSuffix(lines[0], " third") {
 		t.Errorf("if only another box's branch has the commit: got %q, %v", lines, err)

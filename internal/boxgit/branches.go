@@ -19,8 +19,8 @@ type BoxBranches struct {
 // NewBoxBranches takes the names of the branches.
 func NewBoxBranches(names []string) *BoxBranches { return &BoxBranches{names: set(names)} }
 
-// Leave notes that a branch's box has been removed, and perhaps the branch with it.
-func (r *BoxBranches) Leave(branch string, deleted bool) {
+// NoteRemoved notes that a branch's box has been removed, and perhaps the branch with it.
+func (r *BoxBranches) NoteRemoved(branch string, deleted bool) {
 	delete(r.names, branch)
 	if deleted {
 		r.refs = slices.DeleteFunc(r.refs, func(ref git.Ref) bool { return ref.Name == git.Heads+branch })

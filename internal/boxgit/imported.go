@@ -165,8 +165,8 @@ func (b *Box) Content(ctx context.Context, out io.Writer, file Withheld) error {
 // SparsePattern matches exactly one path in a sparse checkout's list.
 func SparsePattern(name string) string { return "/" + literalPattern.Replace(name) }
 
-// Admit has git expect a path on disk again, on the host and in the box.
-func (b *Box) Admit(ctx context.Context, name string) error {
+// IncludeInSparse has git expect a path on disk again, on the host and in the box.
+func (b *Box) IncludeInSparse(ctx context.Context, name string) error {
 	repo := b.Main()
 	file := filepath.Join(repo.GitDir, sparseFile)
 	patterns, err := os.ReadFile(file)

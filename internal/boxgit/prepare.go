@@ -280,7 +280,7 @@ func (b *Box) retire(repo *Repo, warnings *[]string) error {
 	mayHoldCommits := len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
 	accountedFor := repo.Private != nil && !repo.Private.Broken && !b.MayHaveCommits && !disk.Exists(filepath.Join(dir, "modules"))
 	if mayHoldCommits && !accountedFor {
-		place, err := disk.MoveAside(dir, b.Aside(), "private-git")
+		place, err := disk.MoveAside(dir, b.AsideDirs(), "private-git")
 		if err != nil {
 			return err
 		}
@@ -292,8 +292,8 @@ func (b *Box) retire(repo *Repo, warnings *[]string) error {
 	return errors.Join(disk.RemoveAll(dir), disk.RemoveAll(b.store(repo)))
 }
 
-// Aside lists the folders for what is moved out of the way. Both outlive the box.
-func (b *Box) Aside() []string {
+// AsideDirs lists the folders for what is moved out of the way. Both outlive the box.
+func (b *Box) AsideDirs() []string {
 	dirs := []string{filepath.Join(b.folder.Dir, "..", "..", "moved")}
 	if main := b.Main(); main != nil && disk.IsDir(main.CommonDir) {
 		return append([]string{AsideIn(main.CommonDir)}, dirs...)

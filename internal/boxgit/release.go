@@ -71,8 +71,8 @@ func (b *Box) KeptUnmerged(ctx context.Context) (unmerged []Kept, err error) {
 	return unmerged, nil
 }
 
-// BranchIsSpare reports whether agentbox made the branch, and deleting it would lose nothing.
-func (b *Box) BranchIsSpare(ctx context.Context, branch string, boxBranches *BoxBranches) bool {
+// CanDeleteBranch reports whether agentbox made the branch, and deleting it would lose nothing.
+func (b *Box) CanDeleteBranch(ctx context.Context, branch string, boxBranches *BoxBranches) bool {
 	if !b.MadeBranch {
 		return false
 	}
@@ -166,7 +166,7 @@ func (b *Box) releaseSubmodule(ctx context.Context, repo *Repo, notes *[]string)
 			return nil
 		}
 	}
-	place, err := disk.MoveAside(repo.CommonDir, b.Aside(), "submodule")
+	place, err := disk.MoveAside(repo.CommonDir, b.AsideDirs(), "submodule")
 	*notes = append(*notes, "the git dir of submodule "+repo.Path+" may hold commits of its own; it is now at "+place)
 	return err
 }

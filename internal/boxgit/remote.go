@@ -16,8 +16,8 @@ func (b *Box) Agreed() map[string]string {
 	return tips
 }
 
-// Retire drops the private git dirs, so that the next session gets new ones.
-func (b *Box) Retire(warnings *[]string) error {
+// DropPrivateDirs drops the private git dirs, so that the next session gets new ones.
+func (b *Box) DropPrivateDirs(warnings *[]string) error {
 	for _, repo := range b.Repos {
 		if err := b.retire(repo, warnings); err != nil {
 			return err

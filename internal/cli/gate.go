@@ -62,7 +62,7 @@ func (c *gateCheckCmd) Run(a *app) error {
 	if err := a.needCommand("agentbox gate check -- git push"); err != nil {
 		return err
 	}
-	decision, err := gate.Here(a.dirs, a.Streams).Check(a.tail)
+	decision, err := gate.ForCurrentDir(a.dirs, a.Streams).Check(a.tail)
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (c *gateRunCmd) Run(ctx context.Context, a *app) error {
 	if err := a.needCommand(c.Help()); err != nil {
 		return err
 	}
-	g := gate.Here(a.dirs, a.Streams)
+	g := gate.ForCurrentDir(a.dirs, a.Streams)
 	if a.grammar.DryRun {
 		a.Say("would run %s behind shims, with the workspace %s", ui.Quote(a.tail[0]), g.Workspace())
 		return nil
@@ -105,7 +105,7 @@ func (c *gateMCPCmd) Run(ctx context.Context, a *app) (err error) {
 		a.Say("would run %s behind the gate", ui.Quote(a.tail[0]))
 		return nil
 	}
-	a.status, err = gate.Here(a.dirs, a.Streams).ProxyMCP(ctx, a.runner(), a.tail, a.signals)
+	a.status, err = gate.ForCurrentDir(a.dirs, a.Streams).ProxyMCP(ctx, a.runner(), a.tail, a.signals)
 	return err
 }
 
@@ -159,7 +159,7 @@ type gateStatusCmd struct {
 func (gateStatusCmd) Help() string { return "agentbox gate status" }
 
 func (c *gateStatusCmd) Run(a *app) error {
-	status, err := gate.Look(a.dirs)
+	status, err := gate.ReadStatus(a.dirs)
 	if c.JSON {
 		return cmp.Or(ui.JSON(a.Streams, status), err)
 	}

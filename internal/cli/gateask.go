@@ -189,7 +189,7 @@ func (c *gatePendingCmd) watch(ctx context.Context, a *app, approvals approval.C
 	}
 	go func() {
 		for ; ctx.Err() == nil; time.Sleep(pause) {
-			approvals.Attend(ctx)
+			approvals.Watch(ctx)
 		}
 	}()
 	a.Say("watching; answer with `agentbox gate approve ID` or `agentbox gate deny ID`")

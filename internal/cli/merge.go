@@ -10,7 +10,7 @@ type mergeCmd struct {
 	boxArg
 	Squash bool  `help:"make one commit of all the box's work"`
 	Rm     bool  `help:"remove the box afterwards"`
-	Commit *bool `negatable:"" help:"commit loose work first without asking; --no-commit leaves it out"`
+	Commit *bool `negatable:"" help:"commit uncommitted work first without asking; --no-commit leaves it out"`
 }
 
 func (mergeCmd) Help() string { return "agentbox merge fix-login --squash --rm" }

@@ -63,7 +63,7 @@ func (a *app) findCommand(ctx context.Context, all, args []string) (command *kon
 		word = args[at]
 	}
 	if word != "gate" {
-		gate.StepAside()
+		gate.RemoveShimsFromPath()
 	}
 	if node := child(a.model, word); isReserved(word) && takesBareCommand(node) {
 		args, a.tail = flagsOf(node).cutCommand(all[at+1:])

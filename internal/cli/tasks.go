@@ -21,7 +21,7 @@ func (a *app) findTasks(names []string) (journal *task.Journal, tasks []task.Tas
 		return nil, nil, err
 	}
 	if damage := journal.Damage(); damage != nil {
-		a.Caution(damage)
+		a.WarnError(damage)
 	}
 	for _, name := range names {
 		t, err := journal.Find(name)
@@ -31,7 +31,7 @@ func (a *app) findTasks(names []string) (journal *task.Journal, tasks []task.Tas
 		tasks = append(tasks, t)
 	}
 	if !a.grammar.DryRun {
-		journal.Revive(a.dirs)
+		journal.EnsureDaemon(a.dirs)
 	}
 	return journal, tasks, nil
 }
@@ -90,7 +90,7 @@ func (c *taskLsCmd) print(a *app, journal *task.Journal, ids []string) error {
 	for _, row := range rows {
 		table = append(table, []string{row.ID, row.State, row.Agent, age(time.Since(row.Created)), row.Branch, row.Title})
 	}
-	if (daemon.Client{Dirs: a.dirs}).Held() && slices.ContainsFunc(rows, func(row task.Row) bool { return row.State == task.Queued }) {
+	if (daemon.Client{Dirs: a.dirs}).StoppedByUser() && slices.ContainsFunc(rows, func(row task.Row) bool { return row.State == task.Queued }) {
 		defer a.Say("the daemon is stopped; `agentbox task daemon start` goes on with the queue")
 	}
 	return a.Table(table)
@@ -168,7 +168,7 @@ func (c *taskWaitCmd) Run(ctx context.Context, a *app) error {
 		for changed && len(done) < len(ids) {
 			t, _ := journal.Get(ids[len(done)])
 			if !t.Finished() {
-				if !told && t.State != task.Running && (daemon.Client{Dirs: a.dirs}).Held() {
+				if !told && t.State != task.Running && (daemon.Client{Dirs: a.dirs}).StoppedByUser() {
 					told = true
 					a.Warn("the daemon is stopped, so task %s waits for `agentbox task daemon start`", t.ID)
 				}

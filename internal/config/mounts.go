@@ -62,9 +62,16 @@ func (d Dirs) ParseMount(text, cwd, origin string) (Mount, error) {
 		return Mount{}, ui.Usage("%s: a mount at %s would cover the project", origin, mount.Target).
 			Hint("choose a folder of its own, such as ./data or /data")
 	}
-	if len(fields) == 3 {
-		err := mount.setOptions(fields[2])
-		return mount, err
+	if len(fields) == 2 {
+		return mount, nil
+	}
+	if err := mount.setOptions(fields[2]); err != nil {
+		return Mount{}, err
+	}
+	// The engines take these options only in a form that a colon would split. Dropping one, such as noexec, would weaken the mount unseen.
+	if len(mount.Options) > 0 && strings.Contains(mount.Source+mount.Target, ":") {
+		return Mount{}, ui.Usage("%s: the option %s cannot be given for a path with a colon in it", origin, mount.Options[0]).
+			Hint("mount a link to %s whose path has no colon", mount.Source)
 	}
 	return mount, nil
 }

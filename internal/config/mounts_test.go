@@ -3,6 +3,7 @@ package config
 import (
 	"path"
 	"slices"
+	"strings"
 	"testing"
 
 	"agentbox/internal/disk"
@@ -23,4 +24,13 @@ func FuzzMount(f *testing.F) {
 			t.Errorf("%q gave %+v", text, mount)
 		}
 	})
+}
+
+func TestAnOptionIsNotDroppedForAColonInThePath(t *testing.T) {
+	if _, err := (Dirs{}).ParseMount("./data:/data:noexec", "/a:b", "--mount"); err == nil || !strings.Contains(err.Error(), "noexec") {
+		t.Errorf("got %v", err)
+	}
+	if mount, err := (Dirs{}).ParseMount("./data:/data:ro", "/a:b", "--mount"); err != nil || !mount.ReadOnly {
+		t.Errorf("got %+v, %v", mount, err)
+	}
 }

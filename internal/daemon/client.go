@@ -106,21 +106,21 @@ func (c Client) Status() (Status, error) {
 	return answer.Status, err
 }
 
-// Held reports whether the user has stopped the daemon, and nothing has needed it since.
-func (c Client) Held() bool { return disk.Exists(c.Path("stopped")) }
+// StoppedByUser reports whether the user has stopped the daemon, and nothing has needed it since.
+func (c Client) StoppedByUser() bool { return disk.Exists(c.Path("stopped")) }
 
 // Wake has the daemon look for work. If no daemon runs, or an older one, Wake starts a daemon without waiting for it.
 func (c Client) Wake() error {
 	_ = os.Remove(c.Path("stopped"))
-	return c.Nudge()
+	return c.WakeUnlessStopped()
 }
 
-// Nudge is Wake, unless the user has stopped the daemon.
-func (c Client) Nudge() error {
+// WakeUnlessStopped is Wake, unless the user has stopped the daemon.
+func (c Client) WakeUnlessStopped() error {
 	if _, err := c.brief(request{Op: opWake, Installed: installed()}); !errors.Is(err, ErrDown) {
 		return err
 	}
-	if c.Held() {
+	if c.StoppedByUser() {
 		return nil
 	}
 	program, err := os.Executable()
@@ -155,8 +155,8 @@ func (c Client) Start(ctx context.Context) (Status, error) {
 // Ensure starts a daemon if none runs, and waits for it. It returns ErrDown if the user has stopped the daemon.
 func (c Client) Ensure(ctx context.Context) error {
 	_, err := c.Status()
-	if errors.Is(err, ErrDown) && !c.Held() {
-		if err = c.Nudge(); err == nil {
+	if errors.Is(err, ErrDown) && !c.StoppedByUser() {
+		if err = c.WakeUnlessStopped(); err == nil {
 			_, err = c.await(ctx)
 		}
 	}

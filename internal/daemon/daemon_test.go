@@ -57,7 +57,7 @@ func TestAStoppedDaemonStaysStopped(t *testing.T) {
 		t.Fatal(err)
 	}
 	<-exited
-	if !c.Held() {
+	if !c.StoppedByUser() {
 		t.Fatal("the stop is not remembered")
 	}
 	if err := c.Ensure(t.Context()); !errors.Is(err, ErrDown) {

@@ -83,7 +83,7 @@ func (c Client) takeLock(ctx context.Context, installed time.Time) (release func
 		limited, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 		release, err := disk.Lock(limited, c.Path("lock"), func() {})
 		cancel()
-		if err == nil && !c.Held() {
+		if err == nil && !c.StoppedByUser() {
 			return release, false
 		}
 		if _, askErr := c.brief(request{Op: opWake, Installed: installed}); err == nil || askErr == nil {

@@ -232,8 +232,8 @@ func CreateLocked(path string) (*os.File, error) {
 	return file, nil
 }
 
-// Room returns the bytes that are left on a path's file system, or the largest number if that does not say.
-func Room(path string) int64 {
+// FreeBytes returns the bytes that are left on a path's file system, or the largest number if that does not say.
+func FreeBytes(path string) int64 {
 	var stat syscall.Statfs_t
 	if syscall.Statfs(path, &stat) != nil || stat.Blocks == 0 {
 		return math.MaxInt64
@@ -242,4 +242,4 @@ func Room(path string) int64 {
 }
 
 // IsFull reports whether a path's file system has so little room that it explains a failed write.
-func IsFull(path string) bool { return Room(path) < 1<<20 }
+func IsFull(path string) bool { return FreeBytes(path) < 1<<20 }

@@ -7,8 +7,8 @@ import (
 
 func changeTime(stat *syscall.Stat_t) int64 { return stat.Ctimespec.Nano() }
 
-// Born returns when a file was made, if its file system knows.
-func Born(path string) (when time.Time, known bool) {
+// BirthTime returns when a file was made, if its file system knows.
+func BirthTime(path string) (when time.Time, known bool) {
 	var stat syscall.Stat_t
 	err := syscall.Lstat(path, &stat)
 	return time.Unix(stat.Birthtimespec.Unix()), err == nil && stat.Birthtimespec.Sec > 0

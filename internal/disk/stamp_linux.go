@@ -9,8 +9,8 @@ import (
 
 func changeTime(stat *syscall.Stat_t) int64 { return stat.Ctim.Nano() }
 
-// Born returns when a file was made, if its file system knows.
-func Born(path string) (when time.Time, known bool) {
+// BirthTime returns when a file was made, if its file system knows.
+func BirthTime(path string) (when time.Time, known bool) {
 	var stat unix.Statx_t
 	err := unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &stat)
 	return time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)), err == nil && stat.Mask&unix.STATX_BTIME != 0

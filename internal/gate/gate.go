@@ -39,8 +39,8 @@ type Gate struct {
 	masker policy.Masker
 }
 
-// Here returns the gate for the current folder. Within `gate run`, the workspace stays the one where that began.
-func Here(dirs config.Dirs, streams ui.Streams) Gate {
+// ForCurrentDir returns the gate for the current folder. Within `gate run`, the workspace stays the one where that began.
+func ForCurrentDir(dirs config.Dirs, streams ui.Streams) Gate {
 	session, _ := readShims(os.Getenv(sessionVariable))
 	return session.gate(dirs, streams)
 }
@@ -120,7 +120,7 @@ func (g Gate) hosts() func(string, int) policy.Listing {
 }
 
 func (g Gate) isFresh(path string) bool {
-	born, known := disk.Born(path)
+	born, known := disk.BirthTime(path)
 	return !g.since.IsZero() && known && born.After(g.since)
 }
 

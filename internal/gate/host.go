@@ -74,7 +74,7 @@ func Env(dirs config.Dirs, fish, dryRun bool) (code string, err error) {
 		}
 		if !dryRun {
 			rules, rulesErr := Rules(dirs)
-			err = errors.Join(rulesErr, s.link(installed(rules)), approval.In(dirs).Nudge())
+			err = errors.Join(rulesErr, s.link(installed(rules)), approval.In(dirs).WakeUnlessStopped())
 		}
 	}
 	if fish {
@@ -101,8 +101,8 @@ type Status struct {
 	Audit   string `json:"audit"`
 }
 
-// Look returns the state of the gate on the host.
-func Look(dirs config.Dirs) (Status, error) {
+// ReadStatus returns the state of the gate on the host.
+func ReadStatus(dirs config.Dirs) (Status, error) {
 	s, found := readShims(hostShims(dirs).dir)
 	status := Status{On: found && !s.Off && len(s.linked()) > 0, Shims: []string{}, Shadowed: []string{}, Audit: audit.In(dirs.State).Path()}
 	if at := slices.IndexFunc(searchPath(), isShimDir); at >= 0 {

@@ -69,8 +69,8 @@ func searchPath() []string { return filepath.SplitList(os.Getenv("PATH")) }
 
 func plainPath() []string { return slices.DeleteFunc(searchPath(), isShimDir) }
 
-// StepAside takes the shims off this process's PATH, so that agentbox's own calls do not wait for approval.
-func StepAside() {
+// RemoveShimsFromPath takes the shims off this process's PATH, so that agentbox's own calls do not wait for approval.
+func RemoveShimsFromPath() {
 	if slices.ContainsFunc(searchPath(), isShimDir) {
 		_ = os.Setenv("PATH", strings.Join(plainPath(), ":"))
 	}

@@ -31,7 +31,7 @@ type Gateway struct {
 	Outside  Outside
 	Log      *Log
 	// Limits and Gate may be nil.
-	Limits *LimitNote
+	Limits *LimitFile
 	Gate   Gate
 
 	dnsCache dnsCache

@@ -18,15 +18,15 @@ type Limit struct {
 	Reset time.Time `json:"reset,omitzero"`
 }
 
-// LimitNote writes the current Limit to a file, and removes the file when a request succeeds again.
-type LimitNote struct {
+// LimitFile writes the current Limit to a file, and removes the file when a request succeeds again.
+type LimitFile struct {
 	Path string
 
 	mu    sync.Mutex
 	limit Limit
 }
 
-func (n *LimitNote) observe(response *http.Response) {
+func (n *LimitFile) observe(response *http.Response) {
 	if n == nil {
 		return
 	}

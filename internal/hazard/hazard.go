@@ -135,7 +135,7 @@ func choosesProgram(attribute string) bool {
 // inspectRepository reports a nested repository that the session has made or changed. An untouched repository is the user's
 // own, and gives an empty Finding.
 func (s Scan) inspectRepository(name string, entry fs.DirEntry) Finding {
-	born, known := disk.Born(filepath.Join(s.Dir, name))
+	born, known := disk.BirthTime(filepath.Join(s.Dir, name))
 	// A file or link has no reason to change, so any change counts as making it.
 	if info, err := entry.Info(); err == nil && !entry.IsDir() {
 		born = disk.Changed(info)

@@ -74,7 +74,7 @@ func PromoteFile(ctx context.Context, l *launcher.Launcher, name, file string) (
 	if older := slices.IndexFunc(held[at+1:], func(h tripwire.Held) bool { return h.Path == chosen.Path }); older >= 0 {
 		l.Streams.Warn("that was the newest of several with this path; `agentbox promote %s --list` has the others", box.Record.Name)
 	}
-	return done, errors.Join(box.Git.Admit(ctx, chosen.Path), box.Wire.Check(ctx))
+	return done, errors.Join(box.Git.IncludeInSparse(ctx, chosen.Path), box.Wire.Check(ctx))
 }
 
 // Promote makes an ordinary repository in dir from the box's commits. With force, it goes on despite uncommitted work or other

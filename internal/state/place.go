@@ -87,7 +87,7 @@ func (s Store) Locate(usualID string) string {
 // new folder of the same name. It is empty where the file system does not record when a folder was made.
 func FolderStamp(path string) string {
 	info, err := os.Stat(path)
-	born, known := disk.Born(path)
+	born, known := disk.BirthTime(path)
 	if err != nil || !known {
 		return ""
 	}

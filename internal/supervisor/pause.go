@@ -21,8 +21,8 @@ func (f Files) haltFile() string { return f.Path("halted") }
 
 func (f Files) pauseLock() *flock.Flock { return flock.New(f.Path("pause.lock")) }
 
-// PutOffPause waits for a pause to end, and prevents the next pause until release is called. Call it around the start of an exec.
-func (f Files) PutOffPause(ctx context.Context) (release func()) {
+// BlockPause waits for a pause to end, and prevents the next pause until release is called. Call it around the start of an exec.
+func (f Files) BlockPause(ctx context.Context) (release func()) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	lock := f.pauseLock()

@@ -90,7 +90,7 @@ func (s *supervisor) setUp(ctx context.Context) (release func(), err error) {
 	s.gateway = &gateway.Gateway{
 		Policy: s.Policy, Secrets: s.Secrets, ExtraCAs: s.ExtraCAs, Outside: gateway.RealOutside(),
 		Lists:  trust.WatchLists(s.Dirs.State, s.UserList, s.ProjectList),
-		Limits: &gateway.LimitNote{Path: s.files.Limit()},
+		Limits: &gateway.LimitFile{Path: s.files.Limit()},
 		Log:    &gateway.Log{Path: s.files.Log(), Notices: filepath.Join(s.files.Inbox(), NoticesFile)},
 	}
 	if len(s.Secrets) > 0 {

@@ -93,7 +93,7 @@ func TestPause(t *testing.T) {
 				attachGuest(t, s)
 			}
 			if test.execStarts {
-				defer s.files.PutOffPause(t.Context())()
+				defer s.files.BlockPause(t.Context())()
 			}
 			resume := s.Pause(t.Context())
 			marked := disk.Exists(s.files.pausedFile())

@@ -12,11 +12,11 @@ import (
 	"agentbox/internal/ui"
 )
 
-// Revive does nothing unless a task is unfinished. Then it starts the daemon if that has been killed or is older than this
+// EnsureDaemon does nothing unless a task is unfinished. Then it starts the daemon if that has been killed or is older than this
 // agentbox.
-func (j *Journal) Revive(dirs config.Dirs) {
+func (j *Journal) EnsureDaemon(dirs config.Dirs) {
 	if len(j.Unfinished()) > 0 {
-		_ = daemon.Client{Dirs: dirs}.Nudge()
+		_ = daemon.Client{Dirs: dirs}.WakeUnlessStopped()
 	}
 }
 
@@ -25,7 +25,7 @@ func (j *Journal) Await(ctx context.Context, dirs config.Dirs, check func(change
 	const pause, reviveEvery = 25 * time.Millisecond, 80
 	for round, changed := 0, true; err == nil && !check(changed); round++ {
 		if round%reviveEvery == 0 {
-			j.Revive(dirs)
+			j.EnsureDaemon(dirs)
 		}
 		select {
 		case <-ctx.Done():

@@ -156,7 +156,7 @@ func (j *Journal) Refresh() (changed bool, err error) {
 		return false, err
 	}
 	// A compacted journal may get the inode of an earlier one, but not its birth time.
-	if born, _ := disk.Born(file.Name()); !os.SameFile(info, j.file) || info.Size() < j.offset || born.After(j.file.ModTime()) {
+	if born, _ := disk.BirthTime(file.Name()); !os.SameFile(info, j.file) || info.Size() < j.offset || born.After(j.file.ModTime()) {
 		*j = Journal{Store: j.Store, OpenOnly: j.OpenOnly, entries: map[string]*entry{}}
 	}
 	j.file = info

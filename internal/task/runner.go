@@ -56,7 +56,7 @@ func RunnerMain(args []string, streams ui.Streams, containerfile string) int {
 	}
 	_ = lock.Unlock()
 	if claimed && err == nil {
-		err = daemon.Client{Dirs: dirs}.Nudge() // The daemon may have been killed.
+		err = daemon.Client{Dirs: dirs}.WakeUnlessStopped() // The daemon may have been killed.
 		notifyPhone(dirs, r.task)
 	}
 	if err != nil {
@@ -178,7 +178,7 @@ func (r *runner) finishBox(ctx context.Context) error {
 			return err
 		}
 		if !said {
-			r.l.Streams.Caution(fmt.Errorf("waiting for the engine: %w", err))
+			r.l.Streams.WarnError(fmt.Errorf("waiting for the engine: %w", err))
 			said = true
 		}
 	}

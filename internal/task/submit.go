@@ -313,7 +313,7 @@ func Cancel(l *launcher.Launcher, name string) (was Task, err error) {
 		if client := (daemon.Client{Dirs: l.Dirs}); was.State == Running && !store.hasRunner(was.ID) {
 			err = client.Wake()
 		} else {
-			err = client.Nudge()
+			err = client.WakeUnlessStopped()
 		}
 	}
 	return was, err

@@ -16,12 +16,12 @@ import (
 	"golang.org/x/term"
 )
 
-// Departure is how the user left while the program was still running.
-type Departure int
+// LeaveReason is how the user left while the program was still running.
+type LeaveReason int
 
 // The ways to leave.
 const (
-	Detached Departure = iota
+	Detached LeaveReason = iota
 	HungUp
 )
 
@@ -43,7 +43,7 @@ type Bridge struct {
 	in, out         *os.File
 	master, program *os.File
 	options         Options
-	left            chan Departure
+	left            chan LeaveReason
 
 	modes      modes
 	written    atomic.Int64
@@ -68,7 +68,7 @@ func Size(terminal *os.File) (rows, columns uint16) {
 
 // Open makes the pseudo-terminal. The user's terminal is not changed yet.
 func Open(in, out *os.File, options Options) (*Bridge, error) {
-	b := &Bridge{in: in, out: out, options: options, left: make(chan Departure, 1), done: make(chan struct{})}
+	b := &Bridge{in: in, out: out, options: options, left: make(chan LeaveReason, 1), done: make(chan struct{})}
 	if options.Output == nil {
 		b.options.Output = out
 	}
@@ -90,7 +90,7 @@ func Open(in, out *os.File, options Options) (*Bridge, error) {
 func (b *Bridge) Program() *os.File { return b.program }
 
 // Left reports when the user leaves.
-func (b *Bridge) Left() <-chan Departure { return b.left }
+func (b *Bridge) Left() <-chan LeaveReason { return b.left }
 
 // Begin starts showing the program's output, and passing on size changes.
 func (b *Bridge) Begin() {
@@ -242,7 +242,7 @@ func (b *Bridge) copyInput() {
 	}
 }
 
-func (b *Bridge) leave(how Departure) {
+func (b *Bridge) leave(how LeaveReason) {
 	select {
 	case b.left <- how:
 	default:

@@ -89,8 +89,8 @@ func (s Streams) Report(err error) int {
 	return StatusFailure
 }
 
-// Caution is Report for an error that does not end the command.
-func (s Streams) Caution(err error) {
+// WarnError is Report for an error that does not end the command.
+func (s Streams) WarnError(err error) {
 	s.Warn("%v", err)
 	s.hint(err)
 }

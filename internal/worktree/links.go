@@ -109,8 +109,8 @@ func relinkSubmodules(ctx context.Context, repo *git.Repo, checkout, gitDir, adm
 	return err
 }
 
-// Around returns the project and the outermost checkout, if dir lies in one of the boxes' worktrees.
-func Around(dir string) (project, checkout string) {
+// Enclosing returns the project and the outermost checkout, if dir lies in one of the boxes' worktrees.
+func Enclosing(dir string) (project, checkout string) {
 	project, rest, inFolder := strings.Cut(dir, "/"+Folder+"/")
 	if !inFolder {
 		return "", ""

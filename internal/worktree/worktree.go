@@ -205,8 +205,8 @@ func Remove(ctx context.Context, repo *git.Repo, plan Plan, withBranch bool) err
 	return repo.At(repo.CommonDir).Run(ctx, "branch", "--quiet", "--delete", "--force", "--", plan.Branch)
 }
 
-// IsWhole reports whether git has finished making a worktree. Until then, git keeps the worktree locked.
-func IsWhole(repo *git.Repo, path string) bool {
+// IsComplete reports whether git has finished making a worktree. Until then, git keeps the worktree locked.
+func IsComplete(repo *git.Repo, path string) bool {
 	admin := repo.AdminDir(path)
 	return admin != "" && disk.Exists(filepath.Join(admin, "index")) && !disk.Exists(filepath.Join(admin, "locked"))
 }

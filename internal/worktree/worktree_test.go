@@ -73,7 +73,7 @@ func TestCreateIsReusedAndUndoLeavesNothing(t *testing.T) {
 	repo := newRepo(t, "")
 	plan, undo := create(t, repo, "team/work")
 	expect(t, plan.Path, "git branch --show-current; cat file", "team/work\none")
-	if again, err := Resolve(t.Context(), repo, "team/work", ""); err != nil || !again.Exists || !IsWhole(repo, plan.Path) {
+	if again, err := Resolve(t.Context(), repo, "team/work", ""); err != nil || !again.Exists || !IsComplete(repo, plan.Path) {
 		t.Errorf("got %+v, %v", again, err)
 	}
 	check(t, undo())

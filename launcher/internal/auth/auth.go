@@ -135,7 +135,7 @@ func (h Handler) Login(ctx context.Context, request spec.Request) (int, error) {
 func removeEnded(ctx context.Context, host *box.Host, name string) error {
 	b, err := session.Boxes{Host: host}.OpenNamed(ctx, name)
 	if err != nil {
-		return nil //nolint:nilerr // a launch that has failed leaves no box
+		return nil // a launch that has failed leaves no box
 	}
 	defer b.Unlock()
 	if b.Container != nil {

@@ -123,12 +123,12 @@ func (b *Box) Executor(container string) func(ctx context.Context, command []str
 	}
 }
 
-// PutOffPause keeps the tripwire from pausing the container until release is called. Call it around the start of an exec.
-func (b *Box) PutOffPause(ctx context.Context) (release func()) { return b.pauseGuard()(ctx) }
+// BlockPause keeps the tripwire from pausing the container until release is called. Call it around the start of an exec.
+func (b *Box) BlockPause(ctx context.Context) (release func()) { return b.pauseGuard()(ctx) }
 
 func (b *Box) pauseGuard() func(context.Context) (release func()) {
 	if b.Record == nil || b.Record.Import == nil { // only an imported box is ever paused
 		return func(context.Context) func() { return func() {} }
 	}
-	return b.Supervisor().PutOffPause
+	return b.Supervisor().BlockPause
 }

@@ -37,7 +37,7 @@ func (h *Host) Scope(ctx context.Context) (s Scope, err error) {
 	var unreadable []error
 	s.All, unreadable = h.Store().Records()
 	for _, err := range unreadable {
-		h.Streams.Caution(err)
+		h.Streams.WarnError(err)
 	}
 	slices.SortFunc(s.All, func(a, b *state.Record) int {
 		return slices.Compare([]string{a.Project, a.Name, a.ID}, []string{b.Project, b.Name, b.ID})

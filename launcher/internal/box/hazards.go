@@ -43,7 +43,7 @@ func (b *Box) ReportHazards(ctx context.Context, began, ended time.Time) {
 			continue
 		}
 		nested := filepath.Join(scan.Dir, finding.Path)
-		place, err := disk.MoveAside(nested, g.Aside(), "nested-git")
+		place, err := disk.MoveAside(nested, g.AsideDirs(), "nested-git")
 		if err != nil {
 			lines = append([]string{finding.Path + ": " + finding.What + ", which cannot be moved aside: " + err.Error()}, lines...)
 			continue
@@ -79,7 +79,7 @@ func (b *Box) RestoreGitFiles() {
 		if disk.Real(pointer) == repo.GitDir || !linked && !submodule {
 			continue
 		}
-		if err := worktree.WritePointer(checkout, repo.GitDir, g.Aside()); err != nil {
+		if err := worktree.WritePointer(checkout, repo.GitDir, g.AsideDirs()); err != nil {
 			b.Streams.Warn("%s was changed in the session, and cannot be restored: %v; do not run git in that folder", pointer, err)
 		} else {
 			b.Streams.Warn("%s was changed in the session, which could have misled your git; it is restored", pointer)

@@ -38,7 +38,7 @@ func (h *Host) gatherMoved(ctx context.Context, repo *git.Repo, records []*state
 			err = b.moveTo(ctx, repo)
 		}
 		if err != nil {
-			h.Streams.Caution(err)
+			h.Streams.WarnError(err)
 		} else if b.Record != nil {
 			*record = *b.Record
 		}
@@ -83,7 +83,7 @@ func (b *Box) FollowRepository(ctx context.Context) {
 	}
 	b.Host.Dir = disk.Real(dir)
 	if err := b.moveTo(ctx, repo); err != nil {
-		b.Streams.Caution(err)
+		b.Streams.WarnError(err)
 	}
 }
 
@@ -109,7 +109,7 @@ func (b *Box) moveTo(ctx context.Context, repo *git.Repo) error {
 	g.Move(moved)
 	workspace := moved(old.Workspace)
 	if main := g.Main(); main != nil && main.GitDir != main.CommonDir && disk.IsDir(main.GitDir) && disk.IsDir(workspace) {
-		if err := worktree.Relink(ctx, repo, workspace, main.GitDir, g.Aside()); err != nil {
+		if err := worktree.Relink(ctx, repo, workspace, main.GitDir, g.AsideDirs()); err != nil {
 			return ui.Fail("box %s cannot follow its repository to %s: %w", record.Name, repo.Root, err)
 		}
 	}

@@ -40,7 +40,7 @@ func (h *Host) FindProject(ctx context.Context) (Project, error) {
 // Discover finds the repository around a folder. In a box's worktree whose .git does not lead to the project
 // around it, git would fail or use another repository, so the answer is then as from the main checkout.
 func (h *Host) Discover(ctx context.Context, dir string) (*git.Repo, error) {
-	if project, checkout := worktree.Around(dir); project != "" {
+	if project, checkout := worktree.Enclosing(dir); project != "" {
 		repo, err := git.Discover(ctx, h.Runner, project)
 		if err == nil && repo.Root == project && !worktree.PointsTo(checkout, repo.AdminDir(checkout)) {
 			return repo, nil

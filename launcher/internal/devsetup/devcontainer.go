@@ -163,7 +163,7 @@ func (d *Devcontainer) FirstSource(builtIn image.Source) (source image.Source, e
 	}
 	// With consent, initializeCommand may yet make a missing file, and a variable may complete a name.
 	if err != nil && len(d.Asks) > 0 {
-		return builtIn, nil //nolint:nilerr // Source meets the error again
+		return builtIn, nil // Source meets the error again
 	}
 	return source, err
 }

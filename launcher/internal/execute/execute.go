@@ -220,7 +220,7 @@ func (c command) connection() session.Connection {
 // follow runs the command while the workspace is watched. It ends a command whose connection has been lost.
 func (c command) follow(ctx context.Context, connection session.Connection, request mailbox.Request) (outcome session.Outcome, err error) {
 	b := c.box
-	allowPause := b.PutOffPause(ctx)
+	allowPause := b.BlockPause(ctx)
 	defer allowPause()
 	stopWatching, err := workspace.Of(b).WatchExec(ctx, b, c.run.ID)
 	if err != nil {

@@ -97,7 +97,7 @@ func (l lister) describe(ctx context.Context, record *state.Record) (Status, *bo
 	}
 	g, err := l.host.ReadGit(record)
 	if err != nil {
-		b.Streams.Caution(err)
+		b.Streams.WarnError(err)
 		return status, nil
 	}
 	if g.MayHaveCommits && record.Container == nil && record.Session == nil {
@@ -121,7 +121,7 @@ func (l lister) containersOn(ctx context.Context, reference string) containerLis
 	}
 	if err != nil {
 		list.failed = true
-		l.host.Streams.Caution(err)
+		l.host.Streams.WarnError(err)
 	}
 	l.backends[reference] = list
 	return list
@@ -171,7 +171,7 @@ func (l lister) closeEnded(ctx context.Context, seen *box.Box) *state.Record {
 		err = session.Close(ctx, b)
 	}
 	if err != nil {
-		b.Streams.Caution(err)
+		b.Streams.WarnError(err)
 	}
 	return b.Record
 }

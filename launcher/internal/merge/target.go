@@ -86,7 +86,7 @@ func checkRoom(ctx context.Context, target git.Git, tip string, changed []string
 			needed += size + block
 		}
 	}
-	if disk.Room(paths[0]) >= needed {
+	if disk.FreeBytes(paths[0]) >= needed {
 		return nil
 	}
 	return ui.Fail("the disk of %s is too full for the merge", paths[0]).

@@ -25,7 +25,7 @@ import (
 func (p *planner) prepare() (operations []apply.Operation) {
 	s, o, plan := p.spec, p.observed, p.plan
 	add := func(more ...apply.Operation) { operations = append(operations, more...) }
-	if !o.Snapshot.Afresh { // otherwise Arrange has removed it
+	if !o.Snapshot.ErasesBox { // otherwise Arrange has removed it
 		add(removeContainer(o)...)
 	}
 	add(session.OpenRecord{

@@ -68,7 +68,7 @@ func Arrange(s *spec.Spec, o Observed) (operations []apply.Operation) {
 		}
 	}
 	operations = slices.Concat(operations, probes(s, o), o.Workspace.Arrange(input(s, o), usedFiles(s, o)))
-	if o.Snapshot.Afresh {
+	if o.Snapshot.ErasesBox {
 		var erase session.EraseBox
 		if o.Record.Pending() {
 			erase.PendingCommand = o.Record.Stage.Command

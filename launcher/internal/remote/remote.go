@@ -48,7 +48,7 @@ func (DropGitDir) Apply(_ context.Context, t *apply.Target) error {
 		return err
 	}
 	var warnings []string
-	err = g.Retire(&warnings)
+	err = g.DropPrivateDirs(&warnings)
 	t.Box.Streams.Tell(nil, warnings)
 	return err
 }
@@ -158,7 +158,7 @@ func MakeLocal(ctx context.Context, b *box.Box) {
 		return
 	}
 	var warnings []string
-	if err := errors.Join(b.Git.CheckOut(ctx, b.Record.Container.Remote.Tips), b.Git.Retire(&warnings)); err != nil {
+	if err := errors.Join(b.Git.CheckOut(ctx, b.Record.Container.Remote.Tips), b.Git.DropPrivateDirs(&warnings)); err != nil {
 		warnings = append(warnings, "the branch has the work, but the files in "+b.Record.Workspace+" do not: "+err.Error())
 	}
 	if err := services.Remove(ctx, b); err != nil {

@@ -158,7 +158,7 @@ func stopAfterSession(ctx context.Context, b *box.Box, c Connection) (stopped bo
 func leaveIdle(ctx context.Context, b *box.Box, c Connection) {
 	if c.Run.Main {
 		if err := restartIdle(ctx, b, c.Container); err != nil {
-			b.Streams.Caution(fmt.Errorf("cannot start the kept container again: %w", err))
+			b.Streams.WarnError(fmt.Errorf("cannot start the kept container again: %w", err))
 			return
 		}
 	}

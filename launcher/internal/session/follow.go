@@ -165,7 +165,7 @@ func (f *follower) exitStatus() <-chan int {
 
 func (f *follower) wait(ctx context.Context) {
 	exited, started := f.exitStatus(), time.Now()
-	var left <-chan tty.Departure
+	var left <-chan tty.LeaveReason
 	if f.bridge != nil {
 		left = f.bridge.Left()
 	}

@@ -75,7 +75,7 @@ func isForeign(path string, entry fs.DirEntry, since time.Time) bool {
 	if err != nil || disk.Owner(info) == os.Getuid() {
 		return false
 	}
-	born, known := disk.Born(path)
+	born, known := disk.BirthTime(path)
 	if !known {
 		born = disk.Changed(info)
 	}

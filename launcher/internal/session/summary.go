@@ -41,7 +41,7 @@ func summarizeWork(ctx context.Context, b *box.Box, nextSteps []string) {
 	commits, changed, commitsErr := g.Committed(ctx)
 	uncommitted, uncommittedErr := g.Uncommitted(ctx)
 	if err := errors.Join(commitsErr, uncommittedErr, g.Save()); err != nil {
-		b.Streams.Caution(fmt.Errorf("cannot sum up the box's work: %w", err))
+		b.Streams.WarnError(fmt.Errorf("cannot sum up the box's work: %w", err))
 	}
 	if len(commits) > 0 {
 		_, place, _ := g.Work(ctx)

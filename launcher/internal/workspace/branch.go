@@ -149,7 +149,7 @@ func (*branch) Repair(ctx context.Context, b *box.Box) error {
 	defer release()
 	dir := b.Record.Workspace
 	repo, err := git.Discover(ctx, b.Host.Runner, b.Record.Repository)
-	if err != nil || !ownsWorktree(b) || worktree.IsWhole(repo, dir) {
+	if err != nil || !ownsWorktree(b) || worktree.IsComplete(repo, dir) {
 		return os.Remove(mark)
 	}
 	if len(disk.List(dir)) > 0 { // the user may have worked there since

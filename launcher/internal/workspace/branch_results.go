@@ -84,7 +84,7 @@ func (*branch) Remove(ctx context.Context, b *box.Box) error {
 func removeWorktree(ctx context.Context, b *box.Box, repo *git.Repo) error {
 	name, dir, boxBranches := b.Record.Name, b.Record.Workspace, b.Host.BoxBranches(b.Record.Repository)
 	var deletedBranch string
-	if repo != nil && b.Git.BranchIsSpare(ctx, name, boxBranches) {
+	if repo != nil && b.Git.CanDeleteBranch(ctx, name, boxBranches) {
 		if checkedOut, err := repo.CheckedOutAt(ctx, name); err == nil && (checkedOut == "" || checkedOut == dir) {
 			deletedBranch = name
 		}
@@ -105,6 +105,6 @@ func removeWorktree(ctx context.Context, b *box.Box, repo *git.Repo) error {
 	if tip != "" && !deletes {
 		b.Streams.Say("branch %s stays", name)
 	}
-	boxBranches.Leave(name, deletes)
+	boxBranches.NoteRemoved(name, deletes)
 	return worktree.Remove(ctx, repo, worktree.Plan{Branch: name, Path: dir}, deletes)
 }

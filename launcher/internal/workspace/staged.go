@@ -183,7 +183,7 @@ func (w *staged) Snapshot(b *box.Box, s *spec.Spec) Snapshot {
 		snapshot.Overlay = b.Record.Stage.Overlay
 		return snapshot
 	}
-	snapshot.Afresh = true
+	snapshot.ErasesBox = true
 	capabilities := b.Backend.Capabilities()
 	probed, _ := os.ReadFile(overlayMemory(b))
 	// An overlay has no file events for the host's edits, which serve needs.
@@ -235,7 +235,7 @@ func (w *staged) Prepare(in Input, container Planned) []apply.Operation {
 		Purpose: w.staging.Purpose, Overlay: in.Overlay, Masked: container.Layout.Masked, Command: container.Command, Dir: w.dir,
 		Toolchain: container.Toolchain, Cache: w.downloads, Observed: in.Network.Learn, Again: w.staging.Again,
 	}
-	if in.Afresh {
+	if in.ErasesBox {
 		return []apply.Operation{makeLayer{stage: stage, mirror: container.Layout.Mirror}}
 	}
 	return []apply.Operation{continueLayer{stage: stage}}

@@ -85,8 +85,8 @@ type Snapshot struct {
 	HiddenDirs []string
 	// New is true if this launch makes the files, or has made them. Carried is true if it has moved the user's changes in.
 	New, Carried bool
-	// Afresh is true if the launch erases all that the box had before.
-	Afresh bool
+	// ErasesBox is true if the launch erases all that the box had before.
+	ErasesBox bool
 	// Overlay is true if the files are mounted as an overlay. TryOverlay is true if that has yet to be probed.
 	Overlay, TryOverlay bool
 }
