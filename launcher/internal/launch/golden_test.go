@@ -137,12 +137,19 @@ func describe(w *boxtest.World, summary plan.Summary) (lines []string) {
 		"tripwire": summary.Gateway != nil && summary.Gateway.Tripwire != nil,
 	}), " "))
 	for _, mount := range summary.Mounts {
-		if access := strings.Join(spec.Given(map[string]bool{"(read-only)": mount.ReadOnly}), ""); !strings.Contains(mount.Target, "zoneinfo") {
+		access := ""
+		if mount.ReadOnly {
+			access = "(read-only)"
+		}
+		if !strings.Contains(mount.Target, "zoneinfo") {
 			add("mount", mount.Target+" <- "+strings.TrimSpace(mount.Type+" "+mount.Source)+" "+access)
 		}
 	}
 	add("masked", summary.Masked...)
-	names := lists.Map(summary.Spec.Env, func(entry string) string { return entry[:strings.Index(entry, "=")] })
+	names := lists.Map(summary.Spec.Env, func(entry string) string {
+		name, _, _ := strings.Cut(entry, "=")
+		return name
+	})
 	add("container's variables", strings.Join(names, " "))
 	for _, variable := range summary.Env {
 		if variable.Value == "dummy-key" {

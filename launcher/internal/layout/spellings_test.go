@@ -30,7 +30,8 @@ func TestSpellingsToTry(t *testing.T) {
 	}
 	// KEY is a file of its own, and the .git file is restored instead.
 	want := []string{"/app/1/CAF\u00c9", "/app/1/cafe\u0301", "/app/CONF/.env", "/app/conf/.ENV"}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
