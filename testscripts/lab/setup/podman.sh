@@ -16,6 +16,8 @@ configure_podman() {
 		[containers]
 		default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
 		[network]
+		# In a store that has images, podman would otherwise look for CNI, in a folder that the user cannot write.
+		network_backend = "netavark"
 		network_config_dir = "$run/podman-networks"
 	END
 	cat >"$run/storage.conf" <<-END
