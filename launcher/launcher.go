@@ -6,7 +6,7 @@ import (
 	"context"
 	"syscall"
 
-	"agentbox/internal/backend"
+	"agentbox/internal/backends"
 	"agentbox/internal/config"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
@@ -50,7 +50,7 @@ func (l *Launcher) host() *box.Host {
 	return &box.Host{
 		Streams: l.Streams, Runner: l.Runner, Dirs: l.Dirs, Dir: l.Dir, Containerfile: l.Containerfile,
 		Signals: l.Signals, Verbose: l.Verbose, DryRun: l.DryRun,
-		Backends: backend.Engines{Runner: l.Runner, CacheDir: l.Dirs.Cache, ReadOnly: l.DryRun},
+		Backends: backends.All{Runner: l.Runner, CacheDir: l.Dirs.Cache, ReadOnly: l.DryRun},
 	}
 }
 

@@ -3,7 +3,7 @@ package launcher
 import (
 	"context"
 
-	"agentbox/internal/backend"
+	"agentbox/internal/backends"
 	"agentbox/internal/health"
 	"agentbox/launcher/internal/auth"
 	"agentbox/launcher/internal/doctor"
@@ -29,7 +29,7 @@ type (
 // Doctor checks, without changing anything, whether the requested session could start.
 func (l *Launcher) Doctor(ctx context.Context, request Request) []Check {
 	host := l.host()
-	host.Backends = backend.Engines{Runner: l.Runner, CacheDir: l.Dirs.Cache, ReadOnly: true, NoCache: true}
+	host.Backends = backends.All{Runner: l.Runner, CacheDir: l.Dirs.Cache, ReadOnly: true, NoCache: true}
 	return doctor.Check(ctx, host, request)
 }
 

@@ -145,4 +145,6 @@ type Finder interface {
 	Choose(ctx context.Context, reference string) (chosen Backend, passedOver, err error)
 	// Installed reports whether this machine has the program for a reference.
 	Installed(reference string) bool
+	// Names lists the backends that it knows. A reference starts with one of these.
+	Names() []string
 }

@@ -30,6 +30,9 @@ func (e Engines) Choose(ctx context.Context, reference string) (chosen Backend, 
 // Installed reports whether the engine's program is on PATH.
 func (Engines) Installed(reference string) bool { return runtime.Installed(reference) }
 
+// Names lists the two engines.
+func (Engines) Names() []string { return []string{runtime.Podman, runtime.Docker} }
+
 // engine is podman or docker as a Backend. Most methods are those of runtime.Engine.
 type engine struct{ *runtime.Engine }
 

@@ -55,7 +55,7 @@ func TestEverySessionFlagIsInTheTemplateAndEverySwitchHasAnOpposite(t *testing.T
 	}
 	for _, flag := range startFlags().layered() {
 		if flag.Name != "dry-run" && !strings.Contains(string(template), "\n#--"+flag.Name) {
-			t.Errorf("--%s is not in the template", flag.Name)
+			t.Errorf("--%s is not in the template configs/default-flags", flag.Name)
 		}
 		if flag.IsBool() && opposite(flag) == "" && overrules[flag.Name] == nil {
 			t.Errorf("--%s has no opposite", flag.Name)

@@ -18,14 +18,15 @@ const defaultsTag = "defaults"
 // code, which no default mount or variable may reach. Each entry is a flag's name or, if only one value is harmless, the flag
 // with that value. The tag "all" has no list: such a command takes each default for which it has a flag.
 var harmlessDefaults = map[string][]string{
-	"task":     {"podman", "docker", "agent", "verbose", "dry-run"},
-	"imported": {"podman", "docker", "agent", "verbose", "dry-run", "staged"},
-	"command":  {"podman", "docker", "agent", "verbose", "dry-run", "staged", "--net=none"},
+	"task":     {},
+	"imported": {"staged"},
+	"command":  {"staged", "--net=none"},
 	// An agent under --staged is no less confined than in the user's other sessions.
-	stagedAgent: {
-		"podman", "docker", "agent", "verbose", "dry-run", "staged", "--net=none", "block-folder", "strict", "memory", "cpus", "oci-runtime",
-	},
+	stagedAgent: {"staged", "--net=none", "block-folder", "strict", "memory", "cpus", "oci-runtime"},
 }
+
+// alwaysHarmless are the defaults that all of those commands take.
+var alwaysHarmless = []string{"podman", "docker", "agent", "verbose", "dry-run"}
 
 const stagedAgent = "staged agent"
 
@@ -55,6 +56,7 @@ func (a *app) withDefaults(command *kong.Node, args []string) ([]string, error) 
 		rule = stagedAgent
 	}
 	if harmless, restricted := harmlessDefaults[rule]; restricted {
+		harmless = slices.Concat(alwaysHarmless, harmless)
 		defaults = lists.Filter(effective(defaults), func(one assignment) bool {
 			return slices.Contains(harmless, one.flag.Name) || slices.Contains(harmless, one.token())
 		})

@@ -14,6 +14,7 @@ import (
 	"github.com/libp2p/go-yamux/v5"
 
 	"agentbox/internal/backend"
+	"agentbox/internal/backends"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
 	"agentbox/internal/link"
@@ -81,7 +82,7 @@ func (s *supervisor) setUp(ctx context.Context) (release func(), err error) {
 	if s.Config, err = s.files.Load(); err != nil {
 		return nil, err
 	}
-	if s.backend, _, err = (backend.Engines{CacheDir: s.Dirs.Cache}).Choose(ctx, s.Engine); err != nil {
+	if s.backend, _, err = (backends.All{CacheDir: s.Dirs.Cache}).Choose(ctx, s.Engine); err != nil {
 		return nil, err
 	}
 	for i, secret := range s.Secrets {

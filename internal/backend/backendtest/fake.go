@@ -64,6 +64,7 @@ func (f *Fake) Choose(context.Context, string) (chosen backend.Backend, passedOv
 	return f, nil, nil
 }
 
+func (f *Fake) Names() []string                    { return []string{f.Reference()} }
 func (f *Fake) Installed(string) bool              { return true }
 func (f *Fake) Name() string                       { return "fake" }
 func (f *Fake) Reference() string                  { return "fake" }

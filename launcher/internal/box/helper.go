@@ -76,8 +76,11 @@ func (b *Box) RemoveTree(ctx context.Context, dir, preferredImage string) error 
 		return err
 	}
 	helper.User = runtime.User{}
-	_, _ = helper.Output(ctx, runtime.Spec{
+	_, err = helper.Output(ctx, runtime.Spec{
 		Unconfined: true, Mounts: []runtime.Mount{{Source: dir, Target: "/mnt"}}, Entry: image.Script("shopt -s dotglob; rm -rf /mnt/*"),
 	})
+	if err != nil && preferredImage != "" { // that image may no longer run here
+		return b.RemoveTree(ctx, dir, "")
+	}
 	return disk.RemoveAll(dir)
 }

@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -104,6 +105,13 @@ func (c command) execute(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	defer c.run.Discard()
+	// The watch has to outlast ReclaimFiles, or it would overlook what root has hidden from the user.
+	stopWatching, err := workspace.Of(b).WatchExec(ctx, b, c.run.ID)
+	if err != nil {
+		return 0, err
+	}
+	stopWatching = sync.OnceFunc(stopWatching)
+	defer stopWatching()
 	connection := c.connection()
 	began, besideSession := time.Now(), b.Live()
 	outcome, err := c.follow(ctx, connection, request)
@@ -112,12 +120,13 @@ func (c command) execute(ctx context.Context) (int, error) {
 	}
 	ctx = context.WithoutCancel(ctx)
 	status, ended := c.run.Status()
-	if !ended {
-		return max(outcome.Status, ui.StatusFailure), workspace.Of(b).Guard(ctx, b)
-	}
-	if !besideSession { // otherwise this is done when the session ends
+	if ended && !besideSession { // otherwise this is done when the session ends
 		session.ReclaimFiles(ctx, b, began)
 		workspace.Of(b).ReportChanges(ctx, b, began, time.Now())
+	}
+	stopWatching()
+	if !ended {
+		return max(outcome.Status, ui.StatusFailure), workspace.Of(b).Guard(ctx, b)
 	}
 	if err := workspace.Of(b).Guard(ctx, b); err != nil {
 		return 0, err
@@ -217,16 +226,11 @@ func (c command) connection() session.Connection {
 	return connection
 }
 
-// follow runs the command while the workspace is watched. It ends a command whose connection has been lost.
+// follow runs the command. It ends a command whose connection has been lost.
 func (c command) follow(ctx context.Context, connection session.Connection, request mailbox.Request) (outcome session.Outcome, err error) {
 	b := c.box
 	allowPause := b.BlockPause(ctx)
 	defer allowPause()
-	stopWatching, err := workspace.Of(b).WatchExec(ctx, b, c.run.ID)
-	if err != nil {
-		return outcome, err
-	}
-	defer stopWatching()
 	if err := c.run.Send(request); err != nil {
 		return outcome, err
 	}

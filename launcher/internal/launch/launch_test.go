@@ -9,6 +9,7 @@ import (
 
 	"agentbox/internal/agent"
 	"agentbox/internal/backend"
+	"agentbox/internal/disk"
 	"agentbox/internal/state"
 	"agentbox/launcher/internal/boxtest"
 	"agentbox/launcher/internal/execute"
@@ -180,5 +181,15 @@ func TestAFailedStartKeepsAnEarlierBoxAsItWas(t *testing.T) {
 	}
 	if after := w.Shell(showBox); after != before {
 		t.Errorf("the box was\n%s\nand is\n%s", before, after)
+	}
+}
+
+func TestASafeBoxsLoginCanBeBlockedAtItsFirstLaunch(t *testing.T) {
+	w := boxtest.New(t)
+	w.Must(disk.Write(w.Host.Dirs.State+"/logins/claude-code/.claude/.credentials.json", []byte("{}"), 0o600))
+	_, err := w.Launch(spec.Request{Name: "fix", Safe: true, Blocked: []string{"~/.claude/.credentials.json"}})
+	w.Must(err)
+	if strings.Contains(w.Said(), "nothing is hidden") {
+		t.Error("the login is not hidden")
 	}
 }

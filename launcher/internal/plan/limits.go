@@ -91,7 +91,10 @@ func (p *planner) planLimits() {
 	}
 	if len(unenforced) > 0 {
 		unenforced[0] += " is not enforced"
-		p.messages.Warn("%s: this %s cannot set that limit (cgroup v%s); see `agentbox doctor`",
-			strings.Join(unenforced, ", nor is "), p.observed.BackendName, has.CgroupVersion)
+		cause := ""
+		if has.CgroupVersion != "" {
+			cause = " (cgroup v" + has.CgroupVersion + ")"
+		}
+		p.messages.Warn("%s: this %s cannot set that limit%s; see `agentbox doctor`", strings.Join(unenforced, ", nor is "), p.observed.BackendName, cause)
 	}
 }

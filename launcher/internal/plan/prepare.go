@@ -68,6 +68,9 @@ func (p *planner) prepareAgent() []apply.Operation {
 	if p.spec.Policy.Folders == nil {
 		return []apply.Operation{agents.SnapshotSettings{Agent: of}}
 	}
+	if p.spec.Command.Task == nil { // Arrange has made the folders; only a task's lie in the box's folder, which is new
+		return nil
+	}
 	folders := *p.spec.Policy.Folders
 	if isRemote(p.observed) { // no login leaves this machine
 		folders.Logins = ""

@@ -77,6 +77,8 @@ func Arrange(s *spec.Spec, o Observed) (operations []apply.Operation) {
 	}
 	if s.Policy.Folders == nil {
 		operations = append(operations, agents.PrepareUsersFolders{Agent: s.Agent.Agent, HasKey: s.Agent.HasKey})
+	} else if s.Command.Task == nil { // --block-folder may name a login, which has to be there when the mounts are planned
+		operations = append(operations, agents.PrepareFolders{Agent: s.Agent.Agent, Folders: *s.Policy.Folders})
 	}
 	return operations
 }

@@ -43,7 +43,7 @@ func Prune(ctx context.Context, host *box.Host) ([]Pruned, error) {
 	}
 	p := &pruner{Host: host, records: records, pruned: []Pruned{}}
 	remembered := disk.List(filepath.Join(host.Dirs.Cache, "engines"))
-	for _, name := range []string{runtime.Podman, runtime.Docker} {
+	for _, name := range host.Backends.Names() {
 		used := slices.ContainsFunc(remembered, func(dir string) bool { return strings.HasPrefix(filepath.Base(dir), name) })
 		if used && host.Backends.Installed(name) {
 			if err := p.pruneEngine(ctx, name); err != nil {

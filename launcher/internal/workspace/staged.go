@@ -35,6 +35,8 @@ type staged struct {
 
 	// continues is true if the session goes on with the box's pending layer.
 	continues bool
+	// pendingOverlay is true if that layer is an overlay.
+	pendingOverlay bool
 	// overlayFailed rules out an overlay for a new layer.
 	overlayFailed bool
 }
@@ -174,13 +176,14 @@ func (w *staged) Admit(_ context.Context, b *box.Box, _ *spec.Spec) (Admission, 
 		return Admission{}, err
 	}
 	w.continues = w.forAgent() && b.Record.Pending()
+	w.pendingOverlay = w.continues && b.Record.Stage.Overlay
 	return Admission{ReplaceContainer: !w.continues && !b.Live()}, nil
 }
 
 func (w *staged) Snapshot(b *box.Box, s *spec.Spec) Snapshot {
 	snapshot := w.checkout.Snapshot(b, s)
 	if w.continues {
-		snapshot.Overlay = b.Record.Stage.Overlay
+		snapshot.Overlay = w.pendingOverlay
 		return snapshot
 	}
 	snapshot.ErasesBox = true
