@@ -57,7 +57,7 @@ linters:
             - { pkg: agentbox/launcher$, desc: imports point downwards }
         operations-cannot-see-the-request:
           files:
-            - "**/launcher/internal/{apply,box,mailbox,layout,session,agents,devsetup,network,probe,remote,services}/*.go"
+            - "**/launcher/internal/{apply,box,mailbox,layout,session,agents,devsetup,network,probe,remote,services,setup}/*.go"
             - "**/launcher/internal/workspace/*_operations.go"
             - "!$test"
           deny:

@@ -5,4 +5,5 @@ FROM docker.io/library/node:trixie-slim
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       ca-certificates curl git git-lfs jq less nano ncurses-term openssh-client patchelf procps ripgrep tzdata \
+      g++ make python3 python3-venv unzip \
  && rm -rf /var/lib/apt/lists/*

@@ -15,7 +15,7 @@ func (r *resolver) defaultProjectPath() string { return "/workspaces/" + filepat
 
 // resolveFolder sets WorkspaceFolder. It must run first, because other values use the result as ${containerWorkspaceFolder}.
 func (r *resolver) resolveFolder() {
-	r.WorkspaceFolder = r.defaultProjectPath()
+	r.WorkspaceFolder = path.Join(r.defaultProjectPath(), r.in.Subfolder)
 	spec := r.file.workspaceMount
 	if written := r.file.workspaceFolder; written != "" {
 		r.WorkspaceFolder = path.Join("/", r.forBox(r.file.Name, "workspaceFolder", written).Reveal())
@@ -75,5 +75,8 @@ func (r *resolver) placeProject() {
 	}
 	if r.WorkspaceFolder == "/" || r.file.workspaceFolder == "" && r.Compose != nil {
 		r.WorkspaceFolder = r.ProjectPath
+	}
+	if r.WorkspaceFolder == r.ProjectPath {
+		r.WorkspaceFolder = path.Join(r.ProjectPath, r.in.Subfolder)
 	}
 }

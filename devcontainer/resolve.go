@@ -24,6 +24,8 @@ type Inputs struct {
 	Isolated bool
 	// Granted says what the user has agreed to.
 	Granted func(Ask) bool
+	// Subfolder is the folder in the project that the configuration belongs to. Commands run there, unless it names another.
+	Subfolder string
 }
 
 // Ask is something that would reach the host, and so needs consent.

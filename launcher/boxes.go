@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"agentbox/internal/agent"
@@ -13,6 +14,7 @@ import (
 	"agentbox/launcher/internal/hosts"
 	"agentbox/launcher/internal/list"
 	"agentbox/launcher/internal/merge"
+	"agentbox/launcher/internal/recall"
 	"agentbox/launcher/internal/remove"
 	"agentbox/launcher/internal/stop"
 )
@@ -22,6 +24,8 @@ type (
 	Status = list.Status
 	// Execution is a command for a box that exists.
 	Execution = execute.Execution
+	// Memory is how to launch a box again as it was.
+	Memory = recall.Memory
 	// MergeOptions shape a merge.
 	MergeOptions = merge.Options
 	// RemoveOptions choose the boxes to remove, and how.
@@ -37,6 +41,37 @@ func (l *Launcher) List(ctx context.Context, all bool) ([]Status, error) {
 func (l *Launcher) Names(ctx context.Context) []string {
 	scope, _ := l.host().Scope(ctx)
 	return lists.Map(scope.Listed(), func(record *state.Record) string { return record.Name })
+}
+
+// Path returns the folder of a box's files.
+func (l *Launcher) Path(ctx context.Context, name string) (string, error) {
+	record, err := l.host().Find(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	return record.Workspace, nil
+}
+
+// UsersCheckout returns the folder whose project files count, or "" if the current folder is not in a project of the user's.
+func (l *Launcher) UsersCheckout(ctx context.Context) string {
+	project, err := l.host().FindProject(ctx)
+	if err != nil {
+		return ""
+	}
+	return project.UsersCheckout()
+}
+
+// Recall returns how a branch's box was last launched, or nil if the project has no such box.
+func (l *Launcher) Recall(ctx context.Context, branch string) (*Memory, error) {
+	return recall.Branch(ctx, l.boxes(), branch)
+}
+
+// EndedBox returns how to launch the box for which Execute has failed with err, if that box only needs to be started. Otherwise it returns nil.
+func EndedBox(err error) *Memory {
+	if ended, ok := errors.AsType[execute.Ended](err); ok {
+		return recall.Of(ended.Record)
+	}
+	return nil
 }
 
 // Attach joins a box's running session and returns its exit status.

@@ -19,7 +19,10 @@ const environmentMark = "-- environment --"
 
 // ownVariables are those that agentbox sets and the reference CLI does not, or that name the container.
 var ownVariables = slices.Concat(config.ProxyVariables, strings.Fields(`AGENTBOX_SESSION_PATH HOSTNAME LANG NO_COLOR NODE_EXTRA_CA_CERTS
-	NPM_CONFIG_GLOBALCONFIG GIT_SSL_CAINFO REQUESTS_CA_BUNDLE SSL_CERT_FILE SHELL TZ OLDPWD SHLVL _`))
+	NPM_CONFIG_GLOBALCONFIG GIT_SSL_CAINFO REQUESTS_CA_BUNDLE SSL_CERT_FILE SHELL TZ OLDPWD SHLVL _
+	NPM_CONFIG_CACHE pnpm_config_store_dir YARN_GLOBAL_FOLDER YARN_CACHE_FOLDER COREPACK_HOME BUN_INSTALL_CACHE_DIR PLAYWRIGHT_BROWSERS_PATH
+	PUPPETEER_CACHE_DIR CYPRESS_CACHE_FOLDER GOMODCACHE GOCACHE PIP_CACHE_DIR UV_CACHE_DIR UV_LINK_MODE UV_PYTHON_INSTALL_DIR COMPOSER_CACHE_DIR
+	BUNDLE_USER_CACHE BUNDLE_GLOBAL_GEM_CACHE GRADLE_USER_HOME CARGO_HOME CARGO_INSTALL_ROOT MAVEN_OPTS`))
 
 // sidebyside [FLAG…] runs the project's observe.sh in box b, and prints its output. On docker it also
 // runs it under @devcontainers/cli, in a copy of the project, and fails unless output and environment agree.
@@ -70,7 +73,7 @@ func variablesToCompare(environment string) (lines []string) {
 		name, value, _ := strings.Cut(line, "=")
 		if name == "PATH" {
 			value = strings.Join(slices.DeleteFunc(strings.Split(value, ":"), func(dir string) bool {
-				return strings.HasPrefix(dir, config.BoxLayer) || strings.HasPrefix(dir, config.BoxHome)
+				return strings.HasPrefix(dir, config.BoxLayer) || strings.HasPrefix(dir, config.BoxHome) || strings.HasPrefix(dir, config.BoxPrivate)
 			}), ":")
 		}
 		if !slices.Contains(ownVariables, name) {

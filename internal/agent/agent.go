@@ -47,6 +47,8 @@ type Agent struct {
 	PromptFlag string
 	// StreamArgs make it print its events as JSON, and ResumeArgs go on with its last conversation.
 	StreamArgs, ResumeArgs []string
+	// Conversation is a regular expression for the path of a conversation's file in a box's history folder.
+	Conversation string
 	// StdinArg is a last argument that it needs to read its prompt from standard input.
 	StdinArg string
 	// SignalsTurns is true if its hooks tell a finished turn from a failed one. Gemini CLI's hook cannot: it also reports success after an API error.

@@ -31,6 +31,7 @@ var table = []Agent{
 		AutoFlags: []string{"--permission-mode", "auto"}, PromptArgs: []string{"--print"},
 		StreamArgs: []string{"--output-format=stream-json", "--verbose"}, ResumeArgs: []string{"--continue"}, SignalsTurns: true,
 		answerFirstRun: answerClaude,
+		Conversation:   `^projects/[^/]+/[^/]+\.jsonl$`,
 		Skills:         "/etc/claude-code/.claude/skills",
 	},
 	{
@@ -57,6 +58,7 @@ var table = []Agent{
 		PromptArgs: []string{"exec"},
 		StreamArgs: []string{"--json"}, ResumeArgs: []string{"resume", "--last"}, StdinArg: "-", SignalsTurns: true,
 		answerFirstRun: answerCodex,
+		Conversation:   `^sessions/.*\.jsonl$`,
 		Skills:         sharedSkills,
 	},
 	{
@@ -75,6 +77,7 @@ var table = []Agent{
 		StreamArgs: []string{"--output-format=stream-json"}, ResumeArgs: []string{"--continue"}, SignalsTurns: true,
 		answerFirstRun: answerQwen,
 		Replaces:       []string{"--yolo", "-y", "--approval-mode"},
+		Conversation:   `/chats/`,
 		Skills:         sharedSkills,
 	},
 	{
@@ -94,8 +97,9 @@ var table = []Agent{
 		SkipFlags: []string{"--yolo", "--skip-trust"},
 		AutoFlags: []string{"--approval-mode", "auto_edit"}, PromptFlag: "--prompt",
 		StreamArgs: []string{"--output-format=stream-json"}, ResumeArgs: []string{"--resume=latest"}, answerFirstRun: answerGemini,
-		Replaces: []string{"--yolo", "-y", "--approval-mode"},
-		Skills:   sharedSkills,
+		Replaces:     []string{"--yolo", "-y", "--approval-mode"},
+		Conversation: `/chats/`,
+		Skills:       sharedSkills,
 	},
 	{
 		Name: "opencode-ai", Binary: "opencode", Package: "opencode-ai",
@@ -117,7 +121,8 @@ var table = []Agent{
 		Env:       []string{"OPENCODE_DB=" + History + "/opencode.db", "OPENCODE_DISABLE_AUTOUPDATE=1"},
 		SkipFlags: []string{"--auto"}, FlagsAfter: []string{"run"}, PromptArgs: []string{"run"},
 		StreamArgs: []string{"--format=json"}, ResumeArgs: []string{"--continue"},
-		Skills: sharedSkills,
+		Conversation: `opencode\.db$`,
+		Skills:       sharedSkills,
 	},
 	{
 		Name: "cursor", Binary: "cursor-agent", Script: "https://cursor.com/install",
@@ -134,7 +139,8 @@ var table = []Agent{
 		Hosts:   []string{"cursor.sh", "=cursor.com"}, LoginArgs: []string{"login"},
 		SkipFlags: []string{"--force"}, PromptArgs: []string{"--print", "--trust"},
 		StreamArgs: []string{"--output-format=stream-json"}, ResumeArgs: []string{"--continue"},
-		Skills: sharedSkills,
+		Conversation: `^chats/`,
+		Skills:       sharedSkills,
 	},
 	{Name: None},
 }

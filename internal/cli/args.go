@@ -19,6 +19,17 @@ type assignment struct {
 
 func (a assignment) token() string { return "--" + a.flag.Name + "=" + a.value }
 
+// spelling is the assignment as a user would write it.
+func (a assignment) spelling() string {
+	switch {
+	case a.flag.IsBool() && a.value == "true":
+		return "--" + a.flag.Name
+	case a.flag.IsBool() && a.value == "false" && opposite(a.flag) != "":
+		return "--" + opposite(a.flag)
+	}
+	return a.token()
+}
+
 const commandLine = "the command line"
 
 // scanned is a list of words with the known flags picked out.

@@ -4,7 +4,7 @@ package cli
 import (
 	"context"
 	"errors"
-	"os"
+	"path/filepath"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -29,6 +29,12 @@ type app struct {
 	tail []string
 	// assignments are the flags in force, for a command that takes session flags.
 	assignments []assignment
+	// layers are those flags by where they come from, before one has overridden another.
+	layers layers
+	// dir replaces the current folder, and rule the command's `defaults` tag, if they are set.
+	dir, rule string
+	// asked is true once this command has had the user's answer about the project's flags.
+	asked bool
 	// status is the exit status if the command returns no error.
 	status int
 	// ownStatuses is true for a command that gives the statuses above 1 its own meanings. Every error then exits with 1.
@@ -92,7 +98,7 @@ func (a *app) runner() proc.Runner {
 }
 
 func (a *app) launcher() (*launcher.Launcher, error) {
-	dir, err := os.Getwd()
+	dir, err := filepath.Abs(a.dir)
 	if err != nil {
 		return nil, ui.Fail("cannot tell the current folder: %w", err).Hint("change to a folder that exists")
 	}

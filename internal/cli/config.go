@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -43,11 +44,16 @@ func (c *configPathCmd) Run(a *app) error {
 	return err
 }
 
-type configInitCmd struct{}
+type configInitCmd struct {
+	Project bool `help:"write this project's .agentbox/default-flags and .agentbox/setup.sh instead"`
+}
 
-func (configInitCmd) Help() string { return "agentbox config init" }
+func (configInitCmd) Help() string { return "agentbox config init\nagentbox config init --project" }
 
-func (c *configInitCmd) Run(a *app) error {
+func (c *configInitCmd) Run(ctx context.Context, a *app) error {
+	if c.Project {
+		return a.initProject(ctx)
+	}
 	for _, name := range templateNames() {
 		if path := a.dirs.Setting(name); disk.Exists(path) {
 			a.Say("kept %s", path)
@@ -133,12 +139,15 @@ type shownSetting struct {
 	Origin string `json:"origin"`
 }
 
-func (c *configShowCmd) Run(a *app, l *launcher.Launcher) error {
+func (c *configShowCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	fromFiles, err := a.fileSettings(l.Dir)
 	if err != nil {
 		return err
 	}
 	settings := append(a.flagSettings(), fromFiles...)
+	if script := filepath.Join(l.UsersCheckout(ctx), config.SetUpFile); filepath.IsAbs(script) && disk.Exists(script) {
+		settings = append(settings, shownSetting{filepath.Base(script), "present", script})
+	}
 	if c.JSON {
 		return ui.JSON(a.Streams, settings)
 	}

@@ -24,7 +24,7 @@ func (execCmd) Help() string {
 	return "agentbox exec fix-login -- npm test\nagentbox exec @task --cwd server --sh 'npm test | tail'"
 }
 
-func (c *execCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
+func (c *execCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	if len(c.Stray) > 0 || (len(a.tail) == 0) == (c.Sh == "") {
 		return execUsage()
 	}
@@ -35,8 +35,7 @@ func (c *execCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err er
 		execution.EndedIn = new(string)
 		defer func() { _, _ = os.NewFile(descriptor, "report").WriteString(*execution.EndedIn) }()
 	}
-	a.status, err = l.Execute(ctx, c.Box, execution)
-	return err
+	return a.execute(ctx, l, c.Box, execution)
 }
 
 func execUsage() error {

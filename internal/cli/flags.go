@@ -20,24 +20,29 @@ type sessionFlags struct {
 	DangerouslySkipPermissions bool   `main:"" negatable:"" help:"turn the agent's own prompts off"`
 	NoAutostart                bool   `negatable:"autostart" help:"run a shell or the command after --, not the agent"`
 	RefreshCache               bool   `negatable:"" help:"install the agent's latest release first"`
+	Fresh                      bool   `negatable:"" help:"use neither the box's last settings nor its conversation"`
 
 	From          string         `placeholder:"REF" complete:"branches" help:"start a new branch at REF instead of HEAD"`
 	UseStash      bool           `main:"" short:"s" negatable:"" help:"move uncommitted changes into the worktree"`
 	History       boxgit.History `placeholder:"N|all|none" help:"how many commits the box sees (default 1); none is no git"`
 	NoGitWorktree bool           `main:"" negatable:"git-worktree" help:"work in the current folder; BRANCH only names the box"`
+	WorktreeDir   string         `placeholder:"DIR" complete:"paths" help:"put a new worktree in DIR/PROJECT/BRANCH, outside the checkout"`
+	NoSetup       bool           `negatable:"setup" help:"skip the project's .agentbox/setup.sh"`
+	TrustProject  bool           `negatable:"" help:"allow all that the project's .agentbox/default-flags asks for"`
 
 	Staged        bool       `negatable:"" help:"work on a throwaway layer, and copy the edits out at the end"`
 	Prompt        string     `placeholder:"TEXT" help:"with --staged: answer this without asking anything, and end"`
 	MinReleaseAge releaseAge `default:"7" placeholder:"DAYS" help:"with --staged: make npm and composer pass over younger releases (default 7)"`
 	NoOverlay     bool       `negatable:"overlay" help:"with --staged: copy the project instead of mounting an overlay"`
 
-	Preset            string `placeholder:"NAME[:VERSION]" complete:"presets" help:"use a toolchain's image: ${presets}"`
-	Image             string `placeholder:"REF|PATH" complete:"paths" help:"use this image or Dockerfile"`
-	Devcontainer      string `placeholder:"NAME|PATH" complete:"paths" help:"use this devcontainer.json, or \"auto\""`
-	NoDevcontainer    bool   `rival:"no-devcontainer" help:"ignore devcontainer.json"`
-	TrustDevcontainer bool   `negatable:"" help:"allow all that devcontainer.json asks of this machine"`
-	NoLifecycle       bool   `negatable:"lifecycle" help:"run none of devcontainer.json's commands"`
-	Rebuild           bool   `negatable:"" help:"build the image afresh; replace a kept container"`
+	Preset            string   `placeholder:"NAME[:VERSION]" complete:"presets" help:"use toolchains, with commas between: auto, ${presets}"`
+	Apt               []string `sep:"none" placeholder:"PACKAGE" help:"add a Debian package to the image"`
+	Image             string   `placeholder:"REF|PATH" complete:"paths" help:"use this image or Dockerfile"`
+	Devcontainer      string   `placeholder:"NAME|PATH" complete:"paths" help:"use this devcontainer.json, or \"auto\""`
+	NoDevcontainer    bool     `rival:"no-devcontainer" help:"ignore devcontainer.json"`
+	TrustDevcontainer bool     `negatable:"" help:"allow all that devcontainer.json asks of this machine"`
+	NoLifecycle       bool     `negatable:"lifecycle" help:"run none of devcontainer.json's commands"`
+	Rebuild           bool     `negatable:"" help:"build the image afresh; replace a kept container"`
 
 	Env         []string `short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"set or forward a variable"`
 	Mount       []string `sep:"none" placeholder:"HOST:BOX[:ro]" complete:"paths" help:"mount a host path"`
@@ -59,6 +64,7 @@ type sessionFlags struct {
 	Port           []string `short:"p" sep:"none" placeholder:"[HOST:]BOX" help:"publish a port on 127.0.0.1"`
 	With           []string `sep:"none" placeholder:"postgres|redis" help:"start that service beside the box"`
 
+	Sudo              bool       `negatable:"" help:"let the box's user become root in the container"`
 	Privileged        bool       `negatable:"" help:"give the box full access to the host's devices"`
 	MountDockerSocket bool       `negatable:"" help:"let the box control the container engine"`
 	Limits            limitFlags `embed:""`
@@ -114,6 +120,7 @@ func (f sessionFlags) request() launcher.Request {
 		Strict: f.Strict, Learn: f.Learn, TrustAllowlist: f.TrustAllowlist,
 		Secrets: f.Secret, ComposerAuth: f.ComposerAuth, NPMAuth: f.NPMAuth, RealKeys: f.RealKeys, Ports: f.Port, With: f.With,
 		Mounts: f.Mount, Blocked: f.BlockFolder, Env: f.Env, Keep: f.KeepContainer, Detach: f.Detach,
+		Apt: f.Apt, Sudo: f.Sudo, NoSetUp: f.NoSetup, WorktreeDir: f.WorktreeDir,
 	}
 	if f.Devcontainer != autoDevcontainer {
 		request.Devcontainer = f.Devcontainer

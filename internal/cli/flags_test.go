@@ -71,7 +71,7 @@ func TestEveryCommandIsAReservedWord(t *testing.T) {
 		}
 	}
 	for _, command := range root.Children {
-		if !isReserved(command.Name) {
+		if !isReserved(command.Name) && !slices.Contains(laterVerbs, command.Name) {
 			t.Errorf("%s would take a branch name away", command.Name)
 		}
 	}

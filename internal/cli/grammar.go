@@ -24,8 +24,9 @@ type commands struct {
 	Start  startCmd  `cmd:"" tail:"[-- agent args]" topic:"sessions" help:"run an agent on a branch (the default command)"`
 	Ls     lsCmd     `cmd:"" help:"list boxes"`
 	Attach attachCmd `cmd:"" help:"join a running session"`
-	Shell  shellCmd  `cmd:"" help:"open a shell in a running or kept box"`
-	Exec   execCmd   `cmd:"" tail:"-- COMMAND" help:"run a command in a running or kept box"`
+	Shell  shellCmd  `cmd:"" help:"open a shell in a box"`
+	Exec   execCmd   `cmd:"" tail:"-- COMMAND" help:"run a command in a box"`
+	Path   pathCmd   `cmd:"" help:"print a box's folder"`
 	Stop   stopCmd   `cmd:"" help:"end sessions; their work stays"`
 	Rm     rmCmd     `cmd:"" help:"remove boxes whose work is saved"`
 
@@ -60,6 +61,9 @@ type commands struct {
 // firstWords are the reserved command names. The list is final: a new name would take a branch name away from somebody's script.
 var firstWords = strings.Fields(`start ls attach shell exec stop rm diff review merge export try apply discard serve
 	import deps promote task net gate auth config self doctor devcontainer completion version help`)
+
+// laterVerbs are commands only when a BOX follows, which was a usage error before they existed. Alone, each still names a branch.
+var laterVerbs = []string{"path"}
 
 func isReserved(word string) bool {
 	return slices.Contains(firstWords, word) || isImport(word)
@@ -105,7 +109,7 @@ func newParser(root *grammar, words []string) *kong.Kong {
 }
 
 func wholeGrammar() *kong.Node {
-	return newParser(&grammar{}, slices.Concat([]string{"", importWord}, firstWords)).Model.Node
+	return newParser(&grammar{}, slices.Concat([]string{"", importWord}, firstWords, laterVerbs)).Model.Node
 }
 
 func commandName(field reflect.StructField) string {

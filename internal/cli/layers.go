@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"slices"
 
 	"github.com/alecthomas/kong"
 
 	"agentbox/internal/config"
+	"agentbox/internal/disk"
 	"agentbox/internal/lists"
 )
 
@@ -18,7 +21,7 @@ const defaultsTag = "defaults"
 // code, which no default mount or variable may reach. Each entry is a flag's name or, if only one value is harmless, the flag
 // with that value. The tag "all" has no list: such a command takes each default for which it has a flag.
 var harmlessDefaults = map[string][]string{
-	"task":     {},
+	taskRule:   {"worktree-dir"},
 	"imported": {"staged"},
 	"command":  {"staged", "--net=none"},
 	// An agent under --staged is no less confined than in the user's other sessions.
@@ -28,7 +31,10 @@ var harmlessDefaults = map[string][]string{
 // alwaysHarmless are the defaults that all of those commands take.
 var alwaysHarmless = []string{"podman", "docker", "agent", "verbose", "dry-run"}
 
-const stagedAgent = "staged agent"
+const (
+	taskRule    = "task"
+	stagedAgent = "staged agent"
+)
 
 func defaultsRule(command *kong.Node) string {
 	for node := command; node.Parent != nil; node = node.Parent {
@@ -39,48 +45,93 @@ func defaultsRule(command *kong.Node) string {
 	return ""
 }
 
-// withDefaults returns a command's words with the flags from default-flags and the environment merged in.
-// Kong's resolvers cannot do that: they leave out a repeatable flag's defaults once the command line has that flag.
-func (a *app) withDefaults(command *kong.Node, args []string) ([]string, error) {
-	given, err := flagsOf(command).scan(args, commandLine)
-	if err != nil {
-		return nil, err
-	}
-	rule := defaultsRule(command)
-	defaults, err := a.readDefaults(flagsOf(command), rule)
-	if err != nil {
-		return nil, err
-	}
-	a.assignments = effective(slices.Concat(defaults, given.assignments))
-	if command.Name == "start" && slices.Contains(lists.Map(a.assignments, assignment.token), "--staged=true") {
-		rule = stagedAgent
-	}
-	if harmless, restricted := harmlessDefaults[rule]; restricted {
-		harmless = slices.Concat(alwaysHarmless, harmless)
-		defaults = lists.Filter(effective(defaults), func(one assignment) bool {
-			return slices.Contains(harmless, one.flag.Name) || slices.Contains(harmless, one.token())
-		})
-		a.assignments = effective(slices.Concat(defaults, given.assignments))
-	}
-	return append(lists.Map(a.assignments, assignment.token), given.rest...), nil
+// layers are the places from which a command's flags come, the weakest first.
+type layers struct{ usersFile, project, environment, given []assignment }
+
+func (l layers) effective() []assignment {
+	return effective(slices.Concat(l.usersFile, l.project, l.environment, l.given))
 }
 
-// readDefaults returns the defaults for which flags has a flag, before any is left out as harmful.
-func (a *app) readDefaults(flags flagSet, rule string) ([]assignment, error) {
+// restrict leaves out the user's defaults that a rule does not list as harmless. A variable that is left out still overrides the file.
+func (l *layers) restrict(rule string) {
+	harmless, restricted := harmlessDefaults[rule]
+	if !restricted {
+		return
+	}
+	inForce := harmlessOf(effective(slices.Concat(l.usersFile, l.environment)), harmless)
+	l.usersFile = lists.Without(inForce, l.environment)
+	l.environment = lists.Without(inForce, l.usersFile)
+}
+
+// withDefaults returns a command's words with the flags from the default-flags files and the environment merged in.
+// Kong's resolvers cannot do that: they leave out a repeatable flag's defaults once the command line has that flag.
+func (a *app) withDefaults(ctx context.Context, command *kong.Node, args []string) ([]string, error) {
+	flags, rule := flagsOf(command), cmp.Or(a.rule, defaultsRule(command))
+	given, err := flags.scan(args, commandLine)
+	if err != nil {
+		return nil, err
+	}
+	l, err := a.readDefaults(flags, rule)
+	if err != nil {
+		return nil, err
+	}
+	l.given = given.assignments
+	var project projectFlags
+	// A task's --repo may be a URL, which has no checkout of the user's.
+	if repo := valueOf(l.given, "repo"); flags.hasSessionFlags() && (repo == "" || disk.IsDir(repo)) {
+		if project, err = a.readProjectFlags(ctx, flags, repo); err != nil {
+			return nil, err
+		}
+	}
+	isStaged := func() bool { return command.Name == "start" && hasToken(l.effective(), "--staged=true") }
+	if isStaged() { // nobody is asked about a flag that would be left out anyway
+		project.assignments = harmlessOf(project.assignments, slices.Concat(harmlessDefaults[stagedAgent], toolFlags))
+	}
+	l.restrict(rule)
+	launches := command.Name == "start" || rule == taskRule
+	l.project, err = a.admitProjectFlags(ctx, project, l.usersFile, slices.Concat(l.environment, l.given), rule == taskRule, launches)
+	if isStaged() {
+		l.project = harmlessOf(l.project, slices.Concat(harmlessDefaults[stagedAgent], toolFlags))
+		l.restrict(stagedAgent)
+	}
+	a.assignments = l.effective()
+	a.layers = l
+	return append(lists.Map(a.assignments, assignment.token), given.rest...), err
+}
+
+func harmlessOf(assignments []assignment, harmless []string) []assignment {
+	harmless = slices.Concat(alwaysHarmless, harmless)
+	return lists.Filter(assignments, func(one assignment) bool {
+		return slices.Contains(harmless, one.flag.Name) || slices.Contains(harmless, one.token())
+	})
+}
+
+func (s flagSet) hasSessionFlags() bool {
+	flag, _ := s.long("no-git-worktree")
+	return flag != nil
+}
+
+// readDefaults returns the user's defaults for which flags has a flag, before any is left out as harmful.
+func (a *app) readDefaults(flags flagSet, rule string) (l layers, err error) {
 	session := flags
 	if rule != "" {
 		session = flagsOf(child(a.model, "start"))
-	} else if flag, _ := flags.long("no-git-worktree"); flag == nil {
-		return flagsOf(a.model).fromEnvironment()
+	} else if !flags.hasSessionFlags() {
+		l.environment, err = flagsOf(a.model).fromEnvironment()
+		return l, err
 	}
 	fromFile, fileErr := session.layered().fromFile(a.dirs.Setting(config.FlagsFile))
 	fromEnvironment, err := session.layered().fromEnvironment()
-	var shared []assignment
-	for _, one := range slices.Concat(fromFile, fromEnvironment) {
-		one.flag, _ = flags.long(one.flag.Name)
+	return layers{usersFile: flags.adopt(fromFile), environment: flags.adopt(fromEnvironment)}, errors.Join(fileErr, err)
+}
+
+// adopt returns the assignments for which s has a flag of the same name, with that flag.
+func (s flagSet) adopt(assignments []assignment) (shared []assignment) {
+	for _, one := range assignments {
+		one.flag, _ = s.long(one.flag.Name)
 		if one.flag != nil {
 			shared = append(shared, one)
 		}
 	}
-	return shared, errors.Join(fileErr, err)
+	return shared
 }

@@ -19,14 +19,14 @@ func mergeDefaults(t *testing.T, file string, variables map[string]string, line 
 	for name, value := range variables {
 		t.Setenv(name, value)
 	}
-	a := &app{dirs: config.Dirs{Settings: t.TempDir()}}
+	a := &app{dirs: config.Dirs{Settings: t.TempDir(), State: t.TempDir()}}
 	if err := os.WriteFile(a.dirs.Setting(config.FlagsFile), []byte(file), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	words := strings.Fields(line)
 	a.model = newParser(&a.grammar, words).Model.Node
 	command, args := descend(a.model, words)
-	merged, err := a.withDefaults(command, args)
+	merged, err := a.withDefaults(t.Context(), command, args)
 	return strings.Join(merged, " "), err
 }
 

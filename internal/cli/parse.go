@@ -11,6 +11,7 @@ import (
 
 	"agentbox/internal/config"
 	"agentbox/internal/gate"
+	"agentbox/internal/lists"
 	"agentbox/internal/ui"
 )
 
@@ -35,7 +36,7 @@ func (a *app) parse(ctx context.Context, all []string) (parsed *kong.Context, er
 	if a.dirs, err = config.FindDirs(); err != nil {
 		return nil, err
 	}
-	if args, err = a.withDefaults(command, args); err != nil {
+	if args, err = a.withDefaults(ctx, command, args); err != nil {
 		return nil, err
 	}
 	parsed, err = parser.Parse(append(commandPath(command), args...))
@@ -71,7 +72,9 @@ func (a *app) findCommand(ctx context.Context, all, args []string) (command *kon
 		a.ownStatuses = word == "try"
 	}
 	wantsHelp = slices.Contains(args, "--help") || slices.Contains(args, "-h")
+	namesBox := len(lists.Filter(scanned.rest, func(other string) bool { return !strings.HasPrefix(other, "-") })) > 1
 	switch {
+	case slices.Contains(laterVerbs, word) && namesBox:
 	case !isReserved(word) && wantsHelp:
 		return a.model, args, true
 	case !isReserved(word):

@@ -28,6 +28,18 @@ func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err e
 	request := c.Flags.request()
 	request.Name = c.Branch
 	request.Args = a.tail
+	if request.Staging == nil {
+		request.LastLaunch = a.lastLaunch()
+	}
+	if a.Interactive() && a.isBare() && c.Branch != "" && !c.Flags.Fresh && !c.Flags.Staged && !c.Flags.NoGitWorktree {
+		memory, err := l.Recall(ctx, c.Branch)
+		if err != nil {
+			return err
+		}
+		if memory != nil {
+			return a.returnTo(ctx, l, memory)
+		}
+	}
 	switch {
 	case c.Flags.Prompt != "" && request.Staging == nil:
 		return ui.Usage("--prompt needs --staged").Hint("add that, or give the agent its own arguments after --")
@@ -38,6 +50,9 @@ func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err e
 	case request.Staging != nil:
 		a.status, err = staged.Session(ctx, l, request)
 	default:
+		if a.Interactive() && !request.InPlace {
+			a.suggestProjectFiles(ctx, l)
+		}
 		a.status, err = l.Launch(ctx, request)
 	}
 	return err

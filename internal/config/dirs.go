@@ -93,3 +93,15 @@ func (d Dirs) PreStart() (string, error) {
 	}
 	return textfile.Read(file)
 }
+
+// The files that a project can have for agentbox, from the root of the user's checkout.
+const (
+	ProjectFlagsFile = ".agentbox/default-flags"
+	SetUpFile        = ".agentbox/setup.sh"
+)
+
+// FirstTime reports whether a hint has yet to be given for a project, and notes that it now has been.
+func (d Dirs) FirstTime(hint, project string) bool {
+	mark := filepath.Join(d.State, "hints", hint+"-"+disk.HashName(project))
+	return !disk.Exists(mark) && disk.Write(mark, nil, 0o600) == nil
+}

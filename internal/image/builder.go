@@ -95,6 +95,9 @@ func (b *Builder) Lookup(source Source) (Image, error) {
 	image := Image{source: source, sourceKey: disk.HashName(key, b.User.String())}
 	lfs := strconv.FormatBool(b.needsLFS(source))
 	image.Tag = layerName + disk.HashName(image.sourceKey, devKey, layerKey(), string(b.Host.ExtraCAs), b.homeFolders(), lfs)
+	if source.Additions != "" {
+		image.Tag = layerName + disk.HashName(image.Tag, source.Additions)
+	}
 	if b.OpenSystem {
 		image.Tag = layerName + disk.HashName(image.Tag, systemFolders)
 	}

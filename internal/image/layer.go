@@ -47,7 +47,7 @@ func (b *Builder) homeFolders() string {
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(append(usual, b.HomeFolders...)))), "\n") + "\n"
 }
 
-// survey is what probe.sh found in a source image.
+// probeResult is what probe.sh found in a source image.
 type probeResult struct {
 	path string
 	// lacks are the tools, of node, git, bash and setpriv, that are missing or too old.
@@ -148,6 +148,9 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 		facts.From = base.name
 		facts.Base = from
 		users = []string{base.container, base.remote}
+	}
+	if facts.From, err = b.buildAdditions(ctx, image, facts.From, sourceID, rebuild); err != nil {
+		return Facts{}, err
 	}
 	found, err := b.probeRunnable(ctx, image.source, from, &facts, users)
 	if err != nil {

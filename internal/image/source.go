@@ -29,6 +29,8 @@ type Source struct {
 	SecretArgs, Options []string `json:"-"`
 	// Dev is nil unless the source is a devcontainer's.
 	Dev *Dev `json:"-"`
+	// Additions are Dockerfile lines that run as root on top of the source, and of a devcontainer's features.
+	Additions string `json:"-"`
 	// text is the Dockerfile's content.
 	text string
 }

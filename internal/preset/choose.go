@@ -28,6 +28,9 @@ type Choice struct {
 // Flag is the Origin of a version that the user has asked for.
 const Flag = "--preset"
 
+// Auto is the value of --preset that has the command or the project's files choose.
+const Auto = "auto"
+
 // Parse reads NAME[:VERSION].
 func Parse(text string) (Choice, error) {
 	name, version, versioned := strings.Cut(text, ":")

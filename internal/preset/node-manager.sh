@@ -6,10 +6,13 @@ while [ -z "$version" ] && [ -n "$dir" ]; do
 	[ -n "$version" ] || [ "$name" = pnpm ] || ! grep -qs '^__metadata:' "$dir/yarn.lock" || version=4
 	dir=${dir%/*}
 done
+cache=/.agentbox/cache
+[ -w $cache ] || cache=$HOME/.cache
+unset npm_config_store_dir # npx would warn of it
 case $name@$version in
 pnpm@*)
 	# Without a store of its own, pnpm would make one in the project.
-	XDG_DATA_HOME=$XDG_CACHE_HOME exec npx --yes --prefer-offline "pnpm@${version:-latest}" --config.store-dir="$XDG_CACHE_HOME/pnpm-store" "$@"
+	XDG_CACHE_HOME=$cache XDG_DATA_HOME=$cache exec npx --yes --prefer-offline "pnpm@${version:-latest}" --config.store-dir="$cache/pnpm-store" "$@"
 	;;
 yarn@ | yarn@1.*) exec npx --yes --prefer-offline "yarn@${version:-1}" "$@" ;;
 *)

@@ -17,8 +17,10 @@ import (
 //go:embed ReleaseAge.php
 var composerPlugin string
 
+// NodeManager is a script that stands in for pnpm or yarn, by the name that it has.
+//
 //go:embed node-manager.sh
-var nodeManager string
+var NodeManager string
 
 // Scratch is TMPDIR, so that well-behaved programs' temporary files can be told from other writes.
 const Scratch = "/tmp/scratch"
@@ -74,8 +76,8 @@ func WriteTools(dir string) error {
 			"type": "composer-plugin", "require": {"composer-plugin-api": "^2.0"}, "autoload": {"psr-4": {"Agentbox\\": ""}},
 			"extra": {"class": "Agentbox\\ReleaseAge"}, "install-path": "../` + name + `"}]}`,
 		"composer/vendor/" + name + "/ReleaseAge.php": composerPlugin,
-		"bin/pnpm": nodeManager,
-		"bin/yarn": nodeManager,
+		"bin/pnpm": NodeManager,
+		"bin/yarn": NodeManager,
 	} {
 		errs = append(errs, disk.Write(filepath.Join(dir, file), []byte(content), 0o700))
 	}

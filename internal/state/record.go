@@ -47,6 +47,10 @@ type Record struct {
 	Safe bool   `json:"safe,omitempty"`
 	// Flags are the last launch's other flags that a hint has to repeat.
 	Flags []string `json:"flags,omitempty"`
+	// LastLaunch is nil for a box that only tasks, or an earlier release, have launched.
+	LastLaunch *LastLaunch `json:"last_launch,omitempty"`
+	// WorktreeFolder holds the box's worktree, if --worktree-dir has put that outside the checkout.
+	WorktreeFolder string `json:"worktree_folder,omitempty"`
 	// Unchecked is when a session began whose files could not be checked for hazards, as the workspace had gone.
 	Unchecked time.Time `json:"unchecked,omitzero"`
 	// Container is nil when the box is known to have none.
@@ -67,6 +71,18 @@ type Record struct {
 	Job *Job `json:"job,omitempty"`
 	// Import is set for an imported box.
 	Import *Import `json:"import,omitempty"`
+}
+
+// LastLaunch is how the user last launched a box, for returning to it.
+type LastLaunch struct {
+	// Flags are those from the command line and from variables.
+	Flags []string `json:"flags"`
+	// Variables are the flags that variables gave, also those that the command line overrode.
+	Variables []string `json:"variables,omitempty"`
+	// Unstored names the variables that --env gave a value, which may be secret.
+	Unstored []string `json:"unstored,omitempty"`
+	// Dir is the folder of the launch, from the project's root if it lies in that.
+	Dir string `json:"dir,omitempty"`
 }
 
 // Owned names the services, networks and volumes that go when the box does. Some may not exist.
@@ -108,6 +124,8 @@ type Container struct {
 	Covered []string `json:"covered"`
 	// Gateway is true if the container has no network but the gateway.
 	Gateway bool `json:"gateway,omitempty"`
+	// Sudo is true if the box's user can become root.
+	Sudo bool `json:"sudo,omitempty"`
 	// SafeAgent holds the agent's folders of a safe box.
 	SafeAgent string `json:"safe_agent,omitempty"`
 	// Remote is set if the container is on another machine.

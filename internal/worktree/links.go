@@ -111,16 +111,24 @@ func relinkSubmodules(ctx context.Context, repo *git.Repo, checkout, gitDir, adm
 
 // Enclosing returns the project and the outermost checkout, if dir lies in one of the boxes' worktrees.
 func Enclosing(dir string) (project, checkout string) {
-	project, rest, inFolder := strings.Cut(dir, "/"+Folder+"/")
+	project, _, inFolder := strings.Cut(dir, "/"+Folder+"/")
 	if !inFolder {
 		return "", ""
 	}
-	checkout = filepath.Join(project, Folder)
+	if checkout = CheckoutIn(filepath.Join(project, Folder), dir); checkout == "" {
+		return "", ""
+	}
+	return project, checkout
+}
+
+// CheckoutIn returns the outermost checkout on the way from a folder of worktrees down to dir, or "".
+func CheckoutIn(folder, dir string) string {
+	rest, _ := disk.Within(folder, dir)
 	for part := range strings.SplitSeq(rest, "/") {
-		checkout = filepath.Join(checkout, part)
-		if disk.Exists(filepath.Join(checkout, ".git")) {
-			return project, checkout
+		folder = filepath.Join(folder, part)
+		if disk.Exists(filepath.Join(folder, ".git")) {
+			return folder
 		}
 	}
-	return "", ""
+	return ""
 }

@@ -59,6 +59,25 @@ func CopyIncluded(ctx context.Context, repo *git.Repo, from, to string) (copied 
 	return copied, nil
 }
 
+// LeftBehind names the ignored files of local settings, such as .env.local, at the root of a checkout that has no IncludeFile.
+func LeftBehind(ctx context.Context, repo *git.Repo, checkout string) []string {
+	var candidates []string
+	for _, file := range disk.List(checkout) {
+		name := filepath.Base(file)
+		isLocal := strings.HasPrefix(name, ".env") || strings.Contains(name+".", ".local.") || name == ".dev.vars"
+		if isLocal && !disk.IsDir(file) {
+			candidates = append(candidates, name)
+		}
+	}
+	if len(candidates) == 0 || disk.Exists(filepath.Join(checkout, IncludeFile)) {
+		return nil
+	}
+	var ignored strings.Builder
+	// Git fails if no file is ignored.
+	_ = repo.At(checkout).Pipe(ctx, strings.NewReader(strings.Join(candidates, "\x00")), &ignored, "check-ignore", "-z", "--stdin")
+	return strings.FieldsFunc(ignored.String(), func(r rune) bool { return r == 0 })
+}
+
 func copyInto(root *os.Root, from, name string) error {
 	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
 		return err

@@ -32,6 +32,8 @@ type Plan struct {
 	Untrusted bool `json:"-"`
 	// stale is true if git still lists a worktree at Path, whose folder is gone.
 	stale bool
+	// outside is true if Path is not in the checkout's own folder of boxes.
+	outside bool
 }
 
 // Path returns where a branch's worktree lies.
@@ -39,9 +41,17 @@ func Path(repo *git.Repo, branch string) string {
 	return filepath.Join(disk.Real(filepath.Join(repo.Root, Folder)), branch)
 }
 
+// folder returns the folder that holds the worktrees of all branches.
+func (p Plan) folder() string { return strings.TrimSuffix(p.Path, "/"+p.Branch) }
+
 // Resolve works out what Create would do, and changes nothing. From may be empty.
 func Resolve(ctx context.Context, repo *git.Repo, branch, from string) (Plan, error) {
-	plan := Plan{Branch: branch, Path: Path(repo, branch)}
+	return ResolveIn(ctx, repo, "", branch, from)
+}
+
+// ResolveIn is Resolve for a worktree in a folder from FolderIn or, if that is empty, in the usual one.
+func ResolveIn(ctx context.Context, repo *git.Repo, folder, branch, from string) (Plan, error) {
+	plan := Plan{Branch: branch, Path: filepath.Join(cmp.Or(folder, Path(repo, "")), branch), outside: folder != ""}
 	if err := git.CheckBranchName(branch); err != nil {
 		return plan, err
 	}
@@ -86,7 +96,7 @@ func (p *Plan) checkCollisions(repo *git.Repo, refs []git.Ref) error {
 		}
 	}
 	for parent := filepath.Dir(p.Branch); parent != "."; parent = filepath.Dir(parent) {
-		if dir := Path(repo, parent); disk.Exists(filepath.Join(dir, ".git")) {
+		if dir := filepath.Join(p.folder(), parent); disk.Exists(filepath.Join(dir, ".git")) {
 			return ui.Fail("%s would lie inside the worktree %s", p.Path, dir).Hint("choose another branch name")
 		}
 	}
@@ -158,6 +168,9 @@ func Create(ctx context.Context, repo *git.Repo, plan Plan, held *os.File) (undo
 	if err := plan.add(ctx, repo, held); err != nil {
 		return nil, errors.Join(ui.Fail("cannot make the worktree %s: %w", plan.Path, err), undo())
 	}
+	if err := plan.mark(repo); err != nil {
+		return nil, errors.Join(err, undo())
+	}
 	return undo, nil
 }
 
@@ -198,7 +211,7 @@ func Remove(ctx context.Context, repo *git.Repo, plan Plan, withBranch bool) err
 			return err
 		}
 	}
-	removeEmptyParents(repo, plan.Branch)
+	plan.removeEmptyParents()
 	if !withBranch {
 		return nil
 	}
@@ -232,10 +245,14 @@ func Forget(repo *git.Repo, path string) error {
 func Hide(repo *git.Repo) error { return repo.Exclude("/" + Folder + "/") }
 
 // removeEmptyParents removes the folders that held only this branch's worktree.
-func removeEmptyParents(repo *git.Repo, branch string) {
-	for name := branch; name != "."; {
+func (p Plan) removeEmptyParents() {
+	for name := p.Branch; name != "."; {
 		name = filepath.Dir(name)
-		if err := os.Remove(Path(repo, name)); err != nil {
+		dir := filepath.Join(p.folder(), name)
+		if left := disk.List(dir); len(left) == 1 && filepath.Base(left[0]) == npmIgnoreFile {
+			_ = os.Remove(left[0])
+		}
+		if err := os.Remove(dir); err != nil {
 			return
 		}
 	}

@@ -64,7 +64,7 @@ func (b *bench) groups() ([]group, error) {
 		{"warm", onEach(b.warmLaunches)}, {"second", onEach(b.secondProject)}, {"ten", onEach(b.tenAtOnce)},
 		{"devcontainer", onEach(b.fullDevcontainer)}, {"gateway", onEach(b.gateway)},
 		{"serve", onEach(b.hotReload)}, {"install", onEach(b.install)}, {"large", b.largeRepository}, {"change", onEach(b.largeChange)},
-		{"import", b.imported}, {"task", b.tasks}, {"gate", b.gate},
+		{"ready", onEach(b.timeToReady)}, {"import", b.imported}, {"task", b.tasks}, {"gate", b.gate},
 		{"refs", b.scale("refs")}, {"boxes", b.scale("boxes")}, {"records", b.scale("records")}, {"files", b.scale("files")},
 	}
 	if b.only == "" {

@@ -49,6 +49,7 @@ type Target struct {
 	mu      sync.Mutex
 	undo    []func(context.Context) error
 	onBegin []func(context.Context)
+	onEnd   []func()
 }
 
 // Run applies operations in their order, until one fails. In a dry run it only notes their descriptions.
@@ -86,6 +87,21 @@ func (t *Target) OnBegin(complete func(context.Context)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.onBegin = append(t.onBegin, complete)
+}
+
+// OnEnd registers what ends an operation's work in the background, whether the session has begun or not.
+func (t *Target) OnEnd(end func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.onEnd = append(t.onEnd, end)
+}
+
+// End comes when agentbox no longer follows the session, and before any undo.
+func (t *Target) End() {
+	for _, end := range slices.Backward(t.onEnd) {
+		end()
+	}
+	t.onEnd = nil
 }
 
 // Begin is the point of no return. It lets the box's lock go.

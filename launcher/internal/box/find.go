@@ -61,6 +61,9 @@ func (h *Host) Scope(ctx context.Context) (s Scope, err error) {
 
 // Find resolves a BOX argument, which may be empty.
 func (h *Host) Find(ctx context.Context, name string) (*state.Record, error) {
+	if name == "." {
+		name = ""
+	}
 	imported, notImported := h.FindImported(name)
 	if notImported == nil && strings.HasPrefix(name, "@") {
 		return imported, nil

@@ -3,6 +3,7 @@ package box
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -40,13 +41,38 @@ func (h *Host) FindProject(ctx context.Context) (Project, error) {
 // Discover finds the repository around a folder. In a box's worktree whose .git does not lead to the project
 // around it, git would fail or use another repository, so the answer is then as from the main checkout.
 func (h *Host) Discover(ctx context.Context, dir string) (*git.Repo, error) {
-	if project, checkout := worktree.Enclosing(dir); project != "" {
+	if project, checkout := h.enclosingWorktree(dir); project != "" {
 		repo, err := git.Discover(ctx, h.Runner, project)
 		if err == nil && repo.Root == project && !worktree.PointsTo(checkout, repo.AdminDir(checkout)) {
 			return repo, nil
 		}
 	}
 	return git.Discover(ctx, h.Runner, dir)
+}
+
+// enclosingWorktree is worktree.Enclosing, and also knows the folders of --worktree-dir.
+func (h *Host) enclosingWorktree(dir string) (project, checkout string) {
+	for folder := filepath.Dir(dir); len(folder) > 1; folder = filepath.Dir(folder) {
+		if project, err := os.Readlink(h.folderLink(folder)); err == nil {
+			if checkout := worktree.CheckoutIn(folder, dir); checkout != "" {
+				return project, checkout
+			}
+		}
+	}
+	return worktree.Enclosing(dir)
+}
+
+func (h *Host) folderLink(folder string) string {
+	return filepath.Join(h.Dirs.State, "worktree-folders", disk.HashName(folder))
+}
+
+// NoteWorktreeFolder remembers whose worktrees a folder outside the checkout holds, in a place that no box can write.
+func (h *Host) NoteWorktreeFolder(folder, project string) error {
+	link := h.folderLink(folder)
+	if err := os.MkdirAll(filepath.Dir(link), 0o700); err != nil {
+		return err
+	}
+	return disk.Link(project, link)
 }
 
 // ImportAround names the imported box whose folder holds the current one, or returns "".
@@ -76,7 +102,7 @@ func (p Project) UsersCheckout() string {
 }
 
 func (p Project) inUsersCheckout() bool {
-	return p.Repo == nil || p.Repo.Checkout != "" && !disk.IsWithin(worktree.Path(p.Repo, ""), p.Dir)
+	return p.Repo == nil || p.Repo.Checkout != "" && !disk.IsWithin(worktree.Path(p.Repo, ""), p.Dir) && !worktree.IsOutsideBox(p.Repo)
 }
 
 // NearestDevcontainerDir is UsersCheckout, unless the current folder lies in that and has a devcontainer of its own.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"path/filepath"
 	"slices"
 	"strconv"
 
@@ -23,6 +24,8 @@ import (
 type Options struct {
 	// Project is the user's folder in which to look. Choice is the value of --devcontainer.
 	Project, Choice string
+	// Subfolder is a folder in Project whose own devcontainer is to be used. It is "" or "." if there is none.
+	Subfolder string
 	// Disabled only checks Choice.
 	Disabled bool
 	// Trust answers yes to all that the devcontainer asks. NoHostAccess answers no, and wins over Trust.
@@ -54,7 +57,9 @@ func Open(ctx context.Context, host *box.Host, options Options, messages *ui.Mes
 	if options.Disabled && options.Choice == "" {
 		return nil, nil
 	}
-	files, err := reviewEdits(ctx, host, options, messages)
+	nearest := options
+	nearest.Project = filepath.Join(options.Project, options.Subfolder)
+	files, err := reviewEdits(ctx, host, nearest, messages)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +77,7 @@ func Open(ctx context.Context, host *box.Host, options Options, messages *ui.Mes
 		return nil, nil
 	}
 	d := &Devcontainer{Options: options, host: host, answers: map[string]bool{}}
-	d.inputs.ID, d.inputs.Isolated = options.ID, options.Isolated
+	d.inputs.ID, d.inputs.Isolated, d.inputs.Subfolder = options.ID, options.Isolated, options.Subfolder
 	if d.File, err = devcontainer.Open(options.Project, files.found[0], files.stored); err != nil {
 		return nil, err
 	}

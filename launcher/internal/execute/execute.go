@@ -70,10 +70,18 @@ func (h Handler) Execute(ctx context.Context, name string, e Execution) (int, er
 	}
 	defer b.Unlock()
 	if b.Container == nil {
-		return 0, session.NotRunning(b)
+		return 0, Ended{Record: b.Record, error: session.NotRunning(b)}
 	}
 	return command{Execution: e, box: b, run: mailbox.NewRun(b.Folder)}.execute(ctx)
 }
+
+// Ended is the error for a box that has no container to run a command in.
+type Ended struct {
+	error
+	Record *state.Record
+}
+
+func (e Ended) Unwrap() error { return e.error }
 
 // command is an Execution in a box that has been opened.
 type command struct {

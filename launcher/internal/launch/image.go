@@ -158,7 +158,9 @@ func (a *launch) newBuilder() *image.Builder {
 func (a *launch) lookUpImage(context.Context) (err error) {
 	t, decision := a.target, a.decide()
 	t.Builder = a.newBuilder()
-	if t.Image, err = t.Builder.Lookup(a.source); err != nil {
+	source := a.source
+	source.Additions = a.spec.Image.Additions
+	if t.Image, err = t.Builder.Lookup(source); err != nil {
 		return err
 	}
 	a.wantedTag = t.Image.Tag

@@ -19,6 +19,7 @@ import (
 	"agentbox/launcher/internal/devsetup"
 	"agentbox/launcher/internal/plan"
 	"agentbox/launcher/internal/session"
+	"agentbox/launcher/internal/setup"
 	"agentbox/launcher/internal/spec"
 	"agentbox/launcher/internal/workspace"
 )
@@ -187,6 +188,7 @@ func (a *launch) attempt(ctx context.Context) error {
 	if err == nil {
 		err = a.startWithRepairs(ctx)
 	}
+	a.target.End()
 	if a.target.Begun || a.Host.DryRun {
 		return err
 	}
@@ -233,6 +235,9 @@ func (a *launch) explainDownload(ctx context.Context, err error) error {
 // prepare plans the container, and readies the box for it.
 func (a *launch) prepare(ctx context.Context) (err error) {
 	observed := a.observe()
+	if project := a.spec.Shared; project != nil && project.SetUp != "" { // only now does the workspace have its files
+		observed.SetUpInputs = setup.ReadInputs(observed.Snapshot.Tree)
+	}
 	if a.planned, err = plan.Make(a.spec, observed); err != nil {
 		return box.Refuse(err)
 	}

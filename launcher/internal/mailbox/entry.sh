@@ -45,12 +45,17 @@ agentbox_environment() {
 		mkdir -p "$TMPDIR"
 	fi
 	eval "$agentbox_handover"
+	if [[ -e $agentbox_in/project.sh ]]; then
+		. $agentbox_in/project.sh
+		agentbox_caches
+	fi
 	umask 077
 	printf '%s\n' "$agentbox_pre_start" >$agentbox_memory.pre_start.sh
 	: >$agentbox_memory.env
 	umask 022
 	[[ -z $agentbox_folder ]] || agentbox_lifecycle
 	[[ ! -d $agentbox_in/gate ]] || PATH=$PATH:$agentbox_in/gate
+	[[ ! -d $agentbox_in/bin ]] || PATH=$PATH:$agentbox_in/bin
 	if [[ -n ${agentbox_pre_start-} ]]; then
 		agentbox_stage pre_start
 		. $agentbox_memory.pre_start.sh >&2
@@ -69,6 +74,7 @@ agentbox_start() {
 	[[ -z $agentbox_folder ]] || cd -- "$agentbox_folder" 2>/dev/null || echo "warning: the box has no workspaceFolder $agentbox_folder" >&2
 	agentbox_environment
 	[[ -t 0 ]] && agentbox_terminal
+	[[ -z $agentbox_setup_key ]] || agentbox_setup
 	eval "$agentbox_extra$agentbox_set_up"
 	[[ -x $agentbox_interpreter ]] && agentbox_command=("$agentbox_interpreter" "${agentbox_command[@]}")
 	if ! type -P -- "${agentbox_command[0]}" >/dev/null && [[ ! -e ${agentbox_command[0]} ]]; then

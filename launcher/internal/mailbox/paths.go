@@ -19,6 +19,8 @@ const (
 	Outbox = config.BoxOutbox
 	// Guest is the folder with agentbox's Linux build.
 	Guest = config.BoxPrivate + "/guest"
+	// Cache holds the package managers' downloads, and outlasts the box.
+	Cache = config.BoxPrivate + "/cache"
 	// Memory takes the place of /dev/shm where the host may share that.
 	Memory = config.BoxPrivate + "/memory"
 )
@@ -35,11 +37,17 @@ const (
 	HostsFile        = "hosts"
 	LifecycleFile    = "lifecycle.sh"
 	NPMConfigFile    = "npmrc"
+	ProjectFile      = "project.sh"
 	SSHConfigFile    = "ssh-config"
 	TaskFile         = "task.json"
 	TimeZoneFile     = "localtime"
 	// GateFolder holds git's remote helper. The entry script puts the folder on PATH.
 	GateFolder = "gate"
+	// ToolsFolder holds the stand-ins for pnpm and yarn. It comes last on PATH.
+	ToolsFolder = "bin"
+	// SetUpFolder holds the project's set-up script, under its key. The box waits after that script while SavingFolder has a file.
+	SetUpFolder  = "setup"
+	SavingFolder = "saving"
 )
 
 // Prefixes of the marks that lifecycle.sh leaves in the outbox.
@@ -50,6 +58,14 @@ const (
 	lingersPrefix = "lingers."
 	// PlainPrefix marks a shell that sets no variable in a new container. The mark outlasts the container.
 	PlainPrefix = "plain."
+)
+
+// The files that project.sh leaves in the outbox.
+const (
+	// SetUpPrefix, with a key, marks a set-up that the box need not run again. The mark outlasts the container.
+	SetUpPrefix = "setup."
+	// SetUpResult says how the set-up script has ended: done, unsaveable or failed.
+	SetUpResult = "setup-result"
 )
 
 // IdleMark is a file that exists once a kept container has been started for anything but a session.
@@ -73,6 +89,7 @@ func Reset(folder state.Box, newImage bool) error {
 			// A terminal that had joined that run may have yet to read the status.
 			return time.Since(Run{Folder: folder, ID: id}.EndedAt()) >= time.Minute
 		}
-		return newImage || !strings.HasPrefix(name, lingersPrefix) && !strings.HasPrefix(name, PlainPrefix)
+		outlasts := strings.HasPrefix(name, lingersPrefix) || strings.HasPrefix(name, PlainPrefix) || strings.HasPrefix(name, SetUpPrefix)
+		return newImage || !outlasts
 	})
 }

@@ -25,8 +25,12 @@ type Request struct {
 	Command []string
 	// Interpreter runs the command, if the image has it.
 	Interpreter string
-	// SetUp is a script to run before the command.
+	// SetUp is a script of agentbox's to run before the command.
 	SetUp string
+	// ProjectSetUp is the key of the project's own set-up script, if the box may have to run that. It runs in ProjectDir.
+	ProjectSetUp, ProjectDir string
+	// SetUpAnew disregards that a kept container has had that set-up.
+	SetUpAnew bool
 
 	// Session is true if the run sets up the environment that later runs share, from Env and PreStart.
 	Session  bool
@@ -44,7 +48,7 @@ type Request struct {
 	// ListWrites is run after the command, with the time of the start as one more argument.
 	ListWrites []string
 
-	// A devcontainer's lifecycle commands can be skipped, write to a log in the outbox, or offer a shell when they fail.
+	// A devcontainer's lifecycle commands can be skipped. They and the set-up can write to a log in the outbox, or offer a shell when they fail.
 	SkipLifecycle, LogLifecycle, OfferShell bool
 	// Spellings must not lead anywhere. If one does, the run ends before it has begun.
 	Spellings []Spelling
@@ -90,6 +94,9 @@ func (q Request) script(r Run) string {
 	set("columns", fmt.Sprint(q.columns))
 	set("interpreter", q.Interpreter)
 	set("set_up", q.SetUp)
+	set("setup_key", q.ProjectSetUp)
+	set("setup_dir", q.ProjectDir)
+	set("setup_anew", Flag(q.SetUpAnew))
 	set("sync", Flag(q.Session || q.SyncGit))
 	set("unreported", Flag(q.SkipGitReport))
 	set("no_lifecycle", Flag(q.SkipLifecycle))

@@ -49,6 +49,8 @@ const (
 	StageLifecycle       = "lifecycle"
 	StageLifecycleFailed = "failed"
 	StagePreStart        = "pre_start"
+	StageSetUp           = "setup"
+	StageSetUpFailed     = "setup_failed"
 	StageNoSuchCommand   = "missing"
 	StageRunning         = "running"
 )

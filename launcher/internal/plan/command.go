@@ -31,6 +31,9 @@ func (p *planner) planCommand() {
 		if command.Task == nil {
 			arguments = of.Arguments(command.SkipPermissions, command.Args)
 		}
+		if command.Resume {
+			arguments = slices.Concat(arguments, of.ResumeArgs)
+		}
 		p.plan.Command = append([]string{cmp.Or(p.observed.Install.Program, of.Binary)}, arguments...)
 	} else if len(command.Args) == 0 {
 		p.plan.Command = []string{"bash"}
@@ -43,6 +46,22 @@ func (p *planner) planCommand() {
 		p.plan.Command = slices.Concat(p.observed.Guest.Command(mailbox.Guest), driver, p.plan.Command)
 		p.plan.interpreter = ""
 	}
+}
+
+// noteReturn says in one line that the box starts as it did before.
+func (p *planner) noteReturn() {
+	last := p.observed.Record
+	if !p.spec.Remembered.Returning || last == nil {
+		return
+	}
+	settings, conversation := "its last settings", ""
+	if last.LastLaunch != nil && len(last.LastLaunch.Flags) > 0 {
+		settings = ui.Quote(last.LastLaunch.Flags...)
+	}
+	if p.spec.Command.Resume {
+		conversation = ", and continuing its conversation"
+	}
+	p.messages.Note("starting box %s again with %s%s; --fresh starts anew", last.Name, settings, conversation)
 }
 
 // pollingEnv makes the usual file watchers poll: those of Vite and nodemon, webpack and Next.js, tsc, and uvicorn.

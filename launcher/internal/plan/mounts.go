@@ -23,6 +23,7 @@ import (
 func (p *planner) planMounts() error {
 	s, l, in := p.spec, p.layout, input(p.spec, p.observed)
 	p.mountOwnFolders()
+	p.mountCache()
 	p.mountDevcontainer()
 	p.mountAgent()
 	p.mountSkills()

@@ -32,7 +32,11 @@ func proxyEnv(direct []string) (env []string) {
 		}
 		env = append(env, name+"="+value)
 	}
-	return append(env, "NODE_USE_ENV_PROXY=1", "YARN_HTTP_PROXY="+proxyURL(), "YARN_HTTPS_PROXY="+proxyURL())
+	// Java reads none of those variables, and Maven takes Java's own settings only when it is told to.
+	java := fmt.Sprintf("JAVA_TOOL_OPTIONS=-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=%[1]d -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=%[1]d "+
+		"-Daether.connector.http.useSystemProperties=true -Dhttp.nonProxyHosts=%[2]s",
+		link.ProxyPort, strings.Join(append([]string{"localhost", "127.*"}, direct...), "|"))
+	return append(env, "NODE_USE_ENV_PROXY=1", "YARN_HTTP_PROXY="+proxyURL(), "YARN_HTTPS_PROXY="+proxyURL(), java)
 }
 
 var caVariables = []string{

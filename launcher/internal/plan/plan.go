@@ -25,6 +25,7 @@ import (
 	"agentbox/launcher/internal/layout"
 	"agentbox/launcher/internal/probe"
 	"agentbox/launcher/internal/services"
+	"agentbox/launcher/internal/setup"
 	"agentbox/launcher/internal/spec"
 	"agentbox/launcher/internal/workspace"
 	"agentbox/runtime"
@@ -45,6 +46,8 @@ type Observed struct {
 
 	Workspace workspace.Planner
 	Snapshot  workspace.Snapshot
+	// SetUpInputs are read only for a project that has a set-up script.
+	SetUpInputs setup.Inputs
 
 	// BackendName is for messages, and BackendReference for the record.
 	BackendName, BackendReference string
@@ -115,6 +118,10 @@ type Plan struct {
 	direct []string
 	// devScript has a devcontainer's settings for lifecycle.sh. It is nil without a devcontainer.
 	devScript *devsetup.Script
+	// setUpKey names the project's set-up script with all that it depends on. It is empty without a script.
+	setUpKey string
+	// setUpIsDue is true unless the box is known to have had that set-up.
+	setUpIsDue bool
 }
 
 // planner is a Plan in the making. The planner's files each add one subject to it.
@@ -150,6 +157,9 @@ func Make(s *spec.Spec, o Observed) (Plan, error) {
 		}
 	}
 	p.planLifecycle(lateEnv)
+	p.planSetUp()
+	p.warnOfDroppedProtections()
+	p.noteReturn()
 	if err := p.planRemote(); err != nil {
 		return Plan{}, err
 	}

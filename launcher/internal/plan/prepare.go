@@ -31,6 +31,7 @@ func (p *planner) prepare() (operations []apply.Operation) {
 	add(session.OpenRecord{
 		Identity: plan.Box, Agent: plan.Agent, Engine: plan.Engine, Image: plan.Image, Net: plan.Net, Env: plan.Env,
 		Safe: s.Remembered.Safe, Flags: s.Remembered.Flags, KeptContainer: o.Decision.Reuses(), Remote: isRemote(o),
+		LastLaunch: s.Remembered.LastLaunch, OneOff: s.Remembered.OneOff,
 	})
 	if !o.Decision.Reuses() {
 		add(session.ResetOutbox{NewImage: s.Image.Rebuild})
@@ -51,6 +52,7 @@ func (p *planner) prepare() (operations []apply.Operation) {
 		add(network.InstallGuest{Guest: o.Guest, Bundle: len(plan.Gateway.Secrets) > 0, ExtraCAs: s.Host.ExtraCAs})
 	}
 	add(p.writeFiles())
+	add(p.prepareProject()...)
 	return append(operations, p.startServices()...)
 }
 
@@ -81,7 +83,7 @@ func (p *planner) prepareAgent() []apply.Operation {
 // writeFiles lists what the inbox is to hold.
 func (p *planner) writeFiles() session.WriteFiles {
 	s, plan := p.spec, p.plan
-	write := session.WriteFiles{Mounts: plan.Mounts}
+	write := session.WriteFiles{Mounts: plan.Mounts, Files: p.projectFiles(), Remove: []string{mailbox.SetUpFolder, mailbox.SavingFolder}}
 	add := func(file session.InboxFile, text string) {
 		file.Content = []byte(text)
 		write.Files = append(write.Files, file)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"agentbox/internal/backend"
+	"agentbox/internal/config"
 	"agentbox/internal/preset"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
@@ -76,9 +77,12 @@ func Start(s *spec.Spec, o Observed, plan Plan, attempt Attempt) (Started, error
 func enter(s *spec.Spec, o Observed, plan Plan, runID string) (connect session.Connect, before []apply.Operation) {
 	connect = session.Connect{
 		Connection: session.Connection{Run: mainRun(o, runID), Container: plan.Name, Program: plan.Command[0], Terminal: o.Decision.Terminal},
-		Detach:     s.Command.Detach, HasDevcontainer: o.Devcontainer != nil,
+		Detach:     s.Command.Detach, ShowsSetUp: o.Devcontainer != nil || plan.setUpIsDue, HasSetUp: plan.setUpIsDue,
 	}
 	lifecycle := devsetup.DescribeSteps(dueSteps(o))
+	if plan.setUpIsDue {
+		lifecycle = append(lifecycle, "run "+config.SetUpFile+", unless its result is there")
+	}
 	if o.Decision.MakesContainer() {
 		connect.Call = backend.Run{Spec: plan.Spec, Detach: connect.Detach}
 		connect.Description = append([]string{"start the container"}, lifecycle...)
@@ -114,7 +118,7 @@ func containerRecord(s *spec.Spec, o Observed, plan Plan) state.Container {
 	container := state.Container{
 		Name: plan.Name, Image: plan.Image, Keep: plan.Keep, Terminal: plan.Terminal, Install: o.Install.Dir,
 		Settings: s.Remembered.Container(o.Source.Name()), Targets: plan.targets(), Covered: plan.Layout.MountedInProject(),
-		Gateway: plan.Gateway != nil, Services: plan.serviceContainers(), Remote: plan.remote,
+		Sudo: s.Container.Sudo, Gateway: plan.Gateway != nil, Services: plan.serviceContainers(), Remote: plan.remote,
 	}
 	if folders := s.Policy.Folders; folders != nil && folders.Logins != "" && plan.remote == nil {
 		container.SafeAgent = folders.Agent
@@ -140,6 +144,7 @@ func mayReturnEarly(s *spec.Spec, o Observed, plan Plan, container state.Contain
 func sessionRequest(s *spec.Spec, o Observed, plan Plan, connect session.Connect) mailbox.Request {
 	request := mailbox.Request{
 		Command: plan.Command, Interpreter: plan.interpreter, SetUp: s.Command.SetUp,
+		ProjectSetUp: plan.setUpKey, ProjectDir: plan.Workdir, SetUpAnew: o.Snapshot.New && o.Decision.Reuses(),
 		Session: true, Env: plan.Env, PreStart: s.Command.PreStart,
 		StartGuest: network.GuestCommand(plan.Gateway), Spellings: plan.Layout.Spellings(), MarkEnd: connect.ReturnsEarly,
 		LogLifecycle: connect.Detach, OfferShell: !connect.Detach && connect.Terminal,

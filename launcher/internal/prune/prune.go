@@ -16,12 +16,14 @@ import (
 	"agentbox/internal/state"
 	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/box"
+	"agentbox/launcher/internal/mailbox"
+	"agentbox/launcher/internal/setup"
 	"agentbox/runtime"
 )
 
 // Pruned is something that Prune removed, or would.
 type Pruned struct {
-	// Kind is "image", "container", "install", "downloads" or "leftover".
+	// Kind is "image", "container", "install", "downloads", "caches", "safe-home" or "leftover".
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	// Bytes counts an image's layers also where others share them.
@@ -54,6 +56,8 @@ func Prune(ctx context.Context, host *box.Host) ([]Pruned, error) {
 	p.pruneInstalls(ctx)
 	p.pruneLeftovers()
 	p.pruneDownloads()
+	p.pruneCaches()
+	p.pruneSafeHomes()
 	return p.pruned, context.Cause(ctx)
 }
 
@@ -157,6 +161,38 @@ func (p *pruner) pruneDownloads() {
 	for _, dir := range disk.List(filepath.Join(p.Dirs.Cache, "downloads")) {
 		if !slices.ContainsFunc(p.records, func(r *state.Record) bool { return r.Stage != nil && r.Stage.Cache == dir }) {
 			p.removePath("downloads", dir)
+		}
+	}
+}
+
+// pruneCaches removes the package caches and saved set-ups that no container mounts. A set-up may have put things
+// in those caches, so the boxes that have used them run it again.
+func (p *pruner) pruneCaches() {
+	for _, dir := range disk.List(setup.CachesDir(p.Dirs)) {
+		users := lists.Filter(p.records, func(r *state.Record) bool { return setup.CacheOf(p.Dirs, r.Identity, r.Safe) == setup.Cache(dir) })
+		if slices.ContainsFunc(users, mayHaveContainer) {
+			continue
+		}
+		p.remove(Pruned{Kind: "caches", Name: dir, Bytes: disk.Size(dir)}, func() error {
+			for _, record := range users {
+				if err := mailbox.Clear(p.Store().Box(record.ID), func(name string) bool { return strings.HasPrefix(name, mailbox.SetUpPrefix) }); err != nil {
+					return err
+				}
+			}
+			return disk.RemoveAll(dir)
+		})
+	}
+}
+
+// mayHaveContainer is also true for a box whose first launch is under way, and has no image yet.
+func mayHaveContainer(r *state.Record) bool { return r.Container != nil || r.Image == "" }
+
+// pruneSafeHomes removes the home folder that a project's safe boxes share, once the project has no box. The agents' folders stay.
+func (p *pruner) pruneSafeHomes() {
+	for _, dir := range disk.List(filepath.Join(p.Dirs.State, "safe")) {
+		home := filepath.Join(dir, "home")
+		if disk.IsDir(home) && !slices.ContainsFunc(p.records, func(r *state.Record) bool { return p.SafeDir(r.Identity) == dir }) {
+			p.removePath("safe-home", home)
 		}
 	}
 }

@@ -136,6 +136,9 @@ func ExplainEarlyEnd(b *box.Box, c Connection, status int) int {
 		b.Streams.Report(ui.Fail("the devcontainer could not be set up, so the session did not start").
 			Hint("the next launch goes on from the failed command; for a shell without it, run `%s`",
 				workspace.Of(b).LaunchCommand(b, "--no-lifecycle", "--no-autostart")))
+	case mailbox.StageSetUpFailed:
+		b.Streams.Report(ui.Fail("%s failed, so the session did not start", config.SetUpFile).
+			Hint("the next launch runs it again; for a shell without it, run `%s`", workspace.Of(b).LaunchCommand(b, "--no-setup", "--no-autostart")))
 	case mailbox.StageNoSuchCommand:
 		b.Streams.Report(ui.Fail("%s: no such command in the box", c.Program).Hint("check the name, or choose an image that has it"))
 	}

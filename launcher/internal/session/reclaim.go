@@ -16,9 +16,10 @@ import (
 	"agentbox/runtime"
 )
 
-// ReclaimFiles gives the user the files that root has made in a devcontainer since a time, by sudo or as a service.
+// ReclaimFiles gives the user the files that root has made in a box since a time, by sudo or as a service.
 func ReclaimFiles(ctx context.Context, b *box.Box, since time.Time) {
-	if b.Record.Container == nil || b.Record.Container.Devcontainer == "" || b.Backend == nil || b.IsRemote() {
+	container := b.Record.Container
+	if container == nil || container.Devcontainer == "" && !container.Sudo || b.Backend == nil || b.IsRemote() {
 		return
 	}
 	chown := runtime.Spec{AsRoot: true, Unconfined: true}

@@ -93,6 +93,9 @@ type OpenRecord struct {
 	Agent, Engine, Image, Net string
 	Safe                      bool
 	Flags                     []string
+	// LastLaunch replaces the one in the record, unless it is nil or the launch is OneOff.
+	LastLaunch *state.LastLaunch
+	OneOff     bool
 	// Env are the session's variables. The record gets the names of those that come from the host.
 	Env []config.Variable
 	// KeptContainer is true if the session is to run in the box's kept container. Remote is true on another machine's backend.
@@ -128,6 +131,9 @@ func (o OpenRecord) Apply(_ context.Context, t *apply.Target) error {
 	record.Identity, record.RepositoryStamp = o.Identity, state.FolderStamp(o.Identity.Repository)
 	record.Agent, record.Engine, record.Image, record.Net = o.Agent, o.Engine, o.Image, o.Net
 	record.Safe, record.Flags, record.Started, record.Forwarded = o.Safe, o.Flags, time.Now(), nil
+	if o.LastLaunch != nil && (record.LastLaunch == nil || !o.OneOff) {
+		record.LastLaunch = o.LastLaunch
+	}
 	for _, variable := range o.Env {
 		if variable.Value == os.Getenv(variable.Name) && variable.Origin != network.Origin {
 			record.Forwarded = append(record.Forwarded, variable.Name)

@@ -71,8 +71,10 @@ func (s SendRequest) Apply(_ context.Context, t *apply.Target) error {
 type Connect struct {
 	Connection
 	Detach bool
-	// HasDevcontainer is true if a detached start is to wait for the lifecycle commands.
-	HasDevcontainer bool
+	// ShowsSetUp is true if a detached start is to wait for the lifecycle commands and the project's set-up.
+	ShowsSetUp bool
+	// HasSetUp is true if that wait goes on past pre_start.sh, which comes before the project's set-up.
+	HasSetUp bool
 	// Description says how the session gets into its container, and which lifecycle commands are due.
 	Description []string
 }
@@ -140,7 +142,7 @@ func (c Connect) startDetached(ctx context.Context, t *apply.Target) (Outcome, e
 	}
 	c.Run.RemoveSecrets()
 	t.Begin(ctx)
-	if c.HasDevcontainer {
+	if c.ShowsSetUp {
 		c.showLifecycle(ctx, b)
 	}
 	// This is long enough to report a start that fails, without waiting for a slow pre_start.sh.
@@ -156,7 +158,7 @@ func (c Connect) containerRuns(ctx context.Context, b *box.Box) (bool, error) {
 	return found != nil && found.Running, err
 }
 
-// showLifecycle waits for a detached session's lifecycle commands, and shows their output. Ctrl-C ends only the wait.
+// showLifecycle waits for a detached session's lifecycle commands and set-up, and shows their output. Ctrl-C ends only the wait.
 func (c Connect) showLifecycle(ctx context.Context, b *box.Box) {
 	var shown int64
 	show := func() {
@@ -167,7 +169,7 @@ func (c Connect) showLifecycle(ctx context.Context, b *box.Box) {
 	defer show()
 	for polls := 1; ctx.Err() == nil; polls++ {
 		stage := c.Run.Stage()
-		if c.Run.Ended() || stage != "" && stage != mailbox.StageLifecycle && stage != mailbox.StageLifecycleFailed {
+		if c.Run.Ended() || stage == mailbox.StageRunning || stage == mailbox.StagePreStart && !c.HasSetUp {
 			return
 		}
 		if polls%200 == 0 {

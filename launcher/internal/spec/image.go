@@ -3,6 +3,7 @@ package spec
 import (
 	"context"
 	"path"
+	"strings"
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/config"
@@ -35,7 +36,40 @@ func (r *Resolver) ChooseToolchain(ctx context.Context, command []string) (err e
 		return nil
 	}
 	r.SourceFor = r.ToolchainSource
-	r.Image.Toolchain, err = r.Manifests().Choose(ctx, flags.Preset, command)
+	first, _, _ := strings.Cut(flags.Preset, ",")
+	if first == preset.Auto {
+		first, command = "", r.ownCommand()
+	}
+	r.Image.Toolchain, err = r.Manifests().Choose(ctx, first, command)
+	return err
+}
+
+// ownCommand is the command that the box runs in place of an agent, if any.
+func (r *Resolver) ownCommand() []string {
+	if r.Command.StartsAgent {
+		return nil
+	}
+	return r.Command.Args
+}
+
+// readAdditions collects what goes on top of the image: the presets after the first, the packages of --apt, and sudo.
+func (r *Resolver) readAdditions() error {
+	for _, text := range strings.Split(r.Flags.Preset, ",")[1:] {
+		choice, err := preset.Parse(text)
+		if err != nil {
+			return err
+		}
+		if choice.Version != "" {
+			return ui.Usage("--preset: only the first toolchain can have a version, as the others are Debian's packages").
+				Hint("put %s first, or leave its version out", text)
+		}
+		r.Image.Additions += choice.Packaged()
+	}
+	lines, err := preset.AptLines(r.Flags.Apt)
+	r.Image.Additions += lines
+	if r.Flags.Sudo {
+		r.Image.Additions += image.SudoLines
+	}
 	return err
 }
 
@@ -87,6 +121,9 @@ func (r *Resolver) devcontainerOptions() *devsetup.Options {
 	}
 	if r.Defaults.NearestDevcontainer {
 		options.Project = r.Project.NearestDevcontainerDir()
+	}
+	if r.Defaults.SubfolderDevcontainer && options.Choice == "" {
+		options.Subfolder, _ = disk.Within(options.Project, r.Project.NearestDevcontainerDir())
 	}
 	return options
 }

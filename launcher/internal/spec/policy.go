@@ -48,7 +48,9 @@ func (r *Resolver) applySafe() error {
 	if !flags.Safe {
 		return nil
 	}
-	given := Given(map[string]bool{"--privileged": flags.Privileged, "--ssh": flags.SSH, "--mount-docker-socket": flags.DockerSocket})
+	given := Given(map[string]bool{
+		"--privileged": flags.Privileged, "--ssh": flags.SSH, "--mount-docker-socket": flags.DockerSocket, "--sudo": flags.Sudo,
+	})
 	if len(given) > 0 {
 		return ui.Usage("--safe cannot go with %s", strings.Join(given, " or ")).
 			Hint("leave it out, or add --no-%s if it is in default-flags", strings.TrimPrefix(given[0], "--"))

@@ -24,6 +24,11 @@ type Remembered struct {
 	Session []state.Setting
 	// OnlyAtStart is true if a flag is given that has no effect on a session that runs already.
 	OnlyAtStart bool
+	// LastLaunch is for returning to the box later, and may be nil. Returning is true if this launch is such a return.
+	LastLaunch *state.LastLaunch
+	Returning  bool
+	// OneOff is true for a command, or one prompt, that should not change what a box remembers already.
+	OneOff bool
 
 	container []state.Setting
 }
@@ -40,7 +45,23 @@ func (r *Resolver) remembered() Remembered {
 	return Remembered{
 		Safe: r.Flags.Safe, Flags: r.flagsToRepeat(), Session: r.sessionSettings(), container: r.containerSettings(),
 		OnlyAtStart: r.Flags.Rebuild || r.Flags.RefreshCache || r.Flags.UseStash,
+		LastLaunch:  r.lastLaunch(), Returning: r.Flags.Returning,
+		OneOff: len(r.ownCommand()) > 0 || r.Command.StartsAgent && r.Agent.AnswersOnce(r.Command.Args),
 	}
+}
+
+// lastLaunch also names the agent, whose conversation the box has even after the user's default has changed.
+func (r *Resolver) lastLaunch() *state.LastLaunch {
+	if r.Flags.LastLaunch == nil {
+		return nil
+	}
+	last := *r.Flags.LastLaunch
+	last.Flags = lists.Union([]string{"--agent=" + r.Agent.Name}, last.Flags...)
+	last.Dir = r.Boxes.Dir
+	if dir, inside := disk.Within(r.Box.Project, last.Dir); inside {
+		last.Dir = dir
+	}
+	return &last
 }
 
 // settings leaves out what is not set, so that a record from before a setting existed still matches.
@@ -72,6 +93,10 @@ func (r *Resolver) containerSettings() (s settings) {
 	s.addSwitch("the gateway (--net)", r.Network != nil)
 	s.addSwitch("--safe", flags.Safe)
 	s.addList("--with", flags.With)
+	s.addList("--apt", flags.Apt)
+	s.addSwitch("--sudo", flags.Sudo)
+	_, morePresets, _ := strings.Cut(flags.Preset, ",")
+	s.add("further presets", morePresets)
 	return s
 }
 
@@ -133,6 +158,7 @@ func (r *Resolver) flagsToRepeat() (words []string) {
 	add("--block-folder", flags.Blocked...)
 	add("--image", r.absolute(flags.Image))
 	add("--preset", flags.Preset)
+	add("--apt", flags.Apt...)
 	addLimit("--memory", float64(flags.Memory>>20))
 	addLimit("--cpus", flags.CPUs)
 	add("--oci-runtime", flags.OCIRuntime)
@@ -156,6 +182,7 @@ func (r *Resolver) flagsToRepeat() (words []string) {
 		add("--mount", mount)
 	}
 	switches["--keep-container"], switches["--no-devcontainer"] = flags.Keep, flags.NoDevcontainer
+	switches["--sudo"] = flags.Sudo
 	switches["--gate"], switches["--ssh"] = asksForGate(flags), flags.SSH && !flags.Safe
 	switches["--privileged"], switches["--mount-docker-socket"] = flags.Privileged, flags.DockerSocket
 	return append(words, Given(switches)...)

@@ -19,11 +19,18 @@ type Request struct {
 	InPlace, UseStash bool
 	From              string
 	History           boxgit.History
+	// WorktreeDir is where a new worktree goes instead of the checkout.
+	WorktreeDir string
 
 	Image, Devcontainer     string
 	NoDevcontainer, Rebuild bool
-	// Preset is a toolchain's NAME[:VERSION].
+	// Preset is "auto", or toolchains as NAME[:VERSION] with commas between.
 	Preset string
+	// Apt names Debian packages to add to the image. Sudo lets the box's user become root.
+	Apt  []string
+	Sudo bool
+	// NoSetUp skips the project's set-up script.
+	NoSetUp bool
 	// TrustDevcontainer answers yes to all that the devcontainer asks. NoLifecycle skips its commands.
 	TrustDevcontainer, NoLifecycle bool
 
@@ -47,6 +54,15 @@ type Request struct {
 	Gate *bool
 
 	Keep, Detach bool
+	// NoUserSettings leaves out the user's default mounts, variables, skills and pre_start.sh, as a task does.
+	NoUserSettings bool
+	// StartIn is the command's folder, from the workspace's root or by a whole path.
+	StartIn string
+
+	// LastLaunch is for the box to remember. Returning is true if the request comes from that memory; the agent then continues
+	// its conversation.
+	LastLaunch *state.LastLaunch
+	Returning  bool
 
 	// Staging, Visit and Job are for agentbox's own commands.
 

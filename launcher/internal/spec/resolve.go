@@ -13,6 +13,7 @@ import (
 	"agentbox/internal/lists"
 	"agentbox/internal/preset"
 	"agentbox/launcher/internal/box"
+	"agentbox/launcher/internal/setup"
 )
 
 // Workspace is the part that a kind of workspace has in resolving a request.
@@ -43,6 +44,8 @@ type Defaults struct {
 	ModelAPIOnly bool
 	// NearestDevcontainer prefers a devcontainer in the current folder to the checkout's.
 	NearestDevcontainer bool
+	// SubfolderDevcontainer does that too, for a workspace that is the whole checkout. The session then starts in that folder.
+	SubfolderDevcontainer bool
 	// FewFlags is true for a command, such as try, that has only some of a session's flags.
 	FewFlags bool
 }
@@ -69,6 +72,7 @@ func Resolve(ctx context.Context, host *box.Host, request Request, workspace Wor
 		func() error { return workspace.Complete(ctx, r) },
 		r.checkSafeLogin,
 		func() error { return r.chooseImage(ctx) },
+		r.readAdditions,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -80,6 +84,7 @@ func Resolve(ctx context.Context, host *box.Host, request Request, workspace Wor
 
 func (r *Resolver) identify(ctx context.Context, workspace Workspace) error {
 	r.applyLogin()
+	r.Policy.NoUserSettings = r.Flags.NoUserSettings
 	if err := workspace.Identify(ctx, r); err != nil {
 		return err
 	}
@@ -101,6 +106,18 @@ func (r *Resolver) FindProject(ctx context.Context) (err error) {
 	return err
 }
 
+// UseProjectFiles gives the box the project's caches and its set-up script.
+func (r *Resolver) UseProjectFiles() (err error) {
+	if r.Flags.loggingIn {
+		return nil
+	}
+	r.Shared = &Shared{Cache: setup.CacheOf(r.Dirs, r.Box, r.Flags.Safe)}
+	if !r.Flags.NoSetUp {
+		r.Shared.SetUp, err = setup.ReadScript(r.Project.UsersCheckout())
+	}
+	return err
+}
+
 // copyFlags takes over the flags that need no reading or checking.
 func (r *Resolver) copyFlags() error {
 	flags := r.Flags
@@ -111,11 +128,12 @@ func (r *Resolver) copyFlags() error {
 
 	r.Command.StartsAgent = r.Agent.Name != agent.None && !flags.NoAutostart
 	r.Command.Args, r.Command.SkipPermissions, r.Command.Detach = flags.Args, flags.SkipPermissions, flags.Detach
+	r.Command.Resume = flags.Returning && r.Command.StartsAgent && r.Agent.HasConversation(r.Agent.HistoryDir)
 
 	r.Container.Backend, r.Container.OCIRuntime = flags.Engine, flags.OCIRuntime
 	r.Container.Memory, r.Container.CPUs = flags.Memory, flags.CPUs
 	r.Container.Keep, r.Container.Privileged, r.Container.DockerSocket = flags.Keep, flags.Privileged, flags.DockerSocket
-	r.Container.Blocked = flags.Blocked
+	r.Container.Blocked, r.Container.Sudo = flags.Blocked, flags.Sudo
 
 	r.Image.Rebuild = flags.Rebuild
 	return nil

@@ -22,6 +22,7 @@ import (
 	"agentbox/launcher/internal/devsetup"
 	"agentbox/launcher/internal/network"
 	"agentbox/launcher/internal/services"
+	"agentbox/launcher/internal/setup"
 )
 
 // Spec is a launch as the user wants it. It does not change once Resolve has returned it.
@@ -44,9 +45,18 @@ type Spec struct {
 	Policy    Policy
 	// Network is nil on the host's network.
 	Network *Network
+	// Shared is nil for a box that gets neither the project's caches nor its set-up.
+	Shared *Shared
 
 	Remembered Remembered
 	Messages   ui.Messages
+}
+
+// Shared is what the boxes of one project share.
+type Shared struct {
+	Cache setup.Cache
+	// SetUp is the text of the set-up script, or "".
+	SetUp string
 }
 
 // Agent is the agent of a launch, which may be agent.None.
@@ -68,6 +78,8 @@ type Command struct {
 	StartsAgent     bool
 	Args            []string
 	SkipPermissions bool
+	// Resume has the agent continue its last conversation.
+	Resume bool
 	// Env may hold secrets. A later variable wins.
 	Env []config.Variable
 	// PreStart is a script that makes the session's environment. SetUp is a script to run just before the command.
@@ -92,6 +104,8 @@ type Image struct {
 	Toolchain preset.Choice
 	Fallback  image.Source
 	Rebuild   bool
+	// Additions are Dockerfile lines to put on whichever image that is.
+	Additions string
 	// These are passed on to the image.Builder.
 	HomeFolders     []string
 	LFS, OpenSystem bool
@@ -106,10 +120,10 @@ type Container struct {
 	// Env is NAME=VALUE, and holds no secret.
 	Env []string
 	// Memory and CPUs are 0 for the policy's default, and negative for no limit.
-	Memory                         int64
-	CPUs                           float64
-	Keep, Privileged, DockerSocket bool
-	Mounts                         []config.Mount
+	Memory                               int64
+	CPUs                                 float64
+	Keep, Privileged, DockerSocket, Sudo bool
+	Mounts                               []config.Mount
 	// Blocked are the values of --block-folder.
 	Blocked []string
 }

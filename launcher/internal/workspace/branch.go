@@ -28,6 +28,8 @@ type branch struct {
 	// usersCheckout has the submodules and ignored files that a new worktree gets.
 	usersCheckout string
 	useStash      bool
+	// folder is where a new worktree goes. It is empty for the usual one, in the checkout.
+	folder string
 
 	// The rest is observed, and changes as the operations run.
 	plan worktree.Plan
@@ -37,7 +39,7 @@ type branch struct {
 	carried    bool
 }
 
-func (w *branch) Identify(ctx context.Context, r *spec.Resolver) error {
+func (w *branch) Identify(ctx context.Context, r *spec.Resolver) (err error) {
 	if err := r.FindProject(ctx); err != nil {
 		return err
 	}
@@ -50,6 +52,12 @@ func (w *branch) Identify(ctx context.Context, r *spec.Resolver) error {
 	w.repo, w.from, w.useStash, w.usersCheckout = r.Project.Repo, r.Flags.From, r.Flags.UseStash, r.Project.UsersCheckout()
 	if r.Flags.Job != nil {
 		w.parent = r.Flags.Job.Parent
+	}
+	r.Defaults.SubfolderDevcontainer = r.Flags.Job == nil // a task names its own folder
+	if dir := r.Flags.WorktreeDir; dir != "" {
+		if w.folder, err = worktree.FolderIn(w.repo, r.Dirs.Expand(dir, r.Dirs.Home)); err != nil {
+			return err
+		}
 	}
 	r.Box.Kind, r.Box.Name = state.Worktree, cmp.Or(r.Flags.Name, "agentbox-"+time.Now().Format(time.DateOnly))
 	r.Box.ID = r.Boxes.LocateID(ctx, w.repo, state.WorktreeID(w.repo.CommonDir, r.Box.Name))
@@ -66,7 +74,10 @@ func (w *branch) Observe(ctx context.Context, b *box.Box, s *spec.Spec) (err err
 		}
 	}
 	b.RestoreGitFiles()
-	if w.plan, err = worktree.Resolve(ctx, w.repo, name, w.from); err != nil {
+	if b.Record != nil && (b.Record.WorktreeFolder != "" || disk.IsDir(b.Record.Workspace)) { // a box's worktree stays where it is
+		w.folder = b.Record.WorktreeFolder
+	}
+	if w.plan, err = worktree.ResolveIn(ctx, w.repo, w.folder, name, w.from); err != nil {
 		return err
 	}
 	return w.findRepositories(ctx, w.repo, w.plan.Path)

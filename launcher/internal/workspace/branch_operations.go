@@ -52,10 +52,15 @@ func (c createWorktree) Apply(ctx context.Context, t *apply.Target) error {
 	if err := c.writeFirstRecord(t); err != nil {
 		return err
 	}
+	if c.folder != "" {
+		if err := b.Host.NoteWorktreeFolder(c.folder, c.repo.Root); err != nil {
+			return err
+		}
+	}
 	if err := c.checkOut(ctx, t); err != nil {
 		return err
 	}
-	if err := c.addIgnoredFiles(ctx, b.Streams); err != nil {
+	if err := c.addIgnoredFiles(ctx, b.Host); err != nil {
 		return err
 	}
 	c.created, c.checkedOut = true, time.Now()
@@ -73,7 +78,8 @@ func (c createWorktree) Apply(ctx context.Context, t *apply.Target) error {
 func (c createWorktree) writeFirstRecord(t *apply.Target) error {
 	b := t.Box
 	if b.Record != nil {
-		return nil
+		b.Record.Workspace, b.Record.WorktreeFolder = c.identity.Workspace, c.folder
+		return b.Save()
 	}
 	newFolder := !disk.Exists(b.Folder.Dir)
 	t.NewFolder = newFolder
@@ -84,7 +90,9 @@ func (c createWorktree) writeFirstRecord(t *apply.Target) error {
 		}
 		return os.RemoveAll(b.Folder.Path("box.json"))
 	})
-	b.Record = &state.Record{Identity: c.identity, Agent: c.agent, Engine: b.Backend.Reference(), Created: time.Now(), Started: time.Now()}
+	b.Record = &state.Record{
+		Identity: c.identity, WorktreeFolder: c.folder, Agent: c.agent, Engine: b.Backend.Reference(), Created: time.Now(), Started: time.Now(),
+	}
 	return b.Save()
 }
 
@@ -101,7 +109,8 @@ func (c createWorktree) checkOut(ctx context.Context, t *apply.Target) error {
 }
 
 // addIgnoredFiles gives the worktree what git leaves out: submodules, and the ignored files that the user names.
-func (c createWorktree) addIgnoredFiles(ctx context.Context, streams ui.Streams) error {
+func (c createWorktree) addIgnoredFiles(ctx context.Context, host *box.Host) error {
+	streams := host.Streams
 	problems, err := worktree.AddSubmodules(ctx, c.repo, c.usersCheckout, c.plan)
 	if err != nil {
 		return err
@@ -110,6 +119,9 @@ func (c createWorktree) addIgnoredFiles(ctx context.Context, streams ui.Streams)
 	copied, err := worktree.CopyIncluded(ctx, c.repo, c.usersCheckout, c.plan.Path)
 	if copied > 0 {
 		streams.Say("copied %s that %s names", ui.Count(copied, "ignored file"), worktree.IncludeFile)
+	}
+	if names := worktree.LeftBehind(ctx, c.repo, c.usersCheckout); len(names) > 0 && host.Dirs.FirstTime("include", c.usersCheckout) {
+		streams.Say("git ignores %s, so boxes start without; to copy such files in, list them in %s", strings.Join(names, ", "), worktree.IncludeFile)
 	}
 	return err
 }

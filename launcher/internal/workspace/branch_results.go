@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -12,11 +13,16 @@ import (
 	"agentbox/internal/ui"
 	"agentbox/internal/worktree"
 	"agentbox/launcher/internal/box"
+	"agentbox/launcher/internal/setup"
 )
 
 // ownsWorktree is false for a worktree that the user made outside the boxes' folder.
 func ownsWorktree(b *box.Box) bool {
-	return disk.IsWithin(disk.Real(filepath.Join(b.Record.Project, worktree.Folder)), b.Record.Workspace)
+	return disk.IsWithin(worktreeFolder(b), b.Record.Workspace)
+}
+
+func worktreeFolder(b *box.Box) string {
+	return disk.Real(cmp.Or(b.Record.WorktreeFolder, filepath.Join(b.Record.Project, worktree.Folder)))
 }
 
 func (*branch) AdoptGit(ctx context.Context, b *box.Box) error {
@@ -93,11 +99,11 @@ func removeWorktree(ctx context.Context, b *box.Box, repo *git.Repo) error {
 		return err
 	}
 	// The folder leaves in one step, since after a kill half a worktree would look like uncommitted deletions.
-	leaving := filepath.Join(b.Record.Project, worktree.Folder, ".removing-"+b.Record.ID)
+	leaving := filepath.Join(worktreeFolder(b), ".removing-"+b.Record.ID)
 	if disk.RemoveAll(leaving) == nil {
 		_ = os.Rename(dir, leaving)
 	}
-	if err := errors.Join(disk.RemoveAll(leaving), disk.RemoveAll(dir)); err != nil || repo == nil {
+	if err := errors.Join(disk.RemoveAll(leaving), disk.RemoveAll(dir), disk.RemoveAll(setup.Scratch(b.Record.Identity))); err != nil || repo == nil {
 		return err
 	}
 	tip, _ := repo.Commit(ctx, git.Heads+name)

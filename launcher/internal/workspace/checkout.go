@@ -30,8 +30,9 @@ type checkout struct {
 }
 
 func (*checkout) Complete(_ context.Context, r *spec.Resolver) error {
+	r.Command.SetUp += mailbox.ChangeDir(r.Flags.StartIn)
 	r.UseLFS()
-	return nil
+	return r.UseProjectFiles()
 }
 
 func (c *checkout) Observe(ctx context.Context, b *box.Box, s *spec.Spec) error {

@@ -58,7 +58,7 @@ func (w *staged) Identify(ctx context.Context, r *spec.Resolver) error {
 	if given := spec.Given(map[string]bool{
 		"--use-stash": flags.UseStash, "--from": flags.From != "", "--devcontainer": flags.Devcontainer != "",
 		"--net host": flags.Net == gateway.ModeHost, "--history N": flags.History > 0,
-		"--privileged": flags.Privileged, "--ssh": flags.SSH, "--mount-docker-socket": flags.DockerSocket,
+		"--privileged": flags.Privileged, "--ssh": flags.SSH, "--mount-docker-socket": flags.DockerSocket, "--sudo": flags.Sudo,
 	}); len(given) > 0 {
 		return ui.Usage("--staged cannot go with %s", strings.Join(given, " or ")).Hint("leave out one of them")
 	}

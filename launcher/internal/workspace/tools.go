@@ -18,7 +18,7 @@ import (
 )
 
 // boxTools are the package managers' folders in a staged or imported box.
-var boxTools = preset.Tools{Cache: config.BoxPrivate + "/cache", Own: config.BoxPrivate + "/tools"}
+var boxTools = preset.Tools{Cache: mailbox.Cache, Own: config.BoxPrivate + "/tools"}
 
 // toolsFolder, in the box's folder, is mounted at boxTools.Own.
 const toolsFolder = "tools"

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/lists"
+	"agentbox/internal/state"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+// forOneLaunch are the flags that a box does not remember.
+var forOneLaunch = strings.Fields(`rebuild refresh-cache use-stash from detach fresh no-setup learn json dry-run verbose
+	trust-devcontainer trust-allowlist trust-project`)
+
+// lastLaunch is what a box is to remember of this command. The default-flags files are read anew each time, and so are not in it.
+func (a *app) lastLaunch() *state.LastLaunch {
+	last := &state.LastLaunch{Variables: storable(a.layers.environment)}
+	own := effective(slices.Concat(a.layers.environment, a.layers.given))
+	last.Flags = storable(own)
+	for _, given := range lists.Filter(own, holdsValue) {
+		name, _, _ := strings.Cut(given.value, "=")
+		last.Unstored = append(last.Unstored, name)
+	}
+	return last
+}
+
+// holdsValue is true for --env NAME=VALUE, whose value may be a secret.
+func holdsValue(given assignment) bool {
+	return given.flag.Name == "env" && strings.Contains(given.value, "=")
+}
+
+// storable spells out the assignments that a box may remember.
+func storable(assignments []assignment) []string {
+	return lists.Map(lists.Filter(assignments, func(given assignment) bool {
+		return !slices.Contains(forOneLaunch, given.flag.Name) && !holdsValue(given)
+	}), assignment.spelling)
+}
+
+// newVariables spells out the flags from variables that were not set for a box's last launch. They win over its memory.
+func (a *app) newVariables(memory *launcher.Memory) ([]string, error) {
+	start := child(newParser(&grammar{}, []string{"start"}).Model.Node, "start")
+	now, err := flagsOf(start).layered().fromEnvironment()
+	if memory.Task {
+		now = harmlessOf(now, harmlessDefaults[stagedAgent])
+	}
+	return lists.Without(storable(now), memory.Variables), err
+}
+
+// isBare reports whether the command line names nothing but a branch.
+func (a *app) isBare() bool {
+	return len(a.tail) == 0 && !slices.ContainsFunc(a.assignments, func(given assignment) bool {
+		return given.origin == commandLine && given.flag.Name != "verbose" && given.flag.Name != "dry-run"
+	})
+}
+
+// requestAsBefore returns the request that launches a box with the settings that it remembers. It moves l to the folder of that launch.
+func (a *app) requestAsBefore(ctx context.Context, l *launcher.Launcher, memory *launcher.Memory, more ...string) (launcher.Request, error) {
+	parser := newParser(&grammar{}, []string{"start"})
+	again := &app{Streams: a.Streams, dirs: a.dirs, model: parser.Model.Node, dir: memory.Dir, asked: a.asked}
+	if memory.Task { // what an unattended agent has written gets none of the user's defaults now either
+		again.rule = taskRule
+	}
+	variables, err := a.newVariables(memory)
+	if err != nil {
+		return launcher.Request{}, err
+	}
+	words, err := again.withDefaults(ctx, child(again.model, "start"), slices.Concat(memory.Flags, variables, []string{"--no-staged"}, more))
+	if err != nil {
+		return launcher.Request{}, err
+	}
+	parsed, err := parser.Parse(append([]string{"start"}, words...))
+	if err != nil {
+		return launcher.Request{}, ui.Fail("box %s remembers flags that cannot be read: %w", memory.Name, err).
+			Hint("launch it without them: `agentbox start %s --fresh`", ui.Quote(memory.Name))
+	}
+	command, _ := parsed.Selected().Target.Addr().Interface().(*startCmd)
+	request := command.Flags.request()
+	request.Name, request.NoUserSettings, l.Dir = memory.Name, memory.Task, memory.Dir
+	if len(memory.Unstored) > 0 {
+		a.Warn("the box last had --env values for %s, which agentbox does not store", strings.Join(memory.Unstored, ", "))
+	}
+	return request, nil
+}
+
+// returnTo joins a box's session, or starts the box again as it was.
+func (a *app) returnTo(ctx context.Context, l *launcher.Launcher, memory *launcher.Memory) error {
+	variables, err := a.newVariables(memory)
+	if err != nil {
+		return err
+	}
+	// With a new variable the launch is compared with the session, which may not be what that variable asks for.
+	if memory.Live && !l.DryRun && len(variables) == 0 {
+		a.Say("joining the running session of box %s", memory.Name)
+		a.status, err = l.Attach(ctx, memory.ID)
+		return err
+	}
+	request, err := a.requestAsBefore(ctx, l, memory)
+	if err != nil {
+		return err
+	}
+	request.Returning = true
+	if l.DryRun {
+		return a.showPlan(ctx, l, request, false)
+	}
+	a.status, err = l.Launch(ctx, request)
+	return err
+}
+
+// execute runs a command in a box. It starts a box whose session has ended, for that command alone.
+func (a *app) execute(ctx context.Context, l *launcher.Launcher, name string, execution launcher.Execution) (err error) {
+	a.status, err = l.Execute(ctx, name, execution)
+	memory := launcher.EndedBox(err)
+	if memory == nil {
+		return err
+	}
+	request, err := a.requestAsBefore(ctx, l, memory, "--no-autostart", "--no-detach", "--no-use-stash", "--no-rebuild", "--no-refresh-cache")
+	if err != nil {
+		return err
+	}
+	request.Args, request.StartIn, request.Env = execution.Command, execution.Dir, append(request.Env, execution.Env...)
+	if relative, inside := disk.Within(memory.Workspace, disk.Real(execution.Dir)); inside && filepath.IsAbs(execution.Dir) {
+		request.StartIn = relative
+	}
+	if len(request.Args) == 0 {
+		request.Args = []string{"bash", "-c", execution.Script}
+	}
+	if l.DryRun {
+		a.Say("would start box %s, and run in it: %s", memory.Name, ui.Quote(request.Args...))
+		return nil
+	}
+	a.status, err = l.Launch(ctx, request)
+	return err
+}
