@@ -247,20 +247,12 @@ func (s *screen) turn(ctx context.Context, prompt string) error {
 		}
 		return r
 	}, prompt) + "\x1b[201~")
-	// An Enter that comes too soon counts as part of the paste.
-	for pause := settleTime / 4; pause <= 8*settleTime && len(s.events) == 0 && !s.hasEnded(); pause *= 2 {
-		s.await(pause, func(screenState) bool { return len(s.events) > 0 })
-		s.mu.Lock()
-		if len(s.events) == 0 && time.Since(s.typed) > userHoldTime {
-			s.bridge.Type("\r")
-		}
-		s.mu.Unlock()
-	}
+	s.submit()
 	var last hookEvent
 	var userActive bool
 	over := s.await(0, func(now screenState) bool {
 		for _, fired := range s.events {
-			if fired.Event != "SessionStart" { // SessionStart also fires after /clear and /compact.
+			if fired.followsPrompt() {
 				last = fired
 			}
 		}
@@ -269,6 +261,25 @@ func (s *screen) turn(ctx context.Context, prompt string) error {
 	})
 	return s.turnResult(ctx, last, over, userActive)
 }
+
+// submit presses Enter until a hook shows that the agent has taken the prompt. An Enter that comes too soon counts as part
+// of the paste, and on a slow machine "too soon" can last many seconds.
+func (s *screen) submit() {
+	isTaken := func(screenState) bool { return slices.ContainsFunc(s.events, hookEvent.followsPrompt) }
+	for pause := settleTime / 4; pause < idleTimeout; pause *= 2 {
+		if s.await(pause, isTaken) || s.hasEnded() {
+			return
+		}
+		s.mu.Lock()
+		if time.Since(s.typed) > userHoldTime {
+			s.bridge.Type("\r")
+		}
+		s.mu.Unlock()
+	}
+}
+
+// followsPrompt is false for SessionStart, which a slow agent fires late, and which also comes after /clear and /compact.
+func (s hookEvent) followsPrompt() bool { return s.Event != "SessionStart" }
 
 func (s hookEvent) endsTurn() bool {
 	return s.Event == "Stop" || s.Event == "StopFailure" || s.Type == "agent-turn-complete"
