@@ -52,6 +52,8 @@ type Spec struct {
 	Processes int  `json:"pids_limit,omitempty"`
 	// WritableRoot keeps the root file system of a Hardened container writable.
 	WritableRoot bool `json:"writable_root,omitempty"`
+	// KeepGroups lets the user keep the caller's secondary groups on a rootless engine. Only podman with crun can do that.
+	KeepGroups bool `json:"keep_groups,omitempty"`
 	// SharesUsers is true if the container whose network this one joins was made for the same User.
 	SharesUsers bool `json:"-"`
 	// Extra are further arguments. Any other field wins over them.
@@ -92,6 +94,8 @@ func (e *Engine) RunArgs(spec Spec, detach bool) []string {
 	for _, group := range spec.Groups {
 		args = appendValue(args, "--group-add", strconv.Itoa(group))
 	}
+	addsGroup := slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--group-add") })
+	args = appendIf(args, spec.KeepGroups && e.Info.Podman && !addsGroup, "--group-add=keep-groups") // podman refuses it beside another
 	args = appendValue(args, "--workdir", spec.Workdir)
 	args = appendValue(args, "--env", spec.Env...)
 	for _, mount := range spec.Mounts {

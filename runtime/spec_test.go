@@ -93,6 +93,13 @@ func TestUserNamespaces(t *testing.T) {
 	}
 }
 
+func TestOnlyPodmanKeepsGroupsAndNeverBesideAnother(t *testing.T) {
+	wantArgs(t, runArgs(rootlessPodman, Spec{KeepGroups: true}), "--group-add=keep-groups", "--group-add")
+	wantArgs(t, runArgs(rootlessDocker, Spec{KeepGroups: true}), "", "--group-add")
+	wantArgs(t, runArgs(rootlessPodman, Spec{KeepGroups: true, Groups: []int{7}}), "--group-add=7", "--group-add")
+	wantArgs(t, runArgs(rootlessPodman, Spec{KeepGroups: true, Extra: []string{"--group-add=video"}}), "--group-add=video", "--group-add")
+}
+
 func TestEveryAttachedCallFreesCtrlP(t *testing.T) {
 	const untyped = "ctrl-^,ctrl-@,ctrl-^"
 	for engine, keys := range map[*Engine]string{rootlessPodman: "", remotePodman: untyped, rootfulDocker: untyped} {

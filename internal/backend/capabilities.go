@@ -16,6 +16,8 @@ type Capabilities struct {
 
 	// Native is true if its containers have this machine's kernel, files and network. Otherwise only probes can tell.
 	Native bool
+	// Rootless is true if the numbers of users and groups in a container are not this machine's.
+	Rootless bool
 	// Elsewhere is the address of a backend that cannot mount this machine's folders. It is empty for any other.
 	Elsewhere string
 	// Overlay is true if an overlay mount is worth trying, and OverlayWithSELinux if that also holds on a host with SELinux.

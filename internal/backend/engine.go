@@ -43,7 +43,7 @@ func (e engine) Capabilities() Capabilities {
 	capabilities := Capabilities{
 		Arch: info.Arch, Platform: e.Platform(), CPUs: info.CPUs, Memory: info.Memory,
 		LimitsMemory: info.LimitsMemory, LimitsCPU: info.LimitsCPU, LimitsProcesses: info.LimitsProcesses, CgroupVersion: info.CgroupVersion,
-		Native: info.Native, Elsewhere: info.Elsewhere,
+		Native: info.Native, Rootless: info.Rootless, Elsewhere: info.Elsewhere,
 		Overlay: !info.Remote, OverlayWithSELinux: info.Podman, Labels: info.Podman,
 		ScratchDir: e.ScratchDir(""), Sockets: e.socketCandidates(),
 	}

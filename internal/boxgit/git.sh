@@ -7,8 +7,9 @@ agentbox_git() { git --git-dir="$dir" -c core.hooksPath=/dev/null -c core.fsmoni
 # Before a session. With "main", the container has just started and nothing else runs in it,
 # so any lock is left from a kill.
 agentbox_git_begin() {
-	local dir locks sync
+	local dir locks sync settings
 	shopt -s nullglob globstar
+	for settings in "$agentbox_in"/git/*/system-config; do export GIT_CONFIG_SYSTEM=${GIT_CONFIG_SYSTEM:-$settings}; done
 	for dir in /.agentbox/git/*; do
 		locks=("$dir"/*.lock "$dir"/{refs,logs,worktrees}/**/*.lock)
 		[[ $1 != main || ${#locks[@]} == 0 ]] || rm -f -- "${locks[@]}"

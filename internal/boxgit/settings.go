@@ -35,6 +35,11 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 	committer, _ := b.identity(ctx, repo, host, "committer")
 	put("user.name", author.name)
 	put("user.email", author.email)
+	if repo.Path == "." {
+		if err := b.writeSystemSettings(repo, text.String()); err != nil {
+			return err
+		}
+	}
 	if committer != author {
 		put("committer.name", committer.name)
 		put("committer.email", committer.email)
@@ -77,6 +82,13 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 	return errors.Join(
 		disk.WriteIfChanged(b.store(repo, "config"), []byte(text.String())),
 		disk.WriteIfChanged(b.store(repo, "exclude"), []byte(excludes(repo, host, mounted))))
+}
+
+// writeSystemSettings writes the settings that every repository in the box gets, also one that the agent makes.
+// git.sh puts the file in the place of the image's system-wide one, which therefore comes first in it.
+func (b *Box) writeSystemSettings(repo *Repo, settings string) error {
+	images := git.ConfigLines("include.path", "/etc/gitconfig") + git.ConfigLines("include.path", "/usr/local/etc/gitconfig")
+	return disk.WriteIfChanged(b.store(repo, "system-config"), []byte(images+settings))
 }
 
 type person struct{ name, email string }

@@ -16,6 +16,7 @@ type runFlags struct {
 	Name          string     `placeholder:"NAME" help:"name the box, to have several in one project"`
 	Preset        string     `placeholder:"NAME[:VERSION]" complete:"presets" help:"${presets}; by default what the command and project need"`
 	Image         string     `placeholder:"REF|PATH" complete:"paths" help:"use this image or Dockerfile"`
+	Apt           []string   `sep:"none" placeholder:"PACKAGE" help:"add a Debian package to the image"`
 	Rebuild       bool       `negatable:"" help:"build the image afresh"`
 	MinReleaseAge releaseAge `default:"7" placeholder:"DAYS" help:"make npm and composer pass over younger releases (default 7)"`
 
@@ -39,7 +40,7 @@ type runFlags struct {
 
 func (f runFlags) run(command []string) staged.Run {
 	return staged.Run{
-		Name: f.Name, Command: command, Preset: f.Preset, Image: f.Image, Rebuild: f.Rebuild, MinReleaseAge: f.MinReleaseAge.Duration,
+		Name: f.Name, Command: command, Preset: f.Preset, Image: f.Image, Apt: f.Apt, Rebuild: f.Rebuild, MinReleaseAge: f.MinReleaseAge.Duration,
 		Env: f.Env, Blocked: f.BlockFolder, Secrets: f.Secret, ComposerAuth: f.ComposerAuth, NPMAuth: f.NPMAuth,
 		Strict: f.Strict, Learn: f.Learn, Allow: f.Allow, AllowLocal: f.AllowLocal, TrustAllowlist: f.TrustAllowlist, Ports: f.Port, With: f.With,
 		Engine: f.Limits.engine(), OCIRuntime: f.Limits.OCIRuntime, Memory: int64(f.Limits.Memory), CPUs: float64(f.Limits.CPUs), Keep: f.KeepContainer,

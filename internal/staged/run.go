@@ -32,6 +32,7 @@ type Run struct {
 
 	Env          []string `json:"env,omitempty"`
 	Blocked      []string `json:"blocked,omitempty"`
+	Apt          []string `json:"apt,omitempty"`
 	ComposerAuth bool     `json:"composer_auth,omitempty"`
 	NPMAuth      bool     `json:"npm_auth,omitempty"`
 	Secrets      []string `json:"secrets,omitempty"`
@@ -62,7 +63,7 @@ func (r Run) Request(purpose string, observe bool) launcher.Request {
 	}
 	again, _ := json.Marshal(stored)
 	return launcher.Request{
-		Name: r.Name, Args: r.Command, Agent: agent.None, Preset: r.Preset, Image: r.Image, Rebuild: r.Rebuild,
+		Name: r.Name, Args: r.Command, Agent: agent.None, Preset: r.Preset, Image: r.Image, Apt: r.Apt, Rebuild: r.Rebuild,
 		Env: r.Env, Blocked: r.Blocked, ComposerAuth: r.ComposerAuth, NPMAuth: r.NPMAuth, Secrets: r.Secrets,
 		Strict: r.Strict, Learn: r.Learn, TrustAllowlist: r.TrustAllowlist, Allow: r.Allow, AllowLocal: r.AllowLocal, Ports: r.Ports, With: r.With,
 		Engine: r.Engine, OCIRuntime: r.OCIRuntime, Memory: r.Memory, CPUs: r.CPUs, Keep: r.Keep, Detach: r.Detach,

@@ -53,5 +53,47 @@ func (b *bench) timeToReady(engine string) error {
 		name := fmt.Sprintf("time to ready, %s with %d files, %s", manager.name, strings.Count(string(files), "\n"), engine)
 		b.report(name, ms(times[0]), "by hand "+ms(times[1]), times[0]/times[1], manager.target, "x")
 	}
+	return b.goTestInSecondBox(engine)
+}
+
+const goTest = `package bench
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+)
+
+func TestServer(t *testing.T) { httptest.NewServer(http.NotFoundHandler()).Close() }
+`
+
+// goTestInSecondBox mounts this machine's Go, so that both sides run the same compiler.
+func (b *bench) goTestInSecondBox(engine string) error {
+	const rounds, first = 7, 100
+	p, bare, err := b.launchedProject(engine, map[string]string{"go.mod": "module bench\n\ngo 1.22\n", "bench_test.go": goTest})
+	if err != nil {
+		return err
+	}
+	goRoot, err := p.output("go", "env", "GOROOT")
+	if err != nil {
+		return err
+	}
+	inBox := func(round int) []string {
+		return p.launch(fmt.Sprint("box", round), "--mount", strings.TrimSpace(string(goRoot))+":/go-root:ro", "--", "/go-root/bin/go", "test", "-count=1")
+	}
+	byHand := func(round int) []string {
+		return []string{"sh", "-ec", `git worktree add -q "$PWD-hand$0"; cd "$PWD-hand$0"; go test -count=1`, fmt.Sprint(round)}
+	}
+	for _, command := range [][]string{inBox(first), byHand(first)} {
+		if _, err := p.output(command...); err != nil {
+			return err
+		}
+	}
+	times, err := p.medians(rounds, inBox, byHand, same(bare))
+	if err != nil {
+		return err
+	}
+	against := "by hand " + ms(times[1]) + " and bare " + ms(times[2])
+	b.report("a Go test in a second box, less a bare run, "+engine, ms(times[0]), against, (times[0]-times[2])/times[1], 1.5, "x")
 	return nil
 }

@@ -48,6 +48,7 @@ agentbox_environment() {
 	if [[ -e $agentbox_in/project.sh ]]; then
 		. $agentbox_in/project.sh
 		agentbox_caches
+		agentbox_wait_for_host restoring
 	fi
 	umask 077
 	printf '%s\n' "$agentbox_pre_start" >$agentbox_memory.pre_start.sh

@@ -48,6 +48,8 @@ const (
 	// SetUpFolder holds the project's set-up script, under its key. The box waits after that script while SavingFolder has a file.
 	SetUpFolder  = "setup"
 	SavingFolder = "saving"
+	// RestoringFolder has a file while the host copies a saved set-up in. The box starts nothing until then.
+	RestoringFolder = "restoring"
 )
 
 // Prefixes of the marks that lifecycle.sh leaves in the outbox.

@@ -32,6 +32,7 @@ func (p *planner) planMounts() error {
 		p.mountFromHost(mount)
 	}
 
+	p.planGroups()
 	p.observed.Workspace.Hide(in, l)
 	// In place, agentbox's own folders may lie in the workspace, and with them the next launch's flags.
 	for _, dir := range lists.Filter([]string{s.Dirs.Settings, s.Dirs.Cache, s.Dirs.State}, l.Files.IsDir) {
@@ -75,6 +76,18 @@ func (p *planner) mountOwnFolders() {
 func (p *planner) mountFromHost(mount config.Mount) {
 	p.layout.Mount(runtime.Mount{Source: mount.Source, Target: mount.Target, ReadOnly: mount.ReadOnly, Label: mount.Label, Options: mount.Options})
 	p.warnIfRepository(mount.Source, mount.Origin)
+}
+
+// planGroups does nothing for a VM, whose file sharing reads this machine's files as the user.
+func (p *planner) planGroups() {
+	groups, has := p.spec.Container.Groups, p.observed.Capabilities
+	switch {
+	case len(groups) == 0 || !has.Native:
+	case has.Rootless: // it can keep all groups or none
+		p.plan.KeepGroups = !p.spec.Policy.Hardened
+	default:
+		p.plan.Groups = lists.Union(p.plan.Groups, groups...)
+	}
 }
 
 func (p *planner) warnIfRepository(source, origin string) {

@@ -83,7 +83,9 @@ func (p *planner) prepareAgent() []apply.Operation {
 // writeFiles lists what the inbox is to hold.
 func (p *planner) writeFiles() session.WriteFiles {
 	s, plan := p.spec, p.plan
-	write := session.WriteFiles{Mounts: plan.Mounts, Files: p.projectFiles(), Remove: []string{mailbox.SetUpFolder, mailbox.SavingFolder}}
+	write := session.WriteFiles{
+		Mounts: plan.Mounts, Files: p.projectFiles(), Remove: []string{mailbox.SetUpFolder, mailbox.SavingFolder, mailbox.RestoringFolder},
+	}
 	add := func(file session.InboxFile, text string) {
 		file.Content = []byte(text)
 		write.Files = append(write.Files, file)

@@ -12,6 +12,7 @@ import (
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
 	"agentbox/internal/state"
+	"agentbox/internal/ui"
 	"agentbox/launcher/internal/apply"
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/mailbox"
@@ -91,9 +92,9 @@ func (s Share) Apply(ctx context.Context, t *apply.Target) (err error) {
 	}
 	if disk.IsDir(string(s.saved())) && !s.Rebuild {
 		release()
-		err = s.restore(ctx, b)
-		if err == nil || ctx.Err() != nil {
-			return err
+		files, err := s.saved().open(s.Box.Workspace)
+		if err == nil {
+			return s.restore(ctx, t, files)
 		}
 		b.Streams.Say("%v, so the script runs again", err)
 	}
@@ -107,12 +108,40 @@ func (s Share) Apply(ctx context.Context, t *apply.Target) (err error) {
 	return s.saveWhenDone(ctx, t, release)
 }
 
-func (s Share) restore(ctx context.Context, b *box.Box) error {
-	defer b.Streams.SayIfSlow("copying in the saved set-up")()
-	if err := s.saved().restore(ctx, s.Box.Workspace, Scratch(s.Box)); err != nil {
+// restore copies the files while the container starts.
+func (s Share) restore(ctx context.Context, t *apply.Target, files savedFiles) error {
+	done := filepath.Join(t.Box.Folder.Outbox(), mailbox.SetUpPrefix+s.Key)
+	return holdBox(ctx, t, mailbox.RestoringFolder, func(ctx context.Context, streams ui.Streams) {
+		defer streams.SayIfSlow("copying in the saved set-up")()
+		err := files.copyTo(ctx, s.Box.Workspace, Scratch(s.Box))
+		if err == nil {
+			err = disk.Write(done, nil, 0o600)
+		}
+		if err != nil && ctx.Err() == nil {
+			streams.Say("the saved set-up could not be copied, so the script runs again: %v", err)
+		}
+	})
+}
+
+// holdBox does some work in the background. Until that is over, a folder of the inbox has a mark at which the box waits.
+func holdBox(ctx context.Context, t *apply.Target, folder string, work func(context.Context, ui.Streams)) error {
+	streams := t.Box.Streams
+	streams.Raw = streams.Interactive()
+	mark := filepath.Join(t.Box.Folder.Inbox(), folder, disk.RandomName())
+	if err := disk.Write(mark, nil, 0o600); err != nil {
 		return err
 	}
-	return disk.Write(filepath.Join(b.Folder.Outbox(), mailbox.SetUpPrefix+s.Key), nil, 0o600)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var working sync.WaitGroup
+	working.Go(func() {
+		defer os.Remove(mark)
+		work(ctx, streams)
+	})
+	t.OnEnd(func() {
+		cancel()
+		working.Wait()
+	})
+	return nil
 }
 
 // hasOnlyUsersCommits reports whether the user's checkout has all of the branch's commits. The script may run anything in the
@@ -121,23 +150,15 @@ func (s Share) hasOnlyUsersCommits(ctx context.Context, b *box.Box) bool {
 	return git.In(b.Host.Runner, s.Box.Project).IsAncestor(ctx, git.Heads+s.Box.Name, "HEAD")
 }
 
-// saveWhenDone leaves a mark in the inbox, at which the box waits after the script. It saves in the background, and then removes the mark.
+// saveWhenDone saves the script's result before the box's command can change it.
 func (s Share) saveWhenDone(ctx context.Context, t *apply.Target, release func()) error {
-	streams, folder := t.Box.Streams, t.Box.Folder
-	streams.Raw = streams.Interactive()
 	before, err := listWorkspace(s.Box.Workspace)
 	if err != nil {
 		return err
 	}
-	mark := filepath.Join(folder.Inbox(), mailbox.SavingFolder, disk.RandomName())
-	if err := disk.Write(mark, nil, 0o600); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var saving sync.WaitGroup
-	saving.Go(func() {
+	folder := t.Box.Folder
+	return holdBox(ctx, t, mailbox.SavingFolder, func(ctx context.Context, streams ui.Streams) {
 		defer release()
-		defer os.Remove(mark)
 		switch awaitResult(ctx, folder) {
 		case "unsaveable":
 			_ = disk.Write(s.unsaveableMark(), nil, 0o600)
@@ -148,11 +169,6 @@ func (s Share) saveWhenDone(ctx context.Context, t *apply.Target, release func()
 			}
 		}
 	})
-	t.OnEnd(func() {
-		cancel()
-		saving.Wait()
-	})
-	return nil
 }
 
 func (s Share) save(ctx context.Context, before listing) error {

@@ -56,13 +56,13 @@ agentbox_left_outside() {
 	fi
 }
 
-# Holds the command back while the host saves what the set-up has made. The agent must not be able to change that first.
-agentbox_wait_for_save() {
+# Holds the command back while the host is "saving" the set-up's result or "restoring" a saved one.
+agentbox_wait_for_host() {
 	local deadline=$((SECONDS + 600)) marks
 	# A pattern reads the folder anew, where a VM's file sharing could go on reporting a name that has gone.
-	while marks=("$agentbox_in"/saving/*) && [[ ${marks[0]-*} != *'*' ]]; do
-		((SECONDS < deadline)) || { echo 'error: agentbox did not finish saving the set-up; launch the box again' >&2 && exit 1; }
-		sleep 0.05
+	while marks=("$agentbox_in/$1"/*) && [[ ${marks[0]-*} != *'*' ]]; do
+		((SECONDS < deadline)) || { echo "error: agentbox did not finish $1 the set-up; launch the box again" >&2 && exit 1; }
+		sleep 0.03
 	done
 }
 
@@ -103,7 +103,7 @@ agentbox_run_setup() {
 		echo unsaveable >|"$agentbox_out/setup-result"
 	else
 		echo 'done' >|"$agentbox_out/setup-result"
-		agentbox_wait_for_save
+		agentbox_wait_for_host saving
 	fi
 }
 

@@ -192,36 +192,48 @@ func (s saved) save(ctx context.Context, workspace string, before listing) error
 // errDamaged means that a saved set-up is not as it was written.
 var errDamaged = errors.New("the saved set-up is damaged")
 
-// restore copies the saved files into a workspace, and overwrites nothing. They are first put together in scratch, which must be
-// on the workspace's file system, so that a kill leaves no half of a folder in the workspace.
-func (s saved) restore(ctx context.Context, workspace, scratch string) error {
+// savedFiles are those of a saved set-up that has been checked.
+type savedFiles struct {
+	from    saved
+	paths   []string
+	entries []entry
+}
+
+// open checks that the set-up is whole, and that it would overwrite nothing in the workspace.
+func (s saved) open(workspace string) (savedFiles, error) {
 	stored, err := disk.ReadJSON[index](s.indexFile())
 	if err != nil || stored.Version != formatVersion {
-		return errDamaged
+		return savedFiles{}, errDamaged
 	}
 	entries, err := listTrees(s.files(), stored.Paths)
 	if err != nil || digestOf(entries) != stored.Digest {
-		return errDamaged
+		return savedFiles{}, errDamaged
 	}
 	for _, name := range stored.Paths {
 		target := filepath.Join(workspace, name)
 		if disk.Exists(target) || !disk.IsDir(filepath.Dir(target)) || disk.HasLink(workspace, name) {
-			return fmt.Errorf("the saved set-up does not fit this branch at %s", name)
+			return savedFiles{}, fmt.Errorf("the saved set-up does not fit this branch at %s", name)
 		}
 	}
+	return savedFiles{from: s, paths: stored.Paths, entries: entries}, os.Chtimes(string(s), time.Time{}, time.Now())
+}
+
+// copyTo first puts the files together in scratch, which must be on the workspace's file system, so that a kill leaves
+// no half of a folder in the workspace.
+func (f savedFiles) copyTo(ctx context.Context, workspace, scratch string) error {
 	if err := disk.RemoveAll(scratch); err != nil {
 		return err
 	}
 	defer func() { _ = disk.RemoveAll(scratch) }()
-	if err := copyTrees(ctx, s.files(), scratch, stored.Paths, entries); err != nil {
+	if err := copyTrees(ctx, f.from.files(), scratch, f.paths, f.entries); err != nil {
 		return err
 	}
-	for _, name := range stored.Paths {
+	for _, name := range f.paths {
 		if err := os.Rename(filepath.Join(scratch, name), filepath.Join(workspace, name)); err != nil {
 			return err
 		}
 	}
-	return os.Chtimes(string(s), time.Time{}, time.Now())
+	return nil
 }
 
 // removeOld keeps the saved set-ups that were used last.

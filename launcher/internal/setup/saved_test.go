@@ -36,6 +36,14 @@ func saveAfter(t *testing.T, script string) (saved, error) {
 	return store, store.save(t.Context(), workspace, before)
 }
 
+func restore(t *testing.T, store saved, workspace string) error {
+	files, err := store.open(workspace)
+	if err != nil {
+		return err
+	}
+	return files.copyTo(t.Context(), workspace, workspace+".scratch")
+}
+
 const install = "mkdir -p web/deps/a; echo tool >web/deps/a/run; chmod 755 web/deps/a/run; ln -s a/run web/deps/link; ln -s /nowhere dangling"
 
 func TestEachWorkspaceGetsACopyOfItsOwn(t *testing.T) {
@@ -45,7 +53,7 @@ func TestEachWorkspaceGetsACopyOfItsOwn(t *testing.T) {
 	}
 	for range 2 {
 		workspace := newWorkspace(t)
-		if err := store.restore(t.Context(), workspace, workspace+".scratch"); err != nil {
+		if err := restore(t, store, workspace); err != nil {
 			t.Fatal(err)
 		}
 		got := shell(t, workspace, "test -x web/deps/link; cat web/deps/link; readlink dangling; echo changed >web/deps/a/run")
@@ -75,7 +83,7 @@ func TestADamagedSetUpIsNeverUsed(t *testing.T) {
 		}
 		shell(t, string(store), damage)
 		workspace := newWorkspace(t)
-		if err := store.restore(t.Context(), workspace, workspace+".scratch"); !errors.Is(err, errDamaged) {
+		if err := restore(t, store, workspace); !errors.Is(err, errDamaged) {
 			t.Errorf("%s: got %v", damage, err)
 		}
 		shell(t, workspace, "test ! -e web/deps")
@@ -90,7 +98,7 @@ func TestRestoringOverwritesNothingAndFollowsNoLink(t *testing.T) {
 	for _, branch := range []string{"mkdir web/deps", "mv web elsewhere; ln -s elsewhere web", "rm -r web"} {
 		workspace := newWorkspace(t)
 		before := shell(t, workspace, branch+"; find . | sort")
-		if err := store.restore(t.Context(), workspace, workspace+".scratch"); err == nil || shell(t, workspace, "find . | sort") != before {
+		if err := restore(t, store, workspace); err == nil || shell(t, workspace, "find . | sort") != before {
 			t.Errorf("%s: got %v", branch, err)
 		}
 	}

@@ -2,11 +2,14 @@ package spec
 
 import (
 	"cmp"
+	"os"
 	"slices"
+	"syscall"
 
 	"agentbox/internal/config"
 	"agentbox/internal/credentials"
 	"agentbox/internal/disk"
+	"agentbox/internal/lists"
 	"agentbox/internal/ui"
 )
 
@@ -60,6 +63,23 @@ func (r *Resolver) addMount(text, origin string) error {
 	}
 	r.Container.Mounts = append(r.Container.Mounts, mount)
 	return nil
+}
+
+// readGroups lets the box read in the user's mounts what the user can read through a secondary group.
+// A hardened box gets only the groups that own the mounts, since another may stand for a privilege, as docker's does.
+func (r *Resolver) readGroups() error {
+	groups, err := os.Getgroups()
+	for _, group := range lists.Without(groups, []int{r.Host.GID, 0}) {
+		if slices.ContainsFunc(r.Container.Mounts, func(mount config.Mount) bool { return !r.Policy.Hardened || ownedBy(mount.Source, group) }) {
+			r.Container.Groups = append(r.Container.Groups, group)
+		}
+	}
+	return err
+}
+
+func ownedBy(path string, group int) bool {
+	var stat syscall.Stat_t
+	return syscall.Stat(path, &stat) == nil && int(stat.Gid) == group
 }
 
 func (r *Resolver) readEnv() error {

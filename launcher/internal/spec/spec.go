@@ -124,6 +124,8 @@ type Container struct {
 	CPUs                                 float64
 	Keep, Privileged, DockerSocket, Sudo bool
 	Mounts                               []config.Mount
+	// Groups are the user's secondary groups that the box needs for Mounts.
+	Groups []int
 	// Blocked are the values of --block-folder.
 	Blocked []string
 }
