@@ -42,11 +42,11 @@ var (
 		net-gvisor project-setup reattach remote-client session settings stash terminal try-installs try-layer twice worktrees`)
 	// long scripts are left to CI.
 	long = strings.Fields(`agent-gemini agent-opencode agent-qwen bash-install devcontainer-edits foreign-images git-churn-1 git-churn-2
-		project-tools reference-compose-network reference-features snap task-faults try-installs`)
+		project-maven project-tools reference-compose-network reference-features snap task-faults try-installs`)
 	// oneEngine are those that take the most time for what they add on their second engine, so that even CI leaves that out.
 	oneEngine = strings.Fields(`agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits
 		devcontainer-lifecycle foreign-images git-ahead git-churn-1 git-churn-2 git-merge-and-rm git-results images import-example installs keep
-		kills mounts net-services project-return project-settings project-tools prune
+		kills mounts net-services project-maven project-return project-settings project-tools prune
 		reference-compose reference-entrypoint reference-features reference-lifecycle reference-mounts
 		reference-root reference-users reference-variables try-installs`)
 )
