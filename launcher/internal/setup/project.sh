@@ -87,8 +87,10 @@ agentbox_run_setup() {
 	# What pre_start.sh or a lifecycle command has written must not be saved as the script's work.
 	earlier=$(find . -path ./.git -prune -o ! -type d -cnewer "$agentbox_out/$agentbox_run.pid" -print 2>/dev/null | head -n 1)
 	scratch=$(mktemp -d) && : >"$scratch/began" && sleep 0.02 # a file's time is too coarse to tell two quick writes apart
-	AGENTBOX_SETUP=$agentbox_setup_key TMPDIR=$scratch "$BASH" -eE -c 'trap "$1" ERR; set --; . "$0"' \
+	# Bash would carry on after a step that catches Ctrl-C and ends with status 0, and half a result would be saved.
+	AGENTBOX_SETUP=$agentbox_setup_key TMPDIR=$scratch "$BASH" -eE -c 'trap "$1" ERR; trap "exit 130" INT; set --; . "$0"' \
 		"$agentbox_in/setup/$agentbox_setup_key.sh" "$name_the_step" </dev/null >&2 || status=$?
+	((status != 130)) || exit 130
 	((status == 0)) || agentbox_setup_failed
 	left=$(agentbox_left_outside "$scratch")
 	if [[ -n $left ]]; then
