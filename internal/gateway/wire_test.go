@@ -310,7 +310,7 @@ func TestCheckedTunnelRefusesWhatCouldReachAnotherHost(t *testing.T) {
 		w := newWire(t, listPolicy)
 		client, server := byConnect(w)
 		w.send(client, sent)
-		w.must(closeWrite(client))
+		_ = closeWrite(client) // This fails if the gateway has already answered and closed the stream.
 		answer, _ := bufio.NewReader(client).ReadString('\n')
 		if !strings.HasPrefix(answer, "HTTP/1.1 40") && answer != string(accessDenied) {
 			t.Errorf("%q got the answer %q", sent, answer)
