@@ -57,20 +57,24 @@ get_base_image() {
 	"$@" image inspect "$base_image" >/dev/null 2>&1 && return
 	say "pulling $base_image with $2"
 	[ ! -e "$scratch/base.tar" ] && "$@" pull -q "$base_image" >&2 && return
+	if [ -e "$base_archive.complete" ]; then
+		import_base_archive "$base_archive" "$@"
+		return
+	fi
 	[ -e "$scratch/base.tar" ] || build_base_archive "$scratch/base.tar"
 	import_base_archive "$scratch/base.tar" "$@"
 }
 
-# get_service_images RUNNER ENGINE
+# get_service_images builds each image with docker, and copies it to podman.
 get_service_images() {
 	local name image
 	for name in postgres redis; do
 		image=localhost/agentbox-test-$name:1
-		"$@" image inspect $image >/dev/null 2>&1 && continue
-		say "building $image with $2, from Debian's packages"
-		cp -r "$root/testscripts/images" "$scratch"
-		chmod -R a+rX "$scratch/images"
-		"$@" build --quiet --network=host --build-arg "BASE=$base_image" --tag $image "$scratch/images/$name" >&2
+		if ! docker image inspect $image >/dev/null 2>&1; then
+			say "building $image from Debian's packages"
+			docker build --quiet --network=host --build-arg "BASE=$base_image" --tag $image "$root/testscripts/images/$name" >&2
+		fi
+		as_tester podman image exists $image || docker save $image | as_tester podman load --quiet >&2
 	done
 }
 
@@ -151,8 +155,19 @@ set_up_both_engines() {
 	fi
 	get_base_image env docker
 	get_base_image as_tester podman
-	get_service_images env docker
-	get_service_images as_tester podman
+	get_service_images
+}
+
+# run_unit_tests adds the race detector for --ci and --all. The scripts start the test program at every line, which it would slow down too much.
+run_unit_tests() {
+	say "running the unit tests"
+	if [ -z "${AGENTBOX_TEST_CI:-}${AGENTBOX_TEST_ALL:-}" ]; then
+		go test -short ./...
+		return
+	fi
+	# shellcheck disable=SC2046
+	CGO_ENABLED=1 go test -race -short $(go list ./... | grep -v /testscripts)
+	go test -short ./testscripts/...
 }
 
 command=${1:-}
@@ -165,16 +180,17 @@ run)
 	exec "$root/bin/agentbox" "$@"
 	;;
 test)
-	case ${1:-} in
-	--ci) export AGENTBOX_TEST_CI=1 && shift ;;
-	--all) export AGENTBOX_TEST_ALL=1 && shift ;;
-	esac
+	while [ $# -gt 0 ]; do
+		case $1 in
+		--ci) export AGENTBOX_TEST_CI=1 ;;
+		--all) export AGENTBOX_TEST_ALL=1 ;;
+		*) break ;;
+		esac
+		shift
+	done
 	set_up_both_engines
 	cd "$root"
-	if [ $# -eq 0 ]; then
-		say "running the unit tests"
-		go test -short ./... | grep -v 'no test files'
-	fi
+	[ $# -gt 0 ] || run_unit_tests | grep -v 'no test files'
 	say "running the scripts on podman and docker"
 	build "$scratch/agentbox"
 	go test -c -o "$scratch/scripts.test" ./testscripts

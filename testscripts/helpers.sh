@@ -3,6 +3,11 @@
 
 base_image=$(sed -n 's/^FROM //p' "$root/Containerfile")
 
+# The lab keeps its downloads here. dev.sh uses the lab's stand-in for the base image, if there is one.
+cache=${AGENTBOX_LAB_CACHE:-/var/cache/agentbox-lab}
+programs=$cache/programs
+base_archive=$programs/base-image.tar
+
 say() { echo "dev.sh: $*" >&2; }
 die() { say "$*"; exit 1; }
 has() { command -v "$1" >/dev/null; }

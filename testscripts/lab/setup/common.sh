@@ -3,8 +3,6 @@
 
 lab=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 root=$(cd "$lab/../.." && pwd)
-cache=${AGENTBOX_LAB_CACHE:-/var/cache/agentbox-lab}
-programs=$cache/programs
 
 # This user exists only inside a running lab.
 user=lab

@@ -6,7 +6,6 @@ docker_cli_prefix=$programs/docker-cli-29
 dockerd_root=$programs/docker-trixie
 podman_prefix=$programs/podman-5.8
 old_podman_root=$programs/podman-bookworm
-base_archive=$programs/base-image.tar
 
 # cached PATH COMMAND... runs the command with PATH as its last argument, unless an earlier run has finished doing so.
 cached() {
