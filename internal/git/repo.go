@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -88,10 +89,11 @@ func absolute(base, path string) string {
 
 // GitDirOf returns the git dir of one of the repository's checkouts.
 func (r *Repo) GitDirOf(checkout string) string {
-	if admin := r.AdminDir(checkout); admin != "" {
-		return admin
+	// The main checkout needs no search, whose time grows with the number of boxes.
+	if filepath.Join(checkout, ".git") == r.CommonDir {
+		return r.CommonDir
 	}
-	return r.CommonDir
+	return cmp.Or(r.AdminDir(checkout), r.CommonDir)
 }
 
 // At returns a Git that runs in another folder.
