@@ -24,6 +24,8 @@ import (
 // it back the real home, where its images are.
 type engine struct {
 	name, path string
+	// programs has the paths of the engine's clients. If docker is a script that runs podman, podman is one of them.
+	programs []string
 
 	mu    sync.Mutex
 	built []string
@@ -40,15 +42,19 @@ func findEngine(t *testing.T, name string) *engine {
 		t.Skip("needs an engine")
 	}
 	path, err := exec.LookPath(name)
+	var info []byte
 	if err == nil {
-		err = exec.Command(path, "info").Run()
+		info, err = exec.Command(path, "info").CombinedOutput()
 	}
 	if err != nil && everythingRequired() {
 		t.Fatalf("%s does not work: %v", name, err)
 	} else if err != nil {
 		t.Skipf("%s does not work (./dev.sh test sets it up): %v", name, err)
 	}
-	e := &engine{name: name, path: path}
+	e := &engine{name: name, path: path, programs: []string{path}}
+	if podman, err := exec.LookPath("podman"); err == nil && strings.Contains(string(info), "Emulate Docker CLI") {
+		e.programs = append(e.programs, podman)
+	}
 	e.buildBuiltInImage(t)
 	t.Cleanup(func() {
 		for _, tag := range slices.Backward(e.built) {
@@ -77,8 +83,11 @@ func (e *engine) setUp(env *testscript.Env) error {
 			wrapper += "unset " + name + "\n"
 		}
 	}
-	if err := disk.Write(filepath.Join(env.WorkDir, "bin", e.name), []byte(wrapper+"exec "+ui.Quote(e.path)+` "$@"`+"\n"), 0o755); err != nil {
-		return err
+	for _, program := range e.programs {
+		script := wrapper + "exec " + ui.Quote(program) + ` "$@"` + "\n"
+		if err := disk.Write(filepath.Join(env.WorkDir, "bin", filepath.Base(program)), []byte(script), 0o755); err != nil {
+			return err
+		}
 	}
 	env.Vars = append(env.Vars, "ENGINE="+e.name, "AGENTBOX_"+strings.ToUpper(e.name)+"=1", "AGENTBOX_AGENT=none")
 	inherited := append([]string{"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "DOCKER_HOST", "CONTAINER_HOST"}, config.ProxyVariables...)
