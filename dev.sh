@@ -158,7 +158,7 @@ set_up_both_engines() {
 	get_service_images
 }
 
-# run_unit_tests adds the race detector for --ci and --all. The scripts start the test program at every line, which it would slow down too much.
+# run_unit_tests adds the race detector for --ci and --all. The scripts run without the detector, which would slow down each command in them.
 run_unit_tests() {
 	say "running the unit tests"
 	if [ -z "${AGENTBOX_TEST_CI:-}${AGENTBOX_TEST_ALL:-}" ]; then
@@ -190,7 +190,9 @@ test)
 	done
 	set_up_both_engines
 	cd "$root"
-	[ $# -gt 0 ] || run_unit_tests | grep -v 'no test files'
+	if [ $# -eq 0 ]; then
+		run_unit_tests | grep -v 'no test files'
+	fi
 	say "running the scripts on podman and docker"
 	build "$scratch/agentbox"
 	go test -c -o "$scratch/scripts.test" ./testscripts

@@ -89,7 +89,7 @@ func absolute(base, path string) string {
 
 // GitDirOf returns the git dir of one of the repository's checkouts.
 func (r *Repo) GitDirOf(checkout string) string {
-	// The main checkout needs no search, whose time grows with the number of boxes.
+	// AdminDir would read every linked worktree's record before it gives up on the main checkout.
 	if filepath.Join(checkout, ".git") == r.CommonDir {
 		return r.CommonDir
 	}

@@ -95,7 +95,7 @@ type entry struct {
 	copied bool
 }
 
-// decodeEntry runs for every line of the journal. The standard library takes four times as long for that.
+// decodeEntry runs for every line of the journal, so it uses a decoder that is four times as fast as encoding/json.
 func decodeEntry(line []byte) *entry {
 	e := &entry{line: line}
 	e.valid = fastjson.Unmarshal(line, e) == nil && e.Version > 0 && e.ID != "" && e.State != "" && !e.Created.IsZero()
