@@ -12,6 +12,7 @@ import (
 	"agentbox/internal/gate"
 	"agentbox/internal/guest"
 	"agentbox/internal/guestfiles"
+	"agentbox/internal/mcphttp"
 	"agentbox/internal/quarantine"
 	"agentbox/internal/supervisor"
 	"agentbox/internal/task"
@@ -28,6 +29,8 @@ func main() {
 		os.Exit(guest.Main(os.Args[1:]))
 	case supervisor.Name:
 		os.Exit(supervisor.Main(gate.ForBox(streams, containerfile)))
+	case mcphttp.Name:
+		os.Exit(mcphttp.Main())
 	case daemon.Name:
 		os.Exit(daemon.Main(os.Args[1:], task.Queue, approval.PendingApprovals))
 	case task.RunnerName:

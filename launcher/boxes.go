@@ -16,6 +16,7 @@ import (
 	"agentbox/launcher/internal/merge"
 	"agentbox/launcher/internal/recall"
 	"agentbox/launcher/internal/remove"
+	"agentbox/launcher/internal/sshhost"
 	"agentbox/launcher/internal/stop"
 )
 
@@ -50,6 +51,14 @@ func (l *Launcher) Path(ctx context.Context, name string) (string, error) {
 		return "", err
 	}
 	return record.Workspace, nil
+}
+
+// SSHHost is a box as ssh and editors see it.
+type SSHHost = sshhost.Host
+
+// SSHHost finds a box by a BOX argument, or by its name as an SSH host.
+func (l *Launcher) SSHHost(ctx context.Context, name string) (SSHHost, error) {
+	return sshhost.Find(ctx, l.host(), name)
 }
 
 // UsersCheckout returns the folder whose project files count, or "" if the current folder is not in a project of the user's.

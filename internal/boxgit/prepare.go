@@ -47,6 +47,8 @@ type Setup struct {
 	Base string
 	// Pushes is true if the box can ask the host to push.
 	Pushes bool
+	// Aliases gives the box the user's aliases.
+	Aliases bool
 }
 
 // Prepared is the result of Prepare.

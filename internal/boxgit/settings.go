@@ -36,7 +36,11 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 	put("user.name", author.name)
 	put("user.email", author.email)
 	if repo.Path == "." {
-		if err := b.writeSystemSettings(repo, text.String()); err != nil {
+		everywhere := text.String()
+		if setup.Aliases {
+			everywhere += host.Aliases()
+		}
+		if err := b.writeSystemSettings(repo, everywhere); err != nil {
 			return err
 		}
 	}

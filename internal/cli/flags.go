@@ -49,6 +49,13 @@ type sessionFlags struct {
 	BlockFolder []string `sep:"none" placeholder:"PATH" complete:"paths" help:"hide a folder or file from the box"`
 	SSH         bool     `negatable:"" help:"mount ~/.ssh read-only, so that the agent can push"`
 
+	SSHAgent  bool     `name:"ssh-agent" negatable:"" help:"let the box sign with your ssh-agent's keys, without reading them"`
+	MCP       []string `name:"mcp" sep:"none" placeholder:"NAME" help:"run this MCP server of yours on this machine, for the box"`
+	TrustMCP  bool     `name:"trust-mcp" negatable:"" help:"run it even if a box may have written its command"`
+	AutoPorts *bool    `negatable:"" help:"publish each port on which the box listens; the default, except with --safe"`
+	NoBrowser bool     `negatable:"browser" help:"keep the box from opening links in your browser"`
+	NoPaste   bool     `negatable:"paste" help:"keep pasted images and dragged files from the box"`
+
 	Safe           bool     `main:"" negatable:"" help:"an allowlist, no privileges, limits, and none of your agent's files"`
 	Gate           *bool    `negatable:"" help:"ask you about unlisted hosts and pushes; part of --safe"`
 	Net            string   `placeholder:"MODE" help:"host (the default), none, allowlist or open"`
@@ -120,6 +127,7 @@ func (f sessionFlags) request() launcher.Request {
 		Strict: f.Strict, Learn: f.Learn, TrustAllowlist: f.TrustAllowlist,
 		Secrets: f.Secret, ComposerAuth: f.ComposerAuth, NPMAuth: f.NPMAuth, RealKeys: f.RealKeys, Ports: f.Port, With: f.With,
 		Mounts: f.Mount, Blocked: f.BlockFolder, Env: f.Env, Keep: f.KeepContainer, Detach: f.Detach,
+		SSHAgent: f.SSHAgent, MCP: f.MCP, TrustMCP: f.TrustMCP, AutoPorts: f.AutoPorts, NoBrowser: f.NoBrowser, NoPaste: f.NoPaste,
 		Apt: f.Apt, Sudo: f.Sudo, NoSetUp: f.NoSetup, WorktreeDir: f.WorktreeDir,
 	}
 	if f.Devcontainer != autoDevcontainer {

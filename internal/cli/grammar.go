@@ -27,6 +27,8 @@ type commands struct {
 	Shell  shellCmd  `cmd:"" help:"open a shell in a box"`
 	Exec   execCmd   `cmd:"" tail:"-- COMMAND" help:"run a command in a box"`
 	Path   pathCmd   `cmd:"" help:"print a box's folder"`
+	Open   openCmd   `cmd:"" help:"open a box's files in your editor"`
+	SSH    sshCmd    `cmd:"" help:"make a box an SSH host, for editors and other tools"`
 	Stop   stopCmd   `cmd:"" help:"end sessions; their work stays"`
 	Rm     rmCmd     `cmd:"" help:"remove boxes whose work is saved"`
 
@@ -63,7 +65,7 @@ var firstWords = strings.Fields(`start ls attach shell exec stop rm diff review 
 	import deps promote task net gate auth config self doctor devcontainer completion version help`)
 
 // laterVerbs are commands only when a BOX follows, which was a usage error before they existed. Alone, each still names a branch.
-var laterVerbs = []string{"path"}
+var laterVerbs = []string{"path", "open", "ssh"}
 
 func isReserved(word string) bool {
 	return slices.Contains(firstWords, word) || isImport(word)

@@ -21,11 +21,11 @@ const defaultsTag = "defaults"
 // code, which no default mount or variable may reach. Each entry is a flag's name or, if only one value is harmless, the flag
 // with that value. The tag "all" has no list: such a command takes each default for which it has a flag.
 var harmlessDefaults = map[string][]string{
-	taskRule:   {"worktree-dir"},
+	taskRule:   {"worktree-dir", "--no-browser=true", "--no-paste=true"},
 	"imported": {"staged"},
 	"command":  {"staged", "--net=none"},
 	// An agent under --staged is no less confined than in the user's other sessions.
-	stagedAgent: {"staged", "--net=none", "block-folder", "strict", "memory", "cpus", "oci-runtime"},
+	stagedAgent: {"staged", "--net=none", "block-folder", "strict", "memory", "cpus", "oci-runtime", "--no-browser=true", "--no-paste=true"},
 }
 
 // alwaysHarmless are the defaults that all of those commands take.

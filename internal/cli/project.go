@@ -62,9 +62,10 @@ var (
 	confiningValues = strings.Fields(`--safe=true --strict=true --no-lifecycle=true --no-devcontainer=true --no-setup=true --history=none --net=none
 		--ssh=false --privileged=false --mount-docker-socket=false --sudo=false --real-keys=false --learn=false --npm-auth=false
 		--composer-auth=false --dangerously-skip-permissions=false --no-git-worktree=false
-		--trust-devcontainer=false --trust-allowlist=false --trust-project=false`)
+		--ssh-agent=false --auto-ports=false --no-browser=true --no-paste=true
+		--trust-mcp=false --trust-devcontainer=false --trust-allowlist=false --trust-project=false`)
 	// notInSafeBoxes and notInTasks are left out of a project's flags where a launch would be refused for them.
-	notInSafeBoxes = strings.Fields("--ssh=true --privileged=true --mount-docker-socket=true --sudo=true --net=host")
+	notInSafeBoxes = strings.Fields("--ssh=true --ssh-agent=true --privileged=true --mount-docker-socket=true --sudo=true --net=host")
 	notInTasks     = strings.Fields(`--safe=false --staged=true --use-stash=true --no-git-worktree=true --keep-container=true
 		--no-autostart=true --learn=true --history=none`)
 )

@@ -17,7 +17,11 @@ const (
 	// BoxPrivate holds agentbox's own mounts, and BoxLayer what it adds to an image.
 	BoxPrivate = "/.agentbox"
 	BoxOutbox  = BoxPrivate + "/out"
-	BoxLayer   = "/opt/agentbox"
+	// BoxGuest is the folder with agentbox's Linux build.
+	BoxGuest = BoxPrivate + "/guest"
+	// BoxMemory takes the place of /dev/shm where the host may share that.
+	BoxMemory = BoxPrivate + "/memory"
+	BoxLayer  = "/opt/agentbox"
 )
 
 // Names in the settings folder.

@@ -45,8 +45,8 @@ type question struct {
 }
 
 // ForBox returns the function with which a supervisor makes its box's gate.
-func ForBox(streams ui.Streams, containerfile string) func(supervisor.StartRequest, supervisor.Config) gateway.Gate {
-	return func(start supervisor.StartRequest, settings supervisor.Config) gateway.Gate {
+func ForBox(streams ui.Streams, containerfile string) func(supervisor.StartRequest, supervisor.Config) supervisor.Approver {
+	return func(start supervisor.StartRequest, settings supervisor.Config) supervisor.Approver {
 		return &boxGate{
 			Gate:      *settings.Gate,
 			launcher:  &launcher.Launcher{Streams: streams, Dirs: start.Dirs, Dir: "/", Containerfile: containerfile},
@@ -64,6 +64,12 @@ func (b *boxGate) request(kind, text, reason string) approval.Request {
 	action := newAction(kind, text, b.Folder, policy.Decision{Bucket: policy.Approve, Reason: reason})
 	action.Box = ui.EscapeInvisible(b.Box)
 	return approval.Request{Action: action}
+}
+
+// FilterMCP judges the box's calls as `gate mcp` does, with the box's folder as the workspace.
+func (b *boxGate) FilterMCP(ctx context.Context, connection supervisor.MCPConnection) error {
+	g := Gate{Streams: b.launcher.Streams, Dirs: b.approvals.Dirs, dir: connection.Dir, workspace: b.Folder, masker: b.masker, box: b.Box}
+	return g.filterMCP(ctx, connection)
 }
 
 // countQuestion fails once the session has asked too often. The caller must hold b.mu.

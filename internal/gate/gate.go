@@ -37,6 +37,8 @@ type Gate struct {
 	// since is when the agent's session began. It is zero outside `gate run`.
 	since  time.Time
 	masker policy.Masker
+	// box names the box that asks, if one does.
+	box string
 }
 
 // ForCurrentDir returns the gate for the current folder. Within `gate run`, the workspace stays the one where that began.
@@ -165,9 +167,11 @@ func (g Gate) judge(kind, text string, judge func() policy.Decision) verdict {
 	began := time.Now()
 	v := verdict{Gate: g, first: judge(), judge: judge}
 	v.Action = newAction(kind, text, g.dir, v.first)
-	v.Time = began
-	v.PID = os.Getppid()
-	v.Process = ui.EscapeInvisible(processName(v.PID))
+	v.Time, v.Box = began, ui.EscapeInvisible(g.box)
+	if g.box == "" {
+		v.PID = os.Getppid()
+		v.Process = ui.EscapeInvisible(processName(v.PID))
+	}
 	return v
 }
 

@@ -20,6 +20,7 @@ import (
 	"agentbox/internal/audit"
 	"agentbox/internal/policy"
 	"agentbox/internal/proc"
+	"agentbox/internal/supervisor"
 	"agentbox/internal/ui"
 )
 
@@ -108,40 +109,48 @@ func (g Gate) ProxyMCP(ctx context.Context, runner proc.Runner, command []string
 	if err = errors.Join(err, serverIn.Close(), serverOut.Close()); err != nil {
 		return 0, ui.Fail("cannot start the MCP server: %w", err).Hint("give its command after --")
 	}
-	p := &proxy{
-		Gate: g, toClient: &lineWriter{out: g.Out}, toServer: &lineWriter{out: requests},
-		hints: map[string]policy.Hints{}, listing: map[string]bool{}, held: map[string]context.CancelFunc{},
-	}
-	p.server = commandLine(p.masker.Words(append([]string{filepath.Base(command[0])}, command[1:]...)))
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	go func() {
-		if err := eachLine(g.In, "client", func(line []byte) { p.fromClient(ctx, line) }); err != nil {
-			fail(err)
-		}
-		p.holding.Wait()
-		_ = requests.Close()
-	}()
 	go func() {
 		for signal := range signals {
 			server.Signal(signal)
 		}
 	}()
 	output := &serverOutput{pipe: responses}
-	var passing sync.WaitGroup
-	passing.Go(func() {
-		if err := eachLine(output, "server", p.fromServer); err != nil {
-			fail(err)
+	name := commandLine(g.masker.Words(append([]string{filepath.Base(command[0])}, command[1:]...)))
+	filtered := make(chan error, 1)
+	go func() {
+		err := g.filterMCP(ctx, supervisor.MCPConnection{Server: name, FromClient: g.In, ToClient: g.Out, FromServer: output, ToServer: requests})
+		if err != nil {
 			server.Kill()
 		}
-	})
+		filtered <- err
+	}()
 	status, err := server.Wait()
 	output.markExited()
-	passing.Wait()
-	if problem, failed := errors.AsType[*ui.Problem](context.Cause(ctx)); failed {
-		err = problem
+	return status, cmp.Or(<-filtered, err)
+}
+
+// filterMCP passes messages both ways until the server's output ends.
+func (g Gate) filterMCP(ctx context.Context, c supervisor.MCPConnection) error {
+	p := &proxy{
+		Gate: g, server: c.Server, toClient: &lineWriter{out: c.ToClient}, toServer: &lineWriter{out: c.ToServer},
+		hints: map[string]policy.Hints{}, listing: map[string]bool{}, held: map[string]context.CancelFunc{},
 	}
-	return status, err
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	go func() {
+		if err := eachLine(c.FromClient, "client", func(line []byte) { p.fromClient(ctx, line) }); err != nil {
+			fail(err)
+		}
+		p.holding.Wait()
+		_ = c.ToServer.Close()
+	}()
+	if err := eachLine(c.FromServer, "server", p.fromServer); err != nil {
+		return err
+	}
+	if problem, failed := errors.AsType[*ui.Problem](context.Cause(ctx)); failed {
+		return problem
+	}
+	return nil
 }
 
 func (p *proxy) locked(work func()) {

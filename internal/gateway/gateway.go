@@ -41,6 +41,16 @@ type Gateway struct {
 	tlsConfig *tls.Config
 }
 
+// Serve is a link.Handler for the streams that lead through the gateway. It ignores any other.
+func (g *Gateway) Serve(ctx context.Context, stream net.Conn, kind link.Kind, port int) {
+	switch kind {
+	case link.Proxy:
+		g.ServeProxy(ctx, stream)
+	case link.Loopback:
+		g.ServeLoopback(ctx, stream, port)
+	}
+}
+
 // ServeProxy serves a client that speaks HTTP or SOCKS5.
 func (g *Gateway) ServeProxy(ctx context.Context, stream net.Conn) {
 	defer stream.Close()

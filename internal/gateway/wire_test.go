@@ -60,7 +60,7 @@ func newWire(t *testing.T, policy Policy, secrets ...Secret) *wire {
 	w.guest, err = link.New(guestIn, guestOut, false)
 	w.must(err)
 	var serving sync.WaitGroup
-	serving.Go(func() { w.Serve(t.Context(), host, func(int) {}) })
+	serving.Go(func() { link.Serve(t.Context(), host, w.Serve) })
 	w.Log.Path = os.DevNull // connections end, and are logged, after the test's folder has gone
 	t.Cleanup(func() {
 		_, _, _ = w.guest.Close(), host.Close(), listener.Close()

@@ -55,6 +55,17 @@ func (c Config) Bool(key string) bool {
 	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(c.Get(key)))
 }
 
+// Aliases returns the settings of the section alias, as the text of a config file.
+func (c Config) Aliases() string {
+	var text strings.Builder
+	for _, s := range c {
+		if strings.HasPrefix(s.key, "alias.") {
+			text.WriteString(ConfigLines(s.key, s.value))
+		}
+	}
+	return text.String()
+}
+
 // Subsections returns, sorted, each NAME for which section.NAME.variable is set to anything for one of the variables.
 func (c Config) Subsections(section string, variables ...string) []string {
 	var names []string

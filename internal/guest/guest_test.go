@@ -15,14 +15,14 @@ import (
 	"agentbox/internal/link"
 )
 
-func listenOnAnyPort(t *testing.T) *net.TCPListener {
+func listenOnAnyPort(t *testing.T) net.Listener {
 	t.Helper()
-	listeners := listen([]int{0}, nil)
-	if len(listeners) != 1 {
-		t.Fatal("cannot listen on loopback")
+	listener, err := options{}.listenTCP(loopbackAddress(0))
+	if err != nil {
+		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = listeners[0].Close() })
-	return listeners[0]
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener
 }
 
 // replace sets a variable until the test ends.

@@ -6,12 +6,11 @@ import (
 	"runtime"
 	"testing"
 	"time"
-
-	"agentbox/internal/disk"
 )
 
 func TestAWaitingConnectionSurvivesTheHandoff(t *testing.T) {
-	replace(t, &handoffAddress, &net.UnixAddr{Net: "unix", Name: "@agentbox-test-" + disk.RandomName()})
+	dir := t.TempDir()
+	replace(t, &socketPrefix, func() string { return dir + "/s" })
 	handoff, err := listenForHandoff()
 	if err != nil {
 		t.Fatal(err)
@@ -24,7 +23,7 @@ func TestAWaitingConnectionSurvivesTheHandoff(t *testing.T) {
 	_, _ = io.WriteString(client, "early")
 	_ = client.Close()
 	go func() {
-		handOver(handoff, []*net.TCPListener{first})
+		handoff.handOver([]net.Listener{first})
 		// A real guest exits here. In a test, the collector closes the connection that handOver leaves open.
 		for ; t.Context().Err() == nil; time.Sleep(10 * time.Millisecond) {
 			runtime.GC()

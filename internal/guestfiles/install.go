@@ -10,12 +10,22 @@ import (
 	"slices"
 	"strings"
 
+	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/ui"
 )
 
 // Name is the program name under which agentbox is the guest.
 const Name = "agentbox-guest"
+
+// These programs in a box each run one of the guest's commands.
+const (
+	SSHServer = config.BoxGuest + "/sshd"
+	MCPBridge = config.BoxGuest + "/mcp"
+)
+
+// scripts maps such programs to their commands. The entry script puts the folder bin last on PATH.
+var scripts = map[string]string{path.Base(SSHServer): "sshd", path.Base(MCPBridge): "mcp", "bin/xdg-open": "open", "bin/open": "open"}
 
 // Files is the guest as a box gets it: a folder to mount.
 type Files struct {
@@ -40,7 +50,7 @@ func FindFor(cacheDir, arch string) (Files, error) {
 	}
 	info, err := os.Stat(sources[0])
 	if err != nil {
-		return Files{}, ui.Fail("the gateway needs agentbox's Linux build at %s", sources[0]).
+		return Files{}, ui.Fail("the link to a box needs agentbox's Linux build at %s", sources[0]).
 			Hint("make it in the source folder with `CGO_ENABLED=0 GOOS=linux GOARCH=%s go build -o %s .`", arch, ui.Quote(sources[0]))
 	}
 	if native {
@@ -88,6 +98,11 @@ func (f Files) Install() error {
 			name = Name
 		}
 		errs = append(errs, disk.Copy(source, filepath.Join(scratch, name)))
+	}
+	errs = append(errs, os.Mkdir(filepath.Join(scratch, "bin"), 0o755))
+	for name, command := range scripts {
+		script := "#!/bin/sh\nexec " + ui.Quote(f.Command(config.BoxGuest)...) + " " + command + " \"$@\"\n"
+		errs = append(errs, disk.Write(filepath.Join(scratch, name), []byte(script), 0o755))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err

@@ -25,9 +25,18 @@ const (
 	Proxy Kind = 'p'
 	// Loopback carries a connection to that port of the other side's loopback.
 	Loopback Kind = 'l'
-	// Listening tells the host that something in the box listens on that port.
-	Listening Kind = 'n'
+	// Listening carries a line to the host whenever the ports on which the box listens change. The line is a JSON list of all of them.
+	Listening Kind = 'N'
+	// Browser carries a URL to the host, which answers with Opened, or with the reason why it has not opened it.
+	Browser Kind = 'b'
+	// SSHAgent carries a client of the user's ssh-agent to the host.
+	SSHAgent Kind = 'a'
+	// MCP carries a line with the name of one of the host's MCP servers, and then the messages to and from that server.
+	MCP Kind = 'm'
 )
+
+// Opened is the answer on a Browser stream if all went well.
+const Opened = "opened"
 
 // MaxStreams is how many streams the host serves at once. A few more may wait, and each usually holds at most 256 KiB.
 const MaxStreams = 1024

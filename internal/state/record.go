@@ -124,6 +124,10 @@ type Container struct {
 	Covered []string `json:"covered"`
 	// Gateway is true if the container has no network but the gateway.
 	Gateway bool `json:"gateway,omitempty"`
+	// Link is the link.Version of the guest that the container mounts, or 0.
+	Link int `json:"link,omitempty"`
+	// OwnNetwork is true if the container has a network of its own in place of the host's, because its engine is in a VM.
+	OwnNetwork bool `json:"own_network,omitempty"`
 	// Sudo is true if the box's user can become root.
 	Sudo bool `json:"sudo,omitempty"`
 	// SafeAgent holds the agent's folders of a safe box.

@@ -1,14 +1,16 @@
-// Package supervisor is the process that serves a box's gateway and ports on the host. It lives as
+// Package supervisor is the process that is the host's end of a box's link: it serves the gateway and the bridges. It lives as
 // long as the box's container, not as long as the terminal.
 package supervisor
 
 import (
+	"encoding/json"
 	"slices"
 	"strconv"
 	"time"
 
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
+	"agentbox/internal/link"
 	"agentbox/internal/mirror"
 	"agentbox/internal/state"
 	"agentbox/internal/tripwire"
@@ -23,7 +25,8 @@ const configVersion = 1
 // Config is all that a supervisor needs apart from the secrets' values. It is stored, so that any
 // later command can start one again.
 type Config struct {
-	Version int              `json:"version"`
+	Version int `json:"version"`
+	// Policy has the mode "host" in a box without a gateway.
 	Policy  gateway.Policy   `json:"policy"`
 	Secrets []gateway.Secret `json:"secrets,omitempty"`
 	// Lacking is true if the supervisor was started without the values of some secrets.
@@ -32,8 +35,9 @@ type Config struct {
 	UserList    string `json:"user_list"`
 	ProjectList string `json:"project_list"`
 	Ports       []Port `json:"ports,omitempty"`
-	// Relay publishes each port on which the box listens, for a browser's login to call back to.
-	Relay bool `json:"relay,omitempty"`
+	// Relay publishes each port on which the box listens, for as long as it listens.
+	Relay   bool    `json:"relay,omitempty"`
+	Bridges Bridges `json:"bridges,omitzero"`
 	// Guest is the command that starts the guest in the box. Loopback lists the host's ports that the guest forwards.
 	Guest    []string `json:"guest"`
 	Loopback []int    `json:"loopback,omitempty"`
@@ -49,6 +53,61 @@ type Config struct {
 	Learn     bool      `json:"learn,omitempty"`
 	Began     time.Time `json:"began,omitzero"`
 	LogOffset int64     `json:"log_offset"`
+}
+
+// Bridges say what a box gets of the user's machine besides ports.
+type Bridges struct {
+	// Browser is BrowserOpens, BrowserAsks, or empty for a box that cannot open links.
+	Browser string `json:"browser,omitempty"`
+	// PasteFiles gives the box the files that the user drags onto its terminal. PasteImages gives it the clipboard's image on Ctrl-V.
+	PasteFiles  bool `json:"paste_files,omitempty"`
+	PasteImages bool `json:"paste_images,omitempty"`
+	// SSHAgent is the socket of the user's ssh-agent.
+	SSHAgent string      `json:"ssh_agent,omitempty"`
+	MCP      []MCPServer `json:"mcp,omitempty"`
+
+	// OwnLoopback is true if the box's loopback is not the user's. SharedNetwork is true if it is that of other containers.
+	OwnLoopback   bool `json:"own_loopback,omitempty"`
+	SharedNetwork bool `json:"shared_network,omitempty"`
+	// User is the id, in the container, of the user who runs the session. Workdir is the workspace's path there.
+	User    int    `json:"user,omitempty"`
+	Workdir string `json:"workdir,omitempty"`
+}
+
+// The values of Bridges.Browser.
+const (
+	BrowserOpens = "opens"
+	BrowserAsks  = "asks"
+)
+
+// HasGateway is false on the host's network.
+func (c Config) HasGateway() bool { return c.Policy.Mode != "" && c.Policy.Mode != gateway.ModeHost }
+
+// MustListenFirst reports whether the command may connect to the guest at once, so that the guest has to listen before it starts.
+func (c Config) MustListenFirst() bool {
+	return c.HasGateway() || len(c.Loopback) > 0 || c.Bridges.SSHAgent != ""
+}
+
+// NeedsLink reports whether anything would use the link.
+func (c Config) NeedsLink(terminalAttached bool) bool {
+	used := c.MustListenFirst() || c.Relay || len(c.Ports) > 0 || len(c.Bridges.MCP) > 0 || terminalAttached && c.Bridges.Browser != ""
+	return used && len(c.Guest) > 0
+}
+
+// HoldCommand returns the command that has the guest listen, and keep connections waiting until the supervisor has attached.
+// It returns nil if nothing needs that.
+func (c Config) HoldCommand() []string {
+	if len(c.Guest) == 0 || !c.MustListenFirst() {
+		return nil
+	}
+	return c.GuestCommand("hold", c.guestOptions())
+}
+
+func (c Config) guestOptions() string {
+	options, _ := json.Marshal(link.GuestOptions{
+		Proxy: c.HasGateway(), WatchPorts: c.Relay, User: c.Bridges.User, SharedNetwork: c.Bridges.SharedNetwork, SSHAgent: c.Bridges.SSHAgent != "",
+	})
+	return string(options)
 }
 
 // Gate says how a box is named in its requests, and whether it may ask for a push.
@@ -73,7 +132,7 @@ type Port struct {
 	Box  int `json:"box"`
 }
 
-// Files are a box's files that have to do with its gateway.
+// Files are a box's files that have to do with its link.
 type Files struct{ state.Box }
 
 // Log holds the contacts.

@@ -26,6 +26,8 @@ type StartRequest struct {
 	// Values maps each secret's name to its value.
 	Values   map[string]string
 	ExtraCAs []byte
+	// MCP has the definitions of the bridged servers, by name. They may hold secrets.
+	MCP map[string]MCPCommand
 	// Begun and Ended are files that appear when the container's first command begins and ends. They are
 	// empty for a container that runs already.
 	Begun, Ended string
@@ -73,7 +75,7 @@ func (f Files) Start(ctx context.Context, runner proc.Runner, request StartReque
 	reply := startReply{Error: "it ended at once"}
 	_ = json.NewDecoder(replies).Decode(&reply)
 	if reply.Error != "" {
-		return nil, ui.Fail("cannot start the box's gateway: %s", reply.Error).Hint("see %s", logFile.Name())
+		return nil, ui.Fail("cannot start the box's link to this machine: %s", reply.Error).Hint("see %s", logFile.Name())
 	}
 	return reply.Ports, nil
 }

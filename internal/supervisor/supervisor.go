@@ -1,13 +1,17 @@
 package supervisor
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,30 +28,49 @@ import (
 	"agentbox/runtime"
 )
 
+// Approver is the gate of one box.
+type Approver interface {
+	gateway.Gate
+	// FilterMCP passes a server's messages on, apart from the calls that are denied. It returns when the server's output has ended.
+	FilterMCP(ctx context.Context, connection MCPConnection) error
+}
+
 type supervisor struct {
 	StartRequest
 	Config
 	files   Files
 	backend backend.Backend
+	// gateway is nil on the host's network.
 	gateway *gateway.Gateway
+	// gate is nil unless the user can be asked.
+	gate Approver
+	// serverLog takes what the box's MCP servers say on standard error.
+	serverLog      io.Writer
+	ports          *publisher
+	followingPorts sync.Mutex
+	links          rateLimit
+	// runningMCP counts the MCP servers that run for the box.
+	runningMCP atomic.Int32
 	// session is the latest session with the guest. It may have ended.
 	session atomic.Pointer[yamux.Session]
-	relays  atomic.Int32
 }
 
 // Main is the supervisor's process, and returns its exit status.
-func Main(newGate func(StartRequest, Config) gateway.Gate) int {
+func Main(newGate func(StartRequest, Config) Approver) int {
 	ctx, _ := proc.WatchSignals()
-	s := &supervisor{}
+	s := &supervisor{serverLog: &cappedWriter{out: os.Stderr, room: 1 << 20}}
 	release, err := s.setUp(ctx)
 	reply := startReply{}
 	if err == nil {
 		defer release()
+		reply.Ports, err = s.ports.publishNamed(s.Ports)
+	}
+	if err == nil && s.gateway != nil {
 		defer s.gateway.Log.Close()
 		if s.Gate != nil {
-			s.gateway.Gate = newGate(s.StartRequest, s.Config)
+			s.gate = newGate(s.StartRequest, s.Config)
+			s.gateway.Gate = s.gate
 		}
-		reply.Ports, err = s.publishAll(ctx)
 	}
 	if err == nil && s.Mirror != nil {
 		err = s.Mirror.Follow(ctx, func(err error) { fmt.Fprintln(os.Stderr, err) })
@@ -85,19 +108,9 @@ func (s *supervisor) setUp(ctx context.Context) (release func(), err error) {
 	if s.backend, _, err = (backends.All{CacheDir: s.Dirs.Cache}).Choose(ctx, s.Engine); err != nil {
 		return nil, err
 	}
-	for i, secret := range s.Secrets {
-		s.Secrets[i].Value = s.Values[secret.Name]
-	}
-	s.gateway = &gateway.Gateway{
-		Policy: s.Policy, Secrets: s.Secrets, ExtraCAs: s.ExtraCAs, Outside: gateway.RealOutside(),
-		Lists:  trust.WatchLists(s.Dirs.State, s.UserList, s.ProjectList),
-		Limits: &gateway.LimitFile{Path: s.files.Limit()},
-		Log:    &gateway.Log{Path: s.files.Log(), Notices: filepath.Join(s.files.Inbox(), NoticesFile)},
-	}
-	if len(s.Secrets) > 0 {
-		if s.gateway.Authority, err = gateway.OpenAuthority(s.files.Authority()); err != nil {
-			return nil, err
-		}
+	s.ports = s.newPublisher(ctx)
+	if err := s.setUpGateway(); err != nil {
+		return nil, err
 	}
 	lock := s.files.lock()
 	// The lock is tried for a while, because Running takes it for a moment to test it.
@@ -108,6 +121,25 @@ func (s *supervisor) setUp(ctx context.Context) (release func(), err error) {
 	}
 	_ = os.Remove(s.files.Outage())
 	return func() { _ = lock.Unlock() }, os.WriteFile(lock.Path(), []byte(strconv.Itoa(os.Getpid())), 0o600)
+}
+
+func (s *supervisor) setUpGateway() (err error) {
+	if !s.HasGateway() {
+		return nil
+	}
+	for i, secret := range s.Secrets {
+		s.Secrets[i].Value = s.Values[secret.Name]
+	}
+	s.gateway = &gateway.Gateway{
+		Policy: s.Policy, Secrets: s.Secrets, ExtraCAs: s.ExtraCAs, Outside: gateway.RealOutside(),
+		Lists:  trust.WatchLists(s.Dirs.State, s.UserList, s.ProjectList),
+		Limits: &gateway.LimitFile{Path: s.files.Limit()},
+		Log:    &gateway.Log{Path: s.files.Log(), Notices: filepath.Join(s.files.Inbox(), NoticesFile)},
+	}
+	if len(s.Secrets) > 0 {
+		s.gateway.Authority, err = gateway.OpenAuthority(s.files.Authority())
+	}
+	return err
 }
 
 // awaitStart waits for the container's first command to begin. It returns false if that never happens.
@@ -156,17 +188,14 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 }
 
 func (s *supervisor) attach(ctx context.Context) error {
-	command := s.GuestCommand("attach")
-	if s.Relay {
-		command = s.GuestCommand("attach", "watch")
-	}
+	command := s.GuestCommand("attach", s.guestOptions())
 	in, guestOut, inErr := os.Pipe()
 	guestIn, out, outErr := os.Pipe()
 	if err := errors.Join(inErr, outErr); err != nil {
 		return err
 	}
-	var stderr cappedBuffer
-	streams := proc.Command{Stdin: guestIn, Stdout: guestOut, Stderr: &stderr}
+	var stderr bytes.Buffer
+	streams := proc.Command{Stdin: guestIn, Stdout: guestOut, Stderr: &cappedWriter{out: &stderr, room: 500}}
 	client, err := s.backend.Connect(ctx, backend.Exec{Container: s.Container, Command: command}, streams)
 	_ = guestIn.Close()
 	_ = guestOut.Close()
@@ -176,20 +205,46 @@ func (s *supervisor) attach(ctx context.Context) error {
 	}
 	s.session.Store(session)
 	defer context.AfterFunc(ctx, func() { _ = session.Close() })()
-	s.gateway.Serve(ctx, session, func(port int) { s.relay(ctx, port) })
+	link.Serve(ctx, session, s.serve)
 	_ = session.Close()
 	client.Kill()
 	_, _ = client.Wait()
-	if len(stderr) > 0 {
-		return fmt.Errorf("the guest said: %q", stderr)
+	if stderr.Len() > 0 {
+		return fmt.Errorf("the guest said: %q", stderr.Bytes())
 	}
 	return nil
 }
 
-// cappedBuffer keeps only the first 500 bytes, because the box can write any amount to the guest's standard error.
-type cappedBuffer []byte
+// serve is the link's handler. The box can open a stream of any kind, so each bridge checks for itself that it is turned on.
+func (s *supervisor) serve(ctx context.Context, stream net.Conn, kind link.Kind, port int) {
+	switch {
+	case kind == link.Listening:
+		s.followPorts(ctx, stream)
+	case kind == link.Browser:
+		s.serveBrowser(ctx, stream)
+	case kind == link.SSHAgent:
+		s.serveSSHAgent(ctx, stream)
+	case kind == link.MCP:
+		s.serveMCP(ctx, stream)
+	case s.gateway != nil:
+		s.gateway.Serve(ctx, stream, kind, port)
+	case kind == link.Loopback:
+		s.serveHostPort(ctx, stream, port)
+	}
+}
 
-func (w *cappedBuffer) Write(p []byte) (int, error) {
-	*w = append(*w, p[:min(len(p), max(0, 500-len(*w)))]...)
+// cappedWriter drops all that comes after its room is used up, for output of which a box can cause any amount.
+type cappedWriter struct {
+	mu   sync.Mutex
+	out  io.Writer
+	room int
+}
+
+func (w *cappedWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	kept := p[:min(len(p), w.room)]
+	w.room -= len(kept)
+	_, _ = w.out.Write(kept)
 	return len(p), nil
 }

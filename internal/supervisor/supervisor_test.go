@@ -42,7 +42,14 @@ func (b *fakeBackend) Stop(_ context.Context, _ string, grace time.Duration) err
 
 func newSupervisor(t *testing.T, engine *fakeBackend) *supervisor {
 	t.Helper()
-	return &supervisor{files: Files{state.Box{Dir: t.TempDir()}}, backend: engine}
+	s := &supervisor{files: Files{state.Box{Dir: t.TempDir()}}, backend: engine, serverLog: io.Discard}
+	s.ports = s.newPublisher(t.Context())
+	t.Cleanup(func() {
+		s.ports.mu.Lock()
+		defer s.ports.mu.Unlock()
+		s.ports.remove(func(publication) bool { return true })
+	})
+	return s
 }
 
 // attachGuest gives the supervisor a session, and returns the guest's end of it.
@@ -125,7 +132,7 @@ func TestABusyPortIsPublishedOnALaterOne(t *testing.T) {
 	s := newSupervisor(t, nil)
 	guest := attachGuest(t, s)
 	s.Ports = []Port{{Host: busy.Addr().(*net.TCPAddr).Port, Box: 3000}}
-	ports, err := s.publishAll(t.Context())
+	ports, err := s.ports.publishNamed(s.Ports)
 	if err != nil || len(ports) != 1 || ports[0].Host <= s.Ports[0].Host {
 		t.Fatalf("got %v, %v", ports, err)
 	}

@@ -36,6 +36,7 @@ type Options struct {
 	Output io.Writer
 	// OnOutput and OnKeys, if set, are called with the program's output and the user's keys.
 	OnOutput, OnKeys func([]byte)
+	Pasting          Pasting
 }
 
 // Bridge is one connection. Give the program Program(), then call Begin, and Close when it has ended.
@@ -44,6 +45,10 @@ type Bridge struct {
 	master, program *os.File
 	options         Options
 	left            chan LeaveReason
+
+	// screen is held while the program's output is written, and while a question is open. That question waits on answer.
+	screen sync.Mutex
+	answer atomic.Pointer[chan bool]
 
 	modes      modes
 	written    atomic.Int64
@@ -171,9 +176,7 @@ func (b *Bridge) Redraw() {
 			if connected && pause > 200 {
 				return
 			}
-			b.resize(1)
-			wait(100)
-			b.resize(0)
+			b.repaint()
 		}
 	})
 }
@@ -195,9 +198,11 @@ func (b *Bridge) copyOutput() {
 				b.options.OnOutput(buffer[:n])
 			}
 			b.written.Add(int64(n))
+			b.screen.Lock()
 			if _, err := b.options.Output.Write(buffer[:n]); err != nil {
 				b.leave(HungUp)
 			}
+			b.screen.Unlock()
 		}
 		if err != nil {
 			return
@@ -208,7 +213,7 @@ func (b *Bridge) copyOutput() {
 func (b *Bridge) copyInput() {
 	defer b.inputStopped.Close()
 	in, stopped := int(b.in.Fd()), int(b.inputStopped.Fd())
-	var keys detachKeys
+	var keys commandKeys
 	buffer := make([]byte, 32<<10)
 	for {
 		// This uses select, because macOS cannot poll a terminal.
@@ -227,19 +232,33 @@ func (b *Bridge) copyInput() {
 			b.leave(HungUp)
 			return
 		}
-		typed, detach := buffer[:n], false
-		if b.options.Detachable {
-			typed, detach = keys.filter(typed)
+		typed, command := keys.filter(buffer[:n], b.commands())
+		if !b.answerQuestion(typed, command) {
+			b.passOn(typed)
 		}
-		if b.options.OnKeys != nil {
-			b.options.OnKeys(typed)
-		}
-		_, _ = b.master.Write(typed)
-		if detach {
+		if command == detachCommand {
 			b.leave(Detached)
 			return
 		}
 	}
+}
+
+// commands returns the letters that have a meaning after the prefix at this moment.
+func (b *Bridge) commands() (letters []byte) {
+	if b.options.Detachable {
+		letters = append(letters, detachCommand)
+	}
+	if b.answer.Load() != nil {
+		letters = append(letters, yesCommand)
+	}
+	return letters
+}
+
+func (b *Bridge) passOn(typed []byte) {
+	if b.options.OnKeys != nil {
+		b.options.OnKeys(typed)
+	}
+	b.Type(b.options.Pasting.rewrite(string(typed), b.modes.isChanged(pasteMode)))
 }
 
 func (b *Bridge) leave(how LeaveReason) {

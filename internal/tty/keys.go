@@ -1,22 +1,40 @@
 package tty
 
-import "bytes"
+import (
+	"bytes"
+	"fmt"
+)
 
-// DetachKeys names the keys that leave a session running.
-const DetachKeys = "Ctrl-^ then d"
+// The keys that are meant for agentbox, as messages name them.
+const (
+	// DetachKeys leave a session running.
+	DetachKeys = "Ctrl-^ then d"
+	// YesKeys answer a question. A program can make the terminal type a plain y, and so can a user who has not seen the question.
+	YesKeys = "Ctrl-^ then y"
+)
+
+// The letters that follow the prefix.
+const (
+	detachCommand = 'd'
+	yesCommand    = 'y'
+)
 
 // prefixes spell Ctrl-^ (or Ctrl-6): plainly, and in the keyboard protocols that agents turn on.
 var prefixes = []string{
 	"\x1e", "\x1b[54;5u", "\x1b[54;6u", "\x1b[54:94;6u", "\x1b[94;5u", "\x1b[94;6u", "\x1b[27;5;54~", "\x1b[27;6;94~",
 }
 
-// detachKeys finds the detach keys in typed input. All other input passes unchanged; only the
+// commandKeys finds the prefix and a command's letter in typed input. All other input passes unchanged; only the
 // prefix waits for the next key.
-type detachKeys struct {
+type commandKeys struct {
 	held []byte
 }
 
-func (d *detachKeys) filter(input []byte) (passed []byte, detach bool) {
+// filter returns the input before the first of these commands, and that command or 0.
+func (d *commandKeys) filter(input, commands []byte) (passed []byte, command byte) {
+	if len(commands) == 0 && len(d.held) == 0 {
+		return input, 0
+	}
 	for len(input) > 0 {
 		if len(d.held) > 0 {
 			if length := keyRelease(input); length > 0 {
@@ -24,8 +42,11 @@ func (d *detachKeys) filter(input []byte) (passed []byte, detach bool) {
 				input = input[length:]
 				continue
 			}
-			if input[0] == 'd' || bytes.HasPrefix(input, []byte("\x1b[100u")) {
-				return passed, true
+			for _, command := range commands {
+				if input[0] == command || bytes.HasPrefix(input, fmt.Appendf(nil, "\x1b[%du", command)) {
+					d.held = nil
+					return passed, command
+				}
 			}
 			passed = append(passed, d.held...)
 			d.held = nil
@@ -39,7 +60,7 @@ func (d *detachKeys) filter(input []byte) (passed []byte, detach bool) {
 		}
 		input = input[length:]
 	}
-	return passed, false
+	return passed, 0
 }
 
 func prefixLength(input []byte) int {

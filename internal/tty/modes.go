@@ -74,6 +74,12 @@ func (m *modes) apply(parameters string, final byte) {
 	}
 }
 
+func (m *modes) isChanged(mode string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Contains(m.changed, mode)
+}
+
 // sequences returns what sets the changed modes, and what takes them back.
 func (m *modes) sequences() (set, undo []byte) {
 	m.mu.Lock()

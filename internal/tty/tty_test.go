@@ -15,13 +15,13 @@ func TestDetachKeys(t *testing.T) {
 		{[]string{"\x1b[54;5u", "\x1b[54;5:3u", "d"}, "", true},
 		{[]string{"\x1b[54;5u", "\x1b[A"}, "\x1b[54;5u\x1b[A", false},
 	} {
-		var keys detachKeys
+		var keys commandKeys
 		var passed string
 		var detach bool
 		for _, read := range test.reads {
-			var out []byte
-			out, detach = keys.filter([]byte(read))
+			out, command := keys.filter([]byte(read), []byte{detachCommand})
 			passed += string(out)
+			detach = command == detachCommand
 		}
 		if passed != test.passed || detach != test.detach {
 			t.Errorf("%q: passed %q, detach %v", test.reads, passed, detach)

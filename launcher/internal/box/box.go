@@ -101,6 +101,9 @@ func (b *Box) recorded() state.Container {
 	return *b.Record.Container
 }
 
+// HasLink reports whether the box has a container with a guest, and so has settings for a supervisor.
+func (b *Box) HasLink() bool { return b.HasGateway() || b.recorded().Link > 0 }
+
 // HasGateway reports whether the box has a container behind the gateway.
 func (b *Box) HasGateway() bool { return b.recorded().Gateway }
 

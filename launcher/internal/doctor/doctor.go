@@ -150,7 +150,7 @@ func (d *doctor) checkSharing(ctx context.Context, prober probe.Prober) {
 	case *shared:
 		d.report.OK("network", "localhost in a box is this machine")
 	default:
-		d.report.Warn("network", "localhost in a box is not this machine", probe.LoopbackFix)
+		d.report.OK("network", "a box has its own localhost; its ports appear on yours, and --net host --allow-local localhost:PORT gives it one of yours")
 	}
 	if !capabilities.Native {
 		d.checkFileEvents(ctx, prober)

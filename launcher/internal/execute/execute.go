@@ -189,7 +189,7 @@ func (c command) prepare(ctx context.Context) (request mailbox.Request, err erro
 		dir = relative
 	}
 	request = mailbox.Request{
-		Command: c.words(), SetUp: mailbox.ChangeDir(dir), SyncGit: c.syncGit, StartGuest: network.GuestCommand(&gateway),
+		Command: c.words(), SetUp: mailbox.ChangeDir(dir), SyncGit: c.syncGit, StartGuest: gateway.HoldCommand(),
 		// The entry script uses Env only in a container that has been restarted, and so has forgotten its session's variables.
 		Env: append(config.Forward("", b.Record.Forwarded...), network.Variables(gateway)...),
 	}

@@ -86,7 +86,7 @@ func Contacts(ctx context.Context, host *box.Host, name string, follow bool, sho
 		return err
 	}
 	files := host.Peek(record.ID, record).Supervisor()
-	if !disk.Exists(files.Path("gateway.json")) {
+	if settings, _ := files.Load(); !settings.HasGateway() && !disk.Exists(files.Log()) {
 		return ui.Fail("box %s has only had the host's network, of which nothing is recorded", record.Name).
 			Hint("launch it with --net open or --net allowlist")
 	}

@@ -23,7 +23,9 @@ import (
 
 // chooseImage finds out which image the session needs. On the way it asks the user all that can be asked before that image is built.
 func (a *launch) chooseImage(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{a.checkBackend, a.reviewNetwork, a.setUpDevcontainer, a.lookUpImage, a.chooseToolchain} {
+	for _, step := range []func(context.Context) error{
+		a.checkBackend, a.findGuest, a.reviewNetwork, a.setUpDevcontainer, a.lookUpImage, a.chooseToolchain,
+	} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -54,19 +56,24 @@ func (a *launch) checkBackend(ctx context.Context) error {
 	return plan.CheckRemote(a.spec, on, a.dev != nil && a.dev.Compose != nil)
 }
 
-// reviewNetwork finds the guest for the backend's machine, and gets consent for what is new in the project's allowlist.
-func (a *launch) reviewNetwork(ctx context.Context) (err error) {
-	n, dirs := a.spec.Network, a.spec.Dirs
-	if n == nil {
+// findGuest finds the guest for the backend's machine. Only a box behind the gateway cannot start without it.
+func (a *launch) findGuest(context.Context) error {
+	if arch := a.box.Backend.Capabilities().Arch; arch != "" {
+		a.guest, a.guestErr = guestfiles.FindFor(a.spec.Dirs.Cache, arch)
+	} else {
+		a.guest, a.guestErr = guestfiles.Find(a.spec.Dirs.Cache)
+	}
+	if a.spec.Network == nil {
 		return nil
 	}
-	if arch := a.box.Backend.Capabilities().Arch; arch != "" {
-		a.guest, err = guestfiles.FindFor(dirs.Cache, arch)
-	} else {
-		a.guest, err = guestfiles.Find(dirs.Cache)
-	}
-	if err != nil || a.listReviewed {
-		return err
+	return a.guestErr
+}
+
+// reviewNetwork gets consent for what is new in the project's allowlist.
+func (a *launch) reviewNetwork(ctx context.Context) error {
+	n, dirs := a.spec.Network, a.spec.Dirs
+	if n == nil || a.listReviewed {
+		return nil
 	}
 	a.listReviewed = true
 	if n.ListChange != nil {

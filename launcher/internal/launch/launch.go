@@ -63,6 +63,7 @@ type launch struct {
 	toolchain preset.Choice
 	wantedTag string
 	guest     guestfiles.Files
+	guestErr  error
 
 	// planned, call and runID are those of the last try to start.
 	planned plan.Plan

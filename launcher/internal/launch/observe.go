@@ -136,9 +136,9 @@ func (a *launch) observe() plan.Observed {
 		Folder: b.Folder, StateLabel: a.Host.StateLabel(), Record: b.Record, Container: b.Container, Decision: plan.Decide(situation),
 		Workspace: a.workspace, Snapshot: snapshot,
 		BackendName: on.Name(), BackendReference: on.Reference(), Capabilities: on.Capabilities(),
-		Findings: probe.Known(on), ToldOfLoopback: probe.ToldOfLoopback(on),
+		Findings:     probe.Known(on),
 		Devcontainer: a.dev, Outdated: a.outdated, Source: a.source, Toolchain: a.toolchain,
-		Image: a.target.Image, WantedTag: a.wantedTag, Install: a.target.Install, Guest: a.guest,
+		Image: a.target.Image, WantedTag: a.wantedTag, Install: a.target.Install, Guest: a.guest, GuestErr: a.guestErr,
 	}
 	if a.target.Builder != nil {
 		observed.User = a.target.Builder.User

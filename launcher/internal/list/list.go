@@ -10,6 +10,7 @@ import (
 	"agentbox/internal/backend"
 	"agentbox/internal/boxgit"
 	"agentbox/internal/state"
+	"agentbox/internal/supervisor"
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/mailbox"
 	"agentbox/launcher/internal/session"
@@ -35,6 +36,8 @@ type Status struct {
 	Container  string    `json:"container"`
 	Created    time.Time `json:"created"`
 	Started    time.Time `json:"started"`
+	// Ports are those of the box that are on the user's loopback now, or nil. The pointer keeps a Status comparable, as it was released.
+	Ports *[]supervisor.Port `json:"ports,omitempty"`
 }
 
 // lister asks each backend at most once.
@@ -92,6 +95,9 @@ func (l lister) describe(ctx context.Context, record *state.Record) (Status, *bo
 		status.State = "pending"
 	}
 	status.ExitStatus = record.ExitStatus
+	if ports := b.Supervisor().Published(); len(ports) > 0 {
+		status.Ports = &ports
+	}
 	if record.Import != nil && !l.host.DryRun {
 		workspace.SayCaught(b.Streams, record.Identity, b.Supervisor())
 	}

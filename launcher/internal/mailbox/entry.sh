@@ -4,7 +4,7 @@
 #
 # It is bash, not sh: the command must run in the background for signals to be passed on, and
 # dash and busybox leave SIGINT ignored there for good.
-agentbox_in=/.agentbox/in agentbox_out=/.agentbox/out agentbox_memory=/dev/shm/.agentbox
+agentbox_in=/.agentbox/in agentbox_out=/.agentbox/out agentbox_memory=/dev/shm/.agentbox agentbox_stand_ins=/.agentbox/guest/bin
 [[ ! -d /.agentbox/memory ]] || agentbox_memory=/.agentbox/memory/run
 
 # A kept container waits here between sessions. A line typed on its terminal starts the next one.
@@ -44,7 +44,9 @@ agentbox_environment() {
 		PATH=$PATH:/.agentbox/tools/bin
 		mkdir -p "$TMPDIR"
 	fi
+	[[ ! -d $agentbox_stand_ins ]] || export BROWSER=${BROWSER:-$agentbox_stand_ins/xdg-open}
 	eval "$agentbox_handover"
+	[[ ! -S $agentbox_memory.ssh-agent ]] || export SSH_AUTH_SOCK=$agentbox_memory.ssh-agent
 	if [[ -e $agentbox_in/project.sh ]]; then
 		. $agentbox_in/project.sh
 		agentbox_caches
@@ -57,6 +59,7 @@ agentbox_environment() {
 	[[ -z $agentbox_folder ]] || agentbox_lifecycle
 	[[ ! -d $agentbox_in/gate ]] || PATH=$PATH:$agentbox_in/gate
 	[[ ! -d $agentbox_in/bin ]] || PATH=$PATH:$agentbox_in/bin
+	[[ ! -d $agentbox_stand_ins ]] || PATH=$PATH:$agentbox_stand_ins
 	if [[ -n ${agentbox_pre_start-} ]]; then
 		agentbox_stage pre_start
 		. $agentbox_memory.pre_start.sh >&2

@@ -17,12 +17,10 @@ import (
 const (
 	Inbox  = config.BoxPrivate + "/in"
 	Outbox = config.BoxOutbox
-	// Guest is the folder with agentbox's Linux build.
-	Guest = config.BoxPrivate + "/guest"
+	Guest  = config.BoxGuest
+	Memory = config.BoxMemory
 	// Cache holds the package managers' downloads, and outlasts the box.
 	Cache = config.BoxPrivate + "/cache"
-	// Memory takes the place of /dev/shm where the host may share that.
-	Memory = config.BoxPrivate + "/memory"
 )
 
 // Files in the inbox.
@@ -41,6 +39,10 @@ const (
 	SSHConfigFile    = "ssh-config"
 	TaskFile         = "task.json"
 	TimeZoneFile     = "localtime"
+	// KnownHostsFile is a copy of the user's, for a box that has their ssh-agent.
+	KnownHostsFile = "known-hosts"
+	// PastedFolder holds the files that the user has pasted or dragged into the session.
+	PastedFolder = "pasted"
 	// GateFolder holds git's remote helper. The entry script puts the folder on PATH.
 	GateFolder = "gate"
 	// ToolsFolder holds the stand-ins for pnpm and yarn. It comes last on PATH.

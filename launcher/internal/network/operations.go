@@ -3,11 +3,13 @@ package network
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"agentbox/internal/config"
@@ -70,7 +72,57 @@ func (s StartGateway) Apply(ctx context.Context, t *apply.Target) error {
 	if log, err := os.Stat(files.Log()); err == nil {
 		settings.LogOffset = log.Size()
 	}
-	return supervise(ctx, b, settings, supervisor.StartRequest{ExtraCAs: s.ExtraCAs, Begun: s.Run.PIDFile(), Ended: s.Run.StatusFile()})
+	request := startRequest(b, settings)
+	request.ExtraCAs, request.Begun, request.Ended = s.ExtraCAs, s.Run.PIDFile(), s.Run.StatusFile()
+	return supervise(ctx, b, settings, request)
+}
+
+// StartLink is the operation that gives a session without a gateway its supervisor, if anything needs one. That happens only after
+// the session has begun, so that the supervisor takes nothing from its start. The session goes on even if it fails.
+type StartLink struct {
+	apply.HostOnly
+	Settings         supervisor.Config
+	Run              mailbox.Run
+	TerminalAttached bool
+}
+
+func (s StartLink) Describe() []string {
+	if !s.Settings.NeedsLink(s.TerminalAttached) {
+		return nil
+	}
+	return []string{"link the box to this machine, once its command has started"}
+}
+
+func (s StartLink) Apply(ctx context.Context, t *apply.Target) error {
+	files, runner, request := t.Box.Supervisor(), t.Box.Host.Runner, startRequest(t.Box, s.Settings)
+	files.Stop()
+	if err := files.Save(s.Settings); err != nil || !s.Settings.NeedsLink(s.TerminalAttached) {
+		return err
+	}
+	start := sync.OnceValue(func() (err error) {
+		if !s.Run.Ended() && !files.Running() && disk.IsDir(files.Dir) {
+			_, err = files.Start(context.WithoutCancel(ctx), runner, request)
+		}
+		return err
+	})
+	delay := 100 * time.Millisecond // a short command is over by then
+	if s.Settings.MustListenFirst() {
+		delay = 0
+	}
+	t.OnBegin(func(context.Context) {
+		timer := time.AfterFunc(delay, func() { _ = start() })
+		t.OnEnd(func() { // a detached session gets its link here
+			timer.Stop()
+			if err := start(); err != nil && !files.Running() {
+				warnOfMissingLink(t.Box.Streams, err)
+			}
+		})
+	})
+	return nil
+}
+
+func warnOfMissingLink(streams ui.Streams, err error) {
+	streams.WarnError(fmt.Errorf("the box goes without ports, browser, ssh-agent and MCP servers: %w", err))
 }
 
 // CheckPorts is the operation that fails if a port is taken, for a box whose ports must not move to free ones.

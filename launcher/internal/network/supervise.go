@@ -1,4 +1,4 @@
-// Package network runs a box's gateway from the host's side: its supervisor, its allowlists, and the summary of its contacts.
+// Package network runs a box's link and gateway from the host's side: its supervisor, its allowlists, and the summary of its contacts.
 package network
 
 import (
@@ -27,26 +27,30 @@ func Variables(settings supervisor.Config) (variables []config.Variable) {
 	return variables
 }
 
-// GuestCommand has the guest listen, and keep connections waiting until the supervisor has attached. Settings may be nil.
-func GuestCommand(settings *supervisor.Config) []string {
-	if settings == nil || len(settings.Guest) == 0 {
-		return nil
+// startRequest has all that a supervisor of the box's container needs beyond the stored settings.
+func startRequest(b *box.Box, settings supervisor.Config) supervisor.StartRequest {
+	request := supervisor.StartRequest{
+		Dirs: b.Host.Dirs, BoxID: b.Folder.ID, Engine: b.Backend.Reference(), Container: b.Record.Container.Name,
+		Values: map[string]string{}, MCP: map[string]supervisor.MCPCommand{},
 	}
-	return settings.GuestCommand("hold")
+	for _, secret := range settings.Secrets {
+		request.Values[secret.Name] = secret.Value
+	}
+	for _, server := range settings.Bridges.MCP {
+		if server.Command.Digest() == server.Check {
+			request.MCP[server.Name] = server.Command
+		}
+	}
+	return request
 }
 
 // supervise starts a supervisor for the box's container, and says where its ports are.
-func supervise(ctx context.Context, b *box.Box, settings supervisor.Config, orders supervisor.StartRequest) error {
-	orders.Dirs, orders.BoxID, orders.Engine, orders.Container = b.Host.Dirs, b.Folder.ID, b.Backend.Reference(), b.Record.Container.Name
-	orders.Values = map[string]string{}
-	for _, secret := range settings.Secrets {
-		orders.Values[secret.Name] = secret.Value
-	}
+func supervise(ctx context.Context, b *box.Box, settings supervisor.Config, request supervisor.StartRequest) error {
 	settings.Lacking = lacksValue(settings.Secrets)
 	if err := b.Supervisor().Save(settings); err != nil {
 		return err
 	}
-	ports, err := b.Supervisor().Start(ctx, b.Host.Runner, orders)
+	ports, err := b.Supervisor().Start(ctx, b.Host.Runner, request)
 	for i, port := range ports {
 		if wanted := settings.Ports[i].Host; wanted != port.Host && wanted != 0 {
 			b.Streams.Say("the box's port %d is at 127.0.0.1:%d, as %d is not free", port.Box, port.Host, wanted)
@@ -65,14 +69,17 @@ func lacksValue(secrets []gateway.Secret) bool {
 	return slices.ContainsFunc(secrets, func(secret gateway.Secret) bool { return secret.Value == "" })
 }
 
-// Restore makes sure that a running container has a supervisor. The settings are empty for a box without a gateway.
+// Restore makes sure that a running container has a supervisor if it needs one. The settings are empty for a box without a link.
 func Restore(ctx context.Context, b *box.Box) (settings supervisor.Config, err error) {
-	if !b.HasGateway() {
+	if !b.HasLink() {
 		return settings, nil
 	}
 	files := b.Supervisor()
 	if settings, err = files.Load(); err != nil || files.Running() && !settings.Lacking {
 		return settings, err
+	}
+	if !settings.NeedsLink(b.Streams.Interactive()) {
+		return settings, nil
 	}
 	findValues(b, settings.Secrets)
 	if files.Running() && lacksValue(settings.Secrets) {
@@ -82,8 +89,16 @@ func Restore(ctx context.Context, b *box.Box) (settings supervisor.Config, err e
 	if settings.Learn && !b.Live() { // the network was open for that session alone
 		settings.Learn, settings.Policy.Mode = false, gateway.ModeAllowlist
 	}
+	request := startRequest(b, settings)
+	if !settings.HasGateway() {
+		if err := supervise(ctx, b, settings, request); err != nil {
+			warnOfMissingLink(b.Streams, err)
+		}
+		return settings, nil
+	}
 	b.Streams.Say("starting the box's gateway again, with --net %s", settings.Policy.Mode)
-	return settings, supervise(ctx, b, settings, supervisor.StartRequest{ExtraCAs: config.ReadHost(b.Host.Dirs.Home).ExtraCAs})
+	request.ExtraCAs = config.ReadHost(b.Host.Dirs.Home).ExtraCAs
+	return settings, supervise(ctx, b, settings, request)
 }
 
 // findValues gets the values of a running box's secrets again, from wherever its launch could have had them.

@@ -69,7 +69,6 @@ func (p *planner) planNetwork() error {
 	}
 	p.plan.Env = append(p.plan.Env, network.Variables(*p.plan.Gateway)...)
 
-	p.layout.Mount(runtime.Mount{Source: p.observed.Guest.Dir, Target: mailbox.Guest, ReadOnly: true})
 	p.layout.MountFromInbox(mailbox.AptConfigFile, "/etc/apt/apt.conf.d/99agentbox") // sudo drops the variables
 	if p.plan.Privileged || p.spec.Container.DockerSocket || len(p.dev.LastingGrants()) > 0 {
 		p.messages.Warn("the box has been given access to this machine, with which it may get round the gateway")

@@ -53,7 +53,6 @@ type Observed struct {
 	BackendName, BackendReference string
 	Capabilities                  backend.Capabilities
 	Findings                      probe.Findings
-	ToldOfLoopback                bool
 	// LocalSocket is that of a native backend, if the spec asks for it. SocketErr is why there is none.
 	LocalSocket backend.Socket
 	SocketErr   error
@@ -69,7 +68,9 @@ type Observed struct {
 	Image     image.Image
 	WantedTag string
 	Install   agent.Install
-	Guest     guestfiles.Files
+	// GuestErr is why there is no guest for the backend's machine.
+	Guest    guestfiles.Files
+	GuestErr error
 }
 
 // Summary is a launch as `--dry-run --json` prints it. It holds no secret.
@@ -86,6 +87,7 @@ type Summary struct {
 	// Net is the network mode. Gateway is nil on the host's network.
 	Net     string             `json:"net"`
 	Gateway *supervisor.Config `json:"gateway,omitempty"`
+	Bridges Bridges            `json:"bridges"`
 	// Services run beside the box.
 	Services []services.Service `json:"services,omitempty"`
 	// Masked are the paths in a staged project at which the box finds nothing.
@@ -107,6 +109,10 @@ type Plan struct {
 
 	// interpreter runs Command, if the image has it.
 	interpreter string
+	// link has the supervisor's settings. In a box with a gateway it is Gateway.
+	link *supervisor.Config
+	// ownNetwork is true if the container has a network of its own in place of the host's.
+	ownNetwork bool
 	// remote is nil on this machine.
 	remote *state.Remote
 	// holder names the container that holds the network of a box with services, in which they have serviceNames.
@@ -149,9 +155,8 @@ func Make(s *spec.Spec, o Observed) (Plan, error) {
 	p.planCommand()
 	p.planEnv()
 	p.planLimits()
-	p.warnOfLoopback()
 	lateEnv := p.planDevcontainer()
-	for _, step := range []func() error{p.planNetwork, p.planSocket, p.planMounts} {
+	for _, step := range []func() error{p.planNetwork, p.planLink, p.planSocket, p.planMounts} {
 		if err := step(); err != nil {
 			return Plan{}, err
 		}

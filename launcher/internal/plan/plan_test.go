@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"agentbox/devcontainer"
@@ -103,46 +102,20 @@ func TestLimitsFitTheBackend(t *testing.T) {
 }
 
 func TestLoopbackPort(t *testing.T) {
-	for text, want := range map[string]string{
-		"http://127.0.0.1:4000/v1":              "4000",
-		"http://user:secret@LOCALHOST:3128":     "3128",
-		"https://localhost/v1":                  "443",
-		"http://127.0.1.1":                      "80",
-		"postgres://u@[::1]:5432/app":           "5432",
-		"curl -s localhost:3000":                "3000",
-		"0.0.0.0:11434":                         "11434",
-		"localhost":                             "",
-		"https://localhost.example.com:8443":    "",
-		"http://notlocalhost:80 10.127.0.0.1:1": "",
+	for text, want := range map[string]int{
+		"http://127.0.0.1:4000/v1":              4000,
+		"http://user:secret@LOCALHOST:3128":     3128,
+		"https://localhost/v1":                  443,
+		"http://127.0.1.1":                      80,
+		"postgres://u@[::1]:5432/app":           5432,
+		"curl -s localhost:3000":                3000,
+		"0.0.0.0:11434":                         11434,
+		"localhost":                             0,
+		"https://localhost.example.com:8443":    0,
+		"http://notlocalhost:80 10.127.0.0.1:1": 0,
 	} {
 		if got := loopbackPort(text); got != want {
-			t.Errorf("%s: got %q, want %q", text, got, want)
-		}
-	}
-}
-
-func TestLoopbackWarningNamesSettingsButNoValue(t *testing.T) {
-	s, o := inPlace(t.TempDir(), t.TempDir())
-	o = withDevcontainer(o, devcontainer.Setup{Ports: []int{3000}})
-	s.Command.Env = []config.Variable{
-		{Name: "HTTPS_PROXY", Value: "http://user:secret@127.0.0.1:3128"},
-		{Name: "NO_PROXY", Value: "localhost:1"},
-		{Name: "ANTHROPIC_BASE_URL", Value: "http://localhost:4000"},
-	}
-	o.Findings.SharesLoopback = new(false)
-	said := strings.Join(mustMake(t, s, o).Warnings, "\n")
-	wanted := []string{"HTTPS_PROXY, ANTHROPIC_BASE_URL: ", "add --allow-local localhost:3128 --allow-local localhost:4000\n", "forwardPorts: "}
-	for _, want := range wanted {
-		if !strings.Contains(said, want) || strings.Contains(said, "secret") {
-			t.Errorf("want %q in %q", want, said)
-		}
-	}
-
-	behindGateway, sharing := *s, o
-	behindGateway.Network, sharing.Findings.SharesLoopback = &spec.Network{}, new(true)
-	for _, plan := range []Plan{mustMake(t, &behindGateway, o), mustMake(t, s, sharing)} {
-		if len(plan.Warnings) > 0 {
-			t.Errorf("needless warnings: %q", plan.Warnings)
+			t.Errorf("%s: got %d, want %d", text, got, want)
 		}
 	}
 }

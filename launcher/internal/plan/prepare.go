@@ -48,8 +48,8 @@ func (p *planner) prepare() (operations []apply.Operation) {
 		Layout: p.layout, Command: plan.Command, Toolchain: o.Toolchain.String(), Devcontainer: p.dev.Path(), Pushes: p.pushes(),
 	})...)
 	add(p.prepareAgent()...)
-	if plan.Gateway != nil {
-		add(network.InstallGuest{Guest: o.Guest, Bundle: len(plan.Gateway.Secrets) > 0, ExtraCAs: s.Host.ExtraCAs})
+	if o.GuestErr == nil {
+		add(network.InstallGuest{Guest: o.Guest, Bundle: len(plan.link.Secrets) > 0, ExtraCAs: s.Host.ExtraCAs})
 	}
 	add(p.writeFiles())
 	add(p.prepareProject()...)
@@ -84,7 +84,8 @@ func (p *planner) prepareAgent() []apply.Operation {
 func (p *planner) writeFiles() session.WriteFiles {
 	s, plan := p.spec, p.plan
 	write := session.WriteFiles{
-		Mounts: plan.Mounts, Files: p.projectFiles(), Remove: []string{mailbox.SetUpFolder, mailbox.SavingFolder, mailbox.RestoringFolder},
+		Mounts: plan.Mounts, Files: p.projectFiles(),
+		Remove: []string{mailbox.SetUpFolder, mailbox.SavingFolder, mailbox.RestoringFolder, mailbox.PastedFolder},
 	}
 	add := func(file session.InboxFile, text string) {
 		file.Content = []byte(text)
@@ -102,6 +103,9 @@ func (p *planner) writeFiles() session.WriteFiles {
 	}
 	if plan.sshConfig != "" || p.hasSSHConfigCopy() {
 		add(session.InboxFile{Name: mailbox.SSHConfigFile}, plan.sshConfig)
+	}
+	if s.Bridges.SSHAgent != "" && p.layout.Files.Exists(p.knownHosts()) {
+		add(session.InboxFile{Name: mailbox.KnownHostsFile, CopyOf: p.knownHosts()}, "")
 	}
 	if plan.holder != "" { // the services' own users read it too
 		hosts := "127.0.0.1 localhost " + holderHost + " " + strings.Join(plan.serviceNames, " ") + "\n::1 localhost\n"

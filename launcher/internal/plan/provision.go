@@ -91,10 +91,9 @@ func probes(s *spec.Spec, o Observed) (operations []apply.Operation) {
 	if o.Capabilities.Native || isRemote(o) {
 		return operations
 	}
-	usesLoopback := !o.ToldOfLoopback || forwardsPorts(s, o) || len(loopbackUses(s)) > 0
 	usesSocket := s.Container.DockerSocket || o.Devcontainer != nil && slices.ContainsFunc(o.Devcontainer.Mounts, devsetup.IsDockerSocket)
 	run := probe.Run{
-		Loopback:    o.Findings.SharesLoopback == nil && onHostNetwork(s, o) && usesLoopback,
+		Loopback:    !o.Findings.KnowsNetwork() && onHostNetwork(s, o),
 		FileEvents:  o.Findings.FileEvents == nil && s.Command.WatchesFiles,
 		Socket:      o.Findings.Socket == nil && usesSocket && !o.Decision.Reuses(),
 		NeedsSocket: s.Container.DockerSocket, Backend: o.BackendName,

@@ -64,6 +64,8 @@ func Start(s *spec.Spec, o Observed, plan Plan, attempt Attempt) (Started, error
 	operations = append(operations, record)
 	if plan.Gateway != nil {
 		operations = append(operations, network.StartGateway{Settings: *plan.Gateway, ExtraCAs: s.Host.ExtraCAs, Run: run})
+	} else {
+		operations = append(operations, network.StartLink{Settings: *plan.link, Run: run, TerminalAttached: connect.Terminal && !connect.Detach})
 	}
 	request := sessionRequest(s, o, plan, connect)
 	operations = append(operations, session.SendRequest{Run: run, Request: request})
@@ -119,6 +121,7 @@ func containerRecord(s *spec.Spec, o Observed, plan Plan) state.Container {
 		Name: plan.Name, Image: plan.Image, Keep: plan.Keep, Terminal: plan.Terminal, Install: o.Install.Dir,
 		Settings: s.Remembered.Container(o.Source.Name()), Targets: plan.targets(), Covered: plan.Layout.MountedInProject(),
 		Sudo: s.Container.Sudo, Gateway: plan.Gateway != nil, Services: plan.serviceContainers(), Remote: plan.remote,
+		Link: linkVersion(o), OwnNetwork: plan.ownNetwork,
 	}
 	if folders := s.Policy.Folders; folders != nil && folders.Logins != "" && plan.remote == nil {
 		container.SafeAgent = folders.Agent
@@ -146,7 +149,7 @@ func sessionRequest(s *spec.Spec, o Observed, plan Plan, connect session.Connect
 		Command: plan.Command, Interpreter: plan.interpreter, SetUp: s.Command.SetUp,
 		ProjectSetUp: plan.setUpKey, ProjectDir: plan.Workdir, SetUpAnew: o.Snapshot.New && o.Decision.Reuses(),
 		Session: true, Env: plan.Env, PreStart: s.Command.PreStart,
-		StartGuest: network.GuestCommand(plan.Gateway), Spellings: plan.Layout.Spellings(), MarkEnd: connect.ReturnsEarly,
+		StartGuest: plan.link.HoldCommand(), Spellings: plan.Layout.Spellings(), MarkEnd: connect.ReturnsEarly,
 		LogLifecycle: connect.Detach, OfferShell: !connect.Detach && connect.Terminal,
 	}
 	if plan.devScript != nil {

@@ -15,6 +15,8 @@ type Findings struct {
 	Format int `json:"format"`
 	// SharesLoopback is true if a box on the host's network reaches this machine's 127.0.0.1.
 	SharesLoopback *bool `json:"shares_loopback,omitempty"`
+	// OwnNetworks is true if a box can have a network of its own that leads outside.
+	OwnNetworks *bool `json:"own_networks,omitempty"`
 	// FileEvents is true if a box is told when this machine changes a mounted file.
 	FileEvents *bool           `json:"file_events,omitempty"`
 	Socket     *backend.Socket `json:"socket,omitempty"`
@@ -36,13 +38,10 @@ func Known(of backend.Backend) Findings {
 	return found
 }
 
-// LoopbackFix tells the user how to get round a box that has a loopback of its own.
-const LoopbackFix = "--allow-local localhost:PORT lets a box reach a port of yours, and -p PORT publishes one of the box's"
-
-func loopbackMark(of backend.Backend) string { return filepath.Join(of.MemoryDir(), "loopback-told") }
-
-// ToldOfLoopback reports whether a launch has already probed this backend's loopback for the user. That outlasts the findings.
-func ToldOfLoopback(of backend.Backend) bool { return disk.Exists(loopbackMark(of)) }
+// KnowsNetwork reports whether the probes of the network have run.
+func (f Findings) KnowsNetwork() bool {
+	return f.SharesLoopback != nil && (*f.SharesLoopback || f.OwnNetworks != nil)
+}
 
 // Run is the operation that runs the chosen probes, and remembers their results.
 type Run struct {
@@ -71,12 +70,8 @@ func (r Run) Apply(ctx context.Context, t *apply.Target) error {
 	if r.Loopback {
 		found.SharesLoopback = prober.SharesLoopback(ctx)
 	}
-	// No setting shows that a box will start or call a dev server, so the user is warned once for each backend.
-	if r.Loopback && found.SharesLoopback != nil && !ToldOfLoopback(probed) {
-		if !*found.SharesLoopback {
-			t.Box.Streams.Warn("with this %s, localhost in a box is not this machine: %s", r.Backend, LoopbackFix)
-		}
-		_ = disk.Write(loopbackMark(probed), nil, 0o600)
+	if r.Loopback && found.SharesLoopback != nil && !*found.SharesLoopback {
+		found.OwnNetworks = new(prober.HasOwnNetworks(ctx))
 	}
 	if r.FileEvents {
 		found.FileEvents = prober.HasFileEvents(ctx, t.Box.Host.Dirs.State)

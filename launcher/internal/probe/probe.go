@@ -81,6 +81,16 @@ func (p Prober) SharesLoopback(ctx context.Context) *bool {
 	return new(said == word)
 }
 
+// OwnNetwork is the engines' name for the network that a container gets unless it asks for another.
+const OwnNetwork = "default"
+
+// HasOwnNetworks reports whether a container starts on OwnNetwork, and has a default route there.
+func (p Prober) HasOwnNetworks(ctx context.Context) bool {
+	const script = `while read -r _ destination _; do [[ $destination != 00000000 ]] || echo routed; done </proc/net/route`
+	said, err := p.run(ctx, runtime.Spec{Network: OwnNetwork, Entry: image.Script(script)})
+	return err == nil && said != ""
+}
+
 const fileEventsScript = `const answer = (word) => { console.log(word); process.exit() }
 require('fs').watch('/mnt', () => answer('events'))
 setTimeout(() => answer('silence'), 2000)`

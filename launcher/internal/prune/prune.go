@@ -145,7 +145,7 @@ func (p *pruner) pruneLeftovers() {
 	drafts, _ := filepath.Glob(filepath.Join(p.Store().ImportsDir(), state.DraftPrefix+"*"))
 	builds = append(builds, drafts...)
 	// A container may mount the guest of any version that has made one.
-	if !slices.ContainsFunc(p.records, func(r *state.Record) bool { return r.Container != nil && r.Container.Gateway }) {
+	if !slices.ContainsFunc(p.records, func(r *state.Record) bool { return r.Container != nil }) {
 		current, _ := guestfiles.Find(p.Dirs.Cache)
 		builds = append(builds, lists.Filter(disk.List(filepath.Join(p.Dirs.Cache, "guests")), func(dir string) bool { return dir != current.Dir })...)
 	}

@@ -25,8 +25,10 @@ func Close(ctx context.Context, b *box.Box) error {
 	b.FollowRepository(ctx)
 	b.RestoreGitFiles()
 	hadSession, stopped := b.Record.Session != nil, b.Container == nil || !b.Container.Running
-	if b.HasGateway() && (stopped || hadSession) {
+	if b.HasLink() && (stopped || hadSession) {
 		b.Supervisor().Stop()
+	}
+	if b.HasGateway() && (stopped || hadSession) {
 		b.GatewayEnded = hadSession
 		agents.ShareRenewedLogin(b)
 	}

@@ -21,12 +21,8 @@ import (
 	"agentbox/launcher/internal/mailbox"
 )
 
-const (
-	// terminalModesFile, in the box's folder, has the escape sequences that restore a detached session's terminal.
-	terminalModesFile = "terminal-modes"
-	// belowTheScreen keeps agentbox's words out of what a program has drawn below its cursor.
-	belowTheScreen = "\x1b[999B\r\n"
-)
+// terminalModesFile, in the box's folder, has the escape sequences that restore a detached session's terminal.
+const terminalModesFile = "terminal-modes"
 
 // Connection is a call of the backend that connects the user to a run.
 type Connection struct {
@@ -69,8 +65,10 @@ type follower struct {
 	onBegin func()
 	client  backend.Client
 	bridge  *tty.Bridge
-	stderr  heldWriter
-	early   earlyReturn
+	// stopLinks ends the opening of the box's links.
+	stopLinks func()
+	stderr    heldWriter
+	early     earlyReturn
 	// pending is a signal that came before the run began, and giveUp is when to stop waiting for the client after that.
 	pending syscall.Signal
 	giveUp  <-chan time.Time
@@ -84,16 +82,18 @@ func Follow(ctx context.Context, b *box.Box, c Connection, onBegin func()) (Outc
 		return Outcome{}, context.Cause(ctx)
 	}
 	ctx = context.WithoutCancel(ctx)
-	f := &follower{Connection: c, box: b, onBegin: onBegin}
+	f := &follower{Connection: c, box: b, onBegin: onBegin, stopLinks: func() {}}
 	if err := f.start(ctx); err != nil {
+		f.stopLinks()
 		return Outcome{}, err
 	}
 	f.wait(ctx)
+	f.stopLinks()
 	if f.bridge != nil {
 		modes := f.bridge.Close()
 		if f.left {
 			_ = disk.Write(b.Folder.Path(terminalModesFile), modes, 0o600)
-			_, _ = b.Streams.Out.WriteString(belowTheScreen)
+			_, _ = b.Streams.Out.WriteString(tty.BelowTheScreen)
 		}
 	}
 	for _, relay := range f.early.relays {
@@ -117,13 +117,16 @@ func (f *follower) start(ctx context.Context) (err error) {
 	if f.Terminal {
 		screen := newMarkFilter(user.Out, f.Run)
 		f.early.marks = []*markFilter{screen}
-		options := tty.Options{Detachable: f.Run.Main, Output: screen}
+		bridges := bridgesOf(f.box)
+		isSession := f.box.Record.Session != nil && f.box.Record.Session.Run == f.Run.ID
+		options := tty.Options{Detachable: f.Run.Main, Output: screen, Pasting: pasting(f.box, bridges, isSession)}
 		if f.Rejoin {
 			options.Resume, _ = os.ReadFile(f.box.Folder.Path(terminalModesFile))
 		}
 		if f.bridge, err = tty.Open(user.In, user.Out, options); err != nil {
 			return err
 		}
+		f.stopLinks = serveLinks(f.box, bridges, f.bridge)
 		streams.Stdin, streams.Stdout, streams.OwnTerminal = f.bridge.Program(), f.bridge.Program(), true
 	}
 	if f.ReturnsEarly {

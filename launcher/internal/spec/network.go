@@ -68,7 +68,7 @@ func (r *Resolver) readNetwork() error {
 		return err
 	}
 	r.Network = &Network{TrustList: flags.TrustAllowlist, Config: supervisor.Config{
-		Policy: gateway.Policy{Mode: mode, Strict: flags.Strict}, Learn: flags.Learn, Relay: flags.loggingIn,
+		Policy: gateway.Policy{Mode: mode, Strict: flags.Strict}, Learn: flags.Learn,
 		UserList: r.Dirs.Setting(trust.UserList), ProjectList: r.Allowlist(),
 	}}
 	for _, read := range []func() error{r.readLocalHosts, r.readAllowedHosts, r.readLists, r.readSecrets, r.readPorts, r.readSidecars} {
@@ -89,14 +89,22 @@ func (n *Network) openLocal(destination gateway.Destination, reason string) {
 }
 
 func (r *Resolver) readLocalHosts() error {
+	destinations, err := r.localDestinations()
+	for _, destination := range destinations {
+		r.Network.openLocal(destination, "--allow-local")
+	}
+	return err
+}
+
+func (r *Resolver) localDestinations() (destinations []gateway.Destination, err error) {
 	for _, text := range r.Flags.AllowLocal {
 		destination, err := gateway.ParseDestination(text, 0)
 		if err != nil {
-			return ui.Usage("--allow-local: %.80q is not HOST:PORT: %w", text, err).Hint("name one host and one port, such as localhost:11434")
+			return nil, ui.Usage("--allow-local: %.80q is not HOST:PORT: %w", text, err).Hint("name one host and one port, such as localhost:11434")
 		}
-		r.Network.openLocal(destination, "--allow-local")
+		destinations = append(destinations, destination)
 	}
-	return nil
+	return destinations, nil
 }
 
 // readAllowedHosts allows the package registries, the agent's hosts, and those of --allow.

@@ -95,6 +95,7 @@ func (r *Resolver) containerSettings() (s settings) {
 	s.addList("--with", flags.With)
 	s.addList("--apt", flags.Apt)
 	s.addSwitch("--sudo", flags.Sudo)
+	s.addSwitch("--ssh-agent", flags.SSHAgent)
 	_, morePresets, _ := strings.Cut(flags.Preset, ",")
 	s.add("further presets", morePresets)
 	return s
@@ -123,6 +124,11 @@ func (r *Resolver) sessionSettings() settings {
 	s.add("network flags", strings.Join(Given(map[string]bool{
 		"--strict": flags.Strict, "--learn": flags.Learn, "--composer-auth": flags.ComposerAuth, "--npm-auth": flags.NPMAuth,
 		"--real-keys": flags.RealKeys, "--gate": asksForGate(flags) && !flags.Safe, "--no-gate": flags.Gate != nil && !*flags.Gate && flags.Safe,
+	}), " "))
+	s.addList("--mcp", flags.MCP)
+	s.add("bridge flags", strings.Join(Given(map[string]bool{
+		"--no-browser": flags.NoBrowser, "--no-paste": flags.NoPaste,
+		"--auto-ports": r.Bridges.AutoPorts && flags.AutoPorts != nil && flags.Safe, "--no-auto-ports": flags.AutoPorts != nil && !*flags.AutoPorts && !flags.Safe,
 	}), " "))
 	s.add("arguments", ui.QuotePOSIX(r.Command.Args...))
 	s.addSwitch("--no-autostart", flags.NoAutostart)
@@ -182,7 +188,7 @@ func (r *Resolver) flagsToRepeat() (words []string) {
 		add("--mount", mount)
 	}
 	switches["--keep-container"], switches["--no-devcontainer"] = flags.Keep, flags.NoDevcontainer
-	switches["--sudo"] = flags.Sudo
+	switches["--sudo"], switches["--ssh-agent"] = flags.Sudo, flags.SSHAgent
 	switches["--gate"], switches["--ssh"] = asksForGate(flags), flags.SSH && !flags.Safe
 	switches["--privileged"], switches["--mount-docker-socket"] = flags.Privileged, flags.DockerSocket
 	return append(words, Given(switches)...)

@@ -53,6 +53,13 @@ type Request struct {
 	// Gate says whether the box can ask for approvals. If it is nil, a safe box can.
 	Gate *bool
 
+	// AutoPorts says whether the ports on which the box listens are published. If it is nil, those of a safe box are not.
+	AutoPorts                    *bool
+	NoBrowser, NoPaste, SSHAgent bool
+	// MCP names servers of the host's for the box to use. TrustMCP allows them even where a box may have written their commands.
+	MCP      []string
+	TrustMCP bool
+
 	Keep, Detach bool
 	// NoUserSettings leaves out the user's default mounts, variables, skills and pre_start.sh, as a task does.
 	NoUserSettings bool

@@ -45,6 +45,7 @@ type Spec struct {
 	Policy    Policy
 	// Network is nil on the host's network.
 	Network *Network
+	Bridges Bridges
 	// Shared is nil for a box that gets neither the project's caches nor its set-up.
 	Shared *Shared
 
@@ -138,6 +139,8 @@ type Policy struct {
 	NoHostDetails bool
 	// NoHostAccess refuses all that a devcontainer asks of the host, and gives its commands no root.
 	NoHostAccess bool
+	// NoBridges leaves the box only the ports that the user names.
+	NoBridges bool
 
 	// Hardened takes away all capabilities and, unless WritableRoot is set, the writing of the root file system.
 	Hardened, WritableRoot bool

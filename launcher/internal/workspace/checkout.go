@@ -138,6 +138,7 @@ func gitSetup(in Input, container Planned) boxgit.Setup {
 	return boxgit.Setup{
 		Name: in.Box.Name, Places: in.Places, History: in.History, Workdir: container.Layout.Workdir,
 		Hidden: container.Layout.Blocked, Mounted: container.Layout.MountedInProject(), Pushes: container.Pushes,
+		Aliases: in.Policy.Folders == nil, // an alias may hold a token, so a box without the user's own folders gets none
 	}
 }
 

@@ -56,7 +56,7 @@ func (w *imported) Identify(ctx context.Context, r *spec.Resolver) error {
 	dir, folder := record.Workspace, r.Boxes.Store().Box(record.ID)
 	repo := &git.Repo{Git: git.In(r.Boxes.Runner, dir), CommonDir: record.Repository, Root: dir, Checkout: dir}
 	r.Box, r.Project = record.Identity, box.Project{Dir: dir, Repo: repo}
-	r.Policy.NoUserSettings, r.Policy.NoHostDetails, r.Policy.FixedPorts = true, true, true
+	r.Policy.NoUserSettings, r.Policy.NoHostDetails, r.Policy.FixedPorts, r.Policy.NoBridges = true, true, true, true
 	r.Policy.Folders = &agents.Folders{Home: folder.Path("home"), Agent: folder.Path("agent-" + r.Agent.Name)}
 	r.Flags.Engine = record.Engine
 	w.setFlags(r)

@@ -57,12 +57,12 @@ func (w *staged) Identify(ctx context.Context, r *spec.Resolver) error {
 	flags := &r.Flags
 	if given := spec.Given(map[string]bool{
 		"--use-stash": flags.UseStash, "--from": flags.From != "", "--devcontainer": flags.Devcontainer != "",
-		"--net host": flags.Net == gateway.ModeHost, "--history N": flags.History > 0,
+		"--ssh-agent": flags.SSHAgent, "--net host": flags.Net == gateway.ModeHost, "--history N": flags.History > 0,
 		"--privileged": flags.Privileged, "--ssh": flags.SSH, "--mount-docker-socket": flags.DockerSocket, "--sudo": flags.Sudo,
 	}); len(given) > 0 {
 		return ui.Usage("--staged cannot go with %s", strings.Join(given, " or ")).Hint("leave out one of them")
 	}
-	flags.Safe = w.forAgent()
+	flags.Safe, r.Policy.NoBridges = w.forAgent(), !w.forAgent()
 	r.Policy.NoUserSettings, r.Policy.Hardened, r.Policy.WritableRoot = true, true, true
 	r.Defaults.Allowlist, r.Defaults.FewFlags = true, !w.forAgent()
 	if w.staging.Observe && !flags.Strict && flags.Net == "" && !trust.Decided(r.Dirs.State, r.Allowlist()) {

@@ -1,4 +1,4 @@
-package gateway
+package link
 
 import (
 	"context"
@@ -8,17 +8,18 @@ import (
 	"time"
 
 	"github.com/libp2p/go-yamux/v5"
-
-	"agentbox/internal/link"
 )
 
-// Serve serves a guest until its session ends. It calls listening with each port that the guest reports.
-func (g *Gateway) Serve(ctx context.Context, session *yamux.Session, listening func(port int)) {
+// Handler serves one stream of a guest. The stream is closed when it returns.
+type Handler func(ctx context.Context, stream net.Conn, kind Kind, port int)
+
+// Serve hands a guest's streams to handle, at most MaxStreams at once, until the session ends.
+func Serve(ctx context.Context, session *yamux.Session, handle Handler) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// Streams are counted here as well as in yamux, since a stream that the guest has reset may still hold a lookup or a connection to
 	// a server.
-	slots := make(chan struct{}, link.MaxStreams)
+	slots := make(chan struct{}, MaxStreams)
 	served := &servedStreams{all: map[*servedStream]bool{}}
 	for {
 		accepted, err := session.AcceptStream()
@@ -36,20 +37,13 @@ func (g *Gateway) Serve(ctx context.Context, session *yamux.Session, listening f
 			}
 		}
 		streamCtx, end := context.WithCancel(ctx)
-		stream := &servedStream{Stream: link.Stream{Stream: accepted}, end: end}
+		stream := &servedStream{Stream: Stream{Stream: accepted}, end: end}
 		served.add(stream)
 		go func() {
 			defer func() { <-slots }()
 			defer served.remove(stream)
-			kind, port, err := stream.Header()
-			switch {
-			case err != nil:
-			case kind == link.Proxy:
-				g.ServeProxy(streamCtx, stream)
-			case kind == link.Loopback:
-				g.ServeLoopback(streamCtx, stream, port)
-			case kind == link.Listening:
-				listening(port)
+			if kind, port, err := stream.Header(); err == nil {
+				handle(streamCtx, stream, kind, port)
 			}
 		}()
 	}
@@ -58,7 +52,7 @@ func (g *Gateway) Serve(ctx context.Context, session *yamux.Session, listening f
 // servedStream notes when its client stopped sending. TCP does not say whether such a client still listens
 // or has gone, so its connection stays until the server ends it, or until its slot is needed.
 type servedStream struct {
-	link.Stream
+	Stream
 	// end closes the connection to the server.
 	end context.CancelFunc
 	// quietSince is nil while the client sends. After that it is the time of the last traffic.

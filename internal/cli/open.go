@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"context"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/lists"
+	"agentbox/internal/proc"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+type openCmd struct {
+	Box    string `arg:"" complete:"boxes" help:"a branch, name or id, or . for the current folder's box"`
+	InBox  bool   `help:"have VS Code, Cursor or Zed work inside the box, over SSH"`
+	Editor string `placeholder:"COMMAND" help:"the editor; by default $VISUAL, or the first of code, cursor and zed, or $EDITOR"`
+}
+
+func (openCmd) Help() string {
+	return "agentbox open fix-login\nagentbox open fix-login --in-box --editor zed"
+}
+
+// remoteEditors are the programs of the editors that can work over SSH, in the order in which they are looked for.
+var remoteEditors = []string{"code", "cursor", "zed", "zeditor", "code-insiders", "codium", "windsurf"}
+
+func (c *openCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	host, err := l.SSHHost(ctx, c.Box)
+	if err != nil {
+		return err
+	}
+	editor, err := c.chooseEditor()
+	if err != nil {
+		return err
+	}
+	args := []string{host.Workspace}
+	if c.InBox {
+		if err := a.checkSSHConfig(ctx, host); err != nil {
+			return err
+		}
+		args = remoteFolder(editor, host)
+	}
+	if a.grammar.DryRun {
+		a.Say("would run %s %s", editor, ui.Quote(args...))
+		return nil
+	}
+	if c.InBox && host.Confined {
+		a.Warn("an editor that works in a box trusts that box, and can give it a way round the gateway and onto this machine")
+	}
+	// As with git, the editor is a shell command.
+	return a.runner().Become(proc.Command{Name: "/bin/sh", Args: slices.Concat([]string{"-c", editor + ` "$@"`, "sh"}, args), Env: os.Environ()})
+}
+
+func programOf(editor string) string {
+	program, _, _ := strings.Cut(strings.TrimSpace(editor), " -")
+	return filepath.Base(strings.Trim(program, `'"`))
+}
+
+func (c *openCmd) chooseEditor() (string, error) {
+	fits := func(editor string) bool {
+		return editor != "" && (!c.InBox || slices.Contains(remoteEditors, programOf(editor)))
+	}
+	candidates := []string{c.Editor}
+	if c.Editor == "" {
+		candidates = slices.Concat([]string{os.Getenv("VISUAL")}, lists.Filter(remoteEditors, proc.Installed), []string{os.Getenv("EDITOR")})
+	}
+	if at := slices.IndexFunc(candidates, fits); at >= 0 {
+		return candidates[at], nil
+	}
+	if c.InBox {
+		return "", ui.Fail("--in-box needs one of these editors: %s", strings.Join(remoteEditors, ", ")).
+			Hint("put its command on PATH, or connect any other editor with `agentbox ssh %s --config`", ui.Quote(c.Box))
+	}
+	return "", ui.Fail("no editor was found").Hint("name one, as in `agentbox open %s --editor vim`", ui.Quote(c.Box))
+}
+
+func remoteFolder(editor string, host launcher.SSHHost) []string {
+	if strings.HasPrefix(programOf(editor), "zed") {
+		return []string{(&url.URL{Scheme: "ssh", Host: host.HostName, Path: host.Workdir}).String()}
+	}
+	return []string{"--folder-uri", "vscode-remote://ssh-remote+" + host.HostName + (&url.URL{Path: host.Workdir}).EscapedPath()}
+}
+
+// checkSSHConfig asks ssh what it would do for the box's host name. The first value of an option counts there, so one of the user's
+// earlier blocks can overrule agentbox's.
+func (a *app) checkSSHConfig(ctx context.Context, host launcher.SSHHost) error {
+	if host.Unreachable != nil {
+		return host.Unreachable
+	}
+	output, err := a.runner().Output(ctx, proc.Command{Name: "ssh", Args: []string{"-G", host.HostName}})
+	if err != nil {
+		return ui.Fail("--in-box needs ssh: %w", err).Hint("install OpenSSH's client, or mend ~/.ssh/config")
+	}
+	options := strings.Split(output, "\n")
+	if !slices.ContainsFunc(options, func(line string) bool {
+		return strings.HasPrefix(line, "proxycommand ") && strings.HasSuffix(line, " --stdio")
+	}) {
+		return ui.Fail("ssh does not know the host %s yet", host.HostName).Hint("run `%s` once", addSSHConfig(host.ID))
+	}
+	if !slices.Contains(options, "forwardagent no") || slices.Contains(options, "forwardx11 yes") {
+		return ui.Fail("your ssh settings would forward your keys or your display to the box").
+			Hint("move the block `Host *.agentbox` to the top of ~/.ssh/config")
+	}
+	return nil
+}

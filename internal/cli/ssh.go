@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"agentbox/internal/disk"
+	"agentbox/internal/guestfiles"
+	"agentbox/internal/proc"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+type sshCmd struct {
+	Box    string `arg:"" complete:"boxes" help:"a branch, name or id, or . for the current folder's box"`
+	Stdio  bool   `help:"be the box's SSH server on standard input and output, as a ProxyCommand"`
+	Config bool   `help:"print the lines for ~/.ssh/config that make ssh BOX.agentbox work"`
+}
+
+func (sshCmd) Help() string { return "agentbox ssh fix-login --config >>~/.ssh/config" }
+
+func (c *sshCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	host, err := l.SSHHost(ctx, c.Box)
+	switch {
+	case err != nil:
+		return err
+	case c.Config == c.Stdio:
+		return ui.Usage("ssh needs either --config or --stdio").
+			Hint("run `%s` once, and then `ssh %s`", addSSHConfig(c.Box), host.HostName)
+	case c.Config:
+		a.Say("with these lines in ~/.ssh/config, this box is `ssh %s`; they work for all other boxes too", host.HostName)
+		_, err = fmt.Fprint(a.Out, sshConfig())
+		return err
+	case host.Unreachable != nil:
+		return host.Unreachable
+	case a.Interactive():
+		return ui.Usage("--stdio is for ssh, and not for a terminal").Hint("open a shell with `agentbox shell %s`", host.ID)
+	}
+	return a.execute(ctx, l, host.ID, launcher.Execution{Command: []string{guestfiles.SSHServer}})
+}
+
+func addSSHConfig(box string) string {
+	return "mkdir -p ~/.ssh && agentbox ssh " + ui.Quote(box) + " --config >>~/.ssh/config"
+}
+
+// sshConfig is one block for all boxes. The server's key is new for each connection, and proves nothing: the ProxyCommand has chosen the box.
+func sshConfig() string {
+	program, _ := os.Executable()
+	if onPath := proc.Find("agentbox"); onPath != "" && disk.Real(onPath) == disk.Real(program) { // that name outlasts an upgrade
+		program = onPath
+	}
+	return fmt.Sprintf(`
+Host *.agentbox
+  ProxyCommand %s ssh '%%n' --stdio
+  StrictHostKeyChecking no
+  UserKnownHostsFile /dev/null
+  LogLevel ERROR
+  ForwardAgent no
+  ForwardX11 no
+`, strings.ReplaceAll(ui.QuotePOSIX(program), "%", "%%"))
+}

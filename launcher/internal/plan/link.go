@@ -1,0 +1,88 @@
+package plan
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agentbox/internal/gateway"
+	"agentbox/internal/link"
+	"agentbox/internal/supervisor"
+	"agentbox/launcher/internal/mailbox"
+	"agentbox/runtime"
+)
+
+// planLink gives the box the guest and its bridges. It comes after the gateway, which shares that link.
+func (p *planner) planLink() error {
+	settings := p.plan.Gateway
+	if settings == nil {
+		settings = &supervisor.Config{Policy: gateway.Policy{Mode: gateway.ModeHost}}
+	}
+	p.plan.link = settings
+	wanted := p.spec.Bridges
+	settings.Bridges = wanted.Bridges
+	settings.Bridges.Workdir, settings.Bridges.User = p.layout.Workdir, p.observed.User.UID
+	p.planLoopback()
+	settings.Relay = wanted.AutoPorts && settings.Bridges.OwnLoopback
+	if p.observed.GuestErr == nil {
+		settings.Guest = p.observed.Guest.Command(mailbox.Guest)
+		p.layout.Mount(runtime.Mount{Source: p.observed.Guest.Dir, Target: mailbox.Guest, ReadOnly: true})
+	}
+	if wanted.SSHAgent != "" && p.layout.Files.Exists(p.knownHosts()) {
+		p.layout.MountFromInbox(mailbox.KnownHostsFile, "/etc/ssh/ssh_known_hosts")
+	}
+	p.dropWhatNeedsTheGuest()
+	p.plan.Bridges = Bridges{Bridges: settings.Bridges, AutoPorts: settings.Relay, HostPorts: settings.Loopback}
+	return nil
+}
+
+// Bridges is what a box gets of the user's machine.
+type Bridges struct {
+	supervisor.Bridges
+	AutoPorts bool `json:"auto_ports"`
+	// HostPorts are those of the user's loopback that the link brings to the box's.
+	HostPorts []int `json:"host_ports,omitempty"`
+}
+
+func (p *planner) knownHosts() string { return filepath.Join(p.spec.Dirs.Home, ".ssh", "known_hosts") }
+
+// linkVersion is that of the guest in the session's container, or 0 if it has none that knows of bridges.
+func linkVersion(o Observed) int {
+	switch {
+	case o.Decision.Reuses():
+		return o.Record.Container.Link
+	case o.GuestErr != nil:
+		return 0
+	}
+	return link.Version
+}
+
+// dropWhatNeedsTheGuest lets a session run without a guest that knows of bridges, and says what it then lacks.
+func (p *planner) dropWhatNeedsTheGuest() {
+	o, settings := p.observed, p.plan.link
+	if linkVersion(o) > 0 {
+		return
+	}
+	bridges := &settings.Bridges
+	var lacking []string
+	for name, wanted := range map[string]bool{
+		"your browser": bridges.Browser != "" && o.Decision.Terminal, "automatic ports": settings.Relay, "your ssh-agent": bridges.SSHAgent != "",
+		"your MCP servers": len(bridges.MCP) > 0, "your localhost": !settings.HasGateway() && len(settings.Loopback) > 0,
+	} {
+		if wanted {
+			lacking = append(lacking, name)
+		}
+	}
+	bridges.Browser, bridges.SSHAgent, bridges.MCP, settings.Relay = "", "", nil, false
+	if !settings.HasGateway() {
+		settings.Guest, settings.Loopback, settings.Ports = nil, nil, nil
+	}
+	slices.Sort(lacking)
+	switch {
+	case len(lacking) == 0:
+	case o.Decision.Reuses():
+		p.messages.Note("the kept container was made without %s; --rebuild replaces it", strings.Join(lacking, ", "))
+	default:
+		p.messages.Warn("the box goes without %s, as %v; see `agentbox doctor`", strings.Join(lacking, ", "), o.GuestErr)
+	}
+}

@@ -1,0 +1,78 @@
+package spec
+
+import (
+	"os"
+
+	"agentbox/internal/gateway"
+	"agentbox/internal/lists"
+	"agentbox/internal/supervisor"
+	"agentbox/internal/ui"
+)
+
+// Bridges is what the box may have of the user's machine, over its link or through its terminal.
+type Bridges struct {
+	supervisor.Bridges
+	// AutoPorts publishes each port on which the box listens, wherever its loopback is not the user's.
+	AutoPorts bool
+	// HostPorts are the ports of the user's loopback that they have named for a box without a gateway.
+	HostPorts []int
+}
+
+// readBridges comes when the network is known.
+func (r *Resolver) readBridges() error {
+	if r.Policy.NoBridges {
+		return nil
+	}
+	flags, b := r.Flags, &r.Bridges
+	distrusted := flags.Safe && !flags.loggingIn
+	b.AutoPorts = !distrusted
+	if flags.AutoPorts != nil {
+		b.AutoPorts = *flags.AutoPorts
+	}
+	b.PasteFiles = !flags.NoPaste
+	b.PasteImages = !flags.NoPaste && r.Command.StartsAgent
+	switch {
+	case flags.NoBrowser:
+	// A link can carry data to any host, so it is a way round an allowlist.
+	case distrusted || r.Network != nil && r.Network.Policy.Mode != gateway.ModeOpen:
+		b.Browser = supervisor.BrowserAsks
+	default:
+		b.Browser = supervisor.BrowserOpens
+	}
+	if err := r.readSSHAgent(); err != nil {
+		return err
+	}
+	return r.readHostPorts()
+}
+
+func (r *Resolver) readSSHAgent() error {
+	if !r.Flags.SSHAgent {
+		return nil
+	}
+	const fix = "leave it out, or add --no-ssh-agent if it is in default-flags"
+	if r.Flags.Safe {
+		return ui.Usage("--safe cannot go with --ssh-agent").Hint(fix)
+	}
+	socket := os.Getenv("SSH_AUTH_SOCK")
+	if info, err := os.Stat(socket); err != nil || info.Mode().Type() != os.ModeSocket {
+		return ui.Fail("--ssh-agent: SSH_AUTH_SOCK names no running agent").Hint("start one with `eval \"$(ssh-agent)\" && ssh-add`")
+	}
+	r.Bridges.SSHAgent = socket
+	if r.Network != nil && r.Network.Gate != nil {
+		r.Messages.Note("with --ssh-agent the box can use your keys, and can push to a host that it may reach without the gate's approval")
+	}
+	return nil
+}
+
+func (r *Resolver) readHostPorts() error {
+	if r.Network != nil {
+		return nil
+	}
+	destinations, err := r.localDestinations()
+	for _, destination := range destinations {
+		if destination.IsLoopback() { // the host's network reaches any other already
+			r.Bridges.HostPorts = lists.Union(r.Bridges.HostPorts, destination.Port)
+		}
+	}
+	return err
+}
