@@ -41,3 +41,39 @@ func TestModesAreFollowedAcrossAnySplit(t *testing.T) {
 		}
 	}
 }
+
+func TestPastesAreRewrittenOnlyWhole(t *testing.T) {
+	pasting := Pasting{
+		Key:  func() string { return "image" },
+		Text: func(text string) string { return map[string]string{"/file": "/copy"}[text] },
+	}
+	for input, want := range map[string]string{
+		"\x16":                          pasteStart + "image" + pasteEnd,
+		"\x1b[118;133u":                 pasteStart + "image" + pasteEnd,
+		"\x1b[27;5;118~":                pasteStart + "image" + pasteEnd,
+		"\x1b[118;5:3u":                 "\x1b[118;5:3u",
+		pasteStart + "\x16" + pasteEnd:  pasteStart + "\x16" + pasteEnd,
+		pasteStart + "/file" + pasteEnd: pasteStart + "/copy" + pasteEnd,
+		pasteStart + "/file":            pasteStart + "/file",
+		"/file":                         "/copy",
+	} {
+		if got := pasting.rewrite(input, true); got != want {
+			t.Errorf("%q became %q", input, got)
+		}
+	}
+	if got := pasting.rewrite("\x16", false); got != "\x16" {
+		t.Errorf("a program that knows no pastes gets %q", got)
+	}
+}
+
+func TestATerminalsOwnReplyAnswersNoQuestion(t *testing.T) {
+	var b Bridge
+	answer := make(chan bool, 1)
+	b.answer.Store(&answer)
+	if b.answerQuestion([]byte("\x1b[?2026;2$y"), 0) || b.answerQuestion(nil, 0) {
+		t.Error("the question was answered without a key")
+	}
+	if !b.answerQuestion([]byte("y"), 0) || <-answer {
+		t.Error("a plain y has not said no")
+	}
+}

@@ -105,14 +105,30 @@ func draggedPaths(text string) (paths []string) {
 		return []string{filepath.Clean(text)}
 	}
 	for word, err := range syntax.NewParser().WordsSeq(strings.NewReader(text)) {
-		var fields []string
-		if err == nil {
-			fields, err = expand.Fields(nil, word)
+		if err != nil || !isPlainText(word) {
+			return nil
 		}
+		fields, err := expand.Fields(&expand.Config{}, word)
 		if err != nil || len(fields) != 1 || !filepath.IsAbs(fields[0]) || len(paths) == maxPastedFiles {
 			return nil
 		}
 		paths = append(paths, filepath.Clean(fields[0]))
 	}
 	return paths
+}
+
+// isPlainText is false for a word in which a shell would expand anything.
+func isPlainText(word *syntax.Word) bool {
+	for node := range syntax.Preorder(word) {
+		switch node := node.(type) {
+		case *syntax.Word, *syntax.SglQuoted, *syntax.DblQuoted:
+		case *syntax.Lit:
+			if strings.Contains(node.Value, "{") {
+				return false
+			}
+		default:
+			return false
+		}
+	}
+	return true
 }
