@@ -9,10 +9,11 @@ import (
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
-	"agentbox/internal/ui"
 )
 
 const (
+	// Default is the agent of a launch that names none.
+	Default = "claude-code"
 	// None is the agent that is just a shell.
 	None = "none"
 	// History is a folder in the box for agents that can be told where to keep conversations.
@@ -21,93 +22,90 @@ const (
 	home = config.BoxHome
 )
 
-// Agent is one row of the table.
+// Agent is what an agent's file says. docs/agent-files.md describes that format for users.
 type Agent struct {
-	Name, Binary string
+	// Name is that of the file.
+	Name    string `toml:"-"`
+	Version int    `toml:"version"`
+	Binary  string `toml:"binary"`
 	// Package is its npm package. Script is its vendor's installer, used if there is no package or that fails.
-	Package, Script string
+	Package string `toml:"package"`
+	Script  string `toml:"script"`
 	// NeedsNode is true if Binary is a Node program.
-	NeedsNode bool
-	Folders   []Folder
-	// Keys and Forward name the variables that are passed on from the host. Those in Keys hold credentials.
-	Keys, Forward []string
-	// Hosts are allowlist rules for what it needs beyond its keys' APIs, such as logging in.
-	Hosts []string
-	// LoginArgs make it log in. Without any, it does so when it starts.
-	LoginArgs []string
+	NeedsNode bool     `toml:"needs_node"`
+	Folders   []Folder `toml:"folders"`
+	APIs      []API    `toml:"apis"`
+	// Keys are those of all its APIs.
+	Keys []string `toml:"-"`
+	// Forward names the other variables that are passed on from the host.
+	Forward []string `toml:"forward"`
+	// Hosts are allowlist rules for what it needs beyond its APIs, such as logging in.
+	Hosts []string `toml:"hosts"`
 	// Env is set in every box, RootEnv only when the user is root.
-	Env, RootEnv []string
-	// SkipFlags turn its prompts off; AskFlags are passed otherwise. Neither is passed if the
-	// user gives one of Replaces.
-	SkipFlags, AskFlags, Replaces []string
-	// AutoFlags take the place of AskFlags where edits are reviewed afterwards.
-	AutoFlags []string
-	// PromptArgs make it answer a prompt and end. The prompt follows --, unless PromptFlag takes it.
-	PromptArgs []string
-	PromptFlag string
-	// StreamArgs make it print its events as JSON, and ResumeArgs go on with its last conversation.
-	StreamArgs, ResumeArgs []string
-	// Conversation is a regular expression for the path of a conversation's file in a box's history folder.
-	Conversation string
-	// StdinArg is a last argument that it needs to read its prompt from standard input.
-	StdinArg string
-	// SignalsTurns is true if its hooks tell a finished turn from a failed one. Gemini CLI's hook cannot: it also reports success after an API error.
-	SignalsTurns bool
-	// answerFirstRun answers its first-run questions, and returns the arguments that go with the answers.
-	answerFirstRun func(Turn) ([]string, error)
-	// FlagsAfter are subcommands that must come before SkipFlags and AskFlags.
-	FlagsAfter []string
+	Env     []string `toml:"env"`
+	RootEnv []string `toml:"root_env"`
 	// Skills is where it looks for skills outside the folders that it shares with the host.
-	Skills string
+	Skills string `toml:"skills"`
+	MCP    MCP    `toml:"mcp"`
+
+	// LoginArgs make it log in. Without any, it does so when it starts.
+	LoginArgs []string `toml:"login_args"`
+	// SkipFlags turn its prompts off; AskFlags are passed otherwise. Neither is passed if the user gives one of Replaces.
+	SkipFlags []string `toml:"skip_flags"`
+	AskFlags  []string `toml:"ask_flags"`
+	Replaces  []string `toml:"replaces"`
+	// AutoFlags take the place of AskFlags where edits are reviewed afterwards.
+	AutoFlags []string `toml:"auto_flags"`
+	// FlagsAfter are subcommands that must come before SkipFlags and AskFlags.
+	FlagsAfter []string `toml:"flags_after"`
+	// PromptArgs make it answer a prompt and end. The prompt follows --, unless PromptFlag takes it.
+	PromptArgs []string `toml:"prompt_args"`
+	PromptFlag string   `toml:"prompt_flag"`
+	// PlainArguments is true if it knows neither -- nor --flag=value.
+	PlainArguments bool `toml:"plain_arguments"`
+	// StreamArgs make it print its events as JSON, and ResumeArgs go on with its last conversation.
+	StreamArgs []string `toml:"stream_args"`
+	ResumeArgs []string `toml:"resume_args"`
+	// StdinArg is a last argument that it needs to read its prompt from standard input.
+	StdinArg string `toml:"stdin_arg"`
+	// Conversation is a regular expression for the path of a conversation's file in a box's history folder.
+	Conversation string `toml:"conversation"`
+	// FirstRun is a key of firstRunAnswers, or "".
+	FirstRun string `toml:"first_run"`
+	// SignalsTurns is true if the hooks that those answers add tell a finished turn from a failed one.
+	SignalsTurns bool `toml:"signals_turns"`
 }
 
 // Folder holds settings or credentials, and is shared with the host.
 type Folder struct {
 	// Path is below the home folder, in the box and by default on the host.
-	Path string
+	Path string `toml:"path"`
 	// Override is a variable that moves it on the host, to that path plus OverrideSuffix.
-	Override, OverrideSuffix string
+	Override       string `toml:"override"`
+	OverrideSuffix string `toml:"override_suffix"`
 	// Optional folders are shared only where the host has them.
-	Optional bool
+	Optional bool `toml:"optional"`
 	// Logins are the files in which the agent keeps a login.
-	Logins []string
+	Logins []string `toml:"logins"`
 	// LoginChoice is a file that says which kind of login to use.
-	LoginChoice string
+	LoginChoice string `toml:"login_choice"`
 	// Private are subfolders of which each box has its own.
-	Private          []string
-	Watched          []Watch
-	SeedWhenLoggedIn Seed
+	Private          []string `toml:"private"`
+	Watched          []Watch  `toml:"watched"`
+	SeedWhenLoggedIn Seed     `toml:"seed"`
 }
 
-// Watch is a file or folder that can make the host's copy of the agent run a program.
+// Watch names files or folders that can make the host's copy of the agent run a program.
 type Watch struct {
-	Path string
+	Paths []string `toml:"paths"`
 	// Keys limit a JSON or TOML file to these dotted paths, in which * is any key.
-	Keys []string
+	Keys []string `toml:"keys"`
 }
 
 // Seed is a file to write where there is none.
 type Seed struct {
-	Path, Content string
-}
-
-// Names lists the agents, the default first.
-func Names() []string {
-	names := make([]string, len(table))
-	for i, agent := range table {
-		names[i] = agent.Name
-	}
-	return names
-}
-
-// Lookup finds an agent by name.
-func Lookup(name string) (Agent, error) {
-	for _, agent := range table {
-		if agent.Name == name {
-			return agent, nil
-		}
-	}
-	return Agent{}, ui.Usage("unknown agent %q", name).Hint("choose one of %s", strings.Join(Names(), ", "))
+	Path    string `toml:"path"`
+	Content string `toml:"content"`
 }
 
 // Arguments returns what follows the agent's program name.
@@ -143,6 +141,9 @@ func (a Agent) Automatic(userArgs []string) Agent {
 func (a Agent) Prompted(userArgs []string, prompt string) []string {
 	if a.PromptFlag != "" {
 		return slices.Concat(userArgs, []string{a.PromptFlag + "=" + prompt})
+	}
+	if a.PlainArguments {
+		return slices.Concat(a.PromptArgs, userArgs, []string{" " + prompt})
 	}
 	return slices.Concat(a.PromptArgs, userArgs, []string{"--", prompt})
 }

@@ -8,12 +8,13 @@ import (
 	"strings"
 	"testing"
 
+	"agentbox/internal/config"
 	"agentbox/internal/disk"
 )
 
 func lookup(t *testing.T, name string) Agent {
 	t.Helper()
-	found, err := Lookup(name)
+	found, err := Lookup(config.Dirs{Settings: t.TempDir()}, name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,7 +48,9 @@ func TestArguments(t *testing.T) {
 }
 
 func TestAPromptIsNeverTakenForAFlag(t *testing.T) {
-	for name, want := range map[string][]string{"claude-code": {"--print", "--", "--help"}, "gemini": {"--prompt=--help"}} {
+	for name, want := range map[string][]string{
+		"claude-code": {"--print", "--", "--help"}, "gemini": {"--prompt=--help"}, "pi": {"--print", " --help"},
+	} {
 		if got := lookup(t, name).Prompted(nil, "--help"); !slices.Equal(got, want) {
 			t.Errorf("%s gets %q", name, got)
 		}

@@ -53,6 +53,9 @@ type Install struct {
 
 // Cache returns the agent's folder in agentbox's cache.
 func (a Agent) Cache(cacheDir string) Cache {
+	if !slices.Contains(builtIn, a.Name) { // its name may be that of another folder of the cache
+		cacheDir = filepath.Join(cacheDir, "agents")
+	}
 	return Cache{Agent: a, Dir: filepath.Join(cacheDir, a.Name)}
 }
 

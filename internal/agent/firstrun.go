@@ -15,8 +15,11 @@ import (
 	"agentbox/internal/ui"
 )
 
-// The functions in this file answer the questions that an agent asks when it first runs, since nobody watches a task.
+// firstRunAnswers answer the questions that an agent asks when it first runs, since nobody watches a task.
 // Each returns the arguments that go with its answers.
+var firstRunAnswers = map[string]func(Turn) ([]string, error){
+	"claude-code": answerClaude, "codex": answerCodex, "gemini": answerGemini, "qwen-code": answerQwen,
+}
 
 func answerClaude(turn Turn) ([]string, error) {
 	settings := `{"skipDangerousModePermissionPrompt": true, "permissions": {"deny": ["AskUserQuestion", "EnterPlanMode"]}`

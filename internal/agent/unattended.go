@@ -27,15 +27,22 @@ func (a Agent) Unattended(turn Turn) (args []string, err error) {
 		args = slices.Concat(args, a.StreamArgs)
 	}
 	var answers []string
-	if a.answerFirstRun != nil {
-		answers, err = a.answerFirstRun(turn)
+	if answer := firstRunAnswers[a.FirstRun]; answer != nil {
+		answers, err = answer(turn)
 	}
 	if turn.Model != "" {
-		answers = append(answers, "--model="+turn.Model)
+		answers = append(answers, a.modelArgs(turn.Model)...)
 	}
 	args = slices.Concat(args, answers, a.Arguments(true, turn.Args))
 	if !turn.Screen && a.StdinArg != "" {
 		args = append(args, a.StdinArg)
 	}
 	return args, err
+}
+
+func (a Agent) modelArgs(model string) []string {
+	if a.PlainArguments {
+		return []string{"--model", model}
+	}
+	return []string{"--model=" + model}
 }

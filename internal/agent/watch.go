@@ -67,8 +67,10 @@ func (w Watcher) Snapshot() (Snapshot, error) {
 	now := Snapshot{Version: snapshotVersion, Files: map[string]WatchedFile{}}
 	for _, folder := range w.Agent.Folders {
 		for _, watch := range folder.Watched {
-			if err := w.record(folder.OnHost(w.Home), watch, last, now); err != nil {
-				return now, err
+			for _, name := range watch.Paths {
+				if err := w.record(folder.OnHost(w.Home), name, watch.Keys, last, now); err != nil {
+					return now, err
+				}
 			}
 		}
 	}
@@ -79,8 +81,8 @@ func (w Watcher) Snapshot() (Snapshot, error) {
 	return now, disk.WriteJSON(index, now)
 }
 
-func (w Watcher) record(dir string, watch Watch, last, now Snapshot) error {
-	return filepath.WalkDir(filepath.Join(dir, watch.Path), func(path string, entry fs.DirEntry, err error) error {
+func (w Watcher) record(dir, name string, keys []string, last, now Snapshot) error {
+	return filepath.WalkDir(filepath.Join(dir, name), func(path string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil {
 			info, err = entry.Info()
@@ -94,7 +96,7 @@ func (w Watcher) record(dir string, watch Watch, last, now Snapshot) error {
 		case len(now.Files) >= maxWatchedFiles:
 			return fmt.Errorf("%s holds more than %d files of settings", dir, maxWatchedFiles)
 		case !entry.IsDir():
-			file := WatchedFile{Stamp: disk.Stamp(info), Keys: watch.Keys}
+			file := WatchedFile{Stamp: disk.Stamp(info), Keys: keys}
 			if target, err := os.Stat(path); err == nil && entry.Type() == fs.ModeSymlink && !target.IsDir() {
 				file.Stamp += " to " + disk.Stamp(target)
 			}

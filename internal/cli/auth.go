@@ -25,7 +25,7 @@ type agentFlag struct {
 	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"the agent; by default that of your sessions"`
 }
 
-func (f agentFlag) name() string { return cmp.Or(f.Agent, agent.Names()[0]) }
+func (f agentFlag) name() string { return cmp.Or(f.Agent, agent.Default) }
 
 type authLoginCmd struct {
 	Chosen agentFlag `embed:""`
@@ -40,7 +40,7 @@ func (authLoginCmd) Help() string {
 
 func (c *authLoginCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
 	const maxKey = 16 << 10
-	if _, err := agent.Lookup(c.Chosen.name()); err != nil {
+	if _, err := agent.Lookup(a.dirs, c.Chosen.name()); err != nil {
 		return err
 	}
 	var key string
@@ -89,7 +89,7 @@ type authStatusCmd struct {
 func (authStatusCmd) Help() string { return "agentbox auth status --json" }
 
 func (c *authStatusCmd) Run(a *app, l *launcher.Launcher) error {
-	names := slices.DeleteFunc(agent.Names(), func(name string) bool { return name == agent.None })
+	names := slices.DeleteFunc(agent.Names(a.dirs), func(name string) bool { return name == agent.None })
 	if c.Agent != "" {
 		names = []string{c.Agent}
 	}

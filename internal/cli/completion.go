@@ -142,7 +142,7 @@ func (c completer) flags(ctx context.Context, flags flagSet, current string) []c
 func (c completer) values(ctx context.Context, value *kong.Value, current string) []candidate {
 	switch value.Tag.Get("complete") {
 	case "agents":
-		return plain(agent.Names()...)
+		return plain(agent.Names(c.app.dirs)...)
 	case "boxes":
 		return plain(c.launcher.Names(ctx)...)
 	case "imports":

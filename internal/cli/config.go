@@ -176,7 +176,7 @@ func (a *app) flagSettings() (settings []shownSetting) {
 			case flag.IsBool():
 				setting.Value = "false"
 			case flag.Name == "agent":
-				setting.Value = agent.Names()[0]
+				setting.Value = agent.Default
 			case flag.Name == "history":
 				setting.Value = "1"
 			}
@@ -208,7 +208,7 @@ func (a *app) fileSettings(cwd string) (settings []shownSetting, err error) {
 		}
 		settings = append(settings, shownSetting{"mount", text, mount.Origin})
 	}
-	for _, name := range []string{config.PreStartFile, config.SkillsDir, config.WorkflowsDir, config.Containerfile} {
+	for _, name := range []string{config.PreStartFile, agent.FilesDir, config.SkillsDir, config.WorkflowsDir, config.Containerfile} {
 		if path := a.dirs.Setting(name); disk.Exists(path) {
 			settings = append(settings, shownSetting{name, "present", path})
 		}

@@ -154,7 +154,7 @@ func checkValues(assignments []assignment) error {
 		var err error
 		switch a.flag.Name {
 		case "agent":
-			_, err = agent.Lookup(a.value)
+			err = checkAgentName(a.value)
 		case "env":
 			_, _, err = config.ParseVariable(a.value, "--env")
 		}
@@ -163,6 +163,14 @@ func checkValues(assignments []assignment) error {
 		}
 	}
 	return nil
+}
+
+func checkAgentName(name string) error {
+	dirs, err := config.FindDirs()
+	if err != nil {
+		return err
+	}
+	return agent.CheckName(dirs, name)
 }
 
 // withOrigin turns err into a usage error that starts with the place of the mistake. It keeps the hint of err.

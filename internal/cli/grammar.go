@@ -87,7 +87,7 @@ func takesBareCommand(command *kong.Node) bool {
 func newParser(root *grammar, words []string) *kong.Kong {
 	options := []kong.Option{
 		kong.Name("agentbox"), kong.NoDefaultHelp(),
-		kong.Vars{"agents": strings.Join(agent.Names(), ", "), "presets": strings.Join(preset.Names(), ", ")},
+		kong.Vars{"agents": strings.Join(agent.BuiltInNames(), ", "), "presets": strings.Join(preset.Names(), ", ")},
 	}
 	listsCommands := len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
 		return slices.Contains([]string{"help", "completion", "--help", "-h"}, word)

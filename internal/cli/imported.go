@@ -55,7 +55,7 @@ func (c *importedCmd) agentInBox(tail []string) string {
 	case c.AgentOnHost || c.NoAutostart:
 		return agent.None
 	case c.DangerouslySkipPermissions || c.RefreshCache || len(tail) > 0 && strings.HasPrefix(tail[0], "-"):
-		return cmp.Or(c.Agent, agent.Names()[0])
+		return cmp.Or(c.Agent, agent.Default)
 	}
 	return cmp.Or(c.Agent, agent.None)
 }
@@ -118,7 +118,7 @@ func (c *importedCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) err
 }
 
 func (c *importedCmd) runOnHost(ctx context.Context, a *app, l *launcher.Launcher, request launcher.Request) error {
-	if named := a.given("agent"); named != "" && named != agent.Names()[0] {
+	if named := a.given("agent"); named != "" && named != agent.Default {
 		return ui.Usage("--agent-on-host is for Claude Code, whose hooks it relies on").Hint("run %s inside the box, without that flag", named)
 	}
 	command, err := quarantine.OnHost{Args: a.tail, AllowMCP: c.AllowMCP, SkipPermissions: c.DangerouslySkipPermissions}.Command(l, c.Name)

@@ -87,7 +87,7 @@ func (f taskFlags) submit(ctx context.Context, a *app, l *launcher.Launcher, max
 	}
 	spec.Launch.Name = f.Branch
 	spec.Launch.Args = a.tail
-	spec.Launch.Agent = cmp.Or(spec.Launch.Agent, agent.Names()[0])
+	spec.Launch.Agent = cmp.Or(spec.Launch.Agent, agent.Default)
 	if spec.Prompt, err = f.prompt(a); err != nil {
 		return t, err
 	}

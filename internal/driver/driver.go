@@ -29,8 +29,9 @@ const (
 
 // Request is one attempt at a task.
 type Request struct {
-	Agent, Model, Prompt string
-	Screen, Resume       bool
+	Agent          agent.Agent
+	Model, Prompt  string
+	Screen, Resume bool
 	// Verify is a shell command. Retries is how many of its failures go back to the agent.
 	Verify  string
 	Retries int
@@ -86,7 +87,6 @@ type conversation interface {
 type driver struct {
 	Request
 	Result
-	agent agent.Agent
 	// program starts the agent, and args are the user's.
 	program, args []string
 	outbox        string
@@ -104,12 +104,10 @@ func Run(args []string) error {
 	}
 	request, requestErr := disk.ReadJSON[Request](args[0])
 	transcript, fileErr := os.Create(filepath.Join(d.outbox, TranscriptFile))
-	chosen, err := agent.Lookup(request.Agent)
-	if err = errors.Join(requestErr, fileErr, err); err != nil {
+	if err := errors.Join(requestErr, fileErr); err != nil {
 		return err
 	}
 	d.Request = request
-	d.agent = chosen
 	d.transcript = transcript
 	var c conversation = &screen{driver: d}
 	if !d.Screen {

@@ -16,7 +16,7 @@ func runScript(t *testing.T, request Request, script string) (Result, string) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	outbox := t.TempDir()
-	request.Agent = agent.None
+	request.Agent.Name = agent.None
 	if err := disk.WriteJSON("request.json", request); err != nil {
 		t.Fatal(err)
 	}

@@ -31,8 +31,8 @@ func (h headless) turn(ctx context.Context, prompt string) error {
 // runAgent runs the agent once. began is true if the agent got as far as a conversation.
 func (h headless) runAgent(ctx context.Context, prompt string) (began bool, err error) {
 	args := h.args
-	if h.agent.Name != agent.None {
-		if args, err = h.agent.Unattended(agent.Turn{Resume: h.Resume, Model: h.Model, Args: h.args}); err != nil {
+	if h.Agent.Name != agent.None {
+		if args, err = h.Agent.Unattended(agent.Turn{Resume: h.Resume, Model: h.Model, Args: h.args}); err != nil {
 			return false, err
 		}
 	}
@@ -53,5 +53,5 @@ func (h headless) runAgent(ctx context.Context, prompt string) (began bool, err 
 	} else if err == nil && stream.failure != "" {
 		err = errors.New(stream.failure)
 	}
-	return stream.began || h.agent.Name == agent.None, err
+	return stream.began || h.Agent.Name == agent.None, err
 }

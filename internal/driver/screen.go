@@ -79,7 +79,7 @@ func (f *fileFollower) read() {
 
 func (s *screen) start(ctx context.Context) (err error) {
 	s.hookLog = fileFollower{path: filepath.Join(os.TempDir(), "agentbox-signals-"+disk.RandomName()), lines: lines{each: s.takeHookEvent}}
-	args, err := s.agent.Unattended(agent.Turn{Screen: true, Resume: s.Resume, Model: s.Model, Args: s.args, Signals: s.hookLog.path})
+	args, err := s.Agent.Unattended(agent.Turn{Screen: true, Resume: s.Resume, Model: s.Model, Args: s.args, Signals: s.hookLog.path})
 	if err != nil {
 		return err
 	}

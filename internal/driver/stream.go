@@ -102,7 +102,7 @@ func (s *stream) flush() {
 func (s *stream) take(line []byte) {
 	var e event
 	_ = json.Unmarshal(line, &e)
-	if e.Type == "" || s.agent.Name == agent.None {
+	if e.Type == "" || s.Agent.Name == agent.None {
 		s.say(string(line))
 		return
 	}

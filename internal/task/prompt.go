@@ -54,8 +54,8 @@ func modeFile(dirs config.Dirs) string { return dirs.Setting("task-mode") }
 
 // ChooseMode takes the first mode that is set: the flag, the environment variable, the settings file, or the agent's default.
 func ChooseMode(dirs config.Dirs, flag, agentName string) (Mode, error) {
-	agentName = cmp.Or(agentName, agent.Names()[0])
-	driven, err := agent.Lookup(agentName)
+	agentName = cmp.Or(agentName, agent.Default)
+	driven, err := agent.Lookup(dirs, agentName)
 	if err != nil {
 		return Mode{}, err
 	}
@@ -65,7 +65,7 @@ func ChooseMode(dirs config.Dirs, flag, agentName string) (Mode, error) {
 	for _, line := range lines {
 		choices = append(choices, Mode{Mode: line.Text, Source: line.Place})
 	}
-	if agentName == agent.Names()[0] {
+	if agentName == agent.Default {
 		choices = append(choices, Mode{Mode: Screen, Source: "the default for " + agentName})
 	}
 	choices = append(choices, Mode{Mode: Headless, Source: "the default for " + agentName})

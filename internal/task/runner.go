@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"agentbox/internal/agent"
 	"agentbox/internal/approval"
 	"agentbox/internal/config"
 	"agentbox/internal/daemon"
@@ -198,15 +199,19 @@ func (r *runner) launch(ctx context.Context, attempt string) error {
 			}
 		}
 	}()
+	driven, err := agent.Lookup(r.l.Dirs, r.task.Agent)
+	if err != nil {
+		return err
+	}
 	resume := r.task.Turns > 0
 	request := r.spec.request(attempt)
 	request.Rebuild = request.Rebuild && !resume
 	request.RefreshCache = request.RefreshCache && !resume
 	request.Job.Order, _ = json.Marshal(driver.Request{
-		Agent: r.task.Agent, Model: r.spec.Model, Prompt: r.spec.fullPrompt(resume), Screen: r.spec.Mode == Screen, Resume: resume,
+		Agent: driven, Model: r.spec.Model, Prompt: r.spec.fullPrompt(resume), Screen: r.spec.Mode == Screen, Resume: resume,
 		Verify: r.spec.Verify, Retries: r.spec.Retries - r.task.Spent.FailedVerifications,
 	})
-	_, err := r.l.Launch(ctx, request)
+	_, err = r.l.Launch(ctx, request)
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"agentbox/internal/agent"
+	"agentbox/internal/config"
 	"agentbox/internal/daemon"
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
@@ -185,7 +186,7 @@ func (p Prepared) Submit(l *launcher.Launcher) (Task, error) {
 		t.Branch = p.Launch.Name
 		t.Box = state.Store{Dir: l.Dirs.State}.Locate(state.WorktreeID(t.Box, p.Launch.Name))
 		t.Created = time.Now()
-		return store.enqueue(&t, p.Spec)
+		return store.enqueue(l.Dirs, &t, p.Spec)
 	})
 	if errors.Is(err, ui.ErrNewerFormat) {
 		return t, err
@@ -204,7 +205,7 @@ func wake(l *launcher.Launcher) {
 	}
 }
 
-func (s Store) enqueue(t *Task, spec Spec) error {
+func (s Store) enqueue(dirs config.Dirs, t *Task, spec Spec) error {
 	spec.Version = formatVersion
 	t.GiveUpAt = time.Now().Add(spec.MaxWait)
 	text, err := json.Marshal(spec)
@@ -214,7 +215,7 @@ func (s Store) enqueue(t *Task, spec Spec) error {
 	var writing sync.WaitGroup
 	var specErr error
 	writing.Go(func() { specErr = disk.WriteDurably(s.specFile(t.ID), text) })
-	err = disk.WriteDurably(s.environmentFile(t.ID), []byte(strings.Join(append(spec.environment(), runtime.PinContext()...), "\x00")))
+	err = disk.WriteDurably(s.environmentFile(t.ID), []byte(strings.Join(append(spec.environment(dirs), runtime.PinContext()...), "\x00")))
 	writing.Wait()
 	if errors.Join(err, specErr) == nil {
 		err = s.record(*t)
@@ -227,8 +228,8 @@ func (s Store) enqueue(t *Task, spec Spec) error {
 
 // environment returns this process's environment, for the launch on the host. It is stored on disk until the task ends, so
 // variables that look secret are left out unless the task names them.
-func (s Spec) environment() []string {
-	chosen, _ := agent.Lookup(s.Launch.Agent)
+func (s Spec) environment(dirs config.Dirs) []string {
+	chosen, _ := agent.Lookup(dirs, s.Launch.Agent)
 	named := slices.Concat(chosen.Keys, []string{"SSH_AUTH_SOCK", "CONTAINER_SSHKEY", "DOCKER_TLS_VERIFY", "REGISTRY_AUTH_FILE"})
 	for _, text := range slices.Concat(s.Launch.Env, s.Launch.Secrets) {
 		named = append(named, text[:strings.IndexAny(text+"=", "=@")])
@@ -266,7 +267,7 @@ func Retry(ctx context.Context, l *launcher.Launcher, name string, timeout time.
 		t.Ended = time.Time{}
 		t.Spent = Spent{}
 		_ = os.Remove(store.path(t.ID, stopFile))
-		return store.enqueue(&t, spec)
+		return store.enqueue(l.Dirs, &t, spec)
 	})
 	if err == nil && !l.DryRun {
 		wake(l)

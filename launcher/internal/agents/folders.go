@@ -111,7 +111,7 @@ func readLogin(dir, name string) (content []byte, modified time.Time, valid bool
 
 // ShareRenewedLogin passes on a login that a safe box's agent has renewed, since renewing a login voids the old one.
 func ShareRenewedLogin(b *box.Box) {
-	of, err := agent.Lookup(b.Record.Agent)
+	of, err := agent.Lookup(b.Host.Dirs, b.Record.Agent)
 	if err != nil || b.Record.Container.SafeAgent == "" {
 		return
 	}

@@ -49,7 +49,7 @@ func ReportSettingsChanges(b *box.Box) {
 	if !errors.Is(readErr, ui.ErrNewerFormat) {
 		defer os.Remove(SnapshotFile(b))
 	}
-	watched, err := agent.Lookup(b.Record.Agent)
+	watched, err := agent.Lookup(b.Host.Dirs, b.Record.Agent)
 	var changes []agent.Change
 	keepDir := filepath.Join(b.Host.Dirs.State, "earlier-settings", time.Now().Format("2006-01-02T150405")+"-"+disk.RandomName()[:4])
 	if err = errors.Join(readErr, err); err == nil {

@@ -38,9 +38,9 @@ type Handler struct{ Host *box.Host }
 
 func (h Handler) keys() credentials.Keys { return credentials.Keys{StateDir: h.Host.Dirs.State} }
 
-func lookUp(name string) (agent.Agent, error) {
-	found, err := agent.Lookup(name)
-	if err == nil && len(found.Keys) == 0 {
+func (h Handler) lookUp(name string) (agent.Agent, error) {
+	found, err := agent.Lookup(h.Host.Dirs, name)
+	if err == nil && !found.LogsIn() {
 		err = ui.Usage("the agent %s has no login", name).Hint("choose another with --agent")
 	}
 	return found, err
@@ -48,7 +48,7 @@ func lookUp(name string) (agent.Agent, error) {
 
 // Status reports on one agent.
 func (h Handler) Status(name string) (Status, error) {
-	of, err := lookUp(name)
+	of, err := h.lookUp(name)
 	if err != nil {
 		return Status{}, err
 	}
@@ -71,7 +71,7 @@ func (h Handler) Status(name string) (Status, error) {
 
 // SaveKey keeps an agent's key or token. Variable may be empty.
 func (h Handler) SaveKey(name, variable, key string) error {
-	of, err := lookUp(name)
+	of, err := h.lookUp(name)
 	if err != nil {
 		return err
 	}
@@ -79,6 +79,8 @@ func (h Handler) SaveKey(name, variable, key string) error {
 	switch {
 	case key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return ui.Usage("that is no key: it is empty, or has spaces, several lines or other characters than ASCII").Hint("give the key alone")
+	case len(of.Keys) == 0:
+		return ui.Usage("%s takes no key", name).Hint("run `agentbox auth login --agent %s --in-box`", name)
 	case variable == "":
 		variable = of.KeyFor(key)
 	case !slices.Contains(of.Keys, variable):
@@ -103,7 +105,7 @@ func (h Handler) SaveKey(name, variable, key string) error {
 
 // Login runs an agent's own login in a safe box without a project. All safe boxes then have that login.
 func (h Handler) Login(ctx context.Context, request spec.Request) (int, error) {
-	of, err := lookUp(request.Agent)
+	of, err := h.lookUp(request.Agent)
 	if err != nil {
 		return 0, err
 	}
@@ -146,7 +148,7 @@ func removeEnded(ctx context.Context, host *box.Host, name string) error {
 
 // Logout forgets an agent's saved key, and the login of the safe boxes. The user's own login on the host stays.
 func (h Handler) Logout(name string) error {
-	of, err := lookUp(name)
+	of, err := h.lookUp(name)
 	if err != nil {
 		return err
 	}

@@ -211,7 +211,7 @@ func (d *doctor) checkAgent() {
 	}
 	if login != "" {
 		d.report.OK("login", "found %s (not tried)", login)
-	} else {
-		d.report.Warn("login", "no key or saved login for "+wanted.Name, "log in inside the first session, or set "+wanted.Keys[0])
+	} else if wanted.LogsIn() {
+		d.report.Warn("login", "no key or saved login for "+wanted.Name, "log in inside the first session"+wanted.OrSetKey())
 	}
 }

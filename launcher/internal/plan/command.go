@@ -26,11 +26,13 @@ func (p *planner) checkArchitecture() error {
 func (p *planner) planCommand() {
 	command, of := p.spec.Command, p.spec.Agent
 	p.plan.Command = command.Args
+	serverArgs := p.giveServers()
 	if command.StartsAgent {
 		arguments := command.Args // in a task, the guest adds the agent's flags
 		if command.Task == nil {
 			arguments = of.Arguments(command.SkipPermissions, command.Args)
 		}
+		arguments = slices.Concat(serverArgs, arguments)
 		if command.Resume {
 			arguments = slices.Concat(arguments, of.ResumeArgs)
 		}

@@ -25,6 +25,7 @@ import (
 	"agentbox/launcher/internal/layout"
 	"agentbox/launcher/internal/probe"
 	"agentbox/launcher/internal/services"
+	"agentbox/launcher/internal/session"
 	"agentbox/launcher/internal/setup"
 	"agentbox/launcher/internal/spec"
 	"agentbox/launcher/internal/workspace"
@@ -118,6 +119,8 @@ type Plan struct {
 	// holder names the container that holds the network of a box with services, in which they have serviceNames.
 	holder       string
 	serviceNames []string
+	// serversFile has the MCP servers that the launch gives the agent. It has no name if there are none.
+	serversFile session.InboxFile
 	// sshConfig is the box's copy of the user's, if it needs one.
 	sshConfig string
 	// direct are the paths in the workspace that a devcontainer's mounts use, and on which no link may lie.

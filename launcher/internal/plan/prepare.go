@@ -92,6 +92,10 @@ func (p *planner) writeFiles() session.WriteFiles {
 		write.Files = append(write.Files, file)
 	}
 	add(session.InboxFile{Name: mailbox.EmptyFile}, "")
+	write.Remove = append(write.Remove, serversFolder)
+	if plan.serversFile.Name != "" {
+		write.Files = append(write.Files, plan.serversFile)
+	}
 	npmConfig := "registry=" + cmp.Or(s.Host.NPMRegistry, "https://registry.npmjs.org/") + "\n"
 	if s.Network != nil {
 		npmConfig += s.Network.NPMConfig

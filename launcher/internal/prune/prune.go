@@ -112,15 +112,17 @@ func (p *pruner) pruneEngine(ctx context.Context, name string) error {
 }
 
 func (p *pruner) pruneInstalls(ctx context.Context) {
-	for _, name := range agent.Names() {
-		each, _ := agent.Lookup(name)
+	for _, name := range agent.Names(p.Dirs) {
+		each, err := agent.Lookup(p.Dirs, name)
+		if err != nil {
+			continue
+		}
 		cache := each.Cache(p.Dirs.Cache)
 		if !disk.IsDir(cache.Dir) {
 			continue
 		}
 		release := func() {}
 		if !p.DryRun {
-			var err error
 			if release, err = disk.Lock(ctx, cache.LockFile(), func() { p.Streams.Say("waiting for another agentbox to install %s", name) }); err != nil {
 				return
 			}

@@ -124,7 +124,7 @@ func (r *Resolver) readAllowedHosts() error {
 		mirrors = credentials.Mirrors(r.Dirs.Home, r.Host)
 	}
 	for _, key := range keys {
-		provider := agent.ProviderOf(key)
+		provider := r.Agent.APIOf(key)
 		for _, host := range provider.Hosts {
 			agentHosts = lists.Union(agentHosts, gateway.Rule{Host: host, Exact: true})
 		}
@@ -148,7 +148,7 @@ func (r *Resolver) readAllowedHosts() error {
 }
 
 // endpoint returns where the user has pointed a provider's API, if they have.
-func (r *Resolver) endpoint(provider agent.Provider) (destination gateway.Destination, set bool, err error) {
+func (r *Resolver) endpoint(provider agent.API) (destination gateway.Destination, set bool, err error) {
 	address := r.Command.valueOf(provider.Endpoint)
 	if address == "" {
 		return destination, false, nil

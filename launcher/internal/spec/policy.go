@@ -99,9 +99,12 @@ func (r *Resolver) dropUnsafeMounts() error {
 }
 
 func (r *Resolver) checkSafeLogin() error {
-	if !r.Flags.Safe || r.Flags.loggingIn || !r.Command.StartsAgent || r.Agent.HasKey || agents.SafeLogin(r.Dirs, r.Agent.Agent) != "" {
+	if !r.Flags.Safe || r.Flags.loggingIn || !r.Command.StartsAgent || !r.Agent.LogsIn() {
+		return nil
+	}
+	if r.Agent.HasKey || agents.SafeLogin(r.Dirs, r.Agent.Agent) != "" {
 		return nil
 	}
 	return ui.Fail("a safe box does not get your login for %s, and has no key or login of its own", r.Agent.Name).
-		Hint("run `agentbox auth login --agent %s`, or set %s", r.Agent.Name, r.Agent.Keys[0])
+		Hint("run `agentbox auth login --agent %s`%s", r.Agent.Name, r.Agent.OrSetKey())
 }

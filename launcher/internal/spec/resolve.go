@@ -55,7 +55,7 @@ func Resolve(ctx context.Context, host *box.Host, request Request, workspace Wor
 	r := &Resolver{Flags: request, Boxes: host}
 	r.Dirs, r.Container.Workdir = host.Dirs, config.BoxWorkdir
 	var err error
-	if r.Agent.Agent, err = agent.Lookup(cmp.Or(request.Agent, agent.Names()[0])); err != nil {
+	if r.Agent.Agent, err = agent.Lookup(host.Dirs, cmp.Or(request.Agent, agent.Default)); err != nil {
 		return nil, err
 	}
 	var machine config.Host
@@ -68,7 +68,7 @@ func Resolve(ctx context.Context, host *box.Host, request Request, workspace Wor
 	}
 	r.Host = machine
 	for _, step := range []func() error{
-		r.readMounts, r.readEnv, r.readSavedKey, r.applySafe, r.readGroups, r.readNetwork, r.readPreStart, r.copyFlags,
+		r.readMounts, r.readEnv, r.readSavedKey, r.applySafe, r.readUsersAgent, r.readGroups, r.readNetwork, r.readPreStart, r.copyFlags,
 		func() error { return workspace.Complete(ctx, r) },
 		r.checkSafeLogin,
 		r.readBridges,
@@ -124,7 +124,7 @@ func (r *Resolver) copyFlags() error {
 	flags := r.Flags
 	r.History = flags.History
 	r.Agent.Refresh, r.Agent.HasKey = flags.RefreshCache, r.hasKey()
-	r.Agent.KeyStaysOutside = r.Agent.HasKey && !flags.RealKeys && len(agent.ProviderOf(r.Agent.Keys[0]).Hosts) > 0
+	r.Agent.KeyStaysOutside = r.keysStayOutside()
 	r.Agent.HistoryDir = r.Boxes.Store().Box(r.Box.ID).Path("history", r.Agent.Name)
 
 	r.Command.StartsAgent = r.Agent.Name != agent.None && !flags.NoAutostart

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"agentbox/internal/agent"
 	"agentbox/internal/config"
 	"agentbox/internal/credentials"
 	"agentbox/internal/gateway"
@@ -68,10 +67,22 @@ func (r *Resolver) addSecret(text string) error {
 	return nil
 }
 
+// canStandIn reports whether the gateway knows where one of the agent's keys may go, and so can keep it out of the box.
+func (r *Resolver) canStandIn(key string) bool {
+	api := r.Agent.APIOf(key)
+	return len(api.Hosts) > 0 || r.Command.valueOf(api.Endpoint) != ""
+}
+
+// keysStayOutside reports whether the agent has a key, and the gateway can keep all that it has out of the box.
+func (r *Resolver) keysStayOutside() bool {
+	goesInside := func(key string) bool { return r.hasVariable(key) && !r.canStandIn(key) }
+	return r.hasKey() && !r.Flags.RealKeys && !slices.ContainsFunc(r.Agent.Keys, goesInside)
+}
+
 // addAgentKey makes a secret of one of the agent's keys, for the provider's hosts or the user's own endpoint.
 func (r *Resolver) addAgentKey(key string) error {
-	provider := agent.ProviderOf(key)
-	if len(provider.Hosts) == 0 {
+	provider := r.Agent.APIOf(key)
+	if !r.canStandIn(key) {
 		r.Messages.Warn("%s is in the box as it is: the gateway cannot stand in for %s's API", key, r.Agent.Name)
 		return nil
 	}

@@ -71,6 +71,11 @@ type Agent struct {
 	KeyStaysOutside bool
 	// HistoryDir holds its conversations.
 	HistoryDir string
+	// UsersServers are the MCP servers that the user has configured, for a box that shares the user's agent folders.
+	UsersServers []agent.MCPServer
+	// AddedServers are MCP servers of agentbox's own. Each replaces the user's server of the same name.
+	// They need an agent whose MCP.TakesServers is true.
+	AddedServers []agent.MCPServer
 }
 
 // Command is what the session runs.

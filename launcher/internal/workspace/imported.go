@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"strings"
 
-	"agentbox/internal/agent"
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
@@ -123,11 +122,11 @@ func (w *imported) Complete(_ context.Context, r *spec.Resolver) error {
 
 func checkKey(of spec.Agent) error {
 	switch {
-	case of.Name == agent.None:
+	case len(of.Keys) == 0:
 	case !of.HasKey:
 		return ui.Fail("%s needs a key in an imported box, whose code could read a login", of.Name).
 			Hint("set %s or save one with `agentbox auth login --agent %s`; or keep Claude Code outside with --agent-on-host", of.Keys[0], of.Name)
-	case len(agent.ProviderOf(of.Keys[0]).Hosts) == 0:
+	case !of.KeyStaysOutside:
 		return ui.Fail("the key of %s cannot be a placeholder, so an imported box's code could read it", of.Name).Hint("choose another agent")
 	}
 	return nil
