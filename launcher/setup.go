@@ -5,6 +5,7 @@ import (
 
 	"agentbox/internal/backends"
 	"agentbox/internal/health"
+	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/auth"
 	"agentbox/launcher/internal/doctor"
 	"agentbox/launcher/internal/explain"
@@ -59,3 +60,6 @@ func (l *Launcher) Login(ctx context.Context, request Request) (status int, err 
 
 // Logout forgets an agent's saved key, and the login of the safe boxes. The user's own login on the host stays.
 func (l *Launcher) Logout(name string) error { return auth.Handler{Host: l.host()}.Logout(name) }
+
+// TrustLinks takes the user's word that they have made some links in an agent's folders, although a box could have.
+func (l *Launcher) TrustLinks(paths []string) error { return agents.TrustLinks(l.host(), paths) }

@@ -63,7 +63,7 @@ func cmdStandIn(ts *testscript.TestScript, args []string) {
 			w.WriteHeader(http.StatusForbidden)
 		}
 	}))
-	if len(args) > 0 {
+	if len(args) > 0 && args[0] != "" {
 		ts.Check(server.Listener.Close())
 		server.Listener, err = net.Listen("tcp", net.JoinHostPort(args[0], "0"))
 		ts.Check(err)

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
@@ -46,7 +47,9 @@ type Agent struct {
 	RootEnv []string `toml:"root_env"`
 	// Skills is where it looks for skills outside the folders that it shares with the host.
 	Skills string `toml:"skills"`
-	MCP    MCP    `toml:"mcp"`
+	// Reads are further paths below the home folder that it reads. A box gets them read-only.
+	Reads []string `toml:"reads"`
+	MCP   MCP      `toml:"mcp"`
 
 	// LoginArgs make it log in. Without any, it does so when it starts.
 	LoginArgs []string `toml:"login_args"`
@@ -90,13 +93,35 @@ type Folder struct {
 	// LoginChoice is a file that says which kind of login to use.
 	LoginChoice string `toml:"login_choice"`
 	// Private are subfolders of which each box has its own.
-	Private          []string `toml:"private"`
-	Watched          []Watch  `toml:"watched"`
-	SeedWhenLoggedIn Seed     `toml:"seed"`
+	Private []string `toml:"private"`
+	// Watched is what can make the host's copy of the agent run a program.
+	Watched          []Selection `toml:"watched"`
+	SeedWhenLoggedIn Seed        `toml:"seed"`
+
+	// Searched are the subfolders in which links are looked for. If there are none, all are.
+	Searched []string `toml:"searched"`
+	// Memory is the path of its notes on a project. See MemoryOf.
+	Memory string `toml:"memory"`
+	// Commands are the settings that hold a line for a shell.
+	Commands Selection `toml:"commands"`
+	// Instructions are patterns for the names that a box with folders of its own gets a copy of.
+	Instructions []string  `toml:"instructions"`
+	Deny         DenyRules `toml:"deny"`
+	// Guards are the settings that protect the user, and that such a box does not get.
+	Guards Selection `toml:"guards"`
 }
 
-// Watch names files or folders that can make the host's copy of the agent run a program.
-type Watch struct {
+// DenyRules says where the user's deny rules are, and where the agent also takes them from.
+type DenyRules struct {
+	// Path is a settings file, and Keys are dotted.
+	Path string   `toml:"path"`
+	Keys []string `toml:"keys"`
+	// CopyTo is the path in the box of a JSON file that gets only those keys.
+	CopyTo string `toml:"copy_to"`
+}
+
+// Selection names files or folders in one of the agent's folders.
+type Selection struct {
 	Paths []string `toml:"paths"`
 	// Keys limit a JSON or TOML file to these dotted paths, in which * is any key.
 	Keys []string `toml:"keys"`
@@ -176,6 +201,22 @@ func (f Folder) OnHost(hostHome string) string {
 		return filepath.Join(dir, f.OverrideSuffix)
 	}
 	return filepath.Join(hostHome, f.Path)
+}
+
+// MemoryOf returns the path in the folder of the notes on a project. In Memory, {project} stands for the project's path,
+// with a dash for anything but a letter or a digit.
+func (f Folder) MemoryOf(project string) string {
+	const maxName = 200
+	name := strings.Map(func(r rune) rune {
+		if r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
+			return r
+		}
+		return '-'
+	}, project)
+	if len(name) > maxName {
+		name = name[:maxName] + "-" + disk.HashName(project)
+	}
+	return strings.ReplaceAll(f.Memory, "{project}", name)
 }
 
 // PrepareFolders makes the agent's folders on the host, and their seeds.

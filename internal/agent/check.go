@@ -23,8 +23,10 @@ func (f *agentFile) check(a Agent) error {
 			return f.problem(f.lineOf(value), "%s: %.200s", value.key, err)
 		}
 	}
-	if at := slices.IndexFunc(a.Folders, func(folder Folder) bool { return folder.Path == "" }); at >= 0 {
-		return f.problem(f.lineOfTable("folders", at), "this folder has no path")
+	for i, folder := range a.Folders {
+		if err := folder.check(); err != nil {
+			return f.problem(f.lineOfTable("folders", i), "%w", err)
+		}
 	}
 	if at := slices.IndexFunc(a.APIs, func(api API) bool { return len(api.Keys) == 0 }); at >= 0 {
 		return f.problem(f.lineOfTable("apis", at), "this API has no keys")
@@ -36,6 +38,20 @@ func (f *agentFile) check(a Agent) error {
 		return f.problem(1, "the file names no binary").Hint(`add a line such as: binary = %q`, a.Name)
 	case a.Package == "" && a.Script == "":
 		return f.problem(1, "the file names neither a package nor a script").Hint(`add its npm package, such as: package = %q`, a.Name)
+	}
+	return nil
+}
+
+// check refuses keys of a folder that need each other.
+func (f Folder) check() error {
+	top, _, _ := strings.Cut(f.Memory, "/")
+	switch {
+	case f.Path == "":
+		return errors.New("this folder has no path")
+	case (f.Deny.Path == "") != (f.Deny.CopyTo == ""):
+		return errors.New("this folder's deny needs both path and copy_to")
+	case f.Memory != "" && !slices.Contains(f.Private, top):
+		return errors.New("this folder's memory does not lie in one of its private subfolders")
 	}
 	return nil
 }
@@ -74,7 +90,7 @@ func checkValue(key, text string) (err error) {
 		_, err = gateway.ParseRule(text)
 	case "apis.hosts":
 		err = checkAPIHost(text)
-	case "skills":
+	case "skills", "folders.deny.copy_to":
 		return need(text == "" || isPlaceInBox(text), text, "an absolute path in the box")
 	case "conversation":
 		_, err = regexp.Compile(text)
@@ -82,11 +98,12 @@ func checkValue(key, text string) (err error) {
 		return needOneOf(text, append(slices.Sorted(maps.Keys(firstRunAnswers)), ""))
 	case "mcp.style":
 		return needOneOf(text, mcpStyles)
-	case "folders.path":
+	case "folders.path", "reads":
 		return checkFolderPath(text)
-	case "folders.logins", "folders.login_choice":
+	case "folders.logins", "folders.login_choice", "folders.searched", "folders.instructions":
 		return need(isRelativePath(text) && !strings.Contains(text, "/"), text, "the name of a file in the folder")
-	case "folders.override_suffix", "folders.private", "folders.seed.path", "folders.watched.paths", "mcp.files":
+	case "folders.override_suffix", "folders.private", "folders.seed.path", "folders.watched.paths", "mcp.files",
+		"folders.memory", "folders.commands.paths", "folders.guards.paths", "folders.deny.path":
 		return need(isRelativePath(text), text, "a path inside the folder")
 	}
 	return err

@@ -8,6 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"agentbox/internal/config"
 )
 
 // The ways in which agents write down MCP servers.
@@ -55,6 +58,23 @@ type MCPServer struct {
 	// original is the whole entry of a server that the agent in a box would not find by itself.
 	original json.RawMessage
 }
+
+// Variables lists those to which the server refers as ${NAME}, with no default.
+func (s MCPServer) Variables() (names []string) {
+	texts := slices.Concat([]string{s.Command, s.URL}, s.Args, slices.Collect(maps.Values(s.Env)), slices.Collect(maps.Values(s.Headers)))
+	for _, text := range texts {
+		os.Expand(text, func(name string) string {
+			if config.IsVariableName(name) && strings.Contains(text, "${"+name+"}") && !slices.Contains(everyBoxHas, name) {
+				names = append(names, name)
+			}
+			return ""
+		})
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// everyBoxHas are variables that the box or the agent sets.
+var everyBoxHas = []string{"HOME", "PATH", "PWD", "SHELL", "LANG", "TERM", "CLAUDE_PROJECT_DIR", "workspaceFolder"}
 
 // serversFile has the fields of every style.
 type serversFile struct {

@@ -26,6 +26,8 @@ type configCmd struct {
 	Init configInitCmd `cmd:"" help:"write commented templates of the settings files that are missing"`
 	Show configShowCmd `cmd:"" help:"show each setting and where it came from"`
 	Edit configEditCmd `cmd:"" help:"open a settings file in your editor"`
+
+	TrustLink configTrustLinkCmd `cmd:"" help:"say that you have made a link in an agent's folder, so that boxes get what it leads to"`
 }
 
 func (configCmd) Help() string { return "agentbox config edit auto_envs.conf" }
@@ -124,6 +126,14 @@ func (c *configEditCmd) Run(ctx context.Context, a *app) error {
 	}
 	return nil
 }
+
+type configTrustLinkCmd struct {
+	Links []string `arg:"" name:"link" complete:"paths" help:"a symbolic link that a launch has warned of"`
+}
+
+func (configTrustLinkCmd) Help() string { return "agentbox config trust-link ~/.claude/skills/review" }
+
+func (c *configTrustLinkCmd) Run(l *launcher.Launcher) error { return l.TrustLinks(c.Links) }
 
 type configShowCmd struct {
 	Flags sessionFlags `embed:""`

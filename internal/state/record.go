@@ -120,6 +120,10 @@ type Container struct {
 	Settings []Setting `json:"settings"`
 	// Targets are the container's mount points in the home folder.
 	Targets []string `json:"targets"`
+	// Extras are the mounts of the user's set-up for the agent, which Targets leaves out. A later session can do without them.
+	Extras []Mount `json:"extras,omitempty"`
+	// Writable are the real paths of the user's folders that the container can write.
+	Writable []string `json:"writable,omitempty"`
 	// Covered are the paths in the workspace that the container cannot write, because something is mounted there.
 	Covered []string `json:"covered"`
 	// Gateway is true if the container has no network but the gateway.
@@ -148,6 +152,12 @@ type Container struct {
 	Facts json.RawMessage `json:"facts,omitempty"`
 	// Direct are the paths in the workspace that the container's mounts use. No link may lie on them.
 	Direct []string `json:"direct,omitempty"`
+}
+
+// Mount is a real path of the host, and its place in a container.
+type Mount struct {
+	Source string `json:"source"`
+	Target string `json:"target"`
 }
 
 // Session is one run of the box's agent.

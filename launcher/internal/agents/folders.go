@@ -23,6 +23,8 @@ type Folders struct {
 	// Logins holds the login that all safe boxes share. No box mounts it, except the one that logs in.
 	// It is empty for a box that must not get that login.
 	Logins string
+	// Memory holds the agent's notes on the project. If it is empty, the notes stay with the box.
+	Memory string
 }
 
 // LoginsDir holds the login of the safe boxes for one agent.

@@ -106,6 +106,9 @@ func (b *Box) StartIdle(ctx context.Context) error {
 	if err := disk.Write(mailbox.IdleMark(b.Folder), nil, 0o600); err != nil {
 		return err
 	}
+	if err := b.Host.Store().BeginWrites(b.Folder.ID, b.Record.Container.Writable); err != nil {
+		return err
+	}
 	if err := b.Backend.Do(ctx, backend.Start{Container: b.Container.Name, Detach: true}); err != nil {
 		return ui.Fail("cannot start the kept container %s: %w", b.Container.Name, err).Hint("launch the box with --rebuild to replace it")
 	}

@@ -17,6 +17,7 @@ import (
 	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/launch"
+	"agentbox/launcher/internal/plan"
 	"agentbox/launcher/internal/probe"
 	"agentbox/launcher/internal/spec"
 	"agentbox/runtime"
@@ -26,6 +27,9 @@ type doctor struct {
 	host   *box.Host
 	report health.Report
 	spec   *spec.Spec
+	// programs and sharesLoopback are what the image and the backend have answered, if they could be asked.
+	programs       agents.Programs
+	sharesLoopback *bool
 }
 
 // Check finds out, without changing anything, whether the requested session could start.
@@ -47,11 +51,17 @@ func Check(ctx context.Context, host *box.Host, request spec.Request) health.Rep
 	}
 	d.spec = preview.Spec()
 	d.report.OK("settings", "%s", host.Dirs.Settings)
+	planned := false
 	if chosen != nil {
-		d.checkPlan(ctx, preview, chosen)
+		planned = d.checkPlan(ctx, preview, chosen)
 		d.checkImage(ctx, preview)
 	}
 	d.checkAgent()
+	if planned {
+		for _, missing := range preview.Missing(d.programs, d.sharesLoopback) {
+			d.report.Warn("set-up", missing, "a session starts without it")
+		}
+	}
 	return d.report
 }
 
@@ -87,12 +97,15 @@ func (d *doctor) checkGit(ctx context.Context) (inRepository bool) {
 	return !errors.Is(err, git.ErrNotRepository)
 }
 
-func (d *doctor) checkPlan(ctx context.Context, preview launch.Preview, on backend.Backend) {
+func (d *doctor) checkPlan(ctx context.Context, preview launch.Preview, on backend.Backend) (planned bool) {
 	if err := preview.PlanOn(ctx, on); err != nil {
 		d.report.Fail("session", err)
-	} else if dev := preview.Devcontainer(); len(dev.LeftOut()) > 0 {
+		return false
+	}
+	if dev := preview.Devcontainer(); len(dev.LeftOut()) > 0 {
 		d.report.Warn("consent", dev.File.Name+" asks for access to this machine", "`agentbox devcontainer` lists it; a launch asks you")
 	}
+	return true
 }
 
 func (d *doctor) checkImage(ctx context.Context, preview launch.Preview) {
@@ -113,6 +126,7 @@ func (d *doctor) checkImage(ctx context.Context, preview launch.Preview) {
 		d.report.Warn("image", source.Name()+": not built yet", "the first launch builds it, which needs the network")
 	default:
 		d.report.OK("image", "%s: built, and starts", source.Name())
+		d.programs = agents.LookForPrograms(ctx, helper, plan.ProgramsToFind(d.spec))
 		d.checkSharing(ctx, probe.Prober{Helper: helper})
 	}
 }
@@ -144,7 +158,8 @@ func (d *doctor) checkSharing(ctx context.Context, prober probe.Prober) {
 		d.report.Warn("hardening", problem.Error(), problem.Fix)
 	}
 	d.checkFiles(ctx, prober)
-	switch shared := prober.SharesLoopback(ctx); {
+	d.sharesLoopback = prober.SharesLoopback(ctx)
+	switch shared := d.sharesLoopback; {
 	case shared == nil:
 		d.report.Warn("network", "the probe of localhost did not run", probeFix)
 	case *shared:

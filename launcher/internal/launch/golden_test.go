@@ -120,6 +120,7 @@ func describe(w *boxtest.World, summary plan.Summary) (lines []string) {
 	add := func(label string, values ...string) {
 		for _, value := range values {
 			value = strings.ReplaceAll(value, w.Root, "")
+			value = strings.ReplaceAll(value, agent.Folder{Memory: "{project}"}.MemoryOf(w.Root), "")
 			value = hashes.ReplaceAllString(hashes.ReplaceAllString(value, "HASH"), "HASH")
 			lines = append(lines, label+": "+strings.TrimSpace(value))
 		}

@@ -5,6 +5,7 @@ import (
 
 	"agentbox/internal/disk"
 	"agentbox/internal/ui"
+	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/layout"
 	"agentbox/launcher/internal/mailbox"
@@ -139,6 +140,9 @@ func (a *launch) observe() plan.Observed {
 		Findings:     probe.Known(on),
 		Devcontainer: a.dev, Outdated: a.outdated, Source: a.source, Toolchain: a.toolchain,
 		Image: a.target.Image, WantedTag: a.wantedTag, Install: a.target.Install, Guest: a.guest, GuestErr: a.guestErr,
+	}
+	if len(a.spec.Agent.Needs) > 0 {
+		observed.Programs = agents.KnownPrograms(a.spec.Dirs, observed.Image.Tag)
 	}
 	if a.target.Builder != nil {
 		observed.User = a.target.Builder.User

@@ -1,10 +1,12 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 
 	"agentbox/internal/backend"
 	"agentbox/internal/image"
+	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/devsetup"
 	"agentbox/launcher/internal/plan"
 	"agentbox/launcher/internal/spec"
@@ -39,6 +41,15 @@ func (p Preview) PlanOn(ctx context.Context, on backend.Backend) error {
 	}
 	_, err := plan.Make(a.spec, a.observe())
 	return err
+}
+
+// Missing names the parts of the user's set-up for the agent that would not work in the box. It comes after PlanOn has succeeded.
+func (p Preview) Missing(programs agents.Programs, sharesLoopback *bool) []string {
+	observed := p.launch.observe()
+	observed.Programs = programs
+	observed.Findings.SharesLoopback = cmp.Or(sharesLoopback, observed.Findings.SharesLoopback)
+	planned, _ := plan.Make(p.launch.spec, observed)
+	return planned.Missing
 }
 
 // Image returns the image's source and its builder. It comes after PlanOn, whether that has failed or not.

@@ -11,6 +11,7 @@ import (
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/lists"
+	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/box"
@@ -31,6 +32,7 @@ func (p *planner) planMounts() error {
 		mount.Target = l.Place(mount.Target)
 		p.mountFromHost(mount)
 	}
+	p.mountUsersSetup()
 
 	p.planGroups()
 	p.observed.Workspace.Hide(in, l)
@@ -106,7 +108,7 @@ func (p *planner) mountAgent() {
 		l.Mount(runtime.Mount{Source: filepath.Join(of.HistoryDir, "state"), Target: agent.History})
 	}
 	for _, folder := range of.Folders {
-		source, target := folder.OnHost(p.spec.Dirs.Home), l.Place(path.Join(config.BoxHome, folder.Path))
+		source, target := folder.OnHost(p.spec.Dirs.Home), p.folderInBox(folder)
 		if ownFolders != nil {
 			source = agents.FolderIn(ownFolders.Agent, folder)
 		} else if folder.Optional && !l.Files.IsDir(source) {
@@ -216,6 +218,9 @@ func (p Plan) targets() (targets []string) {
 		if p.sshConfig != "" && filepath.Base(mount.Source) == mailbox.SSHConfigFile {
 			continue // a kept container is of use with or without it
 		}
+		if slices.ContainsFunc(p.extras, func(extra state.Mount) bool { return extra.Target == mount.Target }) {
+			continue
+		}
 		if mount.Type == "" && (disk.IsWithin(p.Workdir, mount.Target) || disk.IsWithin(config.BoxHome, mount.Target)) {
 			targets = append(targets, mount.Target)
 		}
@@ -228,6 +233,9 @@ func (p Plan) targets() (targets []string) {
 func (p *planner) checkKeptMounts() error {
 	if !p.observed.Decision.Reuses() {
 		return nil
+	}
+	if err := agents.CheckKeptExtras(p.observed.Record, p.layout.Files); err != nil {
+		return err
 	}
 	has, wanted := p.observed.Record.Container.Targets, p.plan.targets()
 	differing := append(lists.Without(has, wanted), lists.Without(wanted, has)...)

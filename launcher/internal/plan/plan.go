@@ -20,6 +20,7 @@ import (
 	"agentbox/internal/supervisor"
 	"agentbox/internal/ui"
 	"agentbox/internal/worktree"
+	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/apply"
 	"agentbox/launcher/internal/devsetup"
 	"agentbox/launcher/internal/layout"
@@ -69,6 +70,8 @@ type Observed struct {
 	Image     image.Image
 	WantedTag string
 	Install   agent.Install
+	// Programs is what is known of the image's programs.
+	Programs agents.Programs
 	// GuestErr is why there is no guest for the backend's machine.
 	Guest    guestfiles.Files
 	GuestErr error
@@ -107,6 +110,8 @@ type Plan struct {
 	Summary
 	Layout  *layout.Layout
 	Prepare []apply.Operation
+	// Missing are those of the warnings that name a part of the user's set-up for the agent.
+	Missing []string
 
 	// interpreter runs Command, if the image has it.
 	interpreter string
@@ -119,6 +124,8 @@ type Plan struct {
 	// holder names the container that holds the network of a box with services, in which they have serviceNames.
 	holder       string
 	serviceNames []string
+	// extras are the mounts that a kept container can do without.
+	extras []state.Mount
 	// serversFile has the MCP servers that the launch gives the agent. It has no name if there are none.
 	serversFile session.InboxFile
 	// sshConfig is the box's copy of the user's, if it needs one.
@@ -143,6 +150,9 @@ type planner struct {
 	messages *ui.Messages
 	layout   *layout.Layout
 	plan     Plan
+	// agentOperations write what the mounts of the user's set-up need, and itemTargets are where the box has its items.
+	agentOperations []apply.Operation
+	itemTargets     []string
 }
 
 func input(s *spec.Spec, o Observed) workspace.Input {
@@ -164,6 +174,7 @@ func Make(s *spec.Spec, o Observed) (Plan, error) {
 			return Plan{}, err
 		}
 	}
+	p.checkNeeds()
 	p.planLifecycle(lateEnv)
 	p.planSetUp()
 	p.warnOfDroppedProtections()

@@ -48,6 +48,7 @@ func (p *planner) prepare() (operations []apply.Operation) {
 		Layout: p.layout, Command: plan.Command, Toolchain: o.Toolchain.String(), Devcontainer: p.dev.Path(), Pushes: p.pushes(),
 	})...)
 	add(p.prepareAgent()...)
+	add(p.agentOperations...)
 	if o.GuestErr == nil {
 		add(network.InstallGuest{Guest: o.Guest, Bundle: len(plan.link.Secrets) > 0, ExtraCAs: s.Host.ExtraCAs})
 	}

@@ -67,7 +67,7 @@ func Arrange(s *spec.Spec, o Observed) (operations []apply.Operation) {
 			operations = append(operations, services.PullSidecar{Image: sidecar.Image})
 		}
 	}
-	operations = slices.Concat(operations, probes(s, o), o.Workspace.Arrange(input(s, o), usedFiles(s, o)))
+	operations = slices.Concat(operations, probes(s, o), findPrograms(s, o), o.Workspace.Arrange(input(s, o), usedFiles(s, o)))
 	if o.Snapshot.ErasesBox {
 		var erase session.EraseBox
 		if o.Record.Pending() {

@@ -7,6 +7,7 @@ import (
 
 	"agentbox/internal/backend"
 	"agentbox/internal/config"
+	"agentbox/internal/lists"
 	"agentbox/internal/preset"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
@@ -115,6 +116,7 @@ func containerRecord(s *spec.Spec, o Observed, plan Plan) state.Container {
 	if o.Decision.Reuses() {
 		kept := *o.Record.Container
 		kept.StaysStopped = kept.StaysStopped && !s.Container.Keep
+		kept.Writable = lists.Union(kept.Writable, plan.writableFolders()...)
 		return kept
 	}
 	container := state.Container{
@@ -122,6 +124,7 @@ func containerRecord(s *spec.Spec, o Observed, plan Plan) state.Container {
 		Settings: s.Remembered.Container(o.Source.Name()), Targets: plan.targets(), Covered: plan.Layout.MountedInProject(),
 		Sudo: s.Container.Sudo, Gateway: plan.Gateway != nil, Services: plan.serviceContainers(), Remote: plan.remote,
 		Link: linkVersion(o), OwnNetwork: plan.ownNetwork,
+		Extras: plan.extras, Writable: plan.writableFolders(),
 	}
 	if folders := s.Policy.Folders; folders != nil && folders.Logins != "" && plan.remote == nil {
 		container.SafeAgent = folders.Agent

@@ -32,6 +32,9 @@ func Close(ctx context.Context, b *box.Box) error {
 		b.GatewayEnded = hadSession
 		agents.ShareRenewedLogin(b)
 	}
+	if b.Container == nil || b.StaysStopped() && stopped {
+		b.Host.Store().EndWrites(b.Folder.ID)
+	}
 	if stopped {
 		services.Stop(ctx, b)
 	}
@@ -133,6 +136,7 @@ func Erase(ctx context.Context, b *box.Box) error {
 		}
 	}
 	b.Supervisor().Stop()
+	b.Host.Store().EndWrites(b.Folder.ID)
 	err := services.Remove(ctx, b)
 	if err == nil {
 		err = workspace.Of(b).Remove(ctx, b)

@@ -11,7 +11,9 @@ import (
 	"agentbox/internal/lists"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
+	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/box"
+	"agentbox/launcher/internal/layout"
 	"agentbox/launcher/internal/services"
 	"agentbox/launcher/internal/workspace"
 )
@@ -145,6 +147,9 @@ func CheckKeptPlace(b *box.Box) error {
 // CheckKeptPaths is CheckKeptPlace, and also refuses a link on the path of a mount. Each start follows those paths anew.
 func CheckKeptPaths(b *box.Box) error {
 	if err := CheckKeptPlace(b); err != nil {
+		return err
+	}
+	if err := agents.CheckKeptExtras(b.Record, layout.Disk{}); err != nil {
 		return err
 	}
 	links := lists.Filter(b.Record.Container.Direct, func(name string) bool { return disk.HasLink(b.Record.Workspace, name) })

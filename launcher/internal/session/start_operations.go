@@ -43,6 +43,16 @@ func (RecordSession) Describe() []string { return nil }
 
 func (r RecordSession) Apply(_ context.Context, t *apply.Target) error {
 	record := t.Box.Record
+	store, id := t.Box.Host.Store(), t.Box.Folder.ID
+	if t.Box.Container == nil {
+		t.OnFailure(func(context.Context) error {
+			store.EndWrites(id)
+			return nil
+		})
+	}
+	if err := store.BeginWrites(id, r.Container.Writable); err != nil {
+		return err
+	}
 	r.Session.Began = time.Now()
 	record.Container, record.Session = &r.Container, &r.Session
 	if record.Stage != nil {

@@ -66,10 +66,11 @@ func (r *Resolver) safeFolders() *agents.Folders {
 	project := r.Boxes.SafeDir(r.Box)
 	folders := &agents.Folders{
 		Home: filepath.Join(project, "home"), Agent: filepath.Join(project, r.Agent.Name), Logins: agents.LoginsDir(r.Dirs, r.Agent.Name),
+		Memory: filepath.Join(project, r.Agent.Name+".memory"),
 	}
 	switch {
 	case r.Flags.loggingIn:
-		folders.Agent = folders.Logins
+		folders.Agent, folders.Memory = folders.Logins, ""
 	case r.Flags.Job != nil: // the guest writes settings there, and tasks run side by side
 		folders.Agent = r.Boxes.Store().Box(r.Box.ID).Path("agent-" + r.Agent.Name)
 	}

@@ -71,6 +71,9 @@ type Agent struct {
 	KeyStaysOutside bool
 	// HistoryDir holds its conversations.
 	HistoryDir string
+	// Setup is what the box gets of the user's files beyond the agent's folders. Needs are those of the user's hooks and MCP servers.
+	Setup agents.UsersSetup
+	Needs []agents.Need
 	// UsersServers are the MCP servers that the user has configured, for a box that shares the user's agent folders.
 	UsersServers []agent.MCPServer
 	// AddedServers are MCP servers of agentbox's own. Each replaces the user's server of the same name.

@@ -1,14 +1,24 @@
 package spec
 
-// readUsersAgent reads what the user has configured for the agent on the host.
+import (
+	"agentbox/launcher/internal/agents"
+)
+
+// readUsersAgent reads what the user has configured for the agent on the host, as far as the box is to get it.
 func (r *Resolver) readUsersAgent() error {
+	of := &r.Agent
 	if r.Policy.Folders != nil {
+		if !r.Policy.NoHostDetails && !r.Flags.loggingIn {
+			of.Setup = agents.ReadRules(r.Dirs, of.Agent, r.Box)
+		}
 		return nil
 	}
-	servers, err := r.Agent.MCPServers(r.Dirs.Home, r.Box.Project)
+	of.Setup = agents.ReadSharedSetup(r.Dirs, of.Agent, r.Box)
+	servers, err := of.MCPServers(r.Dirs.Home, r.Box.Project)
 	if err != nil {
-		r.Messages.Warn("%v", err)
+		of.Setup.Warnings = append(of.Setup.Warnings, err.Error())
 	}
-	r.Agent.UsersServers = servers
+	of.UsersServers = servers
+	of.Needs = agents.Needs(r.Dirs.Home, of.Setup.Commands, servers)
 	return nil
 }
