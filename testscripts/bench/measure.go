@@ -28,6 +28,8 @@ type project struct {
 	beforeRound, beforeEach []string
 	// untilRemoved makes a launch count until its container is gone.
 	untilRemoved bool
+	// untilOutput runs a command on a terminal, and counts until it prints firstOutput.
+	untilOutput bool
 }
 
 func (b *bench) newProject(engine string, files map[string]string) (project, error) {
@@ -112,10 +114,10 @@ func (p project) medians(rounds int, commands ...func(round int) []string) ([]fl
 				return nil, err
 			}
 			started := time.Now()
-			if _, err := p.output(commands[i](round)...); err != nil {
+			took, err := p.timed(commands[i](round))
+			if err != nil {
 				return nil, err
 			}
-			took := time.Since(started)
 			if err := p.awaitRemovals(); err != nil { // A pending removal would slow the next run.
 				return nil, err
 			}
@@ -131,6 +133,15 @@ func (p project) medians(rounds int, commands ...func(round int) []string) ([]fl
 		medians[i] = (times[i][(rounds-1)/2] + times[i][rounds/2]) / 2
 	}
 	return medians, nil
+}
+
+func (p project) timed(command []string) (time.Duration, error) {
+	if p.untilOutput {
+		return p.timeToOutput(command)
+	}
+	started := time.Now()
+	_, err := p.output(command...)
+	return time.Since(started), err
 }
 
 func (p project) awaitRemovals() error {

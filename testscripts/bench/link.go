@@ -1,0 +1,141 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/creack/pty"
+
+	"agentbox/internal/config"
+	"agentbox/runtime"
+)
+
+func (b *bench) link(engine string) error {
+	p, bare, err := b.launchedProject(engine, plainFiles)
+	if err != nil {
+		return err
+	}
+	return errors.Join(p.linkAtStart(bare), p.newPorts(), p.idleSupervisors())
+}
+
+// linkAtStart adds up the link's two costs: its start, which --no-browser spares a box on the user's network, and the guest's mount.
+func (p project) linkAtStart(bare []string) error {
+	plan, err := p.plan(p.launch("b", "--dry-run", "--json"))
+	if err != nil {
+		return err
+	}
+	guest := plan.Mounts[slices.IndexFunc(plan.Mounts, func(mount runtime.Mount) bool { return mount.Target == config.BoxGuest })]
+	command := []string{"sh", "-c", "echo " + firstOutput + "; sleep 0.3"}
+	run := slices.Concat(bare[:len(bare)-2], []string{plan.Image}, command)
+	mounting := slices.Insert(slices.Clone(run), 2, "-v", guest.Source+":"+guest.Target+":ro")
+	p.untilOutput = true
+	times, err := p.medians(p.pairs, same(p.launch(slices.Concat([]string{"b", "--"}, command)...)),
+		same(p.launch(slices.Concat([]string{"b", "--no-browser", "--"}, command)...)), same(mounting), same(run))
+	if err == nil {
+		against := fmt.Sprintf("no link %s; bare %s, with the mount %s", ms(times[1]), ms(times[3]), ms(times[2]))
+		p.report("the link, to the first output, "+p.engine, ms(times[0]), against, times[0]-times[1]+times[2]-times[3], 10, " ms")
+	}
+	return err
+}
+
+const firstOutput = "first-output"
+
+// timeToOutput runs a command on a terminal, and returns how long that took to show firstOutput.
+func (p project) timeToOutput(args []string) (took time.Duration, err error) {
+	cmd, started := p.command(args...), time.Now()
+	terminal, err := pty.Start(cmd)
+	if err != nil {
+		return 0, err
+	}
+	defer terminal.Close()
+	for lines := bufio.NewScanner(terminal); lines.Scan(); {
+		if took == 0 && strings.Contains(lines.Text(), firstOutput) {
+			took = time.Since(started)
+		}
+	}
+	if err := cmd.Wait(); err != nil || took == 0 {
+		return 0, fmt.Errorf("%q has failed or printed nothing: %w", args, err)
+	}
+	return took, nil
+}
+
+// portServer listens on any free port for each line of its input, and prints that port.
+const portServer = `require("readline").createInterface({input: process.stdin}).on("line", () => {
+	const server = require("net").createServer((client) => client.end("x")).listen(0, "127.0.0.1", () => console.log(server.address().port))
+}).on("close", process.exit)`
+
+// newPorts times how long after a server's start the host gets its first answer, and reports the slowest of twenty.
+func (p project) newPorts() error {
+	cmd := p.command(p.launch("b", "--net", "open", "--", "node", "-e", portServer)...)
+	in, inErr := cmd.StdinPipe()
+	out, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
+		return err
+	}
+	defer func() { _, _ = in.Close(), cmd.Wait() }()
+	var times []float64
+	for round := range 21 {
+		time.Sleep(time.Duration(round*37) * time.Millisecond) // so that the starts fall anywhere between the guest's checks
+		var port string
+		_, _ = io.WriteString(in, "\n")
+		if _, err := fmt.Fscanln(out, &port); err != nil {
+			return err
+		}
+		started := time.Now()
+		for !answers(port) && time.Since(started) < 10*time.Second {
+			time.Sleep(2 * time.Millisecond)
+		}
+		if round > 0 { // the first one waits for the link
+			times = append(times, float64(time.Since(started).Microseconds())/1000)
+		}
+	}
+	slices.Sort(times)
+	p.report("a new port appears, "+p.engine+", slowest of 20", "median "+ms(times[len(times)/2]), "", slices.Max(times), 500, " ms")
+	return nil
+}
+
+func answers(port string) bool {
+	server, err := net.Dial("tcp", "127.0.0.1:"+port)
+	if err != nil {
+		return false
+	}
+	defer server.Close()
+	answer, _ := io.ReadAll(server)
+	return string(answer) == "x"
+}
+
+// idleSupervisors reports the memory of one of five supervisors. Their resident sizes each count the program's own pages, which all share.
+func (p project) idleSupervisors() error {
+	defer func() { _, _ = p.output(p.binary, "rm", "--all", "--force") }()
+	for i := range 5 {
+		if _, err := p.output(p.launch("idle"+strconv.Itoa(i), "--net", "open", "--detach", "--", "sleep", "600")...); err != nil {
+			return err
+		}
+	}
+	time.Sleep(5 * time.Second)
+	locks, _ := filepath.Glob(p.dir + "-home/state/boxes/*/supervisor.lock")
+	var shares, residents []float64
+	for _, lock := range locks {
+		pid, _ := os.ReadFile(lock)
+		var resident, share float64
+		rollup, _ := os.ReadFile("/proc/" + string(pid) + "/smaps_rollup")
+		_, figures, _ := strings.Cut(string(rollup), "Rss:")
+		if _, err := fmt.Sscanf(figures, "%f kB\nPss: %f", &resident, &share); err == nil {
+			shares, residents = append(shares, share*1024/1e6), append(residents, resident*1024/1e6)
+		}
+	}
+	if len(shares) != 5 {
+		return fmt.Errorf("%d supervisors are running, and not five", len(shares))
+	}
+	p.report("an idle supervisor's share of memory, "+p.engine, fmt.Sprintf("resident %.0f MB", slices.Max(residents)), "", slices.Max(shares), 20, " MB")
+	return nil
+}
