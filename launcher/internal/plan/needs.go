@@ -58,8 +58,8 @@ func (p *planner) checkNeeds() {
 		}
 	}
 	for _, server := range p.spec.Agent.UsersServers {
-		if port := loopbackPort(server.URL); port != "" && !p.reachesHostsPort(port) {
-			p.missServer(server.Name, "the box cannot reach this machine's localhost:"+port)
+		if port := loopbackPort(server.URL); port != 0 && !p.reachesHostsPort(port) {
+			p.missServer(server.Name, "the box cannot reach this machine's localhost:"+strconv.Itoa(port))
 		}
 		for _, name := range server.Variables() {
 			if !slices.ContainsFunc(p.plan.Env, func(v config.Variable) bool { return v.Name == name }) && p.spec.Command.PreStart == "" {
@@ -81,10 +81,9 @@ func (p *planner) missServer(name, cause string) {
 	}
 }
 
-func (p *planner) reachesHostsPort(port string) bool {
+func (p *planner) reachesHostsPort(port int) bool {
 	if n := p.spec.Network; n != nil {
-		number, _ := strconv.Atoi(port)
-		return slices.Contains(n.Loopback, number)
+		return slices.Contains(n.Loopback, port)
 	}
 	return p.dev.OnHostNetwork() && !isFalse(p.observed.Findings.SharesLoopback)
 }
