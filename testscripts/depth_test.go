@@ -37,14 +37,17 @@ const pinnedAgents = "claude-code=2.1.358 codex=0.177.3 qwen-code=0.24.4 gemini=
 
 var (
 	// onPodman are the scripts of engine/ whose first engine is podman. Any other script's is docker.
-	onPodman = strings.Fields(`agent-claude agent-settings build-ends conmon-dies doctor git-churn-1 git-ends git-guards git-home git-inside
+	onPodman = strings.Fields(`agent-claude agent-settings bridge-ports bridge-ssh
+		build-ends conmon-dies doctor git-churn-1 git-ends git-guards git-home git-inside
 		git-rescued git-kinds git-midway git-moved git-outbox git-side git-submodules git-unreadable git-unsaved hints import-example keep mounts
 		net-gvisor project-setup reattach remote-client session settings stash terminal try-installs try-layer twice worktrees`)
 	// long scripts are left to CI.
-	long = strings.Fields(`agent-gemini agent-opencode agent-qwen bash-install devcontainer-edits foreign-images git-churn-1 git-churn-2
+	long = strings.Fields(`bridge-paste bridge-ports
+		agent-gemini agent-opencode agent-qwen bash-install devcontainer-edits foreign-images git-churn-1 git-churn-2
 		project-maven project-tools reference-compose-network reference-features snap task-faults try-installs`)
 	// oneEngine are those that take the most time for what they add on their second engine, so that even CI leaves that out.
-	oneEngine = strings.Fields(`agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits
+	oneEngine = strings.Fields(`bridge-mcp bridge-paste bridge-ports
+		agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits
 		devcontainer-lifecycle foreign-images git-ahead git-churn-1 git-churn-2 git-merge-and-rm git-results images import-example installs keep
 		kills mounts net-services project-maven project-return project-settings project-tools prune
 		reference-compose reference-entrypoint reference-features reference-lifecycle reference-mounts

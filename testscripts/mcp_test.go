@@ -52,6 +52,7 @@ type mcpClient struct {
 // mcp call TOOL JSON     prints the result
 // mcp begin TOOL JSON    is that in the background, for mcp wait or mcp cancel
 // mcp close
+// mcp path               prints the path of the server's program
 func cmdMCP(ts *testscript.TestScript, args []string) {
 	client, _ := ts.Value(mcpKey{}).(*mcpClient)
 	call := func(ctx context.Context) string {
@@ -74,6 +75,10 @@ func cmdMCP(ts *testscript.TestScript, args []string) {
 			ts.Check(err)
 			fmt.Fprintln(ts.Stdout(), tool.Name)
 		}
+	case "path":
+		self, err := os.Executable()
+		ts.Check(err)
+		fmt.Fprintln(ts.Stdout(), self)
 	case "call":
 		fmt.Fprintln(ts.Stdout(), call(context.Background()))
 	case "begin":

@@ -25,7 +25,7 @@ type MCPServer struct {
 	Name string `json:"name"`
 	// Check is a hash of the Command with which the session began. A box can write some agents' settings, so a supervisor that is
 	// started again takes no other definition.
-	Check string `json:"check"`
+	Check string `json:"check,omitempty"`
 	// Command may hold secrets, and is not stored.
 	Command MCPCommand `json:"-"`
 }

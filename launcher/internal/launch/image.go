@@ -17,6 +17,7 @@ import (
 	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/apply"
 	"agentbox/launcher/internal/devsetup"
+	"agentbox/launcher/internal/network"
 	"agentbox/launcher/internal/plan"
 	"agentbox/runtime"
 )
@@ -24,7 +25,7 @@ import (
 // chooseImage finds out which image the session needs. On the way it asks the user all that can be asked before that image is built.
 func (a *launch) chooseImage(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
-		a.checkBackend, a.findGuest, a.reviewNetwork, a.setUpDevcontainer, a.lookUpImage, a.chooseToolchain,
+		a.checkBackend, a.findGuest, a.confirmServers, a.reviewNetwork, a.setUpDevcontainer, a.lookUpImage, a.chooseToolchain,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -67,6 +68,15 @@ func (a *launch) findGuest(context.Context) error {
 		return nil
 	}
 	return a.guestErr
+}
+
+func (a *launch) confirmServers(ctx context.Context) error {
+	for _, server := range a.spec.Bridges.NamedServers {
+		if err := network.ConfirmMCPServer(ctx, a.Host, server, a.spec.Bridges.TrustServers); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // reviewNetwork gets consent for what is new in the project's allowlist.

@@ -69,6 +69,7 @@ func (s StartGateway) Apply(ctx context.Context, t *apply.Target) error {
 	for i, secret := range settings.Secrets {
 		settings.Secrets[i].Check = checksum(b, secret.Name, secret.Value)
 	}
+	settings.Bridges.MCP = withChecks(settings.Bridges.MCP)
 	if log, err := os.Stat(files.Log()); err == nil {
 		settings.LogOffset = log.Size()
 	}
@@ -94,6 +95,7 @@ func (s StartLink) Describe() []string {
 }
 
 func (s StartLink) Apply(ctx context.Context, t *apply.Target) error {
+	s.Settings.Bridges.MCP = withChecks(s.Settings.Bridges.MCP)
 	files, runner, request := t.Box.Supervisor(), t.Box.Host.Runner, startRequest(t.Box, s.Settings)
 	files.Stop()
 	if err := files.Save(s.Settings); err != nil || !s.Settings.NeedsLink(s.TerminalAttached) {

@@ -89,6 +89,7 @@ func Restore(ctx context.Context, b *box.Box) (settings supervisor.Config, err e
 	if settings.Learn && !b.Live() { // the network was open for that session alone
 		settings.Learn, settings.Policy.Mode = false, gateway.ModeAllowlist
 	}
+	findMCPCommands(b, settings.Bridges.MCP)
 	request := startRequest(b, settings)
 	if !settings.HasGateway() {
 		if err := supervise(ctx, b, settings, request); err != nil {

@@ -82,10 +82,7 @@ func (p *planner) missServer(name, cause string) {
 }
 
 func (p *planner) reachesHostsPort(port int) bool {
-	if n := p.spec.Network; n != nil {
-		return slices.Contains(n.Loopback, port)
-	}
-	return p.dev.OnHostNetwork() && !isFalse(p.observed.Findings.SharesLoopback)
+	return !p.plan.link.Bridges.OwnLoopback || slices.Contains(p.plan.link.Loopback, port)
 }
 
 func (p *planner) lacksProgram(name string) bool {

@@ -1,12 +1,16 @@
 package spec
 
 import (
+	"cmp"
 	"os"
 
+	"agentbox/internal/agent"
 	"agentbox/internal/gateway"
+	"agentbox/internal/guestfiles"
 	"agentbox/internal/lists"
 	"agentbox/internal/supervisor"
 	"agentbox/internal/ui"
+	"agentbox/launcher/internal/network"
 )
 
 // Bridges is what the box may have of the user's machine, over its link or through its terminal.
@@ -16,6 +20,9 @@ type Bridges struct {
 	AutoPorts bool
 	// HostPorts are the ports of the user's loopback that they have named for a box without a gateway.
 	HostPorts []int
+	// NamedServers are the user's definitions of the MCP servers. TrustServers gives consent for those that a box may have written.
+	NamedServers []agent.MCPServer
+	TrustServers bool
 }
 
 // readBridges comes when the network is known.
@@ -39,10 +46,24 @@ func (r *Resolver) readBridges() error {
 	default:
 		b.Browser = supervisor.BrowserOpens
 	}
-	if err := r.readSSHAgent(); err != nil {
-		return err
+	return cmp.Or(r.readSSHAgent(), r.readMCPServers(), r.readHostPorts())
+}
+
+func (r *Resolver) readMCPServers() (err error) {
+	if len(r.Flags.MCP) == 0 {
+		return nil
 	}
-	return r.readHostPorts()
+	if !r.Agent.MCP.TakesServers() {
+		return ui.Usage("--mcp: the agent %s cannot be given MCP servers", r.Agent.Name).Hint("leave the flag out, or choose another agent")
+	}
+	b := &r.Bridges
+	b.TrustServers = r.Flags.TrustMCP
+	b.NamedServers, err = network.FindMCPServers(r.Dirs, r.Agent.Agent, r.Box, r.Flags.MCP)
+	for _, server := range b.NamedServers {
+		b.MCP = append(b.MCP, network.BridgeTo(server, r.Dirs, r.Box))
+		r.Agent.AddedServers = append(r.Agent.AddedServers, agent.MCPServer{Name: server.Name, Command: guestfiles.MCPBridge, Args: []string{server.Name}})
+	}
+	return err
 }
 
 func (r *Resolver) readSSHAgent() error {
