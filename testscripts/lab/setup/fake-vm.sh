@@ -37,6 +37,8 @@ start_fake_vm() {
 	on_user_machine=(unshare --pid --fork --kill-child --mount-proc tini --)
 	connect_network "$vm_pid"
 	share_home
+	# A VM's udev opens this device to every user, and rootless podman needs it for a container's own network. The VM gets its own copy.
+	"${on_engine_machine[@]}" sh -c 'mount -t tmpfs tmpfs /dev/net && mknod -m 666 /dev/net/tun c 10 200'
 }
 
 # share_home hides the user's other files from the VM. As with virtiofs, the share caches for a moment and every new file is the user's.

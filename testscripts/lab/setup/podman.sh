@@ -19,6 +19,7 @@ configure_podman() {
 		# In a store that has images, podman would otherwise look for CNI, in a folder that the user cannot write.
 		network_backend = "netavark"
 		network_config_dir = "$run/podman-networks"
+		default_rootless_network_cmd = "slirp4netns"
 	END
 	cat >"$run/storage.conf" <<-END
 		[storage]
