@@ -33,7 +33,7 @@ func depth() int {
 }
 
 // pinnedAgents keeps a new release of an agent from failing an unrelated change. Move them on when --all passes.
-const pinnedAgents = "claude-code=2.1.358 codex=0.177.3 qwen-code=0.24.4 gemini=0.72.0 opencode-ai=1.19.5"
+const pinnedAgents = "claude-code=2.1.358 codex=0.177.3 qwen-code=0.24.4 gemini=0.72.0 opencode-ai=1.19.5 pi=1.11.0 copilot=1.0.102"
 
 var (
 	// onPodman are the scripts of engine/ whose first engine is podman. Any other script's is docker.
@@ -42,11 +42,13 @@ var (
 		git-rescued git-kinds git-midway git-moved git-outbox git-side git-submodules git-unreadable git-unsaved hints import-example keep mounts
 		net-gvisor project-setup reattach remote-client session settings stash terminal try-installs try-layer twice worktrees`)
 	// long scripts are left to CI.
-	long = strings.Fields(`bridge-paste bridge-ports
+	long = strings.Fields(`agent-login bridge-paste bridge-ports
 		agent-gemini agent-opencode agent-qwen bash-install devcontainer-edits foreign-images git-churn-1 git-churn-2
 		project-maven project-tools reference-compose-network reference-features snap task-faults try-installs`)
+	// onlyWithAll scripts are left out even by CI.
+	onlyWithAll = strings.Fields(`agent-clouds agent-copilot agent-pi`)
 	// oneEngine are those that take the most time for what they add on their second engine, so that even CI leaves that out.
-	oneEngine = strings.Fields(`bridge-mcp bridge-paste bridge-ports
+	oneEngine = strings.Fields(`agent-login bridge-mcp bridge-paste bridge-ports
 		agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits
 		devcontainer-lifecycle foreign-images git-ahead git-churn-1 git-churn-2 git-merge-and-rm git-results images import-example installs keep
 		kills mounts net-services project-maven project-return project-settings project-tools prune
@@ -58,6 +60,8 @@ var (
 func depthOf(script, engine string) int {
 	firstEngine := slices.Contains(onPodman, script) == (engine == "podman")
 	switch {
+	case slices.Contains(onlyWithAll, script):
+		return all
 	case firstEngine && !slices.Contains(long, script):
 		return quick
 	case firstEngine || !slices.Contains(oneEngine, script):
@@ -67,7 +71,7 @@ func depthOf(script, engine string) int {
 }
 
 func TestEachListedScriptExists(t *testing.T) {
-	for _, script := range slices.Concat(onPodman, long, oneEngine) {
+	for _, script := range slices.Concat(onPodman, long, onlyWithAll, oneEngine) {
 		if _, err := os.Stat("engine/" + script + ".txtar"); err != nil {
 			t.Error(err)
 		}

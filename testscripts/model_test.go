@@ -1,10 +1,14 @@
 package testscripts
 
 import (
+	"encoding/base64"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -52,7 +56,17 @@ func answerModel(w http.ResponseWriter, r *http.Request, body, work string) {
 	var events []string
 	switch path := r.URL.Path; {
 	case r.Method != http.MethodPost:
-	case strings.HasSuffix(path, "/messages"):
+	case strings.HasSuffix(path, "/invoke-with-response-stream"):
+		answerAsBedrock(w, anthropicEvents(tool, arguments, strconv.Itoa(results)))
+		return
+	case strings.HasSuffix(path, "/invoke") || strings.HasSuffix(path, ":rawPredict"): // Claude Code asks a cloud which models it has
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"type":"message","role":"assistant","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`)
+		return
+	case strings.HasSuffix(path, "/token"):
+		answerWithToken(w)
+		return
+	case strings.HasSuffix(path, "/messages") || strings.HasSuffix(path, ":streamRawPredict"):
 		events = anthropicEvents(tool, arguments, strconv.Itoa(results))
 	case strings.HasSuffix(path, "/chat/completions"):
 		events = chatEvents(tool)
@@ -72,6 +86,31 @@ func answerModel(w http.ResponseWriter, r *http.Request, body, work string) {
 			fmt.Fprintf(w, "event: %s\n", name)
 		}
 		fmt.Fprintf(w, "data: %s\n\n", event)
+	}
+}
+
+// answerWithToken stands in for an OAuth server. It is slow, so that agents that renew a login at the same time do overlap.
+func answerWithToken(w http.ResponseWriter) {
+	time.Sleep(time.Second)
+	w.Header().Set("Content-Type", "application/json")
+	fmt.Fprint(w, `{"access_token":"issued-token","refresh_token":"next-refresh-token","token_type":"Bearer","expires_in":36000,"scope":"user:inference"}`)
+}
+
+// answerAsBedrock frames each event as a message of AWS's binary event stream.
+func answerAsBedrock(w http.ResponseWriter, events []string) {
+	const stringType, framing = 7, 16
+	var headers []byte
+	for _, header := range [][2]string{{":message-type", "event"}, {":event-type", "chunk"}, {":content-type", "application/json"}} {
+		headers = append(append(headers, byte(len(header[0]))), header[0]...)
+		headers = append(append(headers, stringType, 0, byte(len(header[1]))), header[1]...)
+	}
+	withChecksum := func(data []byte) []byte { return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)) }
+	w.Header().Set("Content-Type", "application/vnd.amazon.eventstream")
+	for _, event := range events {
+		payload := `{"bytes":"` + base64.StdEncoding.EncodeToString([]byte(event)) + `"}`
+		prelude := binary.BigEndian.AppendUint32(nil, uint32(framing+len(headers)+len(payload)))
+		prelude = withChecksum(binary.BigEndian.AppendUint32(prelude, uint32(len(headers))))
+		_, _ = w.Write(withChecksum(slices.Concat(prelude, headers, []byte(payload))))
 	}
 }
 

@@ -25,7 +25,13 @@ import (
 )
 
 // vendorHosts are answered from $WORK/sites/HOST/ when asked for through the proxy.
-var vendorHosts = []string{"claude.ai", "cursor.com", "intranet.example", "api.anthropic.com", "docs.example", "api.example"}
+var vendorHosts = append([]string{"claude.ai", "cursor.com", "intranet.example", "docs.example", "api.example"}, modelHosts...)
+
+// modelHosts are those of vendorHosts that the stand-in model answers instead.
+var modelHosts = []string{
+	"api.anthropic.com", "platform.claude.com", "bedrock-runtime.eu-west-1.amazonaws.com", "bedrock.eu-west-1.amazonaws.com",
+	"europe-west1-aiplatform.googleapis.com", "oauth2.googleapis.com", "mine.services.ai.azure.com",
+}
 
 // standin starts a server on loopback, at $STANDIN, that is both the model API and a proxy. The
 // proxy connects to nothing: it answers vendorHosts itself, with the certificate in
@@ -43,7 +49,7 @@ func cmdStandIn(ts *testscript.TestScript, args []string) {
 		return string(body)
 	}
 	sites := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if body := record(r); r.Host == "api.anthropic.com" {
+		if body := record(r); slices.Contains(modelHosts, r.Host) {
 			answerModel(w, r, body, work)
 		} else {
 			http.ServeFile(w, r, filepath.Join(work, "sites", r.Host, r.URL.Path))

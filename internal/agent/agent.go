@@ -36,7 +36,7 @@ type Agent struct {
 	NeedsNode bool     `toml:"needs_node"`
 	Folders   []Folder `toml:"folders"`
 	APIs      []API    `toml:"apis"`
-	// Keys are those of all its APIs.
+	// Keys are those of the APIs that are on.
 	Keys []string `toml:"-"`
 	// Forward names the other variables that are passed on from the host.
 	Forward []string `toml:"forward"`
@@ -92,6 +92,8 @@ type Folder struct {
 	Logins []string `toml:"logins"`
 	// LoginChoice is a file that says which kind of login to use.
 	LoginChoice string `toml:"login_choice"`
+	// LoginVariable makes the agent keep its Logins in another folder, from which it reads no settings.
+	LoginVariable string `toml:"login_variable"`
 	// Private are subfolders of which each box has its own.
 	Private []string `toml:"private"`
 	// Watched is what can make the host's copy of the agent run a program.
@@ -201,6 +203,11 @@ func (f Folder) OnHost(hostHome string) string {
 		return filepath.Join(dir, f.OverrideSuffix)
 	}
 	return filepath.Join(hostHome, f.Path)
+}
+
+// In returns where the folder is among the agent folders that agentbox keeps in dir, in place of the user's.
+func (f Folder) In(dir string) string {
+	return filepath.Join(dir, strings.ReplaceAll(f.Path, "/", "_"))
 }
 
 // MemoryOf returns the path in the folder of the notes on a project. In Memory, {project} stands for the project's path,

@@ -10,7 +10,6 @@ import (
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
-	"agentbox/internal/lists"
 	"agentbox/internal/ui"
 )
 
@@ -82,8 +81,6 @@ func Lookup(dirs config.Dirs, name string) (Agent, error) {
 			return Agent{}, err
 		}
 	}
-	for _, api := range found.APIs {
-		found.Keys = append(found.Keys, lists.Without(api.Keys, found.Keys)...)
-	}
+	found.listKeys()
 	return found, nil
 }

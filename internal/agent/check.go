@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"mvdan.cc/sh/v3/shell"
+
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
@@ -28,8 +30,10 @@ func (f *agentFile) check(a Agent) error {
 			return f.problem(f.lineOfTable("folders", i), "%w", err)
 		}
 	}
-	if at := slices.IndexFunc(a.APIs, func(api API) bool { return len(api.Keys) == 0 }); at >= 0 {
-		return f.problem(f.lineOfTable("apis", at), "this API has no keys")
+	for i, api := range a.APIs {
+		if err := api.check(); err != nil {
+			return f.problem(f.lineOfTable("apis", i), "%w", err)
+		}
 	}
 	switch {
 	case len(a.MCP.Files) > 0 && a.MCP.Style == "":
@@ -38,6 +42,18 @@ func (f *agentFile) check(a Agent) error {
 		return f.problem(1, "the file names no binary").Hint(`add a line such as: binary = %q`, a.Name)
 	case a.Package == "" && a.Script == "":
 		return f.problem(1, "the file names neither a package nor a script").Hint(`add its npm package, such as: package = %q`, a.Name)
+	}
+	return nil
+}
+
+// check refuses keys of an API that need each other.
+func (api API) check() error {
+	hasVariables := slices.ContainsFunc(api.Hosts, func(host string) bool { return !isHostName(host) })
+	switch {
+	case len(api.Keys) == 0:
+		return errors.New("this API has no keys")
+	case api.When == "" && (hasVariables || api.KeysAreFiles || api.Unless != "" || len(api.Forward)+len(api.OtherHosts) > 0):
+		return errors.New("only an API with a when can have unless, forward, other_hosts, keys_are_files, or variables in its hosts")
 	}
 	return nil
 }
@@ -78,8 +94,12 @@ func checkValue(key, text string) (err error) {
 			text, "the name of an npm package, without a version")
 	case "script":
 		return need(text == "" || strings.HasPrefix(text, "https://"), text, "an https address")
-	case "forward", "apis.keys", "apis.endpoint", "folders.override", "mcp.variable":
+	case "forward", "apis.keys", "apis.endpoint", "apis.when", "apis.unless", "folders.override", "folders.login_variable", "mcp.variable":
 		return checkVariableName(text)
+	case "apis.forward":
+		return checkVariableName(strings.TrimSuffix(text, "*"))
+	case "apis.key_prefix":
+		return need(len(text) <= 12 && config.IsVariableName("_"+strings.ReplaceAll(text, "-", "")), text, "at most 12 letters, digits, - and _")
 	case "env", "root_env":
 		name, _, hasValue := strings.Cut(text, "=")
 		if !hasValue {
@@ -88,7 +108,7 @@ func checkValue(key, text string) (err error) {
 		return checkVariableName(name)
 	case "hosts":
 		_, err = gateway.ParseRule(text)
-	case "apis.hosts":
+	case "apis.hosts", "apis.other_hosts":
 		err = checkAPIHost(text)
 	case "skills", "folders.deny.copy_to":
 		return need(text == "" || isPlaceInBox(text), text, "an absolute path in the box")
@@ -128,9 +148,10 @@ func checkVariableName(text string) error {
 	return errors.New("this is not the name of a variable")
 }
 
+// checkAPIHost tries a host's name with every variable set.
 func checkAPIHost(text string) error {
-	destination, err := gateway.ParseSecretHost(text)
-	return need(err == nil && destination.Host == text, text, "a host's name in lower case, without a port")
+	host, err := shell.Expand(text, func(string) string { return "value" })
+	return need(err == nil && isHostName(host), text, "a host's name in lower case, without a port")
 }
 
 func isRelativePath(text string) bool {

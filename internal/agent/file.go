@@ -51,7 +51,9 @@ func (a *Agent) applyFile(path string) error {
 		return err
 	}
 	a.Folders = addOrReplace(earlierFolders, a.Folders, func(old, given Folder) bool { return old.Path == given.Path })
-	a.APIs = addOrReplace(earlierAPIs, a.APIs, func(old, given API) bool { return slices.Contains(old.Keys, given.Keys[0]) })
+	a.APIs = addOrReplace(earlierAPIs, a.APIs, func(old, given API) bool {
+		return old.When == given.When && slices.Contains(old.Keys, given.Keys[0])
+	})
 	return nil
 }
 

@@ -34,6 +34,16 @@ type event struct {
 	Tool                  string `json:"tool_name"`
 	Parameters            json.RawMessage
 	Stats                 tokens
+	// GitHub Copilot CLI, and pi for a tool's call
+	Data struct {
+		Content, Message, ToolName string
+		Arguments                  json.RawMessage
+		Result                     struct{ Content string }
+		Error                      apiError
+	}
+	ExitCode int
+	ToolName string
+	Args     json.RawMessage
 	// OpenCode
 	Part struct {
 		Text, Tool string
@@ -60,6 +70,12 @@ type message struct {
 	Content []struct {
 		Type, Text, Name string
 		Input, Content   json.RawMessage
+	}
+	// The remaining fields are pi's.
+	Role, StopReason, ErrorMessage string
+	Usage                          struct {
+		Input, Output, CacheRead, CacheWrite int64
+		Cost                                 struct{ Total *float64 }
 	}
 }
 
@@ -120,7 +136,9 @@ func (s *stream) take(line []byte) {
 			s.Reset = time.Unix(e.RateLimit.ResetsAt, 0)
 		}
 	case "result", "turn.completed":
-		s.failure = ""
+		if e.ExitCode == 0 {
+			s.failure = ""
+		}
 		s.Usage = s.Usage.Plus(e.Usage.usage()).Plus(e.Stats.usage()).Plus(Usage{Cost: e.Cost})
 		// Qwen Code reports an API error as a successful result.
 		if e.Failed || e.Status == "error" || strings.HasPrefix(e.Result, "[API Error") {
@@ -143,6 +161,43 @@ func (s *stream) take(line []byte) {
 		used := e.Part.Tokens
 		s.failure = ""
 		s.Usage = s.Usage.Plus(Usage{used.Input + used.Cache.Write, used.Cache.Read, used.Output, e.Part.Cost})
+	default:
+		s.takeCopilotEvent(e)
+		s.takePiEvent(e)
+	}
+}
+
+func (s *stream) takeCopilotEvent(e event) {
+	switch e.Type {
+	case "assistant.message":
+		s.say(e.Data.Content)
+	case "tool.execution_start":
+		s.note("tool", e.Data.ToolName+" "+string(e.Data.Arguments))
+	case "tool.execution_complete":
+		s.note("output", e.Data.Result.Content+e.Data.Error.String())
+	case "session.error":
+		s.failure = e.Data.Message
+	}
+}
+
+func (s *stream) takePiEvent(e event) {
+	switch m := e.Message; {
+	case e.Type == "tool_execution_start":
+		s.note("tool", e.ToolName+" "+string(e.Args))
+	case e.Type != "message_end":
+	case m.Role == "toolResult":
+		for _, block := range m.Content {
+			s.note("output", block.Text)
+		}
+	case m.Role == "assistant":
+		for _, block := range m.Content {
+			s.say(block.Text)
+		}
+		s.Usage = s.Usage.Plus(Usage{m.Usage.Input + m.Usage.CacheWrite, m.Usage.CacheRead, m.Usage.Output, m.Usage.Cost.Total})
+		s.failure = ""
+		if m.StopReason == "error" || m.StopReason == "aborted" {
+			s.failure = cmp.Or(m.ErrorMessage, "the agent has reported an error")
+		}
 	}
 }
 

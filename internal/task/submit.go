@@ -18,6 +18,7 @@ import (
 	"agentbox/internal/daemon"
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
+	"agentbox/internal/lists"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
@@ -229,8 +230,10 @@ func (s Store) enqueue(dirs config.Dirs, t *Task, spec Spec) error {
 // environment returns this process's environment, for the launch on the host. It is stored on disk until the task ends, so
 // variables that look secret are left out unless the task names them.
 func (s Spec) environment(dirs config.Dirs) []string {
+	hasValue := func(text string) bool { return strings.Contains(text, "=") }
 	chosen, _ := agent.Lookup(dirs, s.Launch.Agent)
-	named := slices.Concat(chosen.Keys, []string{"SSH_AUTH_SOCK", "CONTAINER_SSHKEY", "DOCKER_TLS_VERIFY", "REGISTRY_AUTH_FILE"})
+	chosen = chosen.WithAPIsChosenBy(append(os.Environ(), lists.Filter(s.Launch.Env, hasValue)...))
+	named := slices.Concat(chosen.Keys, chosen.Forward, []string{"SSH_AUTH_SOCK", "CONTAINER_SSHKEY", "DOCKER_TLS_VERIFY", "REGISTRY_AUTH_FILE"})
 	for _, text := range slices.Concat(s.Launch.Env, s.Launch.Secrets) {
 		named = append(named, text[:strings.IndexAny(text+"=", "=@")])
 	}

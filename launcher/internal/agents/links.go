@@ -46,17 +46,21 @@ func (r *setupReader) follow(dir, name string) (target string, found bool) {
 
 // mayFollow reports whether the box may get what some links lead to, and warns if not.
 func (r *setupReader) mayFollow(links []symlink, target string) bool {
-	origin := links[0].path
 	if reason := r.private().refusal(target); reason != "" {
-		r.refuse("the box does not get %s: it leads to %s, which %s", origin, target, reason)
+		r.refuse("the box does not get %s: it leads to %s, which %s", links[0].path, target, reason)
 		return false
 	}
+	return r.areUsers(links, target)
+}
+
+// areUsers reports whether the user has made all of some links, and warns if not.
+func (r *setupReader) areUsers(links []symlink, target string) bool {
 	for _, link := range links {
 		if r.rememberIfUsers(link) {
 			continue
 		}
-		if r.refuse("the box does not get %s: it leads to %s by a link that a box may have made", origin, target) {
-			r.doubtful = lists.Union(r.doubtful, origin)
+		if r.refuse("the box does not get %s: it leads to %s by a link that a box may have made", link.path, target) {
+			r.doubtful = lists.Union(r.doubtful, link.path)
 		}
 		return false
 	}

@@ -2,6 +2,7 @@ package agents
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"sync"
 
@@ -88,6 +89,27 @@ func ReadRules(dirs config.Dirs, of agent.Agent, id state.Identity) UsersSetup {
 		r.warnOfGuards(dir, folder)
 	}
 	return r.result()
+}
+
+// ReadKeyFile is for a file of credentials that the user's environment names. The box gets it at the same path, if it exists.
+func ReadKeyFile(dirs config.Dirs, path string) UsersSetup {
+	r := &setupReader{dirs: dirs}
+	target, links, err := resolve("/", path)
+	info, statErr := os.Lstat(target)
+	if !filepath.IsAbs(path) || err != nil || statErr != nil || !info.Mode().IsRegular() {
+		return UsersSetup{}
+	}
+	if r.areUsers(links, target) {
+		r.addItem(path, target, filepath.Clean(path), 0)
+	}
+	return r.result()
+}
+
+// Add joins another part to the set-up.
+func (s *UsersSetup) Add(more UsersSetup) {
+	s.Items = append(s.Items, more.Items...)
+	s.Warnings = append(s.Warnings, more.Warnings...)
+	s.newMarks = append(s.newMarks, more.newMarks...)
 }
 
 func (r *setupReader) result() UsersSetup {

@@ -12,6 +12,7 @@ import (
 	"agentbox/internal/agent"
 	"agentbox/internal/credentials"
 	"agentbox/internal/disk"
+	"agentbox/internal/logins"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/box"
@@ -52,6 +53,7 @@ func (h Handler) Status(name string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	of = of.WithAPIsChosenBy(os.Environ())
 	dirs := h.Host.Dirs
 	status := Status{Agent: name, SafeLogin: agents.SafeLogin(dirs, of) != ""}
 	if at := slices.IndexFunc(of.Keys, func(key string) bool { return os.Getenv(key) != "" }); at >= 0 {
@@ -83,8 +85,8 @@ func (h Handler) SaveKey(name, variable, key string) error {
 		return ui.Usage("%s takes no key", name).Hint("run `agentbox auth login --agent %s --in-box`", name)
 	case variable == "":
 		variable = of.KeyFor(key)
-	case !slices.Contains(of.Keys, variable):
-		return ui.Usage("%s takes no key of that name", name).Hint("choose one of %s", strings.Join(of.Keys, ", "))
+	case !slices.Contains(of.SavableKeys(), variable):
+		return ui.Usage("%s takes no key of that name", name).Hint("choose one of %s", strings.Join(of.SavableKeys(), ", "))
 	}
 	streams := h.Host.Streams
 	if h.Host.DryRun {
@@ -129,8 +131,11 @@ func (h Handler) Login(ctx context.Context, request spec.Request) (int, error) {
 	if agents.SafeLogin(host.Dirs, of) == "" {
 		return max(result.Status, ui.StatusFailure), ui.Fail("%s has left no login", of.Name).Hint("try again, or paste a key instead")
 	}
+	if result.Status == 0 {
+		err = logins.Reset(logins.Dir(host.Dirs, of.Name), of)
+	}
 	host.Streams.Say("safe boxes now have a login for %s", of.Name)
-	return result.Status, nil
+	return result.Status, err
 }
 
 // removeEnded removes the box that has logged in, unless it still has a container.
@@ -156,11 +161,11 @@ func (h Handler) Logout(name string) error {
 		h.Host.Streams.Say("would forget the saved key and the safe boxes' login for %s", name)
 		return nil
 	}
-	errs := []error{h.keys().Remove(name), disk.RemoveAll(agents.LoginsDir(h.Host.Dirs, name))}
+	errs := []error{h.keys().Remove(name), disk.RemoveAll(logins.Dir(h.Host.Dirs, name))}
 	for _, project := range disk.List(filepath.Join(h.Host.Dirs.State, "safe")) {
 		for _, folder := range of.Folders {
 			for _, login := range folder.Logins {
-				errs = append(errs, os.RemoveAll(filepath.Join(agents.FolderIn(filepath.Join(project, name), folder), login)))
+				errs = append(errs, os.RemoveAll(filepath.Join(folder.In(filepath.Join(project, name)), login)))
 			}
 		}
 	}

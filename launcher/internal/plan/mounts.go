@@ -45,6 +45,7 @@ func (p *planner) planMounts() error {
 			return err
 		}
 	}
+	p.mountSharedLogin()
 
 	p.observed.Workspace.Mount(in, l)
 	p.mountProjectViews()
@@ -110,7 +111,7 @@ func (p *planner) mountAgent() {
 	for _, folder := range of.Folders {
 		source, target := folder.OnHost(p.spec.Dirs.Home), p.folderInBox(folder)
 		if ownFolders != nil {
-			source = agents.FolderIn(ownFolders.Agent, folder)
+			source = folder.In(ownFolders.Agent)
 		} else if folder.Optional && !l.Files.IsDir(source) {
 			continue
 		}

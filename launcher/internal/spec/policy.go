@@ -9,6 +9,7 @@ import (
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
+	"agentbox/internal/logins"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/mailbox"
@@ -65,7 +66,7 @@ func (r *Resolver) applySafe() error {
 func (r *Resolver) safeFolders() *agents.Folders {
 	project := r.Boxes.SafeDir(r.Box)
 	folders := &agents.Folders{
-		Home: filepath.Join(project, "home"), Agent: filepath.Join(project, r.Agent.Name), Logins: agents.LoginsDir(r.Dirs, r.Agent.Name),
+		Home: filepath.Join(project, "home"), Agent: filepath.Join(project, r.Agent.Name), Logins: logins.Dir(r.Dirs, r.Agent.Name),
 		Memory: filepath.Join(project, r.Agent.Name+".memory"),
 	}
 	switch {
@@ -97,15 +98,4 @@ func (r *Resolver) dropUnsafeMounts() error {
 	}
 	r.Container.Mounts = kept
 	return nil
-}
-
-func (r *Resolver) checkSafeLogin() error {
-	if !r.Flags.Safe || r.Flags.loggingIn || !r.Command.StartsAgent || !r.Agent.LogsIn() {
-		return nil
-	}
-	if r.Agent.HasKey || agents.SafeLogin(r.Dirs, r.Agent.Agent) != "" {
-		return nil
-	}
-	return ui.Fail("a safe box does not get your login for %s, and has no key or login of its own", r.Agent.Name).
-		Hint("run `agentbox auth login --agent %s`%s", r.Agent.Name, r.Agent.OrSetKey())
 }

@@ -68,7 +68,7 @@ func Resolve(ctx context.Context, host *box.Host, request Request, workspace Wor
 	}
 	r.Host = machine
 	for _, step := range []func() error{
-		r.readMounts, r.readEnv, r.readSavedKey, r.applySafe, r.readUsersAgent, r.readGroups, r.readNetwork, r.readPreStart, r.copyFlags,
+		r.readMounts, r.readEnv, r.readSavedKey, r.applySafe, r.readUsersAgent, r.readKeyFiles, r.readGroups, r.readNetwork, r.readPreStart, r.copyFlags,
 		func() error { return workspace.Complete(ctx, r) },
 		r.checkSafeLogin,
 		r.readBridges,

@@ -20,14 +20,18 @@ func (r *Resolver) readSecrets() error {
 			return err
 		}
 	}
+	var realKeys []string
 	for _, key := range r.Agent.Keys {
 		if r.Command.valueOf(key) == "" || n.hasSecret(key) || r.Flags.RealKeys {
 			continue
 		}
-		if err := r.addAgentKey(key); err != nil {
+		if !r.canStandIn(key) {
+			realKeys = append(realKeys, key)
+		} else if err := r.addAgentKey(key); err != nil {
 			return err
 		}
 	}
+	r.warnOfRealKeys(realKeys)
 	for i := range n.Secrets {
 		secret := &n.Secrets[i]
 		secret.Value = strings.TrimSpace(secret.Value)
@@ -38,6 +42,19 @@ func (r *Resolver) readSecrets() error {
 		n.Env = append(n.Env, secret.Name+"="+secret.Placeholder)
 	}
 	return r.readRegistryLogins()
+}
+
+func (r *Resolver) warnOfRealKeys(keys []string) {
+	if len(keys) == 0 {
+		return
+	}
+	subject := keys[0] + " is in the box as it is"
+	if r.Agent.APIOf(keys[0]).KeysAreFiles {
+		subject = "the file that " + keys[0] + " names is in the box as it is"
+	} else if len(keys) > 1 {
+		subject = strings.Join(keys, " and ") + " are in the box as they are"
+	}
+	r.Messages.Warn("%s: %s", subject, cmp.Or(r.Agent.APIOf(keys[0]).Hint, "the gateway cannot stand in for "+r.Agent.Name+"'s API"))
 }
 
 // addSecret reads one value of --secret.
@@ -67,31 +84,17 @@ func (r *Resolver) addSecret(text string) error {
 	return nil
 }
 
-// canStandIn reports whether the gateway knows where one of the agent's keys may go, and so can keep it out of the box.
-func (r *Resolver) canStandIn(key string) bool {
-	api := r.Agent.APIOf(key)
-	return len(api.Hosts) > 0 || r.Command.valueOf(api.Endpoint) != ""
-}
-
-// keysStayOutside reports whether the agent has a key, and the gateway can keep all that it has out of the box.
-func (r *Resolver) keysStayOutside() bool {
-	goesInside := func(key string) bool { return r.hasVariable(key) && !r.canStandIn(key) }
-	return r.hasKey() && !r.Flags.RealKeys && !slices.ContainsFunc(r.Agent.Keys, goesInside)
-}
-
 // addAgentKey makes a secret of one of the agent's keys, for the provider's hosts or the user's own endpoint.
 func (r *Resolver) addAgentKey(key string) error {
 	provider := r.Agent.APIOf(key)
-	if !r.canStandIn(key) {
-		r.Messages.Warn("%s is in the box as it is: the gateway cannot stand in for %s's API", key, r.Agent.Name)
-		return nil
-	}
 	endpoint, set, err := r.endpoint(provider)
 	if err != nil {
 		return err
 	}
 	secret := gateway.NewSecret(key, r.Command.valueOf(key))
 	secret.Model = true
+	// All placeholders have one length, which the gateway relies on when it looks for them in a body.
+	secret.Placeholder = (provider.KeyPrefix + secret.Placeholder)[:len(secret.Placeholder)]
 	for _, host := range provider.Hosts {
 		secret.Hosts = append(secret.Hosts, gateway.Destination{Host: host})
 	}

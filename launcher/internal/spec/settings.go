@@ -83,15 +83,25 @@ func ownedBy(path string, group int) bool {
 }
 
 func (r *Resolver) readEnv() error {
+	given, err := r.givenVariables()
+	if err != nil {
+		return err
+	}
+	r.chooseAPIs(given)
 	var env []config.Variable
 	if !r.Policy.NoHostDetails {
 		env = config.Forward("the host", slices.Concat(config.ProxyVariables, []string{"COLORTERM", "NO_COLOR", "TERM_PROGRAM"})...)
 	}
-	env = append(env, config.Forward(r.Agent.Name, slices.Concat(r.Agent.Keys, r.Agent.Forward)...)...)
+	r.Command.Env = slices.Concat(env, config.Forward(r.Agent.Name, slices.Concat(r.Agent.Keys, r.Agent.Forward)...), given)
+	return nil
+}
+
+// givenVariables returns those that the user names, in auto_envs.conf and with --env.
+func (r *Resolver) givenVariables() (env []config.Variable, err error) {
 	if !r.Policy.NoUserSettings {
 		names, err := r.Dirs.ForwardedNames()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, name := range names {
 			env = append(env, config.Forward(name.Place, name.Text)...)
@@ -100,7 +110,7 @@ func (r *Resolver) readEnv() error {
 	for _, text := range r.Flags.Env {
 		variable, set, err := config.ParseVariable(text, "--env")
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if set {
 			env = append(env, variable)
@@ -108,8 +118,7 @@ func (r *Resolver) readEnv() error {
 			r.Messages.Note("--env %s is not set on the host, so the box does not get it", variable.Name)
 		}
 	}
-	r.Command.Env = env
-	return nil
+	return env, nil
 }
 
 func (r *Resolver) unsetVariables(names ...string) {
@@ -138,7 +147,8 @@ func (r *Resolver) readSavedKey() error {
 		load = keys.Find
 	}
 	saved, err := load(r.Agent.Name)
-	if saved != nil {
+	// A key for an API that is not chosen now would reach the box without a placeholder.
+	if saved != nil && slices.Contains(r.Agent.Keys, saved.Variable) {
 		key := config.Variable{Name: saved.Variable, Value: cmp.Or(saved.Value, "(in the keychain)"), Origin: "auth login"}
 		r.Command.Env = append(r.Command.Env, key)
 	}
