@@ -49,7 +49,9 @@ type Agent struct {
 	Skills string `toml:"skills"`
 	// Reads are further paths below the home folder that it reads. A box gets them read-only.
 	Reads []string `toml:"reads"`
-	MCP   MCP      `toml:"mcp"`
+	// LocalGuards are settings in a project that protect the user, in files that git usually ignores.
+	LocalGuards Selection `toml:"local_guards"`
+	MCP         MCP       `toml:"mcp"`
 
 	// LoginArgs make it log in. Without any, it does so when it starts.
 	LoginArgs []string `toml:"login_args"`

@@ -123,7 +123,7 @@ func checkValue(key, text string) (err error) {
 	case "folders.logins", "folders.login_choice", "folders.searched", "folders.instructions":
 		return need(isRelativePath(text) && !strings.Contains(text, "/"), text, "the name of a file in the folder")
 	case "folders.override_suffix", "folders.private", "folders.seed.path", "folders.watched.paths", "mcp.files",
-		"folders.memory", "folders.commands.paths", "folders.guards.paths", "folders.deny.path":
+		"local_guards.paths", "folders.memory", "folders.commands.paths", "folders.guards.paths", "folders.deny.path":
 		return need(isRelativePath(text), text, "a path inside the folder")
 	}
 	return err

@@ -97,6 +97,10 @@ func (c *authStatusCmd) Run(a *app, l *launcher.Launcher) error {
 	rows := [][]string{{"AGENT", "KEY", "SAFE LOGIN", "HOST LOGIN"}}
 	for _, name := range names {
 		status, err := l.AuthStatus(name)
+		if err != nil && c.Agent == "" && !slices.Contains(agent.BuiltInNames(), name) { // one wrong file hides no other agent
+			a.WarnError(err)
+			continue
+		}
 		if err != nil {
 			return err
 		}

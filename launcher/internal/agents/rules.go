@@ -108,3 +108,12 @@ func (r *setupReader) warnOfGuards(dir string, folder agent.Folder) {
 		}
 	}
 }
+
+func (r *setupReader) findLocalGuards() {
+	for _, name := range r.agent.LocalGuards.Paths {
+		content, _ := disk.ReadUntrusted(r.project, name, maxCopySize)
+		if settings, _ := agent.Settings(name, content, r.agent.LocalGuards.Keys); len(settings) > 0 {
+			r.LocalGuards = append(r.LocalGuards, name)
+		}
+	}
+}

@@ -21,6 +21,8 @@ type UsersSetup struct {
 	Items []Item
 	// Commands are those that the agent runs by itself, such as hooks.
 	Commands []Command
+	// LocalGuards are the files in the user's checkout that protect the user, and that a worktree may lack.
+	LocalGuards []string
 	// Warnings name what the box does not get.
 	Warnings []string
 	// newMarks are for the links that this launch is the first to know as the user's.
@@ -74,6 +76,7 @@ func ReadSharedSetup(dirs config.Dirs, of agent.Agent, id state.Identity) UsersS
 			r.addItem(filepath.Join(dirs.Home, name), target, name, searchDepth)
 		}
 	}
+	r.findLocalGuards()
 	return r.result()
 }
 
@@ -88,6 +91,7 @@ func ReadRules(dirs config.Dirs, of agent.Agent, id state.Identity) UsersSetup {
 		}
 		r.warnOfGuards(dir, folder)
 	}
+	r.findLocalGuards()
 	return r.result()
 }
 

@@ -199,3 +199,31 @@ func TestWhatCannotRunIsNamed(t *testing.T) {
 		"hooks.Stop.3.hooks.0.command cannot run, as the box has no ~/bin/guard",
 		"localhost:9000; --mcp local runs it", "only with --env TOKEN")
 }
+
+func TestDenyRulesThatDoNotReachTheBoxAreNamed(t *testing.T) {
+	u := newUser(t, `cd ../project; mkdir .claude; echo '{"permissions": {"deny": ["Bash"]}}' >.claude/settings.local.json
+		echo "{\"permissions\": {\"deny\": [\"Read(/$PWD/.env)\"]}}" >~/.claude/settings.json`)
+	u.CallsOf(claude("a"))
+	u.expectWarnings(claude("a"), "the project has another path in a box", "lacks your .claude/settings.local.json")
+}
+
+func TestAKeyFileIsMountedOnlyForItsCloud(t *testing.T) {
+	u := newUser(t, "mkdir -p .config/gcloud; touch .config/gcloud/key.json .config/gcloud/other")
+	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", u.home+"/.config/gcloud/key.json")
+	u.expectMounts(claude("a"))
+	t.Setenv("CLAUDE_CODE_USE_VERTEX", "1")
+	u.expectMounts(claude("a"), "~/.config/gcloud/key.json at ~/.config/gcloud/key.json")
+}
+
+func TestABoxOutlastsItsAgentsFile(t *testing.T) {
+	for _, accident := range []string{"rm settings/agents/mine.toml", "echo broken >settings/agents/mine.toml"} {
+		u := newUser(t, `mkdir -p settings/agents; printf 'version = 1\nbinary = "mine"\npackage = "mine"\n[[folders]]\npath = ".mine"' \
+			>settings/agents/mine.toml`)
+		u.CallsOf(spec.Request{Name: "a", Agent: "mine", Keep: true, Safe: true})
+		u.inHome(accident)
+		b, err := session.Boxes{Host: u.Host}.OpenNamed(t.Context(), "a")
+		u.Must(err)
+		u.Must(session.Erase(t.Context(), b))
+		b.Unlock()
+	}
+}

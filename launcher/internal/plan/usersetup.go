@@ -10,6 +10,7 @@ import (
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/state"
+	"agentbox/internal/worktree"
 	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/layout"
 	"agentbox/runtime"
@@ -24,6 +25,11 @@ func (p *planner) mountUsersSetup() {
 		if p.layout.HasMountAt(p.folderInBox(folder)) {
 			p.mountHostPath(folder)
 			p.mountMemory(folder)
+		}
+	}
+	for _, name := range setup.LocalGuards {
+		if !p.layout.Files.Exists(filepath.Join(p.layout.Tree, name)) {
+			p.miss("the box's worktree lacks your %s, with its deny rules or hooks; new worktrees get it once %s names it", name, worktree.IncludeFile)
 		}
 	}
 	// An item that holds another makes that one needless, so the outer ones go first.
