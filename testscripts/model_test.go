@@ -93,7 +93,8 @@ func answerModel(w http.ResponseWriter, r *http.Request, body, work string) {
 func answerWithToken(w http.ResponseWriter) {
 	time.Sleep(time.Second)
 	w.Header().Set("Content-Type", "application/json")
-	fmt.Fprint(w, `{"access_token":"issued-token","refresh_token":"next-refresh-token","token_type":"Bearer","expires_in":36000,"scope":"user:inference"}`)
+	fmt.Fprint(w, `{"access_token":"issued-token","refresh_token":"next-refresh-token","token_type":"Bearer",`+
+		`"expires_in":36000,"scope":"user:inference"}`)
 }
 
 // answerAsBedrock frames each event as a message of AWS's binary event stream.

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
@@ -17,18 +18,20 @@ import (
 
 // A box can write its agent's folders, so a link there may be the box's way to ask for one of the user's files.
 // A link is the user's if no box could write its folder when it was made, or since. No box can set that time, which is the link's ctime.
-// A launch remembers such links before its own box starts, so they stay the user's for as long as they have the same place and text.
+// A launch remembers such links before its own box starts, so they stay the user's until they are moved or replaced.
 
 // symlink is one link on the way to a file.
 type symlink struct {
 	// path has no link in it but the last part.
 	path, text string
 	info       os.FileInfo
+	// born is the same for all links on a file system that does not keep such times.
+	born time.Time
 }
 
 // mark is a file that exists if the link is known to be the user's.
 func (l symlink) mark(dirs config.Dirs) string {
-	return filepath.Join(dirs.State, "links", disk.Digest(l.path, l.text))
+	return filepath.Join(dirs.State, "links", disk.Digest(l.path, l.text, l.born.UTC().String()))
 }
 
 // leadsTo returns where the link leads if its folder is at another place.
@@ -78,11 +81,12 @@ func readLink(path string) (link symlink, isLink bool, err error) {
 	if err != nil {
 		return link, false, err
 	}
+	born, _ := disk.BirthTime(path)
 	after, err := os.Lstat(path)
 	if err != nil || !os.SameFile(before, after) || disk.Stamp(before) != disk.Stamp(after) {
 		return link, false, errors.New("it is being changed")
 	}
-	return symlink{path: path, text: text, info: after}, true, nil
+	return symlink{path: path, text: text, info: after, born: born}, true, nil
 }
 
 // TrustLinks takes the user's word that they have made some links, and the others on their way.

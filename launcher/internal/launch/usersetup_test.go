@@ -227,3 +227,16 @@ func TestABoxOutlastsItsAgentsFile(t *testing.T) {
 		b.Unlock()
 	}
 }
+
+func TestABoxCannotBringBackALinkThatTheUserRemoved(t *testing.T) {
+	const link = "ln -s ~/private/diary .claude/CLAUDE.md"
+	u := newUser(t, link)
+	if _, known := disk.BirthTime(u.home); !known {
+		t.Skip("this file system keeps no birth times")
+	}
+	running := claude("running")
+	running.Keep = true
+	u.CallsOf(running)
+	u.inHome("rm .claude/CLAUDE.md; " + link)
+	u.expectMounts(claude("other"))
+}

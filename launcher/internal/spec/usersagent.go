@@ -1,6 +1,8 @@
 package spec
 
 import (
+	"sync"
+
 	"agentbox/launcher/internal/agents"
 )
 
@@ -13,8 +15,10 @@ func (r *Resolver) readUsersAgent() error {
 		}
 		return nil
 	}
-	of.Setup = agents.ReadSharedSetup(r.Dirs, of.Agent, r.Box)
+	var reading sync.WaitGroup
+	reading.Go(func() { of.Setup = agents.ReadSharedSetup(r.Dirs, of.Agent, r.Box) })
 	servers, err := of.MCPServers(r.Dirs.Home, r.Box.Project)
+	reading.Wait()
 	if err != nil {
 		of.Setup.Warnings = append(of.Setup.Warnings, err.Error())
 	}
