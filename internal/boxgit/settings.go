@@ -36,11 +36,7 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 	put("user.name", author.name)
 	put("user.email", author.email)
 	if repo.Path == "." {
-		everywhere := text.String()
-		if setup.Aliases {
-			everywhere += host.Aliases()
-		}
-		if err := b.writeSystemSettings(repo, everywhere); err != nil {
+		if err := b.writeSystemSettings(repo, text.String()+aliases(host, setup)); err != nil {
 			return err
 		}
 	}
@@ -86,6 +82,13 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 	return errors.Join(
 		disk.WriteIfChanged(b.store(repo, "config"), []byte(text.String())),
 		disk.WriteIfChanged(b.store(repo, "exclude"), []byte(excludes(repo, host, mounted))))
+}
+
+func aliases(host git.Config, setup Setup) string {
+	if !setup.Aliases {
+		return ""
+	}
+	return host.Aliases()
 }
 
 // writeSystemSettings writes the settings that every repository in the box gets, also one that the agent makes.

@@ -92,7 +92,8 @@ func TestListeningPortsComeAndGoAndKeepTheirPlace(t *testing.T) {
 		t.Errorf("a closed port is still published: %v", s.ports.open)
 	}
 	s.ports.reserved = nil
-	if s.ports.publishListening([]int{taken}); s.ports.hostPort(taken) < moved {
+	s.ports.publishListening([]int{taken})
+	if s.ports.hostPort(taken) < moved {
 		t.Errorf("a restarted server has moved from %d to %d", moved, s.ports.hostPort(taken))
 	}
 
@@ -100,7 +101,8 @@ func TestListeningPortsComeAndGoAndKeepTheirPlace(t *testing.T) {
 	for port := range 2 * maxAutomaticPorts {
 		many = append(many, 21000+port)
 	}
-	if s.ports.publishListening(many); len(s.ports.open) != maxAutomaticPorts {
+	s.ports.publishListening(many)
+	if len(s.ports.open) != maxAutomaticPorts {
 		t.Errorf("%d ports are published", len(s.ports.open))
 	}
 }

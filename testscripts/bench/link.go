@@ -136,6 +136,7 @@ func (p project) idleSupervisors() error {
 	if len(shares) != 5 {
 		return fmt.Errorf("%d supervisors are running, and not five", len(shares))
 	}
-	p.report("an idle supervisor's share of memory, "+p.engine, fmt.Sprintf("resident %.0f MB", slices.Max(residents)), "", slices.Max(shares), 20, " MB")
+	resident := fmt.Sprintf("resident %.0f MB", slices.Max(residents))
+	p.report("an idle supervisor's share of memory, "+p.engine, resident, "", slices.Max(shares), 20, " MB")
 	return nil
 }

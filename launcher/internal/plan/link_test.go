@@ -39,7 +39,8 @@ func TestInAVMTheUsersServersAreForwardedAndOtherPortsAreNamed(t *testing.T) {
 		t.Errorf("the link has %+v", plan.link)
 	}
 	said := strings.Join(plan.Warnings, "\n")
-	if !strings.HasPrefix(said, "PUBLIC_URL: ") || !strings.HasSuffix(said, "add --net host --allow-local localhost:8080") || strings.Contains(said, "secret") {
+	const fix = "add --net host --allow-local localhost:8080"
+	if !strings.HasPrefix(said, "PUBLIC_URL: ") || !strings.HasSuffix(said, fix) || strings.Contains(said, "secret") {
 		t.Errorf("the warning is %q", said)
 	}
 

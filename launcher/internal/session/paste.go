@@ -82,16 +82,16 @@ func (p paster) draggedFiles(text string) string {
 // mayCopy is true for the user's own documents. A pasted path may be meant as text, and a box can put one on the clipboard through the
 // terminal, so the places of credentials are left out: hidden files and folders, and ~/Library apart from its cloud drives.
 func (p paster) mayCopy(file string) bool {
-	real := disk.Real(file)
-	info, err := os.Stat(real)
+	resolved := disk.Real(file)
+	info, err := os.Stat(resolved)
 	if err != nil || !info.Mode().IsRegular() || info.Size() > maxPastedFile || disk.Owner(info) != os.Getuid() {
 		return false
 	}
 	// A link in a box's folder may be that box's work.
-	if disk.IsLink(file) || strings.Contains(real, "/.") || strings.HasPrefix(real, "/proc/") {
+	if disk.IsLink(file) || strings.Contains(resolved, "/.") || strings.HasPrefix(resolved, "/proc/") {
 		return false
 	}
-	inLibrary, isInLibrary := disk.Within(strings.ToLower(filepath.Join(p.home, "Library")), strings.ToLower(real))
+	inLibrary, isInLibrary := disk.Within(strings.ToLower(filepath.Join(p.home, "Library")), strings.ToLower(resolved))
 	return !isInLibrary || strings.HasPrefix(inLibrary, "mobile documents/") || strings.HasPrefix(inLibrary, "cloudstorage/")
 }
 

@@ -128,7 +128,8 @@ func (r *Resolver) sessionSettings() settings {
 	s.addList("--mcp", flags.MCP)
 	s.add("bridge flags", strings.Join(Given(map[string]bool{
 		"--no-browser": flags.NoBrowser, "--no-paste": flags.NoPaste,
-		"--auto-ports": r.Bridges.AutoPorts && flags.AutoPorts != nil && flags.Safe, "--no-auto-ports": flags.AutoPorts != nil && !*flags.AutoPorts && !flags.Safe,
+		"--auto-ports":    flags.AutoPorts != nil && *flags.AutoPorts && flags.Safe,
+		"--no-auto-ports": flags.AutoPorts != nil && !*flags.AutoPorts && !flags.Safe,
 	}), " "))
 	s.add("arguments", ui.QuotePOSIX(r.Command.Args...))
 	s.addSwitch("--no-autostart", flags.NoAutostart)

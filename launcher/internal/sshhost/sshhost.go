@@ -62,7 +62,8 @@ func Find(ctx context.Context, boxes *box.Host, name string) (Host, error) {
 	}
 	settings, _ := boxes.Peek(record.ID, record).Supervisor().Load()
 	host := Host{
-		Identity: record.Identity, HostName: hostName(record), Workdir: cmp.Or(settings.Bridges.Workdir, config.BoxWorkdir), Confined: settings.HasGateway(),
+		Identity: record.Identity, HostName: hostName(record), Workdir: cmp.Or(settings.Bridges.Workdir, config.BoxWorkdir),
+		Confined: settings.HasGateway(),
 	}
 	if len(named(all, host.HostName)) > 1 {
 		host.HostName = record.ID + Suffix
