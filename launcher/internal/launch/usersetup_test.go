@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/state"
 	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/boxtest"
 	"agentbox/launcher/internal/launch"
@@ -239,4 +240,15 @@ func TestABoxCannotBringBackALinkThatTheUserRemoved(t *testing.T) {
 	u.CallsOf(running)
 	u.inHome("rm .claude/CLAUDE.md; " + link)
 	u.expectMounts(claude("other"))
+}
+
+func TestATaskOnAnotherMachineGetsItsCopiesAsVolumes(t *testing.T) {
+	u := newUser(t, `echo mine >.claude/CLAUDE.md; echo '{"permissions": {"deny": ["Bash"]}}' >.claude/settings.json`)
+	u.Backend.Has.Native, u.Backend.Has.Elsewhere = false, "ssh://far"
+	mounts := u.plan(spec.Request{Name: "a", Job: &state.Job{ID: "task"}}).Mounts
+	holdsRules := func(mount runtime.Mount) bool { return mount.Target == "/etc/claude-code/managed-settings.d" && mount.ReadOnly }
+	isFromHere := func(mount runtime.Mount) bool { return mount.Type == "" }
+	if !slices.ContainsFunc(mounts, holdsRules) || slices.ContainsFunc(mounts, isFromHere) {
+		t.Errorf("the mounts are %+v", mounts)
+	}
 }
