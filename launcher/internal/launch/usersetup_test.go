@@ -246,7 +246,9 @@ func TestATaskOnAnotherMachineGetsItsCopiesAsVolumes(t *testing.T) {
 	u := newUser(t, `echo mine >.claude/CLAUDE.md; echo '{"permissions": {"deny": ["Bash"]}}' >.claude/settings.json`)
 	u.Backend.Has.Native, u.Backend.Has.Elsewhere = false, "ssh://far"
 	mounts := u.plan(spec.Request{Name: "a", Job: &state.Job{ID: "task"}}).Mounts
-	holdsRules := func(mount runtime.Mount) bool { return mount.Target == "/etc/claude-code/managed-settings.d" && mount.ReadOnly }
+	holdsRules := func(mount runtime.Mount) bool {
+		return mount.Target == "/etc/claude-code/managed-settings.d" && mount.ReadOnly
+	}
 	isFromHere := func(mount runtime.Mount) bool { return mount.Type == "" }
 	if !slices.ContainsFunc(mounts, holdsRules) || slices.ContainsFunc(mounts, isFromHere) {
 		t.Errorf("the mounts are %+v", mounts)
