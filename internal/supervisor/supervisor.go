@@ -22,6 +22,7 @@ import (
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
 	"agentbox/internal/link"
+	"agentbox/internal/logins"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/trust"
@@ -92,6 +93,7 @@ func Main(newGate func(StartRequest, Config) Approver) int {
 		return 1
 	}
 	if s.awaitStart(ctx) {
+		go logins.KeepCurrent(ctx, s.Dirs, s.BoxID)
 		s.keepAttached(ctx)
 	}
 	return 0
