@@ -2,6 +2,7 @@
 package main
 
 import (
+	"context"
 	_ "embed"
 	"os"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"agentbox/internal/supervisor"
 	"agentbox/internal/task"
 	"agentbox/internal/ui"
+	"agentbox/launcher"
 )
 
 //go:embed Containerfile
@@ -28,7 +30,7 @@ func main() {
 	case guestfiles.Name:
 		os.Exit(guest.Main(os.Args[1:]))
 	case supervisor.Name:
-		os.Exit(supervisor.Main(gate.ForBox(streams, containerfile)))
+		os.Exit(supervisor.Main(supervisor.Services{NewGate: gate.ForBox(streams, containerfile), Refresh: refresher(streams)}))
 	case mcphttp.Name:
 		os.Exit(mcphttp.Main())
 	case daemon.Name:
@@ -42,4 +44,12 @@ func main() {
 		os.Exit(shim.Main(streams))
 	}
 	os.Exit(cli.Main(os.Args[1:], streams, containerfile))
+}
+
+// refresher returns the function with which a supervisor keeps its box's commits and changed files current.
+func refresher(streams ui.Streams) func(context.Context, supervisor.StartRequest) bool {
+	return func(ctx context.Context, start supervisor.StartRequest) bool {
+		boxes := launcher.Launcher{Streams: streams, Dirs: start.Dirs, Dir: "/", Containerfile: containerfile}
+		return boxes.Refresh(ctx, start.BoxID)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"agentbox/internal/activity"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 )
@@ -52,6 +53,8 @@ type Agent struct {
 	// LocalGuards are settings in a project that protect the user, in files that git usually ignores.
 	LocalGuards Selection `toml:"local_guards"`
 	MCP         MCP       `toml:"mcp"`
+	// Screen tells its activity where its hooks do not.
+	Screen activity.Rules `toml:"screen"`
 
 	// LoginArgs make it log in. Without any, it does so when it starts.
 	LoginArgs []string `toml:"login_args"`

@@ -40,6 +40,8 @@ type State struct {
 	MayHaveCommits bool `json:"unseen"`
 	// Dirty is whether there was uncommitted work at the last call of Uncommitted.
 	Dirty bool `json:"dirty"`
+	// Changed is the number of uncommitted paths at that call.
+	Changed int `json:"changed,omitempty"`
 	// Repos are the project's repository, and then its submodules.
 	Repos []*Repo `json:"repos"`
 }

@@ -95,7 +95,7 @@ func (b *Box) Uncommitted(ctx context.Context) (paths []string, err error) {
 		paths = append(paths, repo.inWorkspace(files.described())...)
 		return nil
 	})
-	b.Dirty = len(paths) > 0 || err != nil
+	b.Dirty, b.Changed = len(paths) > 0 || err != nil, len(paths)
 	return paths, err
 }
 

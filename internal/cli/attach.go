@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 
+	"agentbox/internal/activity"
+	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
 
@@ -11,11 +14,34 @@ type boxArg struct {
 	Box string `arg:"" optional:"" complete:"boxes" help:"a box's branch, name or id; the current folder's box if left out"`
 }
 
-type attachCmd struct{ boxArg }
+type attachCmd struct {
+	boxArg
+	Next bool `help:"join the box that has waited longest for you"`
+	All  bool `help:"with --next: look in every project"`
+}
 
-func (attachCmd) Help() string { return "agentbox attach fix-login" }
+func (attachCmd) Help() string { return "agentbox attach fix-login\nagentbox attach --next" }
 
 func (c *attachCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
+	switch {
+	case c.Next && c.Box != "", c.All && !c.Next:
+		return ui.Usage("attach takes either a box, or --next with or without --all").Hint("see `agentbox help attach`")
+	case c.Next:
+		if c.Box, err = nextBox(ctx, l, c.All); err != nil {
+			return err
+		}
+	}
 	a.status, err = l.Attach(ctx, c.Box)
 	return err
+}
+
+// nextBox returns the id of the box that has waited longest for an answer or, if none waits, of the one whose turn has been over longest.
+func nextBox(ctx context.Context, l *launcher.Launcher, all bool) (string, error) {
+	boxes, err := l.ListByNeed(ctx, all)
+	for _, box := range boxes {
+		if box.State == "detached" && box.Activity.State.Urgency() <= activity.Done.Urgency() {
+			return box.ID, nil
+		}
+	}
+	return "", cmp.Or(err, error(ui.Fail("no box is waiting for you").Hint("see `agentbox ls`")))
 }

@@ -35,6 +35,8 @@ type app struct {
 	dir, rule string
 	// asked is true once this command has had the user's answer about the project's flags.
 	asked bool
+	// saidStart is true if the word start comes before the branch.
+	saidStart bool
 	// status is the exit status if the command returns no error.
 	status int
 	// ownStatuses is true for a command that gives the statuses above 1 its own meanings. Every error then exits with 1.

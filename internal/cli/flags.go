@@ -20,6 +20,10 @@ type sessionFlags struct {
 	DangerouslySkipPermissions bool   `main:"" negatable:"" help:"turn the agent's own prompts off"`
 	NoAutostart                bool   `negatable:"autostart" help:"run a shell or the command after --, not the agent"`
 	RefreshCache               bool   `negatable:"" help:"install the agent's latest release first"`
+	Prompt                     string `main:"" placeholder:"TEXT" help:"start the agent on this; - reads standard input. With --staged it answers and ends"`
+	PromptFile                 string `placeholder:"FILE" complete:"paths" help:"read that prompt from a file"`
+	Notify                     string `placeholder:"PLACES" help:"where to say that the agent needs you: desktop,terminal (the default), phone or none"`
+	NotifyCommand              string `placeholder:"COMMAND" help:"have the shell run this then, in place of the desktop's notice"`
 	Fresh                      bool   `negatable:"" help:"use neither the box's last settings nor its conversation"`
 
 	From          string         `placeholder:"REF" complete:"branches" help:"start a new branch at REF instead of HEAD"`
@@ -31,7 +35,6 @@ type sessionFlags struct {
 	TrustProject  bool           `negatable:"" help:"allow all that the project's .agentbox/default-flags asks for"`
 
 	Staged        bool       `negatable:"" help:"work on a throwaway layer, and copy the edits out at the end"`
-	Prompt        string     `placeholder:"TEXT" help:"with --staged: answer this without asking anything, and end"`
 	MinReleaseAge releaseAge `default:"7" placeholder:"DAYS" help:"with --staged: make npm and composer pass over younger releases (default 7)"`
 	NoOverlay     bool       `negatable:"overlay" help:"with --staged: copy the project instead of mounting an overlay"`
 
@@ -127,6 +130,7 @@ func (f sessionFlags) request() launcher.Request {
 		Strict: f.Strict, Learn: f.Learn, TrustAllowlist: f.TrustAllowlist,
 		Secrets: f.Secret, ComposerAuth: f.ComposerAuth, NPMAuth: f.NPMAuth, RealKeys: f.RealKeys, Ports: f.Port, With: f.With,
 		Mounts: f.Mount, Blocked: f.BlockFolder, Env: f.Env, Keep: f.KeepContainer, Detach: f.Detach,
+		Notify: f.Notify, NotifyCommand: f.NotifyCommand,
 		SSHAgent: f.SSHAgent, MCP: f.MCP, TrustMCP: f.TrustMCP, AutoPorts: f.AutoPorts, NoBrowser: f.NoBrowser, NoPaste: f.NoPaste,
 		Apt: f.Apt, Sudo: f.Sudo, NoSetUp: f.NoSetup, WorktreeDir: f.WorktreeDir,
 	}

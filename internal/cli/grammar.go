@@ -24,6 +24,9 @@ type commands struct {
 	Start  startCmd  `cmd:"" tail:"[-- agent args]" topic:"sessions" help:"run an agent on a branch (the default command)"`
 	Ls     lsCmd     `cmd:"" help:"list boxes"`
 	Attach attachCmd `cmd:"" help:"join a running session"`
+	Send   sendCmd   `cmd:"" tail:"" help:"give a box's agent its next prompt"`
+	Wait   waitCmd   `cmd:"" help:"wait until agents stop working"`
+	Logs   logsCmd   `cmd:"" help:"print a box's conversation"`
 	Shell  shellCmd  `cmd:"" help:"open a shell in a box"`
 	Exec   execCmd   `cmd:"" tail:"-- COMMAND" help:"run a command in a box"`
 	Path   pathCmd   `cmd:"" help:"print a box's folder"`
@@ -65,7 +68,7 @@ var firstWords = strings.Fields(`start ls attach shell exec stop rm diff review 
 	import deps promote task net gate auth config self doctor devcontainer completion version help`)
 
 // laterVerbs are commands only when a BOX follows, which was a usage error before they existed. Alone, each still names a branch.
-var laterVerbs = []string{"path", "open", "ssh"}
+var laterVerbs = []string{"path", "open", "ssh", "send", "wait", "logs"}
 
 func isReserved(word string) bool {
 	return slices.Contains(firstWords, word) || isImport(word)
@@ -172,6 +175,6 @@ func (s flagSet) short(letter rune) *kong.Flag {
 // layered returns the flags that default-flags and variables may set.
 func (s flagSet) layered() flagSet {
 	return slices.DeleteFunc(slices.Clone(s), func(flag *kong.Flag) bool {
-		return slices.Contains([]string{"json", "prompt", "min-release-age", "no-overlay"}, flag.Name)
+		return slices.Contains([]string{"json", "prompt", "prompt-file", "min-release-age", "no-overlay"}, flag.Name)
 	})
 }

@@ -29,7 +29,7 @@ var harmlessDefaults = map[string][]string{
 }
 
 // alwaysHarmless are the defaults that all of those commands take.
-var alwaysHarmless = []string{"podman", "docker", "agent", "verbose", "dry-run"}
+var alwaysHarmless = []string{"podman", "docker", "agent", "verbose", "dry-run", "notify", "notify-command"}
 
 const (
 	taskRule    = "task"

@@ -2,26 +2,32 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
 
+	"agentbox/internal/activity"
 	"agentbox/internal/lists"
 	"agentbox/internal/supervisor"
 	"agentbox/internal/ui"
+	"agentbox/internal/watchui"
 	"agentbox/launcher"
 )
 
 type lsCmd struct {
-	All  bool `help:"list the boxes of every project"`
-	JSON bool `help:"print JSON"`
+	All   bool `help:"list the boxes of every project"`
+	Watch bool `short:"w" xor:"form" help:"keep a live screen of the boxes, with keys to answer and manage them"`
+	JSON  bool `xor:"form" help:"print JSON"`
 }
 
-func (lsCmd) Help() string { return "agentbox ls --all" }
+func (lsCmd) Help() string { return "agentbox ls --all\nagentbox ls --watch" }
 
 func (c *lsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	if c.Watch && !a.Interactive() {
+		return ui.Fail("--watch needs a terminal").Hint("in a script, use `agentbox wait --any BOX…` and `agentbox ls --json`")
+	}
+	if c.Watch {
+		return watchui.Run(ctx, l, c.All)
+	}
 	boxes, err := l.List(ctx, c.All)
 	switch {
 	case err != nil:
@@ -32,47 +38,47 @@ func (c *lsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 		a.Say("no boxes here; start one with `agentbox BRANCH`")
 		return nil
 	}
-	rows := [][]string{{"BOX", "AGENT", "STATE", "AHEAD", "DIRTY", "AGE", "PORTS", "PATH"}}
-	anyPorts := false
+	rows := [][]string{{"BOX", "AGENT", "STATE", "AHEAD", "DIRTY", "AGE", "ACTIVITY", "PORTS", "PATH"}}
 	for _, box := range boxes {
 		rows = append(rows, []string{
-			box.Name, box.Agent, box.State, strconv.Itoa(box.Ahead), yesNo(box.Dirty), age(time.Since(box.Created)), describePorts(box.Ports), box.Workspace,
+			box.Name, box.Agent, box.State, strconv.Itoa(box.Ahead), describeChanges(box), ui.Age(box.Created),
+			describeActivity(box.Activity), supervisor.DescribePorts(box.Ports), box.Workspace,
 		})
-		anyPorts = anyPorts || box.Ports != nil
 	}
-	if !anyPorts {
+	if !slices.ContainsFunc(boxes, func(box launcher.Status) bool { return box.Ports != nil }) {
 		rows = withoutColumn(rows, "PORTS")
 	}
-	return a.Table(rows)
+	if err := a.Table(rows); err != nil {
+		return err
+	}
+	a.sayWhoNeedsUser(boxes)
+	return nil
+}
+
+// sayWhoNeedsUser adds the question or the last message of each live agent that has stopped working.
+func (a *app) sayWhoNeedsUser(boxes []launcher.Status) {
+	for _, box := range boxes {
+		if box.IsLive() && box.Activity.State.Urgency() <= activity.Done.Urgency() && box.Activity.Message != "" {
+			a.Say("%s (%s): %s", box.Name, box.Activity.State, box.Activity.Line(120))
+		}
+	}
+}
+
+func describeActivity(current activity.Activity) string {
+	if current.State == activity.Unknown || current.Since.IsZero() {
+		return string(current.State)
+	}
+	return string(current.State) + " " + ui.Age(current.Since)
+}
+
+func describeChanges(box launcher.Status) string {
+	if box.Changed > 0 {
+		return ui.Count(box.Changed, "file")
+	}
+	return yesNo(box.Dirty)
 }
 
 func withoutColumn(rows [][]string, heading string) [][]string {
 	at := slices.Index(rows[0], heading)
 	return lists.Map(rows, func(row []string) []string { return slices.Delete(row, at, at+1) })
-}
-
-// describePorts gives the user's port, and after an arrow the box's if that differs.
-func describePorts(ports *[]supervisor.Port) string {
-	if ports == nil {
-		return "-"
-	}
-	described := lists.Map(*ports, func(port supervisor.Port) string {
-		if port.Host == port.Box {
-			return strconv.Itoa(port.Host)
-		}
-		return fmt.Sprint(port.Host, "->", port.Box)
-	})
-	return strings.Join(described, ",")
-}
-
-func age(since time.Duration) string {
-	switch {
-	case since < time.Minute:
-		return fmt.Sprintf("%ds", int(max(since, 0).Seconds()))
-	case since < time.Hour:
-		return fmt.Sprintf("%dm", int(since.Minutes()))
-	case since < 48*time.Hour:
-		return fmt.Sprintf("%dh", int(since.Hours()))
-	}
-	return fmt.Sprintf("%dd", int(since.Hours()/24))
 }

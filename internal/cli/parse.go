@@ -63,6 +63,7 @@ func (a *app) findCommand(ctx context.Context, all, args []string) (command *kon
 	if at >= 0 {
 		word = args[at]
 	}
+	a.saidStart = word == "start"
 	if word != "gate" {
 		gate.RemoveShimsFromPath()
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // forOneLaunch are the flags that a box does not remember.
-var forOneLaunch = strings.Fields(`rebuild refresh-cache use-stash from detach fresh no-setup learn json dry-run verbose
+var forOneLaunch = strings.Fields(`rebuild refresh-cache use-stash from detach fresh no-setup learn json dry-run verbose prompt prompt-file
 	trust-devcontainer trust-allowlist trust-project trust-mcp`)
 
 // lastLaunch is what a box is to remember of this command. The default-flags files are read anew each time, and so are not in it.
@@ -51,10 +51,11 @@ func (a *app) newVariables(memory *launcher.Memory) ([]string, error) {
 	return lists.Without(storable(now), memory.Variables), err
 }
 
-// isBare reports whether the command line names nothing but a branch.
-func (a *app) isBare() bool {
+// isBare reports whether the command line names nothing but a branch, and perhaps these flags.
+func (a *app) isBare(apartFrom ...string) bool {
+	apartFrom = append(apartFrom, "verbose", "dry-run")
 	return len(a.tail) == 0 && !slices.ContainsFunc(a.assignments, func(given assignment) bool {
-		return given.origin == commandLine && given.flag.Name != "verbose" && given.flag.Name != "dry-run"
+		return given.origin == commandLine && !slices.Contains(apartFrom, given.flag.Name)
 	})
 }
 
@@ -87,14 +88,19 @@ func (a *app) requestAsBefore(ctx context.Context, l *launcher.Launcher, memory 
 	return request, nil
 }
 
-// returnTo joins a box's session, or starts the box again as it was.
-func (a *app) returnTo(ctx context.Context, l *launcher.Launcher, memory *launcher.Memory) error {
+// returnTo joins a box's session, or starts the box again as it was. Of the new request it takes the prompt, and with one also --detach.
+func (a *app) returnTo(ctx context.Context, l *launcher.Launcher, memory *launcher.Memory, now launcher.Request) error {
 	variables, err := a.newVariables(memory)
 	if err != nil {
 		return err
 	}
 	// With a new variable the launch is compared with the session, which may not be what that variable asks for.
 	if memory.Live && !l.DryRun && len(variables) == 0 {
+		if now.Prompt != "" {
+			if err := l.Send(ctx, memory.ID, now.Prompt, false); err != nil || now.Detach {
+				return err
+			}
+		}
 		a.Say("joining the running session of box %s", memory.Name)
 		a.status, err = l.Attach(ctx, memory.ID)
 		return err
@@ -104,6 +110,9 @@ func (a *app) returnTo(ctx context.Context, l *launcher.Launcher, memory *launch
 		return err
 	}
 	request.Returning = true
+	if now.Prompt != "" {
+		request.Prompt, request.Detach, request.NoAutostart = now.Prompt, now.Detach, false
+	}
 	if l.DryRun {
 		return a.showPlan(ctx, l, request, false)
 	}

@@ -20,29 +20,41 @@ type startCmd struct {
 
 func (startCmd) Help() string {
 	return `agentbox fix-login --dangerously-skip-permissions
+agentbox fix-login --prompt "Fix the login test" --detach
 agentbox fix-login --agent codex -- exec "make the tests pass"
 agentbox fix-login --agent none -- npm test`
 }
 
 func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
+	if c.Flags.PromptFile != "" || c.Flags.Prompt != "" && !c.Flags.Staged {
+		if c.Flags.Prompt, err = a.readPrompt(c.Flags.Prompt, c.Flags.PromptFile); err != nil {
+			return err
+		}
+		a.returnToTerminal()
+		l.Streams = a.Streams
+	}
 	request := c.Flags.request()
 	request.Name = c.Branch
 	request.Args = a.tail
 	if request.Staging == nil {
-		request.LastLaunch = a.lastLaunch()
+		request.LastLaunch, request.Prompt = a.lastLaunch(), c.Flags.Prompt
 	}
-	if a.Interactive() && a.isBare() && c.Branch != "" && !c.Flags.Fresh && !c.Flags.Staged && !c.Flags.NoGitWorktree {
+	isBare := a.Interactive() && a.isBare()
+	if (isBare || request.Prompt != "" && a.isBare("prompt", "prompt-file", "detach")) && c.Branch != "" && !c.Flags.Fresh && !c.Flags.Staged && !c.Flags.NoGitWorktree {
 		memory, err := l.Recall(ctx, c.Branch)
 		if err != nil {
 			return err
 		}
 		if memory != nil {
-			return a.returnTo(ctx, l, memory)
+			return a.returnTo(ctx, l, memory, request)
+		}
+		if isBare && !l.DryRun {
+			if err := a.confirmBranch(ctx, c.Branch); err != nil {
+				return err
+			}
 		}
 	}
 	switch {
-	case c.Flags.Prompt != "" && request.Staging == nil:
-		return ui.Usage("--prompt needs --staged").Hint("add that, or give the agent its own arguments after --")
 	case l.DryRun:
 		return a.showPlan(ctx, l, request, c.JSON)
 	case c.JSON:
@@ -56,6 +68,14 @@ func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err e
 		a.status, err = l.Launch(ctx, request)
 	}
 	return err
+}
+
+// returnToTerminal takes the user's keys from their terminal, once a prompt has been read from a pipe.
+func (a *app) returnToTerminal() {
+	if a.ToTerminal() && !a.FromTerminal() {
+		// The name /dev/tty cannot be waited on in macOS, but the output is that terminal too, and open for reading.
+		a.In = a.Out
+	}
 }
 
 func (a *app) showPlan(ctx context.Context, l *launcher.Launcher, request launcher.Request, asJSON bool) error {

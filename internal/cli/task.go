@@ -56,6 +56,7 @@ type taskFlags struct {
 
 func (f taskFlags) prompt(a *app) (text string, err error) {
 	text = cmp.Or(strings.Join(f.Text, " "), f.Session.Prompt)
+	f.File = cmp.Or(f.File, f.Session.PromptFile)
 	switch {
 	case f.File != "" && text != "":
 		return "", ui.Usage("there is a prompt, and also --file").Hint("give one of them")

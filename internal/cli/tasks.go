@@ -88,7 +88,7 @@ func (c *taskLsCmd) print(a *app, journal *task.Journal, ids []string) error {
 	}
 	table = append(make(labelled, 0, len(rows)+1), []string{"ID", "STATE", "AGENT", "AGE", "BRANCH", "PROMPT"})
 	for _, row := range rows {
-		table = append(table, []string{row.ID, row.State, row.Agent, age(time.Since(row.Created)), row.Branch, row.Title})
+		table = append(table, []string{row.ID, row.State, row.Agent, ui.Age(row.Created), row.Branch, row.Title})
 	}
 	if (daemon.Client{Dirs: a.dirs}).StoppedByUser() && slices.ContainsFunc(rows, func(row task.Row) bool { return row.State == task.Queued }) {
 		defer a.Say("the daemon is stopped; `agentbox task daemon start` goes on with the queue")

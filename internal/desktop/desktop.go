@@ -84,3 +84,15 @@ func fromAppleScript(printed []byte) []byte {
 	data, _ := hex.DecodeString(digits)
 	return data
 }
+
+// Notify shows a notification. The texts are arguments, and never part of a script or of markup.
+func Notify(ctx context.Context, title, text string) error {
+	// notify-send reads backslashes as escapes, and the daemons read the body as markup.
+	body := strings.NewReplacer(`\`, `\\`, "&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)
+	command := proc.Command{Name: "notify-send", Args: []string{"--app-name=agentbox", "--", title, body}}
+	if runtime.GOOS == "darwin" {
+		const script = "on run argv\ndisplay notification (item 3 of argv) with title (item 1 of argv) subtitle (item 2 of argv)\nend run"
+		command = proc.Command{Name: "osascript", Args: []string{"-e", script, "agentbox", title, text}}
+	}
+	return proc.Runner{}.Run(ctx, command)
+}

@@ -30,12 +30,23 @@ type boxGate struct {
 	approvals   approval.Client
 	masker      policy.Masker
 	id, project string
+	asks        asker
 	pushing     sync.Mutex
 
 	mu        sync.Mutex
 	questions int
 	asking    map[gateway.Destination]*question
 	denials   map[string]int
+}
+
+// asker is told of each question to the user, and returns the function to call when that is answered. It may be nil.
+type asker func(question string) (answered func())
+
+func (tell asker) ask(ctx context.Context, approvals approval.Client, request approval.Request) approval.Answer {
+	if tell != nil {
+		defer tell(request.Command)()
+	}
+	return approvals.Ask(ctx, request)
 }
 
 // question is shared by the connections that wait for one host.
@@ -45,12 +56,13 @@ type question struct {
 }
 
 // ForBox returns the function with which a supervisor makes its box's gate.
-func ForBox(streams ui.Streams, containerfile string) func(supervisor.StartRequest, supervisor.Config) supervisor.Approver {
-	return func(start supervisor.StartRequest, settings supervisor.Config) supervisor.Approver {
+func ForBox(streams ui.Streams, containerfile string) supervisor.NewGate {
+	return func(start supervisor.StartRequest, settings supervisor.Config, asking func(string) func()) supervisor.Approver {
 		return &boxGate{
 			Gate:      *settings.Gate,
 			launcher:  &launcher.Launcher{Streams: streams, Dirs: start.Dirs, Dir: "/", Containerfile: containerfile},
 			approvals: approval.In(start.Dirs),
+			asks:      asking,
 			masker:    policy.NewMasker(os.Environ()),
 			id:        start.BoxID,
 			project:   settings.ProjectList,
@@ -68,7 +80,7 @@ func (b *boxGate) request(kind, text, reason string) approval.Request {
 
 // FilterMCP judges the box's calls as `gate mcp` does, with the box's folder as the workspace.
 func (b *boxGate) FilterMCP(ctx context.Context, connection supervisor.MCPConnection) error {
-	g := Gate{Streams: b.launcher.Streams, Dirs: b.approvals.Dirs, dir: connection.Dir, workspace: b.Folder, masker: b.masker, box: b.Box}
+	g := Gate{Streams: b.launcher.Streams, Dirs: b.approvals.Dirs, dir: connection.Dir, workspace: b.Folder, masker: b.masker, box: b.Box, asks: b.asks}
 	return g.filterMCP(ctx, connection)
 }
 
@@ -128,7 +140,7 @@ func (b *boxGate) join(d gateway.Destination) (q *question, first bool, err erro
 func (b *boxGate) askAbout(ctx context.Context, d gateway.Destination) approval.Answer {
 	request := b.request(audit.Host, "connect to "+d.String(), "that host is "+gateway.ReasonUnlisted)
 	request.OffersAlways = b.project != ""
-	answer := b.approvals.Ask(ctx, request)
+	answer := b.asks.ask(ctx, b.approvals, request)
 	if answer.Approved && answer.Always {
 		list, err := trust.OpenProjectList(b.approvals.Dirs.State, b.project)
 		if err == nil {

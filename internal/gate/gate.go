@@ -38,7 +38,8 @@ type Gate struct {
 	since  time.Time
 	masker policy.Masker
 	// box names the box that asks, if one does.
-	box string
+	box  string
+	asks asker
 }
 
 // ForCurrentDir returns the gate for the current folder. Within `gate run`, the workspace stays the one where that began.
@@ -191,7 +192,7 @@ func (v verdict) authorize(ctx context.Context) error {
 	if _, err := approvals.Status(); err == nil {
 		v.Say("waiting for the user's approval (request %s), because %s", v.ID, v.Reason)
 	}
-	if answer := approvals.Ask(ctx, approval.Request{Action: v.Action}); !answer.Approved {
+	if answer := v.asks.ask(ctx, approvals, approval.Request{Action: v.Action}); !answer.Approved {
 		return refusal(v.Reason, answer)
 	}
 	if !v.first.Equal(v.judge()) {

@@ -72,7 +72,7 @@ func (b *boxGate) push(ctx, wanted context.Context, requested link.Push, say fun
 	if b.approvals.Ensure(wanted) == nil {
 		say("waiting for the user's approval (request " + request.ID + ")")
 	}
-	if answer := b.approvals.Ask(wanted, request); !answer.Approved {
+	if answer := b.asks.ask(wanted, b.approvals, request); !answer.Approved {
 		return errors.New("a push needs approval, and " + answer.Why)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Hour, errors.New("the push has taken an hour"))

@@ -59,7 +59,7 @@ func attach(args []string) error {
 		if err != nil {
 			return nil //nolint:nilerr // the host has gone
 		}
-		go servePublished(link.Stream{Stream: stream})
+		go serveHost(link.Stream{Stream: stream})
 	}
 }
 
@@ -84,13 +84,19 @@ func forwardToHost(listener net.Listener, session *yamux.Session, to route) {
 	}
 }
 
-// servePublished joins a stream from the host to the server of a published port, on either of the box's loopback addresses.
-func servePublished(stream link.Stream) {
+func serveHost(stream link.Stream) {
 	defer stream.Close()
-	_, port, err := stream.Header()
-	if err != nil {
-		return
+	switch kind, number, err := stream.Header(); {
+	case err != nil:
+	case kind == link.Keeper:
+		joinKeeper(stream, time.Duration(number)*time.Second)
+	case kind == link.Loopback:
+		joinServer(stream, number)
 	}
+}
+
+// joinServer joins a stream to the server of a published port, on either of the box's loopback addresses.
+func joinServer(stream link.Stream, port int) {
 	for _, host := range []string{"127.0.0.1", "::1"} {
 		if server, err := net.Dial("tcp", net.JoinHostPort(host, strconv.Itoa(port))); err == nil {
 			link.Join(stream, server)

@@ -16,6 +16,8 @@ import (
 //
 //	hold OPTIONS PORT…      listen, so that connections wait until the host is there
 //	attach OPTIONS PORT…    serve the host on standard input and output
+//	keep SESSION COMMAND…   run a session's command, and keep its screen
+//	hook [INPUT]            tell the keeper what an agent's hook has been given
 //	open URL                have the host open a link
 //	mcp NAME                be one of the host's MCP servers, on standard input and output
 //	sshd                    be an SSH server on standard input and output
@@ -24,8 +26,13 @@ import (
 //	writes FILE TMP SINCE   list what has been written outside the mounts
 //	task REQUEST OUTBOX INTERPRETER AGENT…   drive an agent
 func Main(args []string) int {
+	var status int
 	var err error
 	switch {
+	case len(args) > 2 && args[0] == "keep":
+		status, err = keep(args[1], args[2:])
+	case len(args) > 0 && args[0] == "hook":
+		tellKeeper(args[1:])
 	case len(args) > 1 && args[0] == "hold":
 		err = hold(args[1:])
 	case len(args) > 1 && args[0] == "attach":
@@ -51,5 +58,5 @@ func Main(args []string) int {
 		fmt.Fprintln(os.Stderr, guestfiles.Name+":", err)
 		return 1
 	}
-	return 0
+	return status
 }

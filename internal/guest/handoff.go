@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"agentbox/internal/guestfiles"
 )
 
 // handoff makes a process the box's one current guest. A new guest connects to its socket, and receives the listeners together with
@@ -20,14 +22,14 @@ type handoff struct {
 
 // listenForHandoff fails if the box has a current guest.
 func listenForHandoff() (*handoff, error) {
-	lock, err := os.Open(filepath.Dir(socketPrefix()))
+	lock, err := os.Open(filepath.Dir(socketPath(handoffSocket)))
 	if err != nil {
 		return nil, err
 	}
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	listener, err := listenUnix(socketPath(handoffSocket))
+	listener, err := guestfiles.Listen(socketPath(handoffSocket))
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}

@@ -10,7 +10,7 @@ import (
 
 func TestAWaitingConnectionSurvivesTheHandoff(t *testing.T) {
 	dir := t.TempDir()
-	replace(t, &socketPrefix, func() string { return dir + "/s" })
+	replace(t, &socketPath, func(name string) string { return dir + "/" + name })
 	handoff, err := listenForHandoff()
 	if err != nil {
 		t.Fatal(err)

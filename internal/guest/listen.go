@@ -5,26 +5,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
-	"os"
 	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
-	"agentbox/internal/config"
-	"agentbox/internal/disk"
+	"agentbox/internal/guestfiles"
 	"agentbox/internal/link"
 )
 
-// socketPrefix begins the paths of the guest's sockets. It is the entry script's agentbox_memory, which no other container can reach.
-var socketPrefix = func() string {
-	if disk.IsDir(config.BoxMemory) {
-		return config.BoxMemory + "/run"
-	}
-	return "/dev/shm/.agentbox"
-}
-
-func socketPath(name string) string { return socketPrefix() + "." + name }
+var socketPath = guestfiles.SocketPath
 
 // The names of the guest's sockets.
 const (
@@ -93,7 +83,7 @@ func (o options) listen(inherited []net.Listener) (listeners []net.Listener) {
 	for address, route := range missing {
 		listen := o.listenTCP
 		if route.port == 0 {
-			listen = listenUnix
+			listen = guestfiles.Listen
 		}
 		if listener, err := listen(address); err == nil {
 			listeners = append(listeners, listener)
@@ -111,15 +101,4 @@ func (o options) listenTCP(address string) (net.Listener, error) {
 		}
 	}
 	return how.Listen(context.Background(), "tcp4", address)
-}
-
-// listenUnix opens the socket to every user in the container, since the guest may be root where the session is not.
-func listenUnix(path string) (net.Listener, error) {
-	_ = os.Remove(path)
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
-	if err != nil {
-		return nil, err
-	}
-	listener.SetUnlinkOnClose(false) // the next guest may have taken the path over by then
-	return listener, os.Chmod(path, 0o666)
 }

@@ -22,7 +22,7 @@ func reportPorts(session *yamux.Session, o options) {
 	}
 	watcher := portWatcher{options: o, proc: "/proc"}
 	var reported []int
-	for ; err == nil && !session.IsClosed(); time.Sleep(100 * time.Millisecond) {
+	for ; err == nil && !session.IsClosed(); time.Sleep(200 * time.Millisecond) {
 		if !watcher.mayHaveChanged() {
 			continue
 		}
@@ -56,7 +56,7 @@ func (w *portWatcher) mayHaveChanged() bool {
 			}
 		}
 	}
-	if slices.Equal(counts, w.counts) && time.Since(w.readAt) < 3*time.Second {
+	if slices.Equal(counts, w.counts) && time.Since(w.readAt) < 10*time.Second {
 		return false
 	}
 	w.counts, w.readAt = counts, time.Now()

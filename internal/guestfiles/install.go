@@ -22,10 +22,13 @@ const Name = "agentbox-guest"
 const (
 	SSHServer = config.BoxGuest + "/sshd"
 	MCPBridge = config.BoxGuest + "/mcp"
+	Hook      = config.BoxGuest + "/hook"
 )
 
 // scripts maps such programs to their commands. The entry script puts the folder bin last on PATH.
-var scripts = map[string]string{path.Base(SSHServer): "sshd", path.Base(MCPBridge): "mcp", "bin/xdg-open": "open", "bin/open": "open"}
+var scripts = map[string]string{
+	path.Base(SSHServer): "sshd", path.Base(MCPBridge): "mcp", path.Base(Hook): "hook", "bin/xdg-open": "open", "bin/open": "open",
+}
 
 // Files is the guest as a box gets it: a folder to mount.
 type Files struct {

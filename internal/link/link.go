@@ -33,6 +33,8 @@ const (
 	SSHAgent Kind = 'a'
 	// MCP carries a line with the name of one of the host's MCP servers, and then the messages to and from that server.
 	MCP Kind = 'm'
+	// Keeper carries a client on the host to the session's keeper. In place of a port it has the seconds to wait for that keeper's start.
+	Keeper Kind = 'k'
 )
 
 // Opened is the answer on a Browser stream if all went well.

@@ -1,8 +1,11 @@
 package link
 
 // Version is that of the guest's abilities. A kept container goes on mounting the guest with which it was made, so its record has
-// that guest's version. Version 0 knows only the gateway.
-const Version = 1
+// that guest's version. Version 0 knows only the gateway, and version 1 the bridges too.
+const Version = KeeperVersion
+
+// KeeperVersion is the first whose guest can be a session's keeper.
+const KeeperVersion = 2
 
 // GuestOptions say what a guest is to carry. The guest gets them as JSON in an argument, which a guest of version 0 ignores.
 type GuestOptions struct {

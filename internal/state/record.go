@@ -41,6 +41,9 @@ type Record struct {
 	// Image is that of the last session.
 	Image   string    `json:"image"`
 	Created time.Time `json:"created"`
+	// LastRun is the run of the last session, and Ended when that session ended, if that is known.
+	LastRun string    `json:"last_run,omitempty"`
+	Ended   time.Time `json:"ended,omitzero"`
 	Started time.Time `json:"started"`
 	// Net and Safe are the last session's. Net is empty in a record from before there were modes.
 	Net  string `json:"net,omitempty"`

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/crypto/ssh/agent"
 
 	"agentbox/internal/link"
+	"agentbox/internal/terminals"
 )
 
 // openStream has the supervisor serve a stream, and returns the box's end of it.
@@ -119,10 +120,10 @@ func TestAPortThatIsTakenOnIPv6IsNotFree(t *testing.T) {
 }
 
 // attachTerminal returns the requests that a terminal gets. Its user says no to a link that has "no" in it.
-func attachTerminal(t *testing.T, s *supervisor) <-chan TerminalRequest {
+func attachTerminal(t *testing.T, s *supervisor) <-chan terminals.Request {
 	t.Helper()
-	requests := make(chan TerminalRequest, 100)
-	stop, err := s.files.ServeTerminal(func(request TerminalRequest) error {
+	requests := make(chan terminals.Request, 100)
+	stop, err := terminals.In(s.Dirs.State).Serve(s.BoxID, func(request terminals.Request) error {
 		requests <- request
 		if request.Ask && strings.Contains(request.Link, "no") {
 			return errors.New("refused")
@@ -181,7 +182,7 @@ func TestARefusedLinkIsNotOpened(t *testing.T) {
 }
 
 func TestTheRateOfLinksRecovers(t *testing.T) {
-	var limit rateLimit
+	limit := rateLimit{perMinute: 5}
 	start := time.Now()
 	var allowed []int
 	for second := range 63 {

@@ -17,6 +17,7 @@ import (
 
 	"agentbox/internal/link"
 	"agentbox/internal/proc"
+	"agentbox/internal/terminals"
 )
 
 const (
@@ -26,17 +27,18 @@ const (
 	callBackTime = 10 * time.Minute
 )
 
-// rateLimit remembers when the last links were asked for.
+// rateLimit keeps a box from flooding the user with links or notices.
 type rateLimit struct {
-	mu     sync.Mutex
-	recent []time.Time
+	perMinute int
+	mu        sync.Mutex
+	recent    []time.Time
 }
 
 func (r *rateLimit) allow(now time.Time) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.recent = slices.DeleteFunc(r.recent, func(then time.Time) bool { return now.Sub(then) >= time.Minute })
-	if len(r.recent) >= maxLinksPerMinute {
+	if len(r.recent) >= r.perMinute {
 		return false
 	}
 	r.recent = append(r.recent, now)
@@ -71,21 +73,25 @@ func (s *supervisor) openLink(ctx context.Context, text string) error {
 	if err := s.moveToHostPort(ctx, address); err != nil {
 		return err
 	}
-	request := TerminalRequest{Link: address.String()}
+	request := terminals.Request{Link: address.String()}
 	if s.Bridges.OwnLoopback && !s.Relay {
 		request.CallBackPort = callBackPort(address)
 	}
 	if s.Bridges.Browser == BrowserAsks {
 		question := request
 		question.Ask = true
-		if err := s.files.callTerminal(question); err != nil {
+		if err := s.callTerminal(question); err != nil {
 			return err
 		}
 	}
 	if request.CallBackPort != 0 {
 		s.ports.publishBriefly(request.CallBackPort, callBackTime)
 	}
-	return s.files.callTerminal(request)
+	return s.callTerminal(request)
+}
+
+func (s *supervisor) callTerminal(request terminals.Request) error {
+	return terminals.In(s.Dirs.State).Call(s.BoxID, request, 5*time.Minute)
 }
 
 // parseLink accepts only links that a browser reads as Go does, so that the host that the user is asked about is the one that opens.

@@ -41,6 +41,8 @@ type Config struct {
 	// Guest is the command that starts the guest in the box. Loopback lists the host's ports that the guest forwards.
 	Guest    []string `json:"guest"`
 	Loopback []int    `json:"loopback,omitempty"`
+	// Keeper is nil unless the session runs under one.
+	Keeper *Keeper `json:"keeper,omitempty"`
 	// Mirror is nil unless the box gets the user's edits as they are made.
 	Mirror *mirror.Mirror `json:"mirror,omitempty"`
 	// Tripwire is nil unless the workspace is imported.
@@ -90,7 +92,8 @@ func (c Config) MustListenFirst() bool {
 
 // NeedsLink reports whether anything would use the link.
 func (c Config) NeedsLink(terminalAttached bool) bool {
-	used := c.MustListenFirst() || c.Relay || len(c.Ports) > 0 || len(c.Bridges.MCP) > 0 || terminalAttached && c.Bridges.Browser != ""
+	bridged := c.Relay || len(c.Ports) > 0 || len(c.Bridges.MCP) > 0 || terminalAttached && c.Bridges.Browser != ""
+	used := c.MustListenFirst() || bridged || c.Keeper != nil
 	return used && len(c.Guest) > 0
 }
 

@@ -11,11 +11,13 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"agentbox/internal/disk"
 	"agentbox/internal/link"
+	"agentbox/internal/lists"
 	"agentbox/internal/proc"
 )
 
@@ -38,6 +40,19 @@ func (f Files) Published() []Port {
 		return nil
 	}
 	return file.Ports
+}
+
+// DescribePorts gives the user's ports, each with the box's after an arrow if that differs.
+func DescribePorts(ports *[]Port) string {
+	if ports == nil {
+		return "-"
+	}
+	return strings.Join(lists.Map(*ports, func(port Port) string {
+		if port.Host == port.Box {
+			return strconv.Itoa(port.Host)
+		}
+		return fmt.Sprint(port.Host, "->", port.Box)
+	}), ",")
 }
 
 // publisher holds the listeners on the host's loopback that lead into the box.
@@ -63,7 +78,7 @@ type publication struct {
 func (s *supervisor) newPublisher(ctx context.Context) *publisher {
 	return &publisher{
 		file: s.files.Path("ports.json"), reserved: s.Loopback, lastHostPort: map[int]int{},
-		forward: func(client net.Conn, boxPort int) { s.forwardToGuest(ctx, client, boxPort) },
+		forward: func(client net.Conn, boxPort int) { s.forwardToGuest(ctx, client, link.Loopback, boxPort) },
 	}
 }
 
@@ -114,20 +129,23 @@ func (p *publisher) listenFrom(wanted int) (listener net.Listener, err error) {
 func (p *publisher) add(listener net.Listener, boxPort int, automatic bool) Port {
 	port := Port{Host: listener.Addr().(*net.TCPAddr).Port, Box: boxPort}
 	p.open = append(p.open, publication{Port: port, listener: listener, automatic: automatic})
-	go func() {
-		for {
-			client, err := listener.Accept()
-			switch {
-			case err == nil:
-				go p.forward(client, boxPort)
-			case errors.Is(err, net.ErrClosed):
-				return
-			default: // out of files, for now
-				time.Sleep(50 * time.Millisecond)
-			}
-		}
-	}()
+	go acceptAll(listener, func(client net.Conn) { p.forward(client, boxPort) })
 	return port
+}
+
+// acceptAll serves each client in the background, until the listener is closed.
+func acceptAll(listener net.Listener, serve func(net.Conn)) {
+	for {
+		client, err := listener.Accept()
+		switch {
+		case err == nil:
+			go serve(client)
+		case errors.Is(err, net.ErrClosed):
+			return
+		default: // out of files, for now
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
 }
 
 // remove closes the listeners for which unwanted is true. Their connections go on. The caller must hold p.mu.
@@ -240,12 +258,12 @@ func (s *supervisor) followPorts(ctx context.Context, stream net.Conn) {
 	}
 }
 
-// forwardToGuest joins a client to a port in the box. It waits up to ten seconds for the guest, which may be starting.
-func (s *supervisor) forwardToGuest(ctx context.Context, client net.Conn, port int) {
+// forwardToGuest joins a client to a new stream into the box. It waits up to ten seconds for the guest, which may be starting.
+func (s *supervisor) forwardToGuest(ctx context.Context, client net.Conn, kind link.Kind, port int) {
 	defer client.Close()
 	for range 500 {
 		if session := s.session.Load(); session != nil && !session.IsClosed() {
-			if stream, err := link.Open(session, link.Loopback, port); err == nil {
+			if stream, err := link.Open(session, kind, port); err == nil {
 				link.Join(client, stream)
 			}
 			return

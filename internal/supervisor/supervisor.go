@@ -50,16 +50,31 @@ type supervisor struct {
 	ports          *publisher
 	followingPorts sync.Mutex
 	links          rateLimit
+	// activity is nil without a keeper. stale has a value when the box's work may have changed.
+	activity *activityWatch
+	stale    chan struct{}
+	// containerEnded is true once the engine has said so.
+	containerEnded bool
 	// runningMCP counts the MCP servers that run for the box.
 	runningMCP atomic.Int32
 	// session is the latest session with the guest. It may have ended.
 	session atomic.Pointer[yamux.Session]
 }
 
+// NewGate makes a box's gate, which calls asking around each question to the user.
+type NewGate func(start StartRequest, settings Config, asking func(question string) (answered func())) Approver
+
+// Services are the supervisor's work that needs the layers above it.
+type Services struct {
+	NewGate NewGate
+	// Refresh collects the box's commits, and counts its changed files. It returns false if it has found the box in use.
+	Refresh func(ctx context.Context, start StartRequest) bool
+}
+
 // Main is the supervisor's process, and returns its exit status.
-func Main(newGate func(StartRequest, Config) Approver) int {
+func Main(services Services) int {
 	ctx, _ := proc.WatchSignals()
-	s := &supervisor{serverLog: &cappedWriter{out: os.Stderr, room: 1 << 20}}
+	s := &supervisor{serverLog: &cappedWriter{out: os.Stderr, room: 1 << 20}, links: rateLimit{perMinute: maxLinksPerMinute}}
 	release, err := s.setUp(ctx)
 	reply := startReply{}
 	if err == nil {
@@ -69,9 +84,14 @@ func Main(newGate func(StartRequest, Config) Approver) int {
 	if err == nil && s.gateway != nil {
 		defer s.gateway.Log.Close()
 		if s.Gate != nil {
-			s.gate = newGate(s.StartRequest, s.Config)
+			s.gate = services.NewGate(s.StartRequest, s.Config, s.asking)
 			s.gateway.Gate = s.gate
 		}
+	}
+	if err == nil && s.Keeper != nil {
+		var finish func()
+		finish, err = s.startFollowing(ctx, services)
+		defer finish()
 	}
 	if err == nil && s.Mirror != nil {
 		err = s.Mirror.Follow(ctx, func(err error) { fmt.Fprintln(os.Stderr, err) })
@@ -181,6 +201,7 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 			failures++
 		case err != nil:
 		case found == nil || !found.Running || found.Box != s.BoxID:
+			s.containerEnded = true
 			return
 		default:
 			failures = 0
@@ -207,6 +228,9 @@ func (s *supervisor) attach(ctx context.Context) error {
 	}
 	s.session.Store(session)
 	defer context.AfterFunc(ctx, func() { _ = session.Close() })()
+	if s.Keeper != nil {
+		go s.followActivity(ctx, session)
+	}
 	link.Serve(ctx, session, s.serve)
 	_ = session.Close()
 	client.Kill()

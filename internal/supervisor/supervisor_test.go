@@ -43,6 +43,7 @@ func (b *fakeBackend) Stop(_ context.Context, _ string, grace time.Duration) err
 func newSupervisor(t *testing.T, engine *fakeBackend) *supervisor {
 	t.Helper()
 	s := &supervisor{files: Files{state.Box{Dir: t.TempDir()}}, backend: engine, serverLog: io.Discard}
+	s.Dirs.State, s.BoxID, s.links.perMinute = s.files.Dir, "box", maxLinksPerMinute
 	s.ports = s.newPublisher(t.Context())
 	t.Cleanup(func() {
 		s.ports.mu.Lock()

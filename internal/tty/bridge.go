@@ -50,7 +50,7 @@ type Bridge struct {
 	screen sync.Mutex
 	answer atomic.Pointer[chan bool]
 
-	modes      modes
+	modes      Modes
 	written    atomic.Int64
 	drained    chan struct{}
 	done       chan struct{}
@@ -147,10 +147,26 @@ func (b *Bridge) signalResize() {
 func (b *Bridge) TakeOver() {
 	b.takeOver.Do(func() {
 		b.saved, _ = term.MakeRaw(int(b.in.Fd()))
-		b.modes.observe(b.options.Resume)
+		b.modes.Observe(b.options.Resume)
 		_, _ = b.out.Write(b.options.Resume)
 		go b.copyInput()
 	})
+}
+
+// Announce writes escape sequences that draw nothing to the user's terminal, between two of the program's own.
+func (b *Bridge) Announce(sequences string) {
+	for range 20 {
+		b.screen.Lock()
+		isFree := !b.modes.InSequence()
+		if isFree {
+			_, _ = b.out.WriteString(sequences)
+		}
+		b.screen.Unlock()
+		if isFree {
+			return
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 // Type sends keys to the program.
@@ -193,12 +209,12 @@ func (b *Bridge) copyOutput() {
 		n, err := b.master.Read(buffer)
 		if n > 0 {
 			b.TakeOver()
-			b.modes.observe(buffer[:n])
 			if b.options.OnOutput != nil {
 				b.options.OnOutput(buffer[:n])
 			}
 			b.written.Add(int64(n))
 			b.screen.Lock()
+			b.modes.Observe(buffer[:n])
 			if _, err := b.options.Output.Write(buffer[:n]); err != nil {
 				b.leave(HungUp)
 			}
@@ -285,7 +301,7 @@ func (b *Bridge) Close() (resume []byte) {
 	b.takeOver.Do(func() { _ = b.inputStopped.Close() })
 	_ = b.stopInput.Close()
 	_ = b.master.Close()
-	resume, undo := b.modes.sequences()
+	resume, undo := b.modes.Sequences()
 	_, _ = b.out.Write(undo)
 	if b.saved != nil {
 		_ = term.Restore(int(b.in.Fd()), b.saved)

@@ -3,6 +3,7 @@ package tty
 import (
 	"bytes"
 	"fmt"
+	"slices"
 )
 
 // The keys that are meant for agentbox, as messages name them.
@@ -81,4 +82,30 @@ func keyRelease(input []byte) int {
 		return length
 	}
 	return 0
+}
+
+// IsKeyPress is false for the terminal's own reports, which start with an escape.
+func IsKeyPress(input []byte) bool {
+	if len(input) == 0 {
+		return false
+	}
+	last := input[len(input)-1]
+	// In the kitty keyboard protocol a key ends in "u", and so does the terminal's reply about that protocol.
+	isKittyKey := last == 'u' && !bytes.HasPrefix(input, []byte("\x1b[?"))
+	isArrow := len(input) == 3 && 'A' <= last && last <= 'D'
+	return len(input) == 1 || input[0] != '\x1b' || isKittyKey || isArrow || last == '~'
+}
+
+// IsSuspendKey reports whether input is Ctrl-Z.
+func IsSuspendKey(input []byte) bool {
+	return slices.Contains([]string{"\x1a", "\x1b[122;5u", "\x1b[27;5;122~"}, string(input))
+}
+
+// LeavesFocus reports whether a terminal is without the focus after this input, given whether it was so before.
+func LeavesFocus(input []byte, before bool) bool {
+	lost, gained := bytes.LastIndex(input, []byte("\x1b[O")), bytes.LastIndex(input, []byte("\x1b[I"))
+	if lost == gained {
+		return before && !IsKeyPress(input)
+	}
+	return lost > gained
 }

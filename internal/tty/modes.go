@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
+	"unicode/utf8"
 )
 
 // trackedModes are the private modes that make a shell hard to use when a program leaves them
@@ -17,19 +19,23 @@ const (
 	maxKeyboardLog = 16
 )
 
-// modes follows a program's output to know which terminal modes it has changed.
-type modes struct {
-	mu       sync.Mutex
-	partial  []byte
-	changed  []string
-	keyboard []string
+// Modes follows a program's output to know which terminal modes it has changed.
+type Modes struct {
+	mu      sync.Mutex
+	partial []byte
+	// unfinished is true if the output so far ends within a character or a sequence that has a text, such as a title.
+	unfinished bool
+	changed    []string
+	keyboard   []string
 	// otherKeys is xterm's modifyOtherKeys sequence, while that is on.
 	otherKeys string
 }
 
-func (m *modes) observe(output []byte) {
+// Observe takes the next part of the output.
+func (m *Modes) Observe(output []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.unfinished = endsUnfinished(output, m.unfinished)
 	if len(m.partial) > 0 {
 		output = append(m.partial, output...)
 		m.partial = nil
@@ -54,7 +60,7 @@ func (m *modes) observe(output []byte) {
 	}
 }
 
-func (m *modes) apply(parameters string, final byte) {
+func (m *Modes) apply(parameters string, final byte) {
 	switch {
 	case strings.HasPrefix(parameters, "?") && (final == 'h' || final == 'l'):
 		for mode := range strings.SplitSeq(parameters[1:], ";") {
@@ -74,14 +80,48 @@ func (m *modes) apply(parameters string, final byte) {
 	}
 }
 
-func (m *modes) isChanged(mode string) bool {
+// endsUnfinished says whether output ends within a character, or within a sequence that has a text. It is told whether output began so.
+func endsUnfinished(output []byte, began bool) bool {
+	if last, _ := utf8.DecodeLastRune(output); last == utf8.RuneError && len(output) > 0 {
+		return true
+	}
+	at := bytes.LastIndexAny(output, "\x1b\a\n")
+	if at < 0 {
+		return began && (len(output) == 0 || utf8.RuneStart(output[0]))
+	}
+	return output[at] == 0x1b && at+1 < len(output) && strings.IndexByte("]P_", output[at+1]) >= 0
+}
+
+// InSequence reports whether anything that is added to the output now would spoil what the program has begun to write.
+func (m *Modes) InSequence() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.unfinished || len(m.partial) > 0
+}
+
+// Paste returns the keys with which a terminal would paste text into the program. It drops the control characters, which could end
+// the paste and turn the rest into keys.
+func (m *Modes) Paste(text string) []byte {
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return -1
+		}
+		return r
+	}, text)
+	if !m.isChanged(pasteMode) { // each line break would be an Enter
+		return []byte(strings.ReplaceAll(text, "\n", " "))
+	}
+	return []byte(pasteStart + text + pasteEnd)
+}
+
+func (m *Modes) isChanged(mode string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Contains(m.changed, mode)
 }
 
-// sequences returns what sets the changed modes, and what takes them back.
-func (m *modes) sequences() (set, undo []byte) {
+// Sequences returns what sets the changed modes, and what takes them back.
+func (m *Modes) Sequences() (set, undo []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change := func(on, off string) {

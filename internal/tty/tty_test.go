@@ -32,10 +32,10 @@ func TestDetachKeys(t *testing.T) {
 func TestModesAreFollowedAcrossAnySplit(t *testing.T) {
 	const output = "a\x1b[?1049;2004h\x1b[31m\x1b[?25l\x1b7\x1b[>1u\x1b[?1000h\x1b[?1000l\x1b[>4;2m"
 	for split := range len(output) {
-		var m modes
-		m.observe([]byte(output[:split]))
-		m.observe([]byte(output[split:]))
-		set, undo := m.sequences()
+		var m Modes
+		m.Observe([]byte(output[:split]))
+		m.Observe([]byte(output[split:]))
+		set, undo := m.Sequences()
 		if string(set) != "\x1b[?1049h\x1b[?2004h\x1b[?25l\x1b[>1u\x1b[>4;2m" || string(undo) != "\x1b[>4m\x1b[<u\x1b[?25h\x1b[?2004l\x1b[?1049l" {
 			t.Errorf("split at %d: set %q, undo %q", split, set, undo)
 		}

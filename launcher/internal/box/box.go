@@ -2,6 +2,7 @@ package box
 
 import (
 	"context"
+	"os"
 	"slices"
 
 	"agentbox/internal/backend"
@@ -58,6 +59,7 @@ func (b *Box) Lock(ctx context.Context) (err error) {
 			return err
 		}
 		b.unlock = unlock
+		b.sayUnsaid()
 	}
 	before := b.Record
 	b.Record, err = b.Folder.Load()
@@ -69,6 +71,16 @@ func (b *Box) Lock(ctx context.Context) (err error) {
 		b.Git = nil // OpenGit reads the state again, and reports any failure
 	}
 	return err
+}
+
+// UnsaidFile, in a box's folder, has the messages of a background process for the user's next command on that box.
+const UnsaidFile = "unsaid"
+
+func (b *Box) sayUnsaid() {
+	if text, err := os.ReadFile(b.Folder.Path(UnsaidFile)); err == nil && !b.Host.Background {
+		_, _ = b.Streams.Err.Write(text)
+		_ = os.Remove(b.Folder.Path(UnsaidFile))
+	}
 }
 
 // Unlock lets the lock go. It can be repeated.

@@ -18,9 +18,11 @@ import (
 
 // Host is the user's machine, as one command sees it.
 type Host struct {
-	Streams ui.Streams
-	Runner  proc.Runner
-	Dirs    config.Dirs
+	// Background is true in a process that has no user to talk to.
+	Background bool
+	Streams    ui.Streams
+	Runner     proc.Runner
+	Dirs       config.Dirs
 	// Dir is the real path of the current folder.
 	Dir string
 	// Containerfile is the text of the built-in image.

@@ -70,7 +70,7 @@ func (h Handler) Execute(ctx context.Context, name string, e Execution) (int, er
 	}
 	defer b.Unlock()
 	if b.Container == nil {
-		return 0, Ended{Record: b.Record, error: session.NotRunning(b)}
+		return 0, NewEnded(b)
 	}
 	return command{Execution: e, box: b, run: mailbox.NewRun(b.Folder)}.execute(ctx)
 }
@@ -80,6 +80,9 @@ type Ended struct {
 	error
 	Record *state.Record
 }
+
+// NewEnded returns the error for that box.
+func NewEnded(b *box.Box) Ended { return Ended{Record: b.Record, error: session.NotRunning(b)} }
 
 func (e Ended) Unwrap() error { return e.error }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"agentbox/internal/activity"
 	"agentbox/internal/backend"
 	"agentbox/internal/boxgit"
 	"agentbox/internal/state"
@@ -30,6 +31,10 @@ type Status struct {
 	Ahead int `json:"ahead"`
 	// Dirty is whether it had uncommitted changes when last seen.
 	Dirty bool `json:"dirty"`
+	// Changed is the number of those paths.
+	Changed int `json:"changed"`
+	// Activity is what its agent is doing or, once the session has ended, how that went.
+	Activity activity.Activity `json:"activity"`
 	// ExitStatus is that of the last session, if known.
 	ExitStatus *int      `json:"exit_status"`
 	Engine     string    `json:"engine"`
@@ -53,14 +58,43 @@ type containerList struct {
 
 // List returns this project's boxes. With all, or outside any project, it returns every box.
 func List(ctx context.Context, host *box.Host, all bool) ([]Status, error) {
-	scope, err := host.Scope(ctx)
+	records, err := listed(ctx, host, all)
 	if err != nil {
 		return nil, err
 	}
-	records := scope.Listed()
-	if all {
-		records = scope.All
+	statuses, indexOf := describeAll(ctx, host, records)
+	countChanges(ctx, statuses, indexOf)
+	return statuses, nil
+}
+
+// ByNeed is List with the boxes that need the user first. It does not count changed files afresh, so it can be called at each change.
+func ByNeed(ctx context.Context, host *box.Host, all bool) ([]Status, error) {
+	records, err := listed(ctx, host, all)
+	statuses, _ := describeAll(ctx, host, records)
+	sortByNeed(statuses)
+	return statuses, err
+}
+
+// One describes a box. One that has been removed has only its id.
+func One(ctx context.Context, host *box.Host, id string) Status {
+	record, _ := host.Store().Box(id).Load()
+	if record == nil {
+		return Status{Identity: state.Identity{ID: id}, State: "ended", Activity: activity.Activity{State: activity.Unknown}}
 	}
+	statuses, _ := describeAll(ctx, host, []*state.Record{record})
+	return statuses[0]
+}
+
+func listed(ctx context.Context, host *box.Host, all bool) ([]*state.Record, error) {
+	scope, err := host.Scope(ctx)
+	if all {
+		return scope.All, err
+	}
+	return scope.Listed(), err
+}
+
+// describeAll also returns where each box's git state is in the list.
+func describeAll(ctx context.Context, host *box.Host, records []*state.Record) ([]Status, map[*boxgit.Box]int) {
 	l := lister{host: host, backends: map[string]containerList{}}
 	statuses, indexOf := []Status{}, map[*boxgit.Box]int{}
 	for i, record := range records {
@@ -73,7 +107,7 @@ func List(ctx context.Context, host *box.Host, all bool) ([]Status, error) {
 	for g, count := range boxgit.Ahead(ctx, slices.Collect(maps.Keys(indexOf))) {
 		statuses[indexOf[g]].Ahead = count
 	}
-	return statuses, nil
+	return statuses, indexOf
 }
 
 // describe fills in all but Ahead. It also returns the box's git state, if that can be read.
@@ -86,7 +120,7 @@ func (l lister) describe(ctx context.Context, record *state.Record) (Status, *bo
 	}
 	b := l.host.Peek(record.ID, record)
 	if record.Container != nil {
-		status.State, status.Container = stateOf(b, l.containersOn(ctx, record.Engine))
+		status.State, status.Container = stateOf(b, l.containersOf(ctx, b))
 	}
 	if status.State == "ended" && record.Session != nil {
 		record = l.closeEnded(ctx, b)
@@ -94,7 +128,8 @@ func (l lister) describe(ctx context.Context, record *state.Record) (Status, *bo
 	if status.State == "ended" && record.Pending() {
 		status.State = "pending"
 	}
-	status.ExitStatus = record.ExitStatus
+	b.Record, status.ExitStatus = record, record.ExitStatus
+	status.Activity = activityOf(b, status)
 	if ports := b.Supervisor().Published(); len(ports) > 0 {
 		status.Ports = &ports
 	}
@@ -109,8 +144,16 @@ func (l lister) describe(ctx context.Context, record *state.Record) (Status, *bo
 	if g.MayHaveCommits && record.Container == nil && record.Session == nil {
 		b.Streams.Warn("box %s may have commits that have not come home; `agentbox diff %s` brings them", record.Name, b.Argument())
 	}
-	status.Dirty = g.Dirty || record.Pending()
+	status.Dirty, status.Changed = g.Dirty || record.Pending(), g.Changed
 	return status, g
+}
+
+// containersOf does not ask the backend while a box's supervisor hears from its keeper, which proves that the container is running.
+func (l lister) containersOf(ctx context.Context, b *box.Box) containerList {
+	if files := b.Supervisor(); files.HearsKeeper() {
+		return containerList{containers: []runtime.Container{{Name: b.Record.Container.Name, Box: b.Record.ID, Running: true}}}
+	}
+	return l.containersOn(ctx, b.Record.Engine)
 }
 
 func (l lister) containersOn(ctx context.Context, reference string) containerList {

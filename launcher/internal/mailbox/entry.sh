@@ -62,7 +62,11 @@ agentbox_environment() {
 	[[ ! -d $agentbox_stand_ins ]] || PATH=$PATH:$agentbox_stand_ins
 	if [[ -n ${agentbox_pre_start-} ]]; then
 		agentbox_stage pre_start
-		. $agentbox_memory.pre_start.sh >&2
+		if [[ -n $agentbox_logged ]]; then
+			. $agentbox_memory.pre_start.sh &>>"$agentbox_out/$agentbox_run.log"
+		else
+			. $agentbox_memory.pre_start.sh >&2
+		fi
 		set +eux
 	fi
 	export AGENTBOX_SESSION_PATH=$PATH
@@ -86,7 +90,7 @@ agentbox_start() {
 		exit 127
 	fi
 	agentbox_stage running
-	exec -- "${agentbox_command[@]}"
+	exec -- "${agentbox_keeper[@]}" "${agentbox_command[@]}"
 }
 
 # Signals the command's whole process group, as a terminal would.

@@ -10,6 +10,7 @@ import (
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
+	"agentbox/internal/keeper"
 	"agentbox/internal/state"
 )
 
@@ -39,6 +40,8 @@ const (
 	SSHConfigFile    = "ssh-config"
 	TaskFile         = "task.json"
 	TimeZoneFile     = "localtime"
+	// KeeperFolder holds the file that describes the session to its keeper.
+	KeeperFolder = "keeper"
 	// KnownHostsFile is a copy of the user's, for a box that has their ssh-agent.
 	KnownHostsFile = "known-hosts"
 	// PastedFolder holds the files that the user has pasted or dragged into the session.
@@ -86,7 +89,7 @@ func Clear(folder state.Box, unwanted func(name string) bool) error {
 	return errors.Join(errs...)
 }
 
-// Reset empties the outbox for a new container. The marks that outlast a container stay, unless its image is new too.
+// Reset empties the outbox for a new container. The transcript stays. So do the marks that outlast a container, unless its image is new too.
 func Reset(folder state.Box, newImage bool) error {
 	return Clear(folder, func(name string) bool {
 		if id, isStatus := strings.CutSuffix(name, statusSuffix); isStatus {
@@ -94,6 +97,6 @@ func Reset(folder state.Box, newImage bool) error {
 			return time.Since(Run{Folder: folder, ID: id}.EndedAt()) >= time.Minute
 		}
 		outlasts := strings.HasPrefix(name, lingersPrefix) || strings.HasPrefix(name, PlainPrefix) || strings.HasPrefix(name, SetUpPrefix)
-		return newImage || !outlasts
+		return (newImage || !outlasts) && !strings.HasPrefix(name, keeper.TranscriptFile)
 	})
 }

@@ -25,6 +25,8 @@ type Request struct {
 	Command []string
 	// Interpreter runs the command, if the image has it.
 	Interpreter string
+	// Keeper is the command that keeps the screen of Command, or nil.
+	Keeper []string
 	// SetUp is a script of agentbox's to run before the command.
 	SetUp string
 	// ProjectSetUp is the key of the project's own set-up script, if the box may have to run that. It runs in ProjectDir.
@@ -106,6 +108,7 @@ func (q Request) script(r Run) string {
 		set("mark", r.EndMark())
 	}
 	add("command", q.Command...)
+	add("keeper", q.Keeper...)
 	add("guest", q.StartGuest...)
 	add("writes", q.ListWrites...)
 	var hidden, others []string

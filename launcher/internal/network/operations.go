@@ -47,6 +47,17 @@ func (i InstallGuest) Apply(_ context.Context, t *apply.Target) error {
 	return i.Guest.Install()
 }
 
+// beginSession ends the last session's supervisor, and completes the settings of the next one.
+func beginSession(files supervisor.Files, settings supervisor.Config, run mailbox.Run) (supervisor.Config, error) {
+	files.Stop()
+	settings.Bridges.MCP = withChecks(settings.Bridges.MCP)
+	if settings.Keeper != nil {
+		settings.Keeper = new(*settings.Keeper)
+		settings.Keeper.StatusFile = filepath.Base(run.StatusFile())
+	}
+	return settings, files.ResetActivity(settings.Keeper)
+}
+
 // StartGateway is the operation that gives a session that is about to begin a supervisor of its own.
 type StartGateway struct {
 	apply.HostOnly
@@ -60,16 +71,17 @@ func (s StartGateway) Describe() []string {
 }
 
 func (s StartGateway) Apply(ctx context.Context, t *apply.Target) error {
-	b, settings := t.Box, s.Settings
-	files := b.Supervisor()
-	files.Stop()
+	b, files := t.Box, t.Box.Supervisor()
+	settings, err := beginSession(files, s.Settings, s.Run)
+	if err != nil {
+		return err
+	}
 	_ = os.Remove(filepath.Join(b.Folder.Inbox(), supervisor.NoticesFile))
 	_ = os.Remove(files.Limit())
 	settings.Secrets, settings.Began = slices.Clone(settings.Secrets), time.Now()
 	for i, secret := range settings.Secrets {
 		settings.Secrets[i].Check = checksum(b, secret.Name, secret.Value)
 	}
-	settings.Bridges.MCP = withChecks(settings.Bridges.MCP)
 	if log, err := os.Stat(files.Log()); err == nil {
 		settings.LogOffset = log.Size()
 	}
@@ -95,12 +107,15 @@ func (s StartLink) Describe() []string {
 }
 
 func (s StartLink) Apply(ctx context.Context, t *apply.Target) error {
-	s.Settings.Bridges.MCP = withChecks(s.Settings.Bridges.MCP)
-	files, runner, request := t.Box.Supervisor(), t.Box.Host.Runner, startRequest(t.Box, s.Settings)
-	files.Stop()
-	if err := files.Save(s.Settings); err != nil || !s.Settings.NeedsLink(s.TerminalAttached) {
+	files, runner := t.Box.Supervisor(), t.Box.Host.Runner
+	settings, err := beginSession(files, s.Settings, s.Run)
+	if err == nil {
+		err = files.Save(settings)
+	}
+	if err != nil || !settings.NeedsLink(s.TerminalAttached) {
 		return err
 	}
+	request := startRequest(t.Box, settings)
 	start := sync.OnceValue(func() (err error) {
 		if !s.Run.Ended() && !files.Running() && disk.IsDir(files.Dir) {
 			_, err = files.Start(context.WithoutCancel(ctx), runner, request)

@@ -92,7 +92,7 @@ func Restore(ctx context.Context, b *box.Box) (settings supervisor.Config, err e
 	findMCPCommands(b, settings.Bridges.MCP)
 	request := startRequest(b, settings)
 	if !settings.HasGateway() {
-		if err := supervise(ctx, b, settings, request); err != nil {
+		if err := supervise(ctx, b, settings, request); err != nil && !files.Running() {
 			warnOfMissingLink(b.Streams, err)
 		}
 		return settings, nil

@@ -117,6 +117,8 @@ type Plan struct {
 	interpreter string
 	// link has the supervisor's settings. In a box with a gateway it is Gateway.
 	link *supervisor.Config
+	// keeperFile describes the session to its keeper, if it has one.
+	keeperFile session.InboxFile
 	// ownNetwork is true if the container has a network of its own in place of the host's.
 	ownNetwork bool
 	// remote is nil on this machine.
@@ -169,7 +171,7 @@ func Make(s *spec.Spec, o Observed) (Plan, error) {
 	p.planEnv()
 	p.planLimits()
 	lateEnv := p.planDevcontainer()
-	for _, step := range []func() error{p.planNetwork, p.planLink, p.planSocket, p.planMounts} {
+	for _, step := range []func() error{p.planNetwork, p.planLink, p.planKeeper, p.planSocket, p.planMounts} {
 		if err := step(); err != nil {
 			return Plan{}, err
 		}

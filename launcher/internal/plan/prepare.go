@@ -86,7 +86,7 @@ func (p *planner) writeFiles() session.WriteFiles {
 	s, plan := p.spec, p.plan
 	write := session.WriteFiles{
 		Mounts: plan.Mounts, Files: p.projectFiles(),
-		Remove: []string{mailbox.SetUpFolder, mailbox.SavingFolder, mailbox.RestoringFolder, mailbox.PastedFolder},
+		Remove: []string{mailbox.SetUpFolder, mailbox.SavingFolder, mailbox.RestoringFolder, mailbox.PastedFolder, mailbox.KeeperFolder},
 	}
 	add := func(file session.InboxFile, text string) {
 		file.Content = []byte(text)
@@ -111,6 +111,9 @@ func (p *planner) writeFiles() session.WriteFiles {
 	}
 	if s.Bridges.SSHAgent != "" && p.layout.Files.Exists(p.knownHosts()) {
 		add(session.InboxFile{Name: mailbox.KnownHostsFile, CopyOf: p.knownHosts()}, "")
+	}
+	if plan.link.Keeper != nil {
+		write.Files = append(write.Files, plan.keeperFile)
 	}
 	if plan.holder != "" { // the services' own users read it too
 		hosts := "127.0.0.1 localhost " + holderHost + " " + strings.Join(plan.serviceNames, " ") + "\n::1 localhost\n"

@@ -44,7 +44,7 @@ func mainRun(o Observed, id string) mailbox.Run {
 // Start returns the operations that start or join the session.
 func Start(s *spec.Spec, o Observed, plan Plan, attempt Attempt) (Started, error) {
 	if o.Decision.Action == Join {
-		join := session.Join{Detach: s.Command.Detach, Quiet: s.Command.Purpose == state.Idle}
+		join := session.Join{Detach: s.Command.Detach, Quiet: s.Command.Purpose == state.Idle, Prompt: s.Command.Prompt}
 		return Started{Operations: []apply.Operation{join}, Call: backend.Attach{Container: o.Container.Name}}, nil
 	}
 	if o.Decision.Impossible {
@@ -149,7 +149,7 @@ func mayReturnEarly(s *spec.Spec, o Observed, plan Plan, container state.Contain
 
 func sessionRequest(s *spec.Spec, o Observed, plan Plan, connect session.Connect) mailbox.Request {
 	request := mailbox.Request{
-		Command: plan.Command, Interpreter: plan.interpreter, SetUp: s.Command.SetUp,
+		Command: plan.Command, Interpreter: plan.interpreter, Keeper: plan.keeperCommand(), SetUp: s.Command.SetUp,
 		ProjectSetUp: plan.setUpKey, ProjectDir: plan.Workdir, SetUpAnew: o.Snapshot.New && o.Decision.Reuses(),
 		Session: true, Env: plan.Env, PreStart: s.Command.PreStart,
 		StartGuest: plan.link.HoldCommand(), Spellings: plan.Layout.Spellings(), MarkEnd: connect.ReturnsEarly,

@@ -54,6 +54,7 @@ func attach(ctx context.Context, b *box.Box) (int, error) {
 		Run: mailbox.SessionRun(b.Folder, b.Record.Session), Call: backend.Attach{Container: b.Container.Name},
 		Container: b.Container.Name, Terminal: true, Rejoin: true,
 	}
+	c.view = openView(b, c.Run)
 	outcome, err := Follow(ctx, b, c, b.Unlock)
 	if err != nil {
 		return 0, err

@@ -70,7 +70,7 @@ func closeRun(ctx context.Context, b *box.Box) error {
 			return err
 		}
 	}
-	b.Record.ExitStatus = nil
+	b.Record.ExitStatus, b.Record.Ended = nil, run.EndedAt()
 	if status, ended := run.Status(); ended {
 		b.Record.ExitStatus = &status
 	}

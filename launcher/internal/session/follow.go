@@ -38,6 +38,8 @@ type Connection struct {
 	Wake bool
 	// ReturnsEarly is true if the run marks the end of its output, so that agentbox need not wait for the container's removal.
 	ReturnsEarly bool
+	// view takes the place of Call, if it is set.
+	view *view
 }
 
 // Outcome is how a connection ended.
@@ -65,10 +67,10 @@ type follower struct {
 	onBegin func()
 	client  backend.Client
 	bridge  *tty.Bridge
-	// stopLinks ends the opening of the box's links.
-	stopLinks func()
-	stderr    heldWriter
-	early     earlyReturn
+	// leaveTerminal and leaveTitle undo serveTerminal and showAsAgent.
+	leaveTerminal, leaveTitle func()
+	stderr                    heldWriter
+	early                     earlyReturn
 	// pending is a signal that came before the run began, and giveUp is when to stop waiting for the client after that.
 	pending syscall.Signal
 	giveUp  <-chan time.Time
@@ -82,13 +84,14 @@ func Follow(ctx context.Context, b *box.Box, c Connection, onBegin func()) (Outc
 		return Outcome{}, context.Cause(ctx)
 	}
 	ctx = context.WithoutCancel(ctx)
-	f := &follower{Connection: c, box: b, onBegin: onBegin, stopLinks: func() {}}
+	f := &follower{Connection: c, box: b, onBegin: onBegin, leaveTerminal: func() {}, leaveTitle: func() {}}
+	defer func() { f.leaveTitle() }()
 	if err := f.start(ctx); err != nil {
-		f.stopLinks()
+		f.leaveTerminal()
 		return Outcome{}, err
 	}
 	f.wait(ctx)
-	f.stopLinks()
+	f.leaveTerminal()
 	if f.bridge != nil {
 		modes := f.bridge.Close()
 		if f.left {
@@ -117,22 +120,27 @@ func (f *follower) start(ctx context.Context) (err error) {
 	if f.Terminal {
 		screen := newMarkFilter(user.Out, f.Run)
 		f.early.marks = []*markFilter{screen}
-		bridges := bridgesOf(f.box)
+		settings := linkOf(f.box)
 		isSession := f.box.Record.Session != nil && f.box.Record.Session.Run == f.Run.ID
-		options := tty.Options{Detachable: f.Run.Main, Output: screen, Pasting: pasting(f.box, bridges, isSession)}
-		if f.Rejoin {
+		options := tty.Options{Detachable: f.Run.Main, Output: screen, Pasting: pasting(f.box, settings.Bridges, isSession)}
+		if f.Rejoin && f.view == nil {
 			options.Resume, _ = os.ReadFile(f.box.Folder.Path(terminalModesFile))
 		}
 		if f.bridge, err = tty.Open(user.In, user.Out, options); err != nil {
 			return err
 		}
-		f.stopLinks = serveLinks(f.box, bridges, f.bridge)
+		f.leaveTerminal = serveTerminal(f.box, f.bridge)
+		if isSession && settings.Keeper != nil && settings.Keeper.Agent {
+			f.leaveTitle = showAsAgent(ctx, f.box)
+		}
 		streams.Stdin, streams.Stdout, streams.OwnTerminal = f.bridge.Program(), f.bridge.Program(), true
 	}
 	if f.ReturnsEarly {
 		err = f.early.connect(f.Run, f.Terminal, &streams)
 	}
-	if err == nil {
+	if f.view != nil {
+		f.client, err = f.view, f.view.connect(f.bridge.Program(), user.Out)
+	} else if err == nil {
 		f.client, err = f.box.Backend.Connect(ctx, f.Call, streams)
 	}
 	f.early.begin(f.Run, f.client)
@@ -147,7 +155,7 @@ func (f *follower) start(ctx context.Context) (err error) {
 	if f.Wake {
 		f.bridge.Type("\n")
 	}
-	if f.Rejoin {
+	if f.Rejoin && f.view == nil {
 		f.bridge.Redraw()
 	}
 	return nil

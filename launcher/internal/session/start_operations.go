@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/keeper"
 	"agentbox/internal/state"
+	"agentbox/internal/tty"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/apply"
 	"agentbox/launcher/internal/box"
@@ -55,6 +57,7 @@ func (r RecordSession) Apply(_ context.Context, t *apply.Target) error {
 	}
 	r.Session.Began = time.Now()
 	record.Container, record.Session = &r.Container, &r.Session
+	record.LastRun, record.Ended = r.Session.Run, time.Time{}
 	if record.Stage != nil {
 		record.Stage.Run = r.Session.Run
 	}
@@ -107,6 +110,9 @@ func (c Connect) Apply(ctx context.Context, t *apply.Target) error {
 		return err
 	}
 	defer detach()
+	if c.Terminal && c.Run.Main && !c.Detach && b.Host.Dirs.FirstTime("detach", "") {
+		b.Streams.Say("%s leaves the session running; `agentbox ls --watch` shows all your boxes", tty.DetachKeys)
+	}
 	var outcome Outcome
 	if c.Detach {
 		outcome, err = c.startDetached(ctx, t)
@@ -198,6 +204,8 @@ type Join struct {
 	Detach bool
 	// Quiet is true for a launch that only wants the box to be up.
 	Quiet bool
+	// Prompt is sent to the session's agent first.
+	Prompt string
 }
 
 func (j Join) Describe() []string {
@@ -208,6 +216,11 @@ func (j Join) Describe() []string {
 }
 
 func (j Join) Apply(ctx context.Context, t *apply.Target) (err error) {
+	if j.Prompt != "" {
+		if err := Send(ctx, t.Box, keeper.Prompt{Text: j.Prompt}); err != nil || j.Detach {
+			return err
+		}
+	}
 	if !j.Detach {
 		t.Status, err = attach(ctx, t.Box)
 		return err

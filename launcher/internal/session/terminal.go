@@ -1,26 +1,31 @@
 package session
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"time"
 
+	"agentbox/internal/agent"
 	"agentbox/internal/desktop"
 	"agentbox/internal/disk"
+	"agentbox/internal/proc"
 	"agentbox/internal/supervisor"
+	"agentbox/internal/terminals"
 	"agentbox/internal/tty"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/box"
 )
 
-// bridgesOf returns what the box's session may have of the user's desktop.
-func bridgesOf(b *box.Box) supervisor.Bridges {
-	if b.IsRemote() {
-		return supervisor.Bridges{}
-	}
+// linkOf returns the settings of the session's link. A box on another machine cannot be given pasted files.
+func linkOf(b *box.Box) supervisor.Config {
 	settings, _ := b.Supervisor().Load()
-	return settings.Bridges
+	if b.IsRemote() {
+		settings.Bridges = supervisor.Bridges{}
+	}
+	return settings
 }
 
 func pasting(b *box.Box, bridges supervisor.Bridges, toSession bool) (pasting tty.Pasting) {
@@ -35,17 +40,16 @@ func pasting(b *box.Box, bridges supervisor.Bridges, toSession bool) (pasting tt
 	return pasting
 }
 
-// serveLinks opens the links that the box's supervisor passes on, until stop is called.
-func serveLinks(b *box.Box, bridges supervisor.Bridges, terminal *tty.Bridge) (stop func()) {
-	if bridges.Browser == "" {
-		return func() {}
-	}
+// serveTerminal opens the links that the box's supervisor passes on, and shows the notices of all boxes, until stop is called.
+func serveTerminal(b *box.Box, terminal *tty.Bridge) (stop func()) {
 	name := b.Record.Name
-	stop, err := b.Supervisor().ServeTerminal(func(request supervisor.TerminalRequest) error {
-		if !request.Ask {
+	stop, err := terminals.In(b.Host.Dirs.State).Serve(b.Folder.ID, func(request terminals.Request) error {
+		switch {
+		case request.Notice != "":
+			terminal.Announce(request.Notice)
+		case !request.Ask:
 			return desktop.OpenLink(request.Link)
-		}
-		if !terminal.Confirm(linkQuestion(name, request), time.Minute) {
+		case !terminal.Confirm(linkQuestion(name, request), time.Minute):
 			return errors.New("the user has not agreed")
 		}
 		return nil
@@ -57,8 +61,27 @@ func serveLinks(b *box.Box, bridges supervisor.Bridges, terminal *tty.Bridge) (s
 	return stop
 }
 
+// showAsAgent saves the terminal's title, which the keeper is going to set, and names the agent for the tools that look for one in a pane.
+// Those read the variables with which the terminal's foreground processes were started, so that takes a process.
+func showAsAgent(ctx context.Context, b *box.Box) (undo func()) {
+	const saveTitle, restoreTitle = "\x1b[22;0t", "\x1b[23;0t"
+	out := b.Streams.Out
+	_, _ = out.WriteString(saveTitle)
+	ctx, stop := context.WithCancel(ctx)
+	input, held, err := os.Pipe()
+	if of, lookupErr := agent.Lookup(b.Host.Dirs, b.Record.Agent); err == nil && lookupErr == nil {
+		marker := proc.Command{Name: "cat", Dir: "/", Stdin: input, Env: []string{"HERDR_AGENT=" + of.Binary}}
+		go func() { _ = proc.Runner{}.Run(ctx, marker) }()
+	}
+	return func() {
+		stop()
+		_, _ = input.Close(), held.Close()
+		_, _ = out.WriteString(restoreTitle)
+	}
+}
+
 // linkQuestion names the host last, where a long link cannot push it off the screen.
-func linkQuestion(boxName string, request supervisor.TerminalRequest) string {
+func linkQuestion(boxName string, request terminals.Request) string {
 	address, _ := url.Parse(request.Link)
 	question := fmt.Sprintf("agentbox: box %s asks your browser to open\n  %s\n", ui.EscapeLine(boxName), ui.EscapeLine(request.Link))
 	if request.CallBackPort != 0 {

@@ -60,6 +60,11 @@ type Request struct {
 	MCP      []string
 	TrustMCP bool
 
+	// Prompt is the first thing that the agent is given, on its own screen.
+	Prompt string
+	// Notify lists the places that are told when the agent needs the user, and NotifyCommand is a line for the shell that is told too.
+	Notify, NotifyCommand string
+
 	Keep, Detach bool
 	// NoUserSettings leaves out the user's default mounts, variables, skills and pre_start.sh, as a task does.
 	NoUserSettings bool

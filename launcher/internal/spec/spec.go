@@ -14,6 +14,7 @@ import (
 	"agentbox/internal/gateway"
 	"agentbox/internal/git"
 	"agentbox/internal/image"
+	"agentbox/internal/notify"
 	"agentbox/internal/preset"
 	"agentbox/internal/state"
 	"agentbox/internal/supervisor"
@@ -46,6 +47,7 @@ type Spec struct {
 	// Network is nil on the host's network.
 	Network *Network
 	Bridges Bridges
+	Notify  notify.Settings
 	// Shared is nil for a box that gets neither the project's caches nor its set-up.
 	Shared *Shared
 
@@ -87,6 +89,8 @@ type Command struct {
 	StartsAgent     bool
 	Args            []string
 	SkipPermissions bool
+	// Prompt is typed into the agent once it has started.
+	Prompt string
 	// Resume has the agent continue its last conversation.
 	Resume bool
 	// Env may hold secrets. A later variable wins.

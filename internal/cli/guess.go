@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"agentbox/internal/git"
+	"agentbox/internal/ui"
+)
+
+// usualGuesses are the words that people try as commands, with what they probably want.
+var usualGuesses = map[string]string{
+	"status": "ls", "list": "ls", "ps": "ls", "watch": "ls --watch", "top": "ls --watch",
+	"log": "logs BOX", "kill": "stop BOX", "remove": "rm BOX", "delete": "rm BOX", "resume": "attach BOX",
+	"run": "BRANCH", "new": "BRANCH", "init": "config init --project", "login": "auth login", "logout": "auth logout",
+	"prune": "self prune", "clean": "self prune", "install": "self install",
+}
+
+// probableCommand returns the command that a word was probably meant as, or "".
+func probableCommand(word string) string {
+	if guess := usualGuesses[word]; guess != "" {
+		return guess
+	}
+	isNear := func(command string) bool { return isOneSlipFrom(word, command) }
+	if at := slices.IndexFunc(laterVerbs, func(verb string) bool { return word == verb || isNear(verb) }); at >= 0 {
+		return laterVerbs[at] + " BOX"
+	}
+	if at := slices.IndexFunc(firstWords, isNear); at >= 0 {
+		return firstWords[at]
+	}
+	return ""
+}
+
+// isOneSlipFrom is true if a word has one letter more, less or other than a command, or two letters swapped. Among short words that is chance.
+func isOneSlipFrom(word, command string) bool {
+	if len(word) < 4 || len(command) < 4 {
+		return false
+	}
+	for word != "" && command != "" && word[0] == command[0] {
+		word, command = word[1:], command[1:]
+	}
+	rest := func(text string, from int) string { return text[min(from, len(text)):] }
+	isSwap := len(word) > 1 && len(command) > 1 && word[0] == command[1] && word[1] == command[0] && word[2:] == command[2:]
+	return isSwap || rest(word, 1) == command || word == rest(command, 1) || rest(word, 1) == rest(command, 1)
+}
+
+// confirmBranch asks before a word that looks like a command makes a new branch. It is for a bare word at a terminal, so no script is asked.
+func (a *app) confirmBranch(ctx context.Context, word string) error {
+	meant := probableCommand(word)
+	if meant == "" || a.saidStart {
+		return nil
+	}
+	if known, _ := git.In(a.runner(), "").Output(ctx, "for-each-ref", "--count=1", git.Heads+word, "refs/remotes/*/"+word); known != "" {
+		return nil
+	}
+	a.Say("%s alone is not a command; you may mean `agentbox %s`", word, meant)
+	yes, err := a.Confirm(ctx, "make a new branch named "+word+", and start an agent on it?")
+	if err == nil && !yes {
+		return ui.Usage("no branch was made").Hint("to make it without this question, run `agentbox start %s`", ui.Quote(word))
+	}
+	return err
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"agentbox/internal/agent"
+	"agentbox/internal/keeper"
+	"agentbox/internal/textfile"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+type sendCmd struct {
+	Box   string   `arg:"" complete:"boxes" help:"a branch, name or id, or . for the current folder's box"`
+	Text  []string `arg:"" optional:"" help:"the prompt; - or nothing reads standard input"`
+	File  string   `short:"f" placeholder:"FILE" complete:"paths" help:"read the prompt from a file"`
+	Force bool     `help:"type it at once, even into what may be a dialog"`
+}
+
+func (sendCmd) Help() string {
+	return "agentbox send fix-login 'Now add a test for it'\nnpm test 2>&1 | agentbox send fix-login"
+}
+
+func (c *sendCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	text := strings.Join(append(c.Text, a.tail...), " ")
+	if text == "" && c.File == "" && !a.FromTerminal() {
+		text = "-"
+	}
+	prompt, err := a.readPrompt(text, c.File)
+	if err != nil {
+		return err
+	}
+	return a.send(ctx, l, c.Box, prompt, c.Force)
+}
+
+// readPrompt takes a prompt from a text, from a file, or from standard input if either is -. An empty prompt is an error.
+func (a *app) readPrompt(text, file string) (prompt string, err error) {
+	switch {
+	case text != "" && file != "":
+		return "", ui.Usage("there is a prompt, and also a file for one").Hint("give one of them")
+	case text == "-" || file == "-":
+		text, err = textfile.ReadFrom(a.In, "standard input")
+	case file != "":
+		if text, err = textfile.Read(file); err != nil {
+			return "", ui.Usage("cannot read the prompt: %w", err).Hint("name a text file, or - for standard input")
+		}
+	}
+	text = strings.TrimSpace(text)
+	switch {
+	case err != nil:
+		return "", err
+	case text == "":
+		return "", ui.Usage("the prompt is empty").Hint("say what the agent is to do")
+	case len(text) > keeper.MaxPrompt:
+		return "", ui.Usage("the prompt is longer than the limit of %d KiB", keeper.MaxPrompt>>10).Hint("put the text in a file of the project, and name that")
+	}
+	return text, nil
+}
+
+// send gives a box's agent a prompt. It starts a box whose session has ended as it was, in the background.
+func (a *app) send(ctx context.Context, l *launcher.Launcher, name, prompt string, force bool) error {
+	err := l.Send(ctx, name, prompt, force)
+	memory := launcher.EndedBox(err)
+	if memory == nil {
+		return err
+	}
+	request, err := a.requestAsBefore(ctx, l, memory, "--autostart", "--detach", "--no-use-stash", "--no-rebuild", "--no-refresh-cache")
+	if err != nil {
+		return err
+	}
+	if request.Agent == agent.None {
+		return ui.Fail("box %s has no agent to send a prompt to", memory.Name).Hint("run a command in it with `agentbox exec %s -- COMMAND`", memory.ID)
+	}
+	if l.DryRun {
+		a.Say("would start box %s again, and send it the prompt", memory.Name)
+		return nil
+	}
+	request.Returning, request.Prompt = true, prompt
+	a.status, err = l.Launch(ctx, request)
+	return err
+}
