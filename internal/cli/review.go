@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"agentbox/internal/agent"
 	"agentbox/internal/reviewui"
 	"agentbox/internal/staged"
 	"agentbox/internal/state"
@@ -49,10 +50,26 @@ func (c *reviewCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error
 	case !a.Interactive():
 		return ui.Fail("the review needs a terminal").Hint("add --json, or use `agentbox diff`")
 	case box.Kind != state.Staged:
-		return staged.ReviewSession(ctx, l, box, reviewui.On(a.Streams))
+		return staged.ReviewSession(ctx, l, box, reviewui.On(a.Streams), a.commentsTo(ctx, l, box))
 	}
 	a.status, err = staged.Reopen(ctx, l, box.ID, reviewui.On(a.Streams))
 	return err
+}
+
+// commentsTo returns the function that sends a review's comments to a box's agent, or nil. If that fails, it prints them, so that none is lost.
+func (a *app) commentsTo(ctx context.Context, l *launcher.Launcher, box state.Identity) func(string) error {
+	if record, _ := (state.Store{Dir: a.dirs.State}).Box(box.ID).Load(); record == nil || record.Agent == agent.None {
+		return nil
+	}
+	return func(prompt string) error {
+		err := a.send(ctx, l, box.ID, prompt, false)
+		if err != nil {
+			fmt.Fprint(a.Out, ui.Escape(prompt))
+			return err
+		}
+		a.Say("sent your comments to the agent in box %s", box.Name)
+		return nil
+	}
 }
 
 func (c *reviewCmd) list(ctx context.Context, a *app, l *launcher.Launcher) error {

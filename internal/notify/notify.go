@@ -56,6 +56,8 @@ func Parse(places, command string) (Settings, error) {
 type Notice struct {
 	Box state.Identity
 	activity.Activity
+	// AtGate is true for a question of the gate, which goes to the phone by itself.
+	AtGate bool
 }
 
 func (n Notice) title() string {
@@ -77,7 +79,7 @@ func (s Settings) Send(ctx context.Context, dirs config.Dirs, n Notice) error {
 		_ = terminals.In(dirs.State).Call("", terminals.Request{Notice: sequences}, 2*time.Second)
 	}
 	var phoneErr, commandErr error
-	if s.Phone { // the agent's words stay off the server, as they may quote anything
+	if s.Phone && !n.AtGate { // the agent's words stay off the server, as they may quote anything
 		phoneErr = approval.Notify(ctx, dirs, "agentbox: "+title, "agentbox attach "+n.Box.ID)
 	}
 	if s.Command != "" {

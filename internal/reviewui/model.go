@@ -71,6 +71,11 @@ type model struct {
 	message    string
 	confirming staged.Action
 	decision   staged.Decision
+
+	comments         []staged.Comment
+	warnedOfComments bool
+	// commenting is nil unless the user is choosing a line, or writing a comment on one.
+	commenting *commenting
 }
 
 func newModel(review staged.Review) *model {
@@ -123,7 +128,13 @@ func (m *model) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 			m.width, m.height = message.Width, message.Height
 			m.detail = nil
 		}
+	case tea.PasteMsg:
+		m.writeComment(message)
 	case tea.KeyPressMsg:
+		if m.commenting != nil {
+			m.pressWhileCommenting(message)
+			return m, nil
+		}
 		return m, m.press(message.String())
 	}
 	return m, nil
@@ -155,16 +166,31 @@ func (m *model) press(key string) tea.Cmd {
 		m.openGroup()
 	case "r":
 		m.askToRepeat()
-	case "a":
-		return m.approve()
-	case "p":
-		return m.decide(staged.Later)
-	case "q", "ctrl+c":
-		return m.decide(staged.Quit)
+	case "m":
+		m.beginCommenting()
+	case "s":
+		return m.sendComments()
+	case "a", "p", "q", "ctrl+c":
+		return m.leave(key)
 	default:
 		m.move(key)
 	}
 	return nil
+}
+
+// leave handles the keys that end a review. The first of them only warns, if comments would be lost.
+func (m *model) leave(key string) tea.Cmd {
+	switch {
+	case len(m.comments) > 0 && !m.warnedOfComments:
+		m.warnedOfComments = true
+		m.message = "Your comments are not sent yet. Press s to send them, or the same key to drop them."
+		return nil
+	case key == "a":
+		return m.approve()
+	case key == "p":
+		return m.decide(staged.Later)
+	}
+	return m.decide(staged.Quit)
 }
 
 // move handles the keys that scroll, select a line or switch tabs. It ignores any other key.

@@ -126,8 +126,18 @@ func (m *model) details() []line {
 		summary, hunks := item.Detail()
 		add(heading, "%s", strings.TrimSuffix(item.Verb+" "+item.Path+": "+summary, ": "))
 		add(bad, "%s", item.Note)
+		numbers := lineNumbers{path: item.Path}
 		for text := range strings.Lines(hunks) {
-			add(diffTones[text[0]], "%s", strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\t", "    "))
+			text = strings.TrimSuffix(text, "\n")
+			if text == "" {
+				continue
+			}
+			first := len(m.detail)
+			add(diffTones[text[0]], "%s", strings.ReplaceAll(text, "\t", "    "))
+			m.detail[first].place = numbers.next(text)
+			if at := m.commentAt(m.detail[first].place); at >= 0 {
+				add(doubtful, "  ↳ %s", m.comments[at].Text)
+			}
 		}
 	}
 	return m.detail

@@ -30,6 +30,8 @@ type line struct {
 	text     string
 	tone     tone
 	selected bool
+	// place is set on the first row of a diff's line, and has no Text.
+	place *staged.Comment
 }
 
 var toneColours = map[tone]ansi.BasicColor{good: lipgloss.Green, doubtful: lipgloss.Yellow, bad: lipgloss.Red}
@@ -151,11 +153,14 @@ func (m *model) panes() []string {
 		if c.top+i == c.at {
 			pointer = "> "
 		}
-		list[i] = line{m.spread(pointer+mark+ui.EscapeLine(left), ui.EscapeLine(right)), t, c.top+i == c.at}
+		list[i] = line{text: m.spread(pointer+mark+ui.EscapeLine(left), ui.EscapeLine(right)), tone: t, selected: c.top+i == c.at}
 	}
 	detail := m.details()
 	m.scroll = max(0, min(m.scroll, len(detail)-size.detail))
-	shown := detail[m.scroll:min(len(detail), m.scroll+size.detail)]
+	shown := slices.Clone(detail[m.scroll:min(len(detail), m.scroll+size.detail)])
+	for i := range shown {
+		shown[i].selected = m.commenting != nil && m.scroll+i == m.commenting.row
+	}
 	var position, scrolled string
 	if m.length() > size.list {
 		position = fmt.Sprintf(" %d of %d ", c.at+1, m.length())
@@ -178,6 +183,9 @@ func (m *model) footer() string {
 	if m.message != "" {
 		return m.paint(line{text: m.message, tone: doubtful})
 	}
+	if m.commenting != nil {
+		return m.commentFooter()
+	}
 	var keys []string
 	offer := func(text string, on bool) {
 		if on {
@@ -186,6 +194,8 @@ func (m *model) footer() string {
 	}
 	offer("a "+m.Approval, m.Approval != "")
 	offer("q "+m.Quitting, true)
+	offer("m comment", m.TakesComments && m.tab == filesTab)
+	offer("s send "+ui.Count(len(m.comments), "comment"), len(m.comments) > 0)
 	offer("Tab next", true)
 	offer("Space leave out", m.tab == filesTab && m.Partial && len(m.without) == 0)
 	offer(fmt.Sprintf("Space leave out (%d)", len(m.without)), m.tab == filesTab && len(m.without) > 0)
@@ -208,6 +218,7 @@ const help = `
 
   Space             leave a file out, or trust a host
   r                 allow the marked hosts, and run the command again
+  m  s              comment on lines of the diff; send the comments to the agent
   a                 approve
   p                 decide later, with agentbox review
   q  Ctrl-c         quit; right after a run, that drops the change

@@ -25,6 +25,8 @@ type Review struct {
 	Approval, Quitting string
 	// Partial is true if files can be left out, and Repeatable if the command can be run again.
 	Partial, Repeatable bool
+	// TakesComments is true if there is an agent to send comments to.
+	TakesComments bool
 	// Observed is true if the network was open.
 	Observed bool
 
@@ -67,6 +69,8 @@ type Decision struct {
 	Action Action
 	// Trusted are allowlist rules, and Without the paths to leave out.
 	Trusted, Without []string
+	// Comments are to be sent to the agent.
+	Comments []Comment
 }
 
 // Screen shows a review.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -16,7 +17,7 @@ import (
 )
 
 // ReviewSession shows the work of a box that is not staged. Approving it is a merge.
-func ReviewSession(ctx context.Context, l *launcher.Launcher, box state.Identity, screen Screen) error {
+func ReviewSession(ctx context.Context, l *launcher.Launcher, box state.Identity, screen Screen, send func(prompt string) error) error {
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	go func() { writer.CloseWithError(l.Diff(ctx, box.ID, writer, "--patch", "--no-renames")) }()
@@ -34,14 +35,41 @@ func ReviewSession(ctx context.Context, l *launcher.Launcher, box state.Identity
 	if box.Kind == state.Worktree {
 		review.Approval = "merge"
 	}
+	review.TakesComments = send != nil
 	decision, err := screen(ctx, review)
 	if err == nil && len(decision.Trusted) > 0 {
 		err = l.Allow(ctx, decision.Trusted, "")
+	}
+	if err == nil && len(decision.Comments) > 0 {
+		return send(promptFor(decision.Comments))
 	}
 	if err != nil || decision.Action != Approve {
 		return err
 	}
 	return l.Merge(ctx, box.ID, launcher.MergeOptions{})
+}
+
+// Comment is the user's remark on one line of a diff.
+type Comment struct {
+	Path string
+	// Line is the line's number in the new file or, if the diff has removed the line, in the old one.
+	Line int
+	// Code is that line as the diff has it, with its sign.
+	Code, Text string
+}
+
+func promptFor(comments []Comment) string {
+	var prompt strings.Builder
+	prompt.WriteString("I have reviewed your changes. Please deal with these comments.\n")
+	for _, comment := range comments {
+		place := fmt.Sprintf("%s:%d", comment.Path, comment.Line)
+		if strings.HasPrefix(comment.Code, "-") {
+			place = fmt.Sprintf("%s, removed line %d", comment.Path, comment.Line)
+		}
+		code := strings.ToValidUTF8(comment.Code[1:min(len(comment.Code), 300)], "")
+		fmt.Fprintf(&prompt, "\n%s\n> %s\n%s\n", place, strings.TrimSpace(code), comment.Text)
+	}
+	return prompt.String()
 }
 
 // patchFile is one file of a patch.

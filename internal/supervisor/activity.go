@@ -46,6 +46,8 @@ type StoredActivity struct {
 	Turns int  `json:"turns"`
 	Sent  int  `json:"sent"`
 	Task  bool `json:"task,omitempty"`
+	// AtGate is true if what the session waits for is an approval.
+	AtGate bool `json:"at_gate,omitempty"`
 	// Final is true once this takes account of the session's end.
 	Final bool `json:"final,omitempty"`
 }
@@ -162,10 +164,11 @@ func (w *activityWatch) ask(question string) (answered func()) {
 func (w *activityWatch) update() {
 	next := w.stored
 	next.Activity, next.Turns, next.Sent = activity.Activity{State: w.status.State, Message: w.status.Message}.Checked(), w.status.Turns, w.status.Sent
+	next.AtGate = len(w.questions) > 0
 	switch {
 	case next.Final:
 		return
-	case len(w.questions) > 0:
+	case next.AtGate:
 		next.Activity = activity.Activity{State: activity.Waiting, Message: "the gate asks: " + *w.questions[0]}.Checked()
 	case w.Task && next.State != activity.Waiting:
 		next.State = activity.Working
@@ -174,7 +177,7 @@ func (w *activityWatch) update() {
 }
 
 func (w *activityWatch) store(next StoredActivity) {
-	isNew := next.State != w.stored.State || next.Turns != w.stored.Turns
+	isNew := next.State != w.stored.State || next.Turns != w.stored.Turns || next.AtGate != w.stored.AtGate
 	next.Since = w.stored.Since
 	if isNew {
 		next.Since = time.Now()
@@ -197,11 +200,11 @@ func (w *activityWatch) tell() {
 	w.mu.Lock()
 	current := w.stored
 	// The gate's question does not show on the agent's screen.
-	isSeen := w.files.Attached() && !w.status.Unfocused && len(w.questions) == 0
+	isSeen := w.files.Attached() && !w.status.Unfocused && !current.AtGate
 	w.mu.Unlock()
 	hasFinished := current.State == activity.Done && (current.Turns > 0 || current.Final)
 	if !isSeen && (hasFinished || current.State == activity.Waiting || current.State == activity.Failed) && w.notices.allow(time.Now()) {
-		w.notify(notify.Notice{Box: w.Box, Activity: current.Activity})
+		w.notify(notify.Notice{Box: w.Box, Activity: current.Activity, AtGate: current.AtGate})
 	}
 }
 
