@@ -140,7 +140,7 @@ set_up_one_engine() {
 
 set_up_both_engines() {
 	need git gcc git-lfs zsh fish docker-registry busybox:busybox-static pgrep:procps catatonit runsc gnome-keyring-daemon:gnome-keyring dbus-run-session:dbus sshd:openssh-server
-	need ssh:openssh-client Xvfb:xvfb xclip
+	need ssh:openssh-client Xvfb:xvfb xclip dunst notify-send:libnotify-bin
 	# Debian's compose is the outdated first version.
 	has docker-compose || from_conda docker-compose || need docker-compose
 	has ntfy || from_conda ntfy || need ntfy

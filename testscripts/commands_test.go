@@ -19,6 +19,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"agentbox/internal/disk"
+	"agentbox/testscripts/agents"
 )
 
 // patience bounds every wait. It is no speed target.
@@ -36,6 +37,7 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"churn":      affirmative(cmdChurn),
 	"sidebyside": affirmative(cmdSideBySide),
 	"registry":   affirmative(cmdRegistry),
+	"scripted":   affirmative(cmdScripted),
 	"standin":    affirmative(cmdStandIn),
 	"website":    affirmative(cmdWebsite),
 	"gitserver":  affirmative(cmdGitServer),
@@ -131,6 +133,13 @@ func walk(ts *testscript.TestScript, tree string, visit func(string, fs.FileInfo
 		}
 		return err
 	}))
+}
+
+// scripted makes the agent of the folder agents the default one.
+func cmdScripted(ts *testscript.TestScript, _ []string) {
+	ts.Check(agents.InstallScripted(ts.Getenv("SETTINGS"), ts.Getenv("CACHE")))
+	ts.Setenv("AGENTBOX_AGENT", "scripted")
+	ts.Setenv("SCRIPTED_KEY", "dummy-key")
 }
 
 // freeport NAME sets a variable to an unused port on loopback.

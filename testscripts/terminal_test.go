@@ -12,6 +12,7 @@ import (
 
 	"github.com/creack/pty"
 	"github.com/rogpeppe/go-internal/testscript"
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )
 
@@ -32,7 +33,7 @@ type terminal struct {
 // term NAME send TEXT         with Go's escapes
 // term NAME expect PATTERN    waits for output and moves past it; its group goes to $MATCH
 // term NAME resize ROWS COLUMNS
-// term NAME signal INT|TERM|KILL
+// term NAME signal INT|TERM|KILL|STOP|CONT
 // term NAME close             as closing the window does
 // term NAME exit STATUS       waits for the end, and checks that the terminal is as it was
 func cmdTerm(ts *testscript.TestScript, args []string) {
@@ -54,7 +55,7 @@ func cmdTerm(ts *testscript.TestScript, args []string) {
 		columns, _ := strconv.Atoi(args[1])
 		ts.Check(pty.Setsize(t.slave, &pty.Winsize{Rows: uint16(rows), Cols: uint16(columns)}))
 	case "signal":
-		ts.Check(t.cmd.Process.Signal(map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "KILL": syscall.SIGKILL}[args[0]]))
+		ts.Check(t.cmd.Process.Signal(unix.SignalNum("SIG" + args[0])))
 	case "close":
 		ts.Check(t.master.Close())
 		t.wait(ts)
