@@ -21,6 +21,6 @@ var (
 func InstallScripted(settingsDir, cacheDir string) error {
 	return errors.Join(
 		disk.Write(filepath.Join(settingsDir, "agents", "scripted.toml"), definition, 0o644),
-		disk.Write(filepath.Join(cacheDir, "scripted", "npm-global", "bin", "scripted"), program, 0o755),
-		os.MkdirAll(filepath.Join(cacheDir, "scripted", "local"), 0o755))
+		disk.Write(filepath.Join(cacheDir, "agents", "scripted", "npm-global", "bin", "scripted"), program, 0o755),
+		os.MkdirAll(filepath.Join(cacheDir, "agents", "scripted", "local"), 0o755))
 }

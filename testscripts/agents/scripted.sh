@@ -10,11 +10,13 @@ ask() {
 	hook PostToolUse
 	echo "answer: $answer"
 }
+set_title() { printf '\033]0;%s\a' "$1"; }
 clear_screen() { printf '\033[H\033[2J'; }
 
 [[ $1 != --resume ]] || echo "resumed after $(wc -l <"$PROMPTS") prompts"
-while read -rp '> ' prompt; do
+while set_title idle && read -rp '> ' prompt; do
 	[[ -n $prompt ]] || continue
+	set_title busy
 	echo "$prompt" >>"$PROMPTS"
 	hook UserPromptSubmit "$prompt"
 	[[ $prompt != exit* ]] || eval "$prompt"

@@ -29,7 +29,7 @@ func Refresh(ctx context.Context, host *box.Host, id string) (done bool) {
 	if err != nil || g.Main() == nil {
 		return true
 	}
-	if g.RefsChanged() {
+	if g.RefsChanged() && b.NeedBackend(ctx) == nil {
 		collectForLater(ctx, b)
 	}
 	_, _ = g.Uncommitted(ctx)
