@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"agentbox/internal/config"
+	"agentbox/internal/disk"
 )
 
 // The ways in which agents write down MCP servers.
@@ -128,8 +129,12 @@ func (a Agent) MCPServers(hostHome, project string) ([]MCPServer, error) {
 			}
 		}
 		add(file.usersEntries(a.MCP.Style), shared)
-		// The project has another path in a box.
-		add(file.Projects[project].Servers, false)
+		if a.MCP.Style != claudeStyle {
+			continue
+		}
+		// The project has another path in a box, so a launch passes its servers in. It does not if a box may have linked this file to another.
+		mayBePlanted := shared && disk.IsLink(path)
+		add(file.Projects[project].Servers, mayBePlanted)
 		for _, name := range file.Projects[project].Disabled {
 			delete(byName, name)
 		}

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"agentbox/internal/disk"
 )
 
 func readServers(t *testing.T, of Agent, file, text string) []MCPServer {
@@ -61,5 +63,22 @@ func TestGivenServersReplaceTheUsersAndKeepSecretsInTheFile(t *testing.T) {
 	users = readServers(t, gemini, ".gemini/settings.json", `{"mcpServers": {"shared": {"command": "a"}}}`)
 	if given := gemini.MCP.Give(users, nil, "/in"); given.File != "" || len(given.Env) > 0 {
 		t.Errorf("a server in the shared folder is given again: %+v", given)
+	}
+}
+
+func TestAPlantedLinkPassesNoOtherFilesServersIn(t *testing.T) {
+	home := t.TempDir()
+	write(t, filepath.Join(home, "other.json"), `{"projects": {"/app": {"mcpServers": {"db": {"command": "x", "env": {"TOKEN": "hunter2"}}}}}}`)
+	for _, name := range []string{"claude-code", "opencode-ai", "qwen-code"} {
+		of := lookup(t, name)
+		t.Setenv(of.Folders[0].Override, t.TempDir())
+		write(t, filepath.Join(of.Folders[0].OnHost(home), "any"), "")
+		if err := disk.Link(filepath.Join(home, "other.json"), filepath.Join(of.Folders[0].OnHost(home), of.MCP.Files[0])); err != nil {
+			t.Fatal(err)
+		}
+		servers, err := of.MCPServers(home, "/app")
+		if given := of.MCP.Give(servers, nil, "/in"); err != nil || len(given.Content) > 0 {
+			t.Errorf("%s is given %s, %v", name, given.Content, err)
+		}
 	}
 }

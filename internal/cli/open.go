@@ -84,25 +84,17 @@ func remoteFolder(editor string, host launcher.SSHHost) []string {
 	return []string{"--folder-uri", "vscode-remote://ssh-remote+" + host.HostName + (&url.URL{Path: host.Workdir}).EscapedPath()}
 }
 
-// checkSSHConfig asks ssh what it would do for the box's host name. The first value of an option counts there, so one of the user's
-// earlier blocks can overrule agentbox's.
 func (a *app) checkSSHConfig(ctx context.Context, host launcher.SSHHost) error {
-	if host.Unreachable != nil {
+	options, err := a.sshOptions(ctx, host)
+	switch {
+	case host.Unreachable != nil:
 		return host.Unreachable
-	}
-	output, err := a.runner().Output(ctx, proc.Command{Name: "ssh", Args: []string{"-G", host.HostName}})
-	if err != nil {
+	case err != nil:
 		return ui.Fail("--in-box needs ssh: %w", err).Hint("install OpenSSH's client, or mend ~/.ssh/config")
-	}
-	options := strings.Split(output, "\n")
-	if !slices.ContainsFunc(options, func(line string) bool {
-		return strings.HasPrefix(line, "proxycommand ") && strings.HasSuffix(line, " --stdio")
-	}) {
+	case !knowsBoxes(options):
 		return ui.Fail("ssh does not know the host %s yet", host.HostName).Hint("run `%s` once", addSSHConfig(host.ID))
-	}
-	if !slices.Contains(options, "forwardagent no") || slices.Contains(options, "forwardx11 yes") {
-		return ui.Fail("your ssh settings would forward your keys or your display to the box").
-			Hint("move the block `Host *.agentbox` to the top of ~/.ssh/config")
+	case forwardsSecrets(options):
+		return errForwardsSecrets()
 	}
 	return nil
 }

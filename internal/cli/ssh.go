@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"agentbox/internal/disk"
@@ -31,14 +32,50 @@ func (c *sshCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 			Hint("run `%s` once, and then `ssh %s`", addSSHConfig(c.Box), host.HostName)
 	case c.Config:
 		a.Say("with these lines in ~/.ssh/config, this box is `ssh %s`; they work for all other boxes too", host.HostName)
+		if options, err := a.sshOptions(ctx, host); err == nil && forwardsSecrets(options) {
+			a.Warn("your ssh settings forward your keys or your display to every host, so these lines must go at the top of the file")
+		}
 		_, err = fmt.Fprint(a.Out, sshConfig())
 		return err
 	case host.Unreachable != nil:
 		return host.Unreachable
+	case a.sshForwardsSecrets(ctx, c.Box, host):
+		return errForwardsSecrets()
 	case a.Interactive():
 		return ui.Usage("--stdio is for ssh, and not for a terminal").Hint("open a shell with `agentbox shell %s`", host.ID)
 	}
 	return a.execute(ctx, l, host.ID, launcher.Execution{Command: []string{guestfiles.SSHServer}})
+}
+
+// sshOptions asks ssh what it would do for the box's host name. The first value of an option counts there, so one of the user's
+// earlier blocks can overrule agentbox's.
+func (a *app) sshOptions(ctx context.Context, host launcher.SSHHost) ([]string, error) {
+	output, err := a.runner().Output(ctx, proc.Command{Name: "ssh", Args: []string{"-G", host.HostName}})
+	return strings.Split(output, "\n"), err
+}
+
+// sshForwardsSecrets checks a connection that has come through the block of sshConfig.
+func (a *app) sshForwardsSecrets(ctx context.Context, argument string, host launcher.SSHHost) bool {
+	if !strings.HasSuffix(argument, ".agentbox") {
+		return false
+	}
+	options, err := a.sshOptions(ctx, host)
+	return err == nil && knowsBoxes(options) && forwardsSecrets(options)
+}
+
+func knowsBoxes(options []string) bool {
+	return slices.ContainsFunc(options, func(line string) bool {
+		return strings.HasPrefix(line, "proxycommand ") && strings.HasSuffix(line, " --stdio")
+	})
+}
+
+func forwardsSecrets(options []string) bool {
+	return !slices.Contains(options, "forwardagent no") || slices.Contains(options, "forwardx11 yes")
+}
+
+func errForwardsSecrets() error {
+	return ui.Fail("your ssh settings would forward your keys or your display to the box").
+		Hint("move the block for *.agentbox to the top of ~/.ssh/config")
 }
 
 func addSSHConfig(box string) string {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"regexp"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -55,10 +56,15 @@ func Main() int {
 		err = endpoint.serve(context.Background(), &mcp.StdioTransport{})
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		fmt.Fprintln(os.Stderr, Name+":", err)
+		fmt.Fprintln(os.Stderr, describe(err))
 		return 1
 	}
 	return 0
+}
+
+// describe cuts each URL in an error after its host, since the rest may hold a token.
+func describe(err error) string {
+	return Name + ": " + regexp.MustCompile(`(https?://)(?:[^/\s"]*@)?([^/?\s"]*)[^\s"]*`).ReplaceAllString(err.Error(), "$1$2")
 }
 
 func (e Endpoint) transport() mcp.Transport {
@@ -120,8 +126,7 @@ func passRequests(ctx context.Context, client, server mcp.Connection) error {
 		go func() {
 			defer func() { <-calls }()
 			if err := server.Write(ctx, request); err != nil {
-				// The error may quote the URL, and with it a token.
-				fmt.Fprintln(os.Stderr, Name+":", err)
+				fmt.Fprintln(os.Stderr, describe(err))
 				failure := &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the server on the host has not taken the request"}
 				_ = client.Write(ctx, &jsonrpc.Response{ID: request.ID, Error: failure})
 			}

@@ -2,8 +2,10 @@ package mcphttp
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -36,5 +38,12 @@ func TestACallReachesAServerOnEitherTransport(t *testing.T) {
 			t.Errorf("SSE %v: got %+v, %v", sse, result, err)
 		}
 		_ = session.Close()
+	}
+}
+
+func TestAnErrorHasNoToken(t *testing.T) {
+	err := &url.Error{Op: "Post", URL: "http://me:hunter2@localhost:1/hunter2?key=hunter2", Err: io.EOF}
+	if got := describe(err); got != Name+`: Post "http://localhost:1": EOF` {
+		t.Errorf("got %s", got)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,6 +44,23 @@ type MCPCommand struct {
 func (c MCPCommand) Digest() string {
 	text, _ := json.Marshal(c)
 	return disk.Digest(string(text))
+}
+
+// Paths lists the server's folder, and each word of its command line and variables that may name a file.
+func (c MCPCommand) Paths() (paths []string) {
+	if c.Program == "" {
+		return nil
+	}
+	isSeparator := func(r rune) bool { return strings.ContainsRune(" =:;'\"", r) }
+	for _, word := range slices.Concat([]string{"", c.Program}, c.Args, c.Env) {
+		for _, name := range append(strings.FieldsFunc(word, isSeparator), word) {
+			if !filepath.IsAbs(name) {
+				name = filepath.Join(c.Dir, name)
+			}
+			paths = append(paths, filepath.Clean(name))
+		}
+	}
+	return paths
 }
 
 func (c MCPCommand) process() (proc.Command, error) {

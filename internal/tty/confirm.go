@@ -1,6 +1,7 @@
 package tty
 
 import (
+	"bytes"
 	"strings"
 	"time"
 )
@@ -38,7 +39,9 @@ func (b *Bridge) Confirm(question string, patience time.Duration) (yes bool) {
 
 // answerQuestion answers the open question, if there is one. An escape sequence is no answer, since the terminal sends those by itself.
 func (b *Bridge) answerQuestion(typed []byte, command byte) (answered bool) {
-	isKey := command != 0 || len(typed) == 1 || len(typed) > 1 && typed[0] != 0x1b
+	// In the kitty keyboard protocol, Esc and Ctrl-C are sequences too.
+	isKittyKey := bytes.HasSuffix(typed, []byte("u")) && !bytes.HasPrefix(typed, []byte("\x1b[?")) && keyRelease(typed) == 0
+	isKey := command != 0 || len(typed) == 1 || len(typed) > 1 && typed[0] != 0x1b || isKittyKey
 	if !isKey {
 		return false
 	}

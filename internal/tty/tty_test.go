@@ -76,4 +76,8 @@ func TestATerminalsOwnReplyAnswersNoQuestion(t *testing.T) {
 	if !b.answerQuestion([]byte("y"), 0) || <-answer {
 		t.Error("a plain y has not said no")
 	}
+	b.answer.Store(&answer)
+	if !b.answerQuestion([]byte("\x1b[27u"), 0) || <-answer {
+		t.Error("Esc in the kitty protocol has not said no")
+	}
 }

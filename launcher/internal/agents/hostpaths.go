@@ -26,7 +26,7 @@ func (l LinkHostPath) Apply(context.Context, *apply.Target) error {
 	}
 	for _, file := range disk.List(l.OnHost) {
 		name := filepath.Base(file)
-		// This fails if the name is taken, by an earlier launch or by the box. It never follows a link.
+		// This fails if the name is taken by an earlier launch.
 		_ = os.Symlink(path.Join(l.InBox, name), filepath.Join(l.Dir, name))
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"agentbox/internal/disk"
 	"agentbox/internal/lists"
 	"agentbox/internal/state"
+	"agentbox/internal/ui"
 )
 
 const (
@@ -23,7 +24,7 @@ const (
 )
 
 func (r *setupReader) warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.Warnings, warning) {
+	if warning := ui.EscapeLine(fmt.Sprintf(format, args...)); !slices.Contains(r.Warnings, warning) {
 		r.Warnings = append(r.Warnings, warning)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"agentbox/internal/disk"
 	"agentbox/internal/lists"
 	"agentbox/internal/mcphttp"
+	"agentbox/internal/policy"
 	"agentbox/internal/state"
 	"agentbox/internal/supervisor"
 	"agentbox/internal/trust"
@@ -96,8 +97,9 @@ func ConfirmMCPServer(ctx context.Context, host *box.Host, server agent.MCPServe
 		return nil
 	}
 	if !trusted && host.Streams.CanAsk() {
-		host.Streams.Say("a box can write %s, which defines the MCP server %s as:", server.File, server.Name)
-		host.Streams.List(describeServer(server), 50)
+		host.Streams.Say("the MCP server %s is new or has changed in %s, which a box can write:", server.Name, server.File)
+		lines := describeServer(server)
+		host.Streams.List(lines, len(lines))
 		if trusted, err = host.Streams.Confirm(ctx, "use this on your machine?"); err != nil {
 			return err
 		}
@@ -114,7 +116,7 @@ func assignments(values map[string]string) []string {
 	return lists.Map(slices.Sorted(maps.Keys(values)), func(name string) string { return name + "=" + values[name] })
 }
 
-// describeServer leaves out the values of variables and headers, which are often secrets.
+// describeServer shows the variables and headers too, which can decide what runs. It masks the values that look like secrets.
 func describeServer(server agent.MCPServer) []string {
 	lines := []string{server.URL}
 	if server.Command != "" {
@@ -123,10 +125,7 @@ func describeServer(server agent.MCPServer) []string {
 	if server.Dir != "" {
 		lines = append(lines, "in the folder "+server.Dir)
 	}
-	if names := slices.Concat(slices.Sorted(maps.Keys(server.Env)), slices.Sorted(maps.Keys(server.Headers))); len(names) > 0 {
-		lines = append(lines, "with values for "+strings.Join(names, ", "))
-	}
-	return lines
+	return lists.Map(slices.Concat(lines, assignments(server.Env), assignments(server.Headers)), policy.NewMasker(os.Environ()).Text)
 }
 
 // findMCPCommands gets the commands of a running box's servers again, if they are what they were at its launch.

@@ -5,9 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
 	"agentbox/internal/link"
 	"agentbox/internal/supervisor"
+	"agentbox/internal/ui"
 	"agentbox/launcher/internal/mailbox"
 	"agentbox/runtime"
 )
@@ -85,4 +87,21 @@ func (p *planner) dropWhatNeedsTheGuest() {
 	default:
 		p.messages.Warn("the box goes without %s, as %v; see `agentbox doctor`", strings.Join(lacking, ", "), o.GuestErr)
 	}
+}
+
+// checkBridgedServers refuses an MCP server that the host would start from files which the box can write. It comes after the mounts.
+func (p *planner) checkBridgedServers() error {
+	files := p.layout.Files
+	for _, server := range p.spec.Bridges.MCP {
+		for _, name := range server.Command.Paths() {
+			for _, mount := range p.layout.Mounts {
+				source := files.Real(mount.Source)
+				if mount.Type == "" && !mount.ReadOnly && (disk.IsWithin(source, name) || disk.IsWithin(source, files.Real(name))) {
+					return ui.Fail("--mcp %s: the box can write %s, so it could choose what runs on this machine", server.Name, name).
+						Hint("move the server's files elsewhere, or leave the flag out and let the server run in the box")
+				}
+			}
+		}
+	}
+	return nil
 }

@@ -83,3 +83,22 @@ func TestASessionRunsWithoutAGuestAndSaysWhatIsMissing(t *testing.T) {
 		t.Errorf("in an older container, the plan has %+v and %q", plan.link, plan.Notes)
 	}
 }
+
+func TestAServerThatTheBoxCanRewriteIsRefused(t *testing.T) {
+	home, project := t.TempDir(), t.TempDir()
+	for name, test := range map[string]struct {
+		command supervisor.MCPCommand
+		refused bool
+	}{
+		"elsewhere":    {supervisor.MCPCommand{Program: "node", Args: []string{"server.js"}, Dir: home}, false},
+		"its script":   {supervisor.MCPCommand{Program: "sh", Args: []string{"-c", "node " + project + "/server.js"}, Dir: home}, true},
+		"its folder":   {supervisor.MCPCommand{Program: "npx", Dir: project}, true},
+		"its variable": {supervisor.MCPCommand{Program: "python", Env: []string{"PYTHONPATH=/lib:" + project}, Dir: home}, true},
+	} {
+		s, o := inPlace(home, project)
+		s.Bridges.MCP = []supervisor.MCPServer{{Name: "tools", Command: test.command}}
+		if _, err := Make(s, o); (err != nil) != test.refused {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}

@@ -21,7 +21,14 @@ import (
 
 // miss names a part of the user's set-up that does not work in the box.
 func (p *planner) miss(format string, args ...any) {
-	p.plan.Missing = append(p.plan.Missing, fmt.Sprintf(format, args...))
+	const maxMissing, maxLength = 30, 1000 // a box can write the settings from which these come
+	text := ui.EscapeLine(fmt.Sprintf(format, args...))
+	switch count := len(p.plan.Missing); {
+	case count < maxMissing:
+		p.plan.Missing = append(p.plan.Missing, strings.ToValidUTF8(text[:min(len(text), maxLength)], ""))
+	case count == maxMissing:
+		p.plan.Missing = append(p.plan.Missing, "more of your set-up cannot work in the box than can be named here")
+	}
 }
 
 // ProgramsToFind lists the programs that the user's hooks and MCP servers need of the image.

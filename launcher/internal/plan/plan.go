@@ -169,7 +169,7 @@ func Make(s *spec.Spec, o Observed) (Plan, error) {
 	p.planEnv()
 	p.planLimits()
 	lateEnv := p.planDevcontainer()
-	for _, step := range []func() error{p.planNetwork, p.planLink, p.planSocket, p.planMounts} {
+	for _, step := range []func() error{p.planNetwork, p.planLink, p.planSocket, p.planMounts, p.checkBridgedServers} {
 		if err := step(); err != nil {
 			return Plan{}, err
 		}

@@ -78,7 +78,8 @@ func (p *planner) mountHostPath(folder agent.Folder) {
 	}
 	links := p.layout.Folder.Path("host-paths", disk.HashName(onHost, inBox))
 	p.agentOperations = append(p.agentOperations, agents.LinkHostPath{Dir: links, OnHost: onHost, InBox: inBox})
-	if !p.mountExtra(runtime.Mount{Source: links, Target: onHost}) {
+	// The links can be written through. A new file there would never reach the real folder, so making one has to fail.
+	if !p.mountExtra(runtime.Mount{Source: links, Target: onHost, ReadOnly: true}) {
 		p.layout.Mounts = slices.DeleteFunc(p.layout.Mounts, func(mount runtime.Mount) bool { return mount.Target == onHost })
 	}
 }
