@@ -126,9 +126,10 @@ type activityWatch struct {
 	files  Files
 	notify func(notify.Notice)
 
-	mu     sync.Mutex
-	stored StoredActivity
-	status keeper.Status
+	mu          sync.Mutex
+	stored      StoredActivity
+	status      keeper.Status
+	watchedLast bool
 	// questions are those of the gate that wait for the user.
 	questions []*string
 	// notice is pending until the activity has stayed the same for a moment.
@@ -195,12 +196,21 @@ func (w *activityWatch) store(next StoredActivity) {
 	w.notice = time.AfterFunc(noticeDelay, w.tell)
 }
 
+func (w *activityWatch) isWatched() bool { return w.files.Attached() && !w.status.Unfocused }
+
+// loseKeeper notes whether the user has seen the keeper go. Their terminal has left by the time that the session's end is known.
+func (w *activityWatch) loseKeeper() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.watchedLast = w.isWatched()
+}
+
 // tell sends a notice of the current activity, if that needs the user and nobody is looking at the agent.
 func (w *activityWatch) tell() {
 	w.mu.Lock()
 	current := w.stored
 	// The gate's question does not show on the agent's screen.
-	isSeen := w.files.Attached() && !w.status.Unfocused && !current.AtGate
+	isSeen := w.isWatched() && !current.AtGate || current.Final && w.watchedLast
 	w.mu.Unlock()
 	hasFinished := current.State == activity.Done && (current.Turns > 0 || current.Final)
 	if !isSeen && (hasFinished || current.State == activity.Waiting || current.State == activity.Failed) && w.notices.allow(time.Now()) {
@@ -271,13 +281,18 @@ func (s *supervisor) followActivity(ctx context.Context, session *yamux.Session)
 	const patienceSeconds = 30
 	for !session.IsClosed() && s.exitStatus() == nil {
 		if stream, err := link.Open(session, link.Keeper, patienceSeconds); err == nil {
+			heard := false
 			_ = keeper.Client{Conn: stream}.Watch(func(status keeper.Status) bool {
+				heard = true
 				_ = disk.WriteIfChanged(s.files.heardMark(), nil)
 				s.activity.take(status)
 				s.requestRefresh()
 				return proc.Sleep(ctx, 20*time.Millisecond) // a box cannot make the host write without pause
 			})
 			_, _ = stream.Close(), os.Remove(s.files.heardMark())
+			if heard {
+				s.activity.loseKeeper()
+			}
 		}
 		if !proc.Sleep(ctx, 200*time.Millisecond) {
 			return
