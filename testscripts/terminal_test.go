@@ -1,6 +1,7 @@
 package testscripts
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/charmbracelet/x/vt"
 	"github.com/creack/pty"
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
@@ -27,11 +29,14 @@ type terminal struct {
 
 	mu     sync.Mutex
 	unread []byte
+	// all is the whole output, from which shows draws the screen.
+	all []byte
 }
 
 // term NAME start PROGRAM ARGS…
 // term NAME send TEXT         with Go's escapes
 // term NAME expect PATTERN    waits for output and moves past it; its group goes to $MATCH
+// term NAME shows PATTERN     waits until the screen has that, for a program that redraws only what changes
 // term NAME resize ROWS COLUMNS
 // term NAME signal INT|TERM|KILL|STOP|CONT
 // term NAME close             as closing the window does
@@ -50,6 +55,8 @@ func cmdTerm(ts *testscript.TestScript, args []string) {
 		ts.Check(err)
 	case "expect":
 		t.expect(ts, regexp.MustCompile(args[0]))
+	case "shows":
+		t.shows(ts, regexp.MustCompile("(?m)"+args[0]))
 	case "resize":
 		rows, _ := strconv.Atoi(args[0])
 		columns, _ := strconv.Atoi(args[1])
@@ -103,7 +110,7 @@ func (t *terminal) read() {
 	for {
 		n, err := t.master.Read(buffer)
 		t.mu.Lock()
-		t.unread = append(t.unread, buffer[:n]...)
+		t.unread, t.all = append(t.unread, buffer[:n]...), append(t.all, buffer[:n]...)
 		t.mu.Unlock()
 		if err != nil {
 			return
@@ -133,6 +140,22 @@ func (t *terminal) expect(ts *testscript.TestScript, pattern *regexp.Regexp) {
 		}
 	}
 	t.fail(ts, "no match for "+pattern.String())
+}
+
+func (t *terminal) shows(ts *testscript.TestScript, pattern *regexp.Regexp) {
+	screen, drawn := vt.NewEmulator(200, 50), 0
+	defer screen.Close()
+	go func() { _, _ = io.Copy(io.Discard, screen) }() // its answers to queries
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		t.mu.Lock()
+		_, _ = screen.Write(t.all[drawn:])
+		drawn = len(t.all)
+		t.mu.Unlock()
+		if pattern.MatchString(screen.String()) {
+			return
+		}
+	}
+	ts.Fatalf("no match for %s on this screen:\n%s", pattern, screen.String())
 }
 
 func (t *terminal) wait(ts *testscript.TestScript) {

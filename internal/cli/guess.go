@@ -54,8 +54,8 @@ func (a *app) confirmBranch(ctx context.Context, word string) error {
 		return nil
 	}
 	a.Say("%s alone is not a command; you may mean `agentbox %s`", word, meant)
-	yes, err := a.Confirm(ctx, "make a new branch named "+word+", and start an agent on it?")
-	if err == nil && !yes {
+	answer, err := a.Choose(ctx, "make a new branch named "+word+", and start an agent on it?", "no", "yes")
+	if err == nil && answer == "no" {
 		return ui.Usage("no branch was made").Hint("to make it without this question, run `agentbox start %s`", ui.Quote(word))
 	}
 	return err

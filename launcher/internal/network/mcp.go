@@ -100,9 +100,11 @@ func ConfirmMCPServer(ctx context.Context, host *box.Host, server agent.MCPServe
 		host.Streams.Say("the MCP server %s is new or has changed in %s, which a box can write:", server.Name, server.File)
 		lines := describeServer(server)
 		host.Streams.List(lines, len(lines))
-		if trusted, err = host.Streams.Confirm(ctx, "use this on your machine?"); err != nil {
+		answer, err := host.Streams.Choose(ctx, "use this on your machine?", "no", "yes")
+		if err != nil {
 			return err
 		}
+		trusted = answer == "yes"
 	}
 	if !trusted {
 		return ui.Fail("--mcp %s needs your consent, as a box may have written its definition in %s", server.Name, server.File).
