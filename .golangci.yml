@@ -46,8 +46,9 @@ linters:
             - { pkg: agentbox/internal/cli$, desc: imports point downwards }
             - { pkg: agentbox/internal/guest$, desc: imports point downwards }
             - { pkg: agentbox/internal/reviewui$, desc: imports point downwards }
+            - { pkg: agentbox/internal/watchui$, desc: imports point downwards }
         core-and-below:
-          files: ["$all", "!**/main.go", "!**/testscripts/**", "!**/internal/{cli,guest,reviewui,staged,quarantine,task,gate,selfinstall}/*.go"]
+          files: ["$all", "!**/main.go", "!**/testscripts/**", "!**/internal/{cli,guest,reviewui,watchui,staged,quarantine,task,gate,selfinstall}/*.go"]
           deny:
             - { pkg: agentbox/internal/staged$, desc: imports point downwards }
             - { pkg: agentbox/internal/quarantine$, desc: imports point downwards }

@@ -63,6 +63,7 @@ func (b *bench) groups() ([]group, error) {
 		{"small", func(engines []string) error { return b.smallCommands(engines[0]) }},
 		{"warm", onEach(b.warmLaunches)}, {"second", onEach(b.secondProject)}, {"ten", onEach(b.tenAtOnce)},
 		{"devcontainer", onEach(b.fullDevcontainer)}, {"gateway", onEach(b.gateway)}, {"link", onEach(b.link)},
+		{"activity", onEach(b.activity)},
 		{"serve", onEach(b.hotReload)}, {"install", onEach(b.install)}, {"large", b.largeRepository}, {"change", onEach(b.largeChange)},
 		{"ready", onEach(b.timeToReady)}, {"import", b.imported}, {"task", b.tasks}, {"gate", b.gate},
 		{"refs", b.scale("refs")}, {"boxes", b.scale("boxes")}, {"records", b.scale("records")}, {"files", b.scale("files")},
