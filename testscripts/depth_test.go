@@ -48,7 +48,7 @@ var (
 	// onlyWithAll scripts are left out even by CI.
 	onlyWithAll = strings.Fields(`agent-clouds agent-copilot agent-pi`)
 	// oneEngine are those that take the most time for what they add on their second engine, so that even CI leaves that out.
-	oneEngine = strings.Fields(`agent-login bridge-mcp bridge-paste bridge-ports
+	oneEngine = strings.Fields(`activity-desktop agent-login bridge-mcp bridge-paste bridge-ports
 		agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits
 		devcontainer-lifecycle foreign-images git-ahead git-churn-1 git-churn-2 git-merge-and-rm git-results images import-example installs keep
 		kills mounts net-services project-maven project-return project-settings project-tools prune

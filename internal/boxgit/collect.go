@@ -38,7 +38,7 @@ func (b *Box) Collect(ctx context.Context, run string) (arrivals []Arrival, err 
 			continue
 		}
 		arrival, repoErr := b.collect(ctx, repo, run)
-		if repoErr != nil && !errors.Is(repoErr, ErrNoReport) {
+		if repoErr != nil && !errors.Is(repoErr, ErrNoReport) && !errors.Is(repoErr, ErrNeedsUser) {
 			repo.Private.Known = nil // the host may have lost a known object, so the next report sends everything
 			repoErr = errors.Join(repoErr, b.writeKnown(repo))
 		}
@@ -146,6 +146,10 @@ func (b *Box) updateRefs(ctx context.Context, repo *Repo, entries []entry, arriv
 			agreed = tip
 		}
 	}
+	if b.Unattended && (obstacle != "" || arrival.Moved && b.addsGitlink(ctx, repo, hostTip, tip)) {
+		arrival.Moved = false
+		return ErrNeedsUser
+	}
 	if arrival.Moved {
 		expected := cmp.Or(hostTip, strings.Repeat("0", len(tip))) // zeros mean that the branch must not exist
 		t.commands = append(t.commands, "option no-deref", fmt.Sprintf("update %s %s %s", repo.Ref, tip, expected))
@@ -172,6 +176,24 @@ func (b *Box) updateRefs(ctx context.Context, repo *Repo, entries []entry, arriv
 	repo.Agreed = agreed
 	repo.Private.Tip = tip
 	return nil
+}
+
+// ErrNeedsUser means that commits have stayed in the box, for a command of the user's to collect.
+var ErrNeedsUser = errors.New("the commits would be set aside, or add a gitlink")
+
+// addsGitlink is also true if it cannot tell. With a gitlink in the index, the git of the user's editor would obey a repository
+// that the box puts there.
+func (b *Box) addsGitlink(ctx context.Context, repo *Repo, from, to string) bool {
+	objects := b.objects(repo)
+	from, err := treeish(ctx, objects, from)
+	if err != nil {
+		return true
+	}
+	changes, err := objects.Lines(ctx, nil, "diff-tree", "-r", "--no-renames", "--ignore-submodules=none", from, to)
+	return err != nil || slices.ContainsFunc(changes, func(change string) bool {
+		oldMode, rest, _ := strings.Cut(change, " ")
+		return oldMode != ":"+gitlinkMode && strings.HasPrefix(rest, gitlinkMode)
+	})
 }
 
 // mayMove decides whether the host's branch takes the box's tip. If not, obstacle says why; it is

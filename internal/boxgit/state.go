@@ -124,6 +124,8 @@ type Box struct {
 	State
 	// ReadOnly keeps the state from being saved, and `git status` from refreshing the index.
 	ReadOnly bool
+	// Unattended makes Collect fail with ErrNeedsUser, and change nothing, where the user would have to be warned.
+	Unattended bool
 	// Mountpoints are files that agentbox made in the workspace, and that are nobody's work.
 	Mountpoints []string
 

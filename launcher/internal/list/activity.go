@@ -11,6 +11,7 @@ import (
 
 	"agentbox/internal/activity"
 	"agentbox/internal/boxgit"
+	"agentbox/internal/state"
 	"agentbox/launcher/internal/box"
 )
 
@@ -53,7 +54,7 @@ func countChanges(ctx context.Context, statuses []Status, indexOf map[*boxgit.Bo
 	var counting errgroup.Group
 	counting.SetLimit(runtime.NumCPU())
 	for g, i := range indexOf {
-		if !statuses[i].IsLive() || g.Main() == nil || time.Since(began) > startWithin {
+		if !statuses[i].IsLive() || g.Main() == nil || statuses[i].Kind == state.Imported || time.Since(began) > startWithin {
 			continue
 		}
 		g.ReadOnly = true

@@ -22,7 +22,10 @@ func Refresh(ctx context.Context, host *box.Host, id string) (done bool) {
 		return false
 	}
 	defer b.Unlock()
-	if b.Record == nil || b.Record.Session == nil || b.IsRemote() || mailbox.SessionRun(b.Folder, b.Record.Session).Ended() {
+	if b.Record == nil || b.Record.Session == nil || mailbox.SessionRun(b.Folder, b.Record.Session).Ended() {
+		return true
+	}
+	if b.IsRemote() || b.Record.Import != nil { // git may look at an imported workspace only after a check of its tripwire
 		return true
 	}
 	g, err := b.OpenGit()
@@ -32,7 +35,9 @@ func Refresh(ctx context.Context, host *box.Host, id string) (done bool) {
 	if g.RefsChanged() && b.NeedBackend(ctx) == nil {
 		collectForLater(ctx, b)
 	}
+	g.ReadOnly = true // the user's own git must not find the index locked
 	_, _ = g.Uncommitted(ctx)
+	g.ReadOnly = false
 	if ctx.Err() == nil {
 		_ = g.Save()
 	}
@@ -50,6 +55,7 @@ func collectForLater(ctx context.Context, b *box.Box) {
 	defer said.Close()
 	b.Streams.Err, b.WillSummarize = said, true
 	b.Container = &runtime.Container{Name: b.Record.Container.Name, Running: true}
+	b.Git.Unattended = true
 	b.RestoreGitFiles()
 	warnings, _ := os.ReadFile(said.Name())
 	b.CollectCommits(ctx, box.Collection{})

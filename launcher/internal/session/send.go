@@ -23,6 +23,10 @@ func Send(ctx context.Context, b *box.Box, prompt keeper.Prompt) error {
 		return ui.Fail("the session in box %s is not an agent on its own screen, so it takes no prompt", name).
 			Hint("end it with `agentbox stop %s`, and send the prompt again", argument)
 	}
+	if settings.Keeper.Task {
+		return ui.Fail("box %s is running a task, which gets no further prompts", name).
+			Hint("take it over with `agentbox attach %[1]s`, or first run `agentbox wait %[1]s`", argument)
+	}
 	if b.Host.DryRun {
 		b.Streams.Say("would send the prompt to box %s", name)
 		return nil

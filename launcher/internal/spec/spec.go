@@ -47,7 +47,8 @@ type Spec struct {
 	// Network is nil on the host's network.
 	Network *Network
 	Bridges Bridges
-	Notify  notify.Settings
+	// Notify says where the user is told that the agent needs them.
+	Notify notify.Settings
 	// Shared is nil for a box that gets neither the project's caches nor its set-up.
 	Shared *Shared
 
