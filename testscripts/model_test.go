@@ -33,15 +33,12 @@ var (
 //	model-calls   Claude Code's calls instead, a tool and its JSON input on each line
 //	model-limit   answer 429, with its text as Retry-After
 //	model-hang    hold each answer back for as long as the file exists
+//	model-error   answer 400, which no agent tries again
 func answerModel(w http.ResponseWriter, r *http.Request, body, work string) {
 	for disk.Exists(work+"/model-hang") && r.Method == http.MethodPost && r.Context().Err() == nil {
 		time.Sleep(20 * time.Millisecond)
 	}
-	if after, err := os.ReadFile(work + "/model-limit"); err == nil && r.Method == http.MethodPost {
-		w.Header().Set("Retry-After", strings.TrimSpace(string(after)))
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusTooManyRequests)
-		fmt.Fprint(w, `{"type":"error","error":{"type":"rate_limit_error","code":429,"message":"slow down"}}`)
+	if r.Method == http.MethodPost && answerWithError(w, work) {
 		return
 	}
 	tool, arguments := "", shellArguments
@@ -87,6 +84,21 @@ func answerModel(w http.ResponseWriter, r *http.Request, body, work string) {
 		}
 		fmt.Fprintf(w, "data: %s\n\n", event)
 	}
+}
+
+// answerWithError returns false if no file asks for an error.
+func answerWithError(w http.ResponseWriter, work string) bool {
+	status, kind, message := http.StatusBadRequest, "invalid_request_error", "MODEL_ERROR"
+	if after, err := os.ReadFile(work + "/model-limit"); err == nil {
+		w.Header().Set("Retry-After", strings.TrimSpace(string(after)))
+		status, kind, message = http.StatusTooManyRequests, "rate_limit_error", "slow down"
+	} else if !disk.Exists(work + "/model-error") {
+		return false
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	fmt.Fprintf(w, `{"type":"error","error":{"type":%q,"code":%d,"message":%q}}`, kind, status, message)
+	return true
 }
 
 // answerWithToken stands in for an OAuth server. It is slow, so that agents that renew a login at the same time do overlap.

@@ -85,6 +85,24 @@ func TestEngineTasks(t *testing.T) {
 	}
 }
 
+// TestEngineActivity takes each real agent through the same turns on its own screen.
+func TestEngineActivity(t *testing.T) {
+	if depth() == quick {
+		t.Skip("is left to CI")
+	}
+	agents := []string{"claude-code"}
+	if depth() == all {
+		agents = append(agents, "codex", "gemini", "qwen-code", "opencode-ai", "pi", "copilot")
+	}
+	docker := findEngine(t, "docker")
+	for _, agent := range agents {
+		t.Run(agent, func(t *testing.T) {
+			t.Parallel()
+			runScripts(t, "engine/activity", docker, "AGENTBOX_AGENT="+agent)
+		})
+	}
+}
+
 func TestRoot(t *testing.T) {
 	if os.Getuid() != 0 {
 		t.Skip("needs root")

@@ -1,26 +1,9 @@
 package activity
 
 import (
-	"regexp"
-	"strings"
+	"cmp"
 	"time"
 )
-
-// Rules are regular expressions for an agent's screen. They see its title in the first line, and then its last lines. An empty one never matches.
-type Rules struct {
-	// Dialog matches while the agent waits for an answer, and Busy while it works.
-	Dialog string `toml:"dialog"`
-	Busy   string `toml:"busy"`
-	// Input matches when typed text would go into the agent's next prompt.
-	Input string `toml:"input"`
-	// Interrupted matches if the user has cut the last turn short.
-	Interrupted string `toml:"interrupted"`
-}
-
-// Screen is what an agent shows.
-type Screen struct {
-	Title, Text string
-}
 
 // Reading is what a Tracker has concluded.
 type Reading struct {
@@ -30,76 +13,153 @@ type Reading struct {
 	TakesPrompt bool
 	// Turns counts the prompts that the agent has taken.
 	Turns int
+	// Last is the last event that has begun, continued or ended a turn.
+	Last Event
 }
 
-// settleTime is how long a screen must have stood still before it overrules a hook.
+// settleTime is how long an agent must look idle before its screen is believed without a hook. Between two steps it can look idle too.
 const settleTime = time.Second
 
 // Tracker follows one agent. It has no clock of its own.
+//
+// A dialog or a sign of work on the screen overrules every hook: the user's own hooks can answer a question, or make a turn go on.
 type Tracker struct {
-	dialog, busy, input, interrupted *regexp.Regexp
+	// OnInferred, if set, is called with each event that the screen has shown and no hook has told.
+	OnInferred func(Event)
 
-	last    Event
-	message string
-	turns   int
-	shown   string
-	changed time.Time
+	reader screenReader
+	view   view
+	// hooked is true once a hook has fired. From then on only hooks begin a turn, or end one as a success.
+	hooked   bool
+	last     Event
+	message  string
+	question string
+	turns    int
+	// quietSince is when the screen last became idle, or the last event came.
+	quietSince time.Time
+	// settled is true if the screen has been idle for settleTime since the agent last worked.
+	settled bool
+	// mayHaveEnded is true if the screen has settled since the last event, so that new work is a new turn.
+	mayHaveEnded bool
 }
 
 // NewTracker takes rules that have been checked.
-func NewTracker(rules Rules) *Tracker {
-	compile := func(pattern string) *regexp.Regexp {
-		if pattern == "" {
-			pattern = `$.^`
-		}
-		return regexp.MustCompile("(?m)" + pattern)
-	}
-	return &Tracker{dialog: compile(rules.Dialog), busy: compile(rules.Busy), input: compile(rules.Input), interrupted: compile(rules.Interrupted)}
-}
+func NewTracker(rules Rules) *Tracker { return &Tracker{reader: newScreenReader(rules)} }
 
 // Hear takes a hook's event.
 func (t *Tracker) Hear(event Event, now time.Time) {
-	if event.Kind == "" {
+	switch event.Kind {
+	case "":
 		return
+	case Started:
+		*t = Tracker{OnInferred: t.OnInferred, reader: t.reader, turns: t.turns}
+		return
+	case Said, Noted:
+		t.message = cmp.Or(event.Text, t.message)
+		return
+	case Opened:
+	case Continued:
+		if t.last.Kind == Asked {
+			t.last = event
+		}
+	case Prompted:
+		if t.hooked || !t.inTurn() { // or else the screen has shown this turn first
+			t.turns++
+		}
+		t.take(event)
+	default:
+		t.take(event)
 	}
-	if event.Kind == Prompted {
-		t.turns++
-	}
-	if event.Text != "" || event.Kind != Acted {
+	t.hooked, t.quietSince = true, now
+}
+
+func (t *Tracker) take(event Event) {
+	t.last, t.settled, t.mayHaveEnded = event, false, false
+	switch event.Kind {
+	case Asked:
+		t.question = event.Text
+	case Acted: // another tool's question may still be open
 		t.message = event.Text
+	default:
+		t.message, t.question = event.Text, ""
 	}
-	t.last, t.changed = event, now
+}
+
+func (t *Tracker) inTurn() bool { return t.last.Kind != "" && !t.last.EndsTurn() }
+
+func (t *Tracker) infer(event Event) {
+	if t.OnInferred != nil {
+		t.OnInferred(event)
+	}
 }
 
 // See takes the screen, whenever that may have changed.
 func (t *Tracker) See(screen Screen, now time.Time) {
-	lines := strings.Split(strings.TrimRight(screen.Text, "\n "), "\n")
-	if shown := screen.Title + "\n" + strings.Join(lines[max(0, len(lines)-20):], "\n"); shown != t.shown {
-		t.shown, t.changed = shown, now
+	t.settle(now)
+	before := t.view
+	t.view = t.reader.read(screen)
+	if t.view.idle && !before.idle && (!t.settled || before.dialog) {
+		t.quietSince = now
 	}
+	if t.view.dialog && !before.dialog && t.question == "" {
+		t.infer(Event{Kind: Asked, Text: t.view.question})
+	}
+	if before.dialog && !t.view.dialog && t.last.Kind != Asked {
+		t.question = ""
+	}
+	if t.view.began && !t.hooked && (t.mayHaveEnded || !t.inTurn()) {
+		t.turns++
+		t.take(Event{Kind: Prompted})
+	}
+	t.settled = t.settled && !t.view.busy
+}
+
+// settle lets an idle screen end a turn that no hook has ended. It returns how long the screen must still stay idle for that.
+func (t *Tracker) settle(now time.Time) time.Duration {
+	if !t.view.idle || t.last.EndsTurn() && t.settled {
+		return 0
+	}
+	if remaining := settleTime - now.Sub(t.quietSince); remaining > 0 && !t.last.EndsTurn() {
+		return remaining
+	}
+	ending := t.reader.ending(t.view.conversation)
+	endsOpenTurn := t.inTurn() && ending.EndsTurn() && (ending.Kind != Finished || !t.hooked)
+	// A hook may call an error a success, or leave out the last message.
+	correctsHook := t.last.Kind == Finished && ending.Kind == Errored || t.last == Event{Kind: Finished} && ending.Kind == Finished
+	if endsOpenTurn || correctsHook {
+		t.take(ending)
+		t.infer(ending)
+	}
+	t.settled, t.mayHaveEnded = true, true
+	return 0
 }
 
 // Read returns the agent's state. If that can change without a new event or screen, again says when to ask next. Otherwise it is 0.
 func (t *Tracker) Read(now time.Time) (reading Reading, again time.Duration) {
-	reading = Reading{State: Unknown, Message: t.message, Turns: t.turns}
-	again = max(0, settleTime-now.Sub(t.changed))
-	atInput := t.input.MatchString(t.shown) && !t.busy.MatchString(t.shown)
-	switch {
-	case t.dialog.MatchString(t.shown):
-		reading.State = Waiting
-	case t.last.Kind == Finished || t.last.Kind == "" && atInput:
-		reading.State, reading.TakesPrompt = Done, atInput
-	case t.last.Kind == Errored:
-		reading.State, reading.TakesPrompt = Failed, atInput
-	case t.last.Kind == "":
-	case t.last.Kind == Asked && again > 0:
-		reading.State = Waiting
-	case !atInput || again > 0:
-		reading.State = Working
-	case t.interrupted.MatchString(t.shown):
-		reading.State, reading.Message, reading.TakesPrompt = Done, "interrupted", true
-	default:
-		reading.TakesPrompt = true
+	again = t.settle(now)
+	reading = Reading{State: t.state(again > 0), Message: t.message, TakesPrompt: t.view.idle && again == 0, Turns: t.turns, Last: t.last}
+	if reading.State == Waiting {
+		reading.Message = cmp.Or(t.question, t.view.question)
 	}
 	return reading, again
+}
+
+func (t *Tracker) state(settling bool) State {
+	switch {
+	case t.view.dialog:
+		return Waiting
+	case t.view.busy, t.last.Background:
+		return Working
+	case t.last.Kind == Errored:
+		return Failed
+	case t.last.EndsTurn():
+		return Done
+	case t.last.Kind == Asked && !t.view.idle:
+		return Waiting
+	case t.inTurn() && (settling || !t.view.idle && !t.settled):
+		return Working
+	case !t.inTurn() && t.settled:
+		return Done
+	}
+	return Unknown
 }

@@ -80,7 +80,9 @@ type Agent struct {
 	Conversation string `toml:"conversation"`
 	// FirstRun is a key of firstRunAnswers, or "".
 	FirstRun string `toml:"first_run"`
-	// SignalsTurns is true if the hooks that those answers add tell a finished turn from a failed one.
+	// Hooks is a key of hookStyles, or "".
+	Hooks string `toml:"hooks"`
+	// SignalsTurns is true if a task can run on the agent's screen, since its hooks tell a finished turn from a failed one.
 	SignalsTurns bool `toml:"signals_turns"`
 }
 

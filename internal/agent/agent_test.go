@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -88,23 +87,6 @@ func TestAnInstallationInUseOutlastsAnUpdate(t *testing.T) {
 	}
 	if unused := cache.Unused(nil); !slices.Equal(unused, installs[:1]) {
 		t.Errorf("unused: %q", unused)
-	}
-}
-
-func TestFirstRunAnswersKeepOtherSettings(t *testing.T) {
-	dir := t.TempDir()
-	t.Setenv("CLAUDE_CONFIG_DIR", dir)
-	file := filepath.Join(dir, ".claude.json")
-	write(t, file, `{"theme": "dark"}`)
-	args, err := lookup(t, "claude-code").Unattended(Turn{Screen: true, Signals: "/it's here"})
-	if err != nil || args[0] != "--settings" || !json.Valid([]byte(args[1])) {
-		t.Fatalf("got %q, %v", args, err)
-	}
-	content, _ := os.ReadFile(file)
-	for _, want := range []string{`"theme":"dark"`, `"hasCompletedOnboarding":true`, `"hasTrustDialogAccepted":true`} {
-		if !strings.Contains(string(content), want) {
-			t.Errorf("%s is not in %s", want, content)
-		}
 	}
 }
 

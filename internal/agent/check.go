@@ -116,6 +116,10 @@ func checkValue(key, text string) (err error) {
 		_, err = regexp.Compile(text)
 	case "first_run":
 		return needOneOf(text, append(slices.Sorted(maps.Keys(firstRunAnswers)), ""))
+	case "hooks":
+		return needOneOf(text, append(slices.Sorted(maps.Keys(hookStyles)), ""))
+	case "screen.dialog", "screen.busy", "screen.began", "screen.input", "screen.entry", "screen.interrupted", "screen.failed", "screen.finished":
+		_, err = regexp.Compile(text)
 	case "mcp.style":
 		return needOneOf(text, mcpStyles)
 	case "folders.path", "reads":

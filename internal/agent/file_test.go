@@ -78,6 +78,8 @@ func TestAWrongFileNamesItsLine(t *testing.T) {
 		smallFile + "[[folders]]\npath = '.a'\nseed.path = '../b'":  ":6: folders.seed.path: ",
 		smallFile + "[[apis]]\nkeys = ['sk-hunter2']":               ":5: apis.keys: this is not the name of a variable",
 		smallFile + "[[apis]]\nhosts = ['a.example']":               ":4: this API has no keys",
+		smallFile + "hooks = 'other'":                               ":4: hooks: ",
+		smallFile + "[screen]\nbusy = '('":                          ":5: screen.busy: error parsing regexp",
 		smallFile + "first_run = 'other'":                           ":4: first_run: ",
 		"binary = 'mine'":                                           ":1: the file does not give its format's version",
 		"version = 1":                                               ":1: the file names no binary",

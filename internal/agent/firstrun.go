@@ -3,127 +3,155 @@ package agent
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"agentbox/internal/disk"
-	"agentbox/internal/ui"
 )
 
-// firstRunAnswers answer the questions that an agent asks when it first runs, since nobody watches a task.
-// Each returns the arguments that go with its answers.
-var firstRunAnswers = map[string]func(Turn) ([]string, error){
-	"claude-code": answerClaude, "codex": answerCodex, "gemini": answerGemini, "qwen-code": answerQwen,
+// firstRun is a start of an agent that no first-run question may hold up.
+type firstRun struct {
+	// screen is true for the agent's interactive screen.
+	screen bool
+	// task is true if nobody watches. The agent's folders are then the box's own, and otherwise they may be the user's.
+	task bool
+	// args are the agent's other arguments.
+	args []string
 }
 
-func answerClaude(turn Turn) ([]string, error) {
-	settings := `{"skipDangerousModePermissionPrompt": true, "permissions": {"deny": ["AskUserQuestion", "EnterPlanMode"]}`
-	if !turn.Screen {
-		return []string{"--settings", settings + "}"}, nil
+// firstRunAnswers answer the questions that an agent asks when it first runs. They prefer arguments and variables to the agent's files.
+var firstRunAnswers = map[string]func(firstRun, *additions) error{
+	"claude-code": answerClaude, "codex": answerCodex, "gemini": answerGemini, "qwen-code": answerQwen, "copilot": answerCopilot,
+}
+
+func (a Agent) answer(run firstRun, added *additions) error {
+	if answer := firstRunAnswers[a.FirstRun]; answer != nil {
+		return answer(run, added)
 	}
-	file := filepath.Join(os.Getenv("CLAUDE_CONFIG_DIR"), ".claude.json")
-	// Claude Code remembers an approved key by its last 20 characters.
-	key := os.Getenv("ANTHROPIC_API_KEY")
-	keyEnd := key[max(0, len(key)-20):]
-	err := errors.Join(
-		setJSON(file, "true", "hasCompletedOnboarding"),
-		setJSON(file, "["+jsonString(keyEnd)+"]", "customApiKeyResponses", "approved"),
-	)
-	for _, dir := range currentFolderAndParents() {
-		err = errors.Join(err, setJSON(file, "true", "projects", dir, "hasTrustDialogAccepted"))
+	return nil
+}
+
+const claudeTaskSettings = `"skipDangerousModePermissionPrompt": true, "permissions": {"deny": ["AskUserQuestion", "EnterPlanMode"]}`
+
+func answerClaude(run firstRun, added *additions) error {
+	skipsPrompts := hasFlag(run.args, "--dangerously-skip-permissions")
+	switch {
+	case !run.screen:
+		added.settings = json.RawMessage("{" + claudeTaskSettings + "}")
+		return nil
+	case run.task:
+		added.settings = json.RawMessage("{" + claudeTaskSettings + `, "enableAllProjectMcpServers": true, "disableAllHooks": false}`)
+	case skipsPrompts:
+		added.settings = json.RawMessage(`{"skipDangerousModePermissionPrompt": true}`)
 	}
-	hook := signalHook(turn)
-	settings += `, "enableAllProjectMcpServers": true, "disableAllHooks": false,
-		"hooks": {"SessionStart": ` + hook + `, "UserPromptSubmit": ` + hook + `, "Stop": ` + hook + `, "StopFailure": ` + hook + `}}`
-	return []string{"--settings", settings}, err
+	dir := os.Getenv("CLAUDE_CONFIG_DIR")
+	if skipsPrompts && hasFlag(run.args, "--settings") { // the user's --settings replaces the one above
+		if err := editSettings(filepath.Join(dir, "settings.json"), setTo("true", "skipDangerousModePermissionPrompt")); err != nil {
+			return err
+		}
+	}
+	edits := []edit{setTo("true", "hasCompletedOnboarding")}
+	for _, folder := range projectFolders() {
+		edits = append(edits, setTo("true", "projects", folder, "hasTrustDialogAccepted"))
+	}
+	if key := os.Getenv("ANTHROPIC_API_KEY"); key != "" {
+		edits = append(edits, approveClaudeKey(key))
+	}
+	return editSettings(filepath.Join(dir, ".claude.json"), edits...)
+}
+
+// approveClaudeKey leaves a key alone that the user has rejected. Claude Code remembers a key by its last 20 characters.
+func approveClaudeKey(key string) edit {
+	end := key[max(0, len(key)-20):]
+	return func(document json.RawMessage) json.RawMessage {
+		if listHas(document, end, "customApiKeyResponses", "rejected") {
+			return document
+		}
+		return addOnce(end, "customApiKeyResponses", "approved")(document)
+	}
 }
 
 // answerCodex also names a provider, since Codex itself ignores OPENAI_API_KEY and tries a WebSocket first.
-func answerCodex(turn Turn) ([]string, error) {
-	args := []string{"-c", "check_for_update_on_startup=false"}
+func answerCodex(run firstRun, added *additions) error {
+	added.args = append(added.args, "-c", "check_for_update_on_startup=false")
 	for _, key := range []string{"CODEX_API_KEY", "OPENAI_API_KEY"} {
-		if os.Getenv(key) == "" {
+		if os.Getenv(key) == "" || !run.task && codexHasProvider(run.args) {
 			continue
 		}
 		address := cmp.Or(os.Getenv("OPENAI_BASE_URL"), "https://api.openai.com/v1")
 		provider := fmt.Sprintf(`model_providers.agentbox={name="OpenAI", env_key=%q, base_url=%q}`, key, address)
-		args = append(args, "-c", "model_provider=agentbox", "-c", provider)
+		added.args = append(added.args, "-c", "model_provider=agentbox", "-c", provider)
 		break
 	}
-	if !turn.Screen {
-		return args, nil
+	if !run.screen {
+		return nil
 	}
 	var trusted []string
-	for _, dir := range currentFolderAndParents() {
-		trusted = append(trusted, strconv.Quote(dir)+`={trust_level="trusted"}`)
+	for _, folder := range projectFolders() {
+		trusted = append(trusted, strconv.Quote(folder)+`={trust_level="trusted"}`)
 	}
-	notify := fmt.Sprintf(`notify=["sh", "-c", %q]`, `printf '%s\n' "$0" >>`+ui.Quote(turn.Signals))
-	return append(args, "-c", "projects={"+strings.Join(trusted, ",")+"}", "-c", notify), nil
+	added.args = append(added.args, "-c", "projects={"+strings.Join(trusted, ",")+"}")
+	return nil
 }
 
-func answerGemini(Turn) ([]string, error) {
-	if os.Getenv("GEMINI_API_KEY") == "" {
-		return nil, nil
+// codexHasProvider reports whether the user has logged in or chosen a provider, which a key in a variable must not override.
+func codexHasProvider(args []string) bool {
+	dir := cmp.Or(os.Getenv("CODEX_HOME"), filepath.Join(os.Getenv("HOME"), ".codex"))
+	var settings struct {
+		Provider string `json:"model_provider"`
+	}
+	_ = readSettings(filepath.Join(dir, "config.toml"), &settings)
+	choosesProvider := regexp.MustCompile(`^(--oss|-p|--profile(=.*)?)$`).MatchString
+	return settings.Provider != "" || disk.Exists(filepath.Join(dir, "auth.json")) || slices.ContainsFunc(args, choosesProvider)
+}
+
+func answerGemini(run firstRun, added *additions) error {
+	if run.screen {
+		added.env = append(added.env, "GEMINI_CLI_TRUST_WORKSPACE=true")
 	}
 	file := filepath.Join(os.Getenv("HOME"), ".gemini", "settings.json")
-	return nil, setJSON(file, `"gemini-api-key"`, "security", "auth", "selectedType")
+	if os.Getenv("GEMINI_API_KEY") == "" || !run.task && hasChosenLogin(file) {
+		return nil
+	}
+	return editSettings(file, setTo(`"gemini-api-key"`, "security", "auth", "selectedType"))
 }
 
-func answerQwen(turn Turn) (args []string, err error) {
-	choseLogin := slices.ContainsFunc(turn.Args, func(arg string) bool { return strings.HasPrefix(arg, "--auth-type") })
-	if os.Getenv("OPENAI_API_KEY") != "" && !choseLogin {
-		args = []string{"--auth-type=openai"}
-	}
-	if !turn.Screen {
-		return args, nil
-	}
+func answerQwen(run firstRun, added *additions) error {
 	file := filepath.Join(os.Getenv("HOME"), ".qwen", "settings.json")
-	for _, event := range []string{"UserPromptSubmit", "Stop", "StopFailure"} {
-		err = errors.Join(err, setJSON(file, signalHook(turn), "hooks", event))
+	if os.Getenv("OPENAI_API_KEY") == "" || hasFlag(run.args, "--auth-type") || !run.task && hasChosenLogin(file) {
+		return nil
 	}
-	return args, err
+	added.args = append(added.args, "--auth-type=openai")
+	return nil
 }
 
-// signalHook returns the entry for Claude Code's or Qwen Code's settings that adds a hook's input to the file of signals.
-func signalHook(turn Turn) string {
-	return `[{"hooks": [{"type": "command", "command": ` + jsonString(`{ cat; echo; } >>`+ui.Quote(turn.Signals)) + `}]}]`
+// hasChosenLogin reads the settings of Gemini CLI or Qwen Code.
+func hasChosenLogin(file string) bool {
+	var settings json.RawMessage
+	_ = readSettings(file, &settings)
+	return valueAt(settings, "security", "auth", "selectedType") != nil
 }
 
-// currentFolderAndParents includes the repository's root, which is the folder that an agent asks about.
-func currentFolderAndParents() (dirs []string) {
-	for dir, _ := os.Getwd(); len(dir) > 1; dir = filepath.Dir(dir) {
-		dirs = append(dirs, dir)
+func answerCopilot(run firstRun, _ *additions) error {
+	if !run.screen {
+		return nil
 	}
-	return dirs
+	folder, _ := os.Getwd()
+	return editSettings(filepath.Join(os.Getenv("HOME"), ".copilot", "config.json"), addOnce(folder, "trustedFolders"))
 }
 
-// setJSON sets one value deep in a settings file, and leaves the rest. A missing file counts as empty.
-func setJSON(file, value string, keys ...string) error {
-	document, _ := os.ReadFile(file)
-	return disk.Write(file, withValue(document, json.RawMessage(value), keys), 0o600)
-}
-
-// withValue returns the document with the value at the path of keys. Anything on that path that is not an object is replaced by one.
-func withValue(document, value json.RawMessage, keys []string) json.RawMessage {
-	if len(keys) == 0 {
-		return value
+// projectFolders returns the current folder, and the repository's root if that is another. An agent asks about one of them.
+func projectFolders() []string {
+	current, _ := os.Getwd()
+	for dir := current; len(dir) > 1; dir = filepath.Dir(dir) {
+		if disk.Exists(filepath.Join(dir, ".git")) {
+			return slices.Compact([]string{current, dir})
+		}
 	}
-	var object map[string]json.RawMessage
-	_ = json.Unmarshal(document, &object)
-	if object == nil {
-		object = map[string]json.RawMessage{}
-	}
-	object[keys[0]] = withValue(object[keys[0]], value, keys[1:])
-	changed, _ := json.Marshal(object)
-	return changed
-}
-
-func jsonString(text string) string {
-	encoded, _ := json.Marshal(text)
-	return string(encoded)
+	return []string{current}
 }

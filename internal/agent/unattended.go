@@ -1,6 +1,9 @@
 package agent
 
-import "slices"
+import (
+	"errors"
+	"slices"
+)
 
 // Turn is how an agent is started for a task.
 type Turn struct {
@@ -11,12 +14,12 @@ type Turn struct {
 	Model  string
 	// Args are the user's own arguments for the agent.
 	Args []string
-	// Signals is a file to which each of the agent's hooks adds a line of JSON.
-	Signals string
+	// Hook and Dir are those of Watching, for the interactive screen.
+	Hook, Dir string
 }
 
-// Unattended answers the agent's first-run questions, and returns its arguments. It is called in the box.
-func (a Agent) Unattended(turn Turn) (args []string, err error) {
+// Unattended answers the agent's first-run questions, and returns its arguments and further variables. It is called in the box.
+func (a Agent) Unattended(turn Turn) (args, env []string, err error) {
 	if !turn.Screen {
 		args = a.PromptArgs
 	}
@@ -26,18 +29,20 @@ func (a Agent) Unattended(turn Turn) (args []string, err error) {
 	if !turn.Screen {
 		args = slices.Concat(args, a.StreamArgs)
 	}
-	var answers []string
-	if answer := firstRunAnswers[a.FirstRun]; answer != nil {
-		answers, err = answer(turn)
-	}
+	rest := a.Arguments(true, turn.Args)
 	if turn.Model != "" {
-		answers = append(answers, a.modelArgs(turn.Model)...)
+		rest = slices.Concat(a.modelArgs(turn.Model), rest)
 	}
-	args = slices.Concat(args, answers, a.Arguments(true, turn.Args))
+	var added additions
+	err = a.answer(firstRun{screen: turn.Screen, task: true, args: rest}, &added)
+	if turn.Screen {
+		err = errors.Join(err, a.addHooks(Watching{Hook: turn.Hook, Dir: turn.Dir, Args: rest}, &added))
+	}
+	args = slices.Concat(args, added.before(rest))
 	if !turn.Screen && a.StdinArg != "" {
 		args = append(args, a.StdinArg)
 	}
-	return args, err
+	return args, added.env, err
 }
 
 func (a Agent) modelArgs(model string) []string {

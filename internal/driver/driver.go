@@ -14,10 +14,11 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"agentbox/internal/activity"
 	"agentbox/internal/agent"
 	"agentbox/internal/disk"
+	"agentbox/internal/guestfiles"
 	"agentbox/internal/proc"
-	"agentbox/internal/ui"
 )
 
 // Files in the outbox, which lies outside the project.
@@ -92,13 +93,14 @@ type driver struct {
 	outbox        string
 	transcript    io.Writer
 	lastMessage   string
+	keeper        keeperSocket
 }
 
 // Run makes one attempt at a task. Its arguments are the Request's file, the outbox, an interpreter that is used if it exists, and
 // the agent with its arguments.
 func Run(args []string) error {
 	ctx, _ := proc.WatchSignals()
-	d := &driver{outbox: args[1], program: args[3:4], args: args[4:]}
+	d := &driver{outbox: args[1], program: args[3:4], args: args[4:], keeper: keeperSocket(guestfiles.SocketPath(guestfiles.KeeperSocket))}
 	if disk.Exists(args[2]) {
 		d.program = args[2:4]
 	}
@@ -127,15 +129,16 @@ func Run(args []string) error {
 
 func (d *driver) save() error { return disk.WriteJSON(filepath.Join(d.outbox, ResultFile), d.Result) }
 
-// note adds a passage to the transcript.
+// note adds a passage to the transcript. Where no hook does so, it also makes the passage the box's last message.
 func (d *driver) note(speaker, text string) {
-	const maxPassage = 32 << 10
+	activity.WritePassage(d.transcript, speaker, text)
 	text = strings.TrimSpace(text)
-	if len(text) > maxPassage {
-		text = text[:maxPassage/2] + "\n[…]\n" + text[len(text)-maxPassage/2:]
-	}
-	if text != "" {
-		fmt.Fprintf(d.transcript, "%s %s: %s\n", time.Now().Format(time.TimeOnly), speaker, strings.ReplaceAll(ui.Escape(text), "\n", "\n    "))
+	switch {
+	case text == "":
+	case speaker == "verify":
+		d.keeper.note("verify: " + text)
+	case !d.Screen && (speaker == "agent" || speaker == "tool"):
+		d.keeper.note(text)
 	}
 }
 

@@ -100,16 +100,3 @@ func TestStructuredOutput(t *testing.T) {
 		}
 	}
 }
-
-func TestKeysAreToldFromTheTerminalsReplies(t *testing.T) {
-	for keys, want := range map[string]bool{
-		"a": true, "abc": true, "\x1b": true, "\x1b[97u": true, "\x1b[3~": true,
-		"\x1b[?1u": false, "\x1b[12;1R": false, "\x1b[I": false, "\x1bu": true,
-	} {
-		var s screen
-		s.onKeys([]byte(keys))
-		if got := !s.typed.IsZero(); got != want {
-			t.Errorf("%q counts as typing: %v", keys, got)
-		}
-	}
-}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -31,8 +32,9 @@ func (h headless) turn(ctx context.Context, prompt string) error {
 // runAgent runs the agent once. began is true if the agent got as far as a conversation.
 func (h headless) runAgent(ctx context.Context, prompt string) (began bool, err error) {
 	args := h.args
+	var env []string
 	if h.Agent.Name != agent.None {
-		if args, err = h.Agent.Unattended(agent.Turn{Resume: h.Resume, Model: h.Model, Args: h.args}); err != nil {
+		if args, env, err = h.Agent.Unattended(agent.Turn{Resume: h.Resume, Model: h.Model, Args: h.args}); err != nil {
 			return false, err
 		}
 	}
@@ -40,7 +42,7 @@ func (h headless) runAgent(ctx context.Context, prompt string) (began bool, err 
 	stderr := &tailBuffer{}
 	stdout := &lines{each: stream.take}
 	err = proc.Runner{}.Run(ctx, proc.Command{
-		Name: h.program[0], Args: slices.Concat(h.program[1:], args),
+		Name: h.program[0], Args: slices.Concat(h.program[1:], args), Env: append(os.Environ(), env...),
 		Stdin: strings.NewReader(prompt), Stdout: stdout, Stderr: stderr, OwnSession: true, WithGroup: true,
 	})
 	stream.take(stdout.partial)

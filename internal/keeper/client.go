@@ -32,6 +32,15 @@ func (c Client) Send(prompt Prompt) (receipt Receipt, err error) {
 	return receipt, err
 }
 
+// Details asks once.
+func (c Client) Details() (details Details, err error) {
+	err = call(c, request{Op: opDetails}, func(answer Details) bool {
+		details = answer
+		return false
+	})
+	return details, err
+}
+
 // Tell passes on a hook's event, and returns when the keeper has taken it.
 func (c Client) Tell(event activity.Event) error {
 	return call(c, request{Op: opHook, Event: event}, func(struct{}) bool { return false })

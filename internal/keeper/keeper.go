@@ -23,6 +23,7 @@ import (
 	"agentbox/internal/lists"
 	"agentbox/internal/proc"
 	"agentbox/internal/tty"
+	"agentbox/internal/ui"
 )
 
 // Keeper is a program that is to run under a keeper.
@@ -52,7 +53,10 @@ type keeper struct {
 	mu      sync.Mutex
 	screen  *screen
 	tracker *activity.Tracker
-	viewers []*viewer
+	// showsAgent is true if the screen is an agent's own. A task's is not, until its driver has said so.
+	showsAgent bool
+	record     activity.Record
+	viewers    []*viewer
 	// printed is when the program last printed anything. unseen is true until the tracker has been shown the result.
 	printed time.Time
 	unseen  bool
@@ -74,10 +78,7 @@ func (spec Keeper) Run() (int, error) {
 	}
 	defer master.Close()
 	k := newKeeper(spec, master)
-	command, err := k.command()
-	if err != nil {
-		return 0, err
-	}
+	command := k.command()
 	listener, err := guestfiles.Listen(k.Socket)
 	if err != nil {
 		return 0, err
@@ -115,7 +116,8 @@ func newKeeper(spec Keeper, master *os.File) *keeper {
 	if k.Agent != nil {
 		rules = k.Agent.Screen
 	}
-	k.tracker = activity.NewTracker(rules)
+	k.tracker, k.showsAgent = activity.NewTracker(rules), k.Agent != nil && !k.Task
+	k.tracker.OnInferred = k.transcribe
 	k.transcript = openTranscript(filepath.Join(k.Outbox, TranscriptFile), k.Task)
 	if k.Prompt != "" {
 		k.prompts, k.status.Sent = []Prompt{{Text: k.Prompt}}, 1
@@ -126,19 +128,20 @@ func newKeeper(spec Keeper, master *os.File) *keeper {
 	return k
 }
 
-// command adds the hooks to an agent's command line.
-func (k *keeper) command() (proc.Command, error) {
+// command adds the hooks to an agent's command line. An agent that cannot be given any still starts.
+func (k *keeper) command() proc.Command {
 	words := k.Command
 	var env []string
 	if k.Agent != nil && !k.Task {
 		at := len(words) - k.ArgCount
 		args, more, err := k.Agent.Watched(agent.Watching{Hook: guestfiles.Hook, Dir: k.Socket + "-files", Prompted: k.Prompt != "", Args: words[at:]})
 		if err != nil {
-			return proc.Command{}, err
+			fmt.Fprintln(k.Out, "agentbox: warning:", ui.EscapeLine(err.Error()))
+			k.transcript.add("agentbox", err.Error())
 		}
 		words, env = slices.Concat(words[:at], args), more
 	}
-	return proc.Command{Name: words[0], Args: words[1:], Env: append(os.Environ(), env...)}, nil
+	return proc.Command{Name: words[0], Args: words[1:], Env: append(os.Environ(), env...)}
 }
 
 func (k *keeper) addOwnTerminal() *viewer {

@@ -71,6 +71,9 @@ func (k *keeper) typePrompts() {
 func (k *keeper) paste(text string) {
 	k.mu.Lock()
 	keys := k.screen.modes.Paste(text)
+	if k.Agent != nil && k.Agent.Hooks == "" { // no hook will tell of the prompt
+		k.transcribe(activity.Event{Kind: activity.Prompted, Text: text})
+	}
 	k.mu.Unlock()
 	k.keys <- keys
 }

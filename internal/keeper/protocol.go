@@ -41,7 +41,9 @@ const (
 	opView = "view"
 	// opSend is answered with a Receipt.
 	opSend = "send"
-	opHook = "hook"
+	// opDetails is answered with Details.
+	opDetails = "details"
+	opHook    = "hook"
 )
 
 type request struct {
@@ -83,6 +85,16 @@ type Status struct {
 	Output int
 }
 
+// Details is what a task's driver needs to know.
+type Details struct {
+	Status  Status
+	Reading activity.Reading
+	// Record is the agent's own file of the conversation, if a hook has named it.
+	Record string
+	// Screen is plain text.
+	Screen string
+}
+
 // Picture is the screen's lines, with their colours.
 type Picture struct{ Text string }
 
@@ -92,8 +104,8 @@ type Input struct {
 	Rows, Columns int    `json:",omitempty"`
 }
 
-// maxLine bounds a message in either direction. JSON can make a text six times as long.
-const maxLine = 8 * MaxPrompt
+// maxLine bounds a message in either direction. A task's prompt may have 1 MiB, and JSON can make a text six times as long.
+const maxLine = 8 << 20
 
 // readEach calls handle with each line of JSON, until that returns false or the stream ends.
 func readEach[T any](lines *bufio.Scanner, handle func(T) bool) error {

@@ -37,6 +37,8 @@ func (k *keeper) serveClient(client net.Conn) {
 		k.view(client, lines, r.Size)
 	case opSend:
 		_ = json.NewEncoder(client).Encode(k.accept(r.Prompt))
+	case opDetails:
+		_ = json.NewEncoder(client).Encode(k.details())
 	case opHook:
 		k.hear(r.Event)
 		_ = json.NewEncoder(client).Encode(struct{}{})
@@ -71,10 +73,26 @@ func follow[T comparable](k *keeper, client net.Conn, pause time.Duration, read 
 func (k *keeper) hear(event activity.Event) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.showsAgent = k.showsAgent || event.Kind == activity.Started
 	k.tracker.Hear(event, time.Now())
-	k.transcript.add(string(event.Kind), event.Text)
+	k.transcribe(event)
 	k.update()
 	k.changed() // for the tracker's next reading
+}
+
+// transcribe adds an event to the transcript, after what the agent has said on the way there.
+func (k *keeper) transcribe(event activity.Event) {
+	for _, remark := range k.record.NewRemarks() {
+		k.transcript.add("agent", remark)
+	}
+	k.record.Follow(event.Record)
+	k.transcript.add(event.Speaker(), event.Text)
+}
+
+func (k *keeper) details() Details {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return Details{Status: k.status, Reading: k.reading, Record: k.record.Path(), Screen: k.screen.shown().Text}
 }
 
 // view serves a terminal until it leaves, or the program ends.

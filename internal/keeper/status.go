@@ -33,7 +33,7 @@ func (k *keeper) keepUpdated() {
 // update reads the agent's activity, and wakes all who wait for a change. The caller must hold the lock.
 func (k *keeper) update() (again time.Duration) {
 	now := time.Now()
-	if k.unseen && k.Agent != nil {
+	if k.unseen && k.showsAgent {
 		k.tracker.See(k.screen.shown(), now)
 	}
 	k.unseen = false
