@@ -49,7 +49,7 @@ func TestARecordGivesEachNewRemarkOnce(t *testing.T) {
 	var record Record
 	add(line("of an earlier session", "tool_use"))
 	record.Follow(path)
-	late := line("late", "tool_use")
+	late := line("late", "")
 	add(line("first", "tool_use") + line("the hook tells this", "end_turn") + late[:20])
 	if got := record.NewRemarks(); !slices.Equal(got, []string{"first"}) {
 		t.Errorf("got %q", got)

@@ -42,15 +42,18 @@ func (r *Record) NewLines() [][]byte {
 }
 
 // NewRemarks returns what the agent has said between its calls of tools in the NewLines. A hook tells only a turn's last message.
+// That message is among the remarks too if it was written down before it was known to be the last.
 func (r *Record) NewRemarks() (remarks []string) {
 	for _, line := range r.NewLines() {
 		var entry struct {
+			Type    string
 			Message struct {
 				StopReason string `json:"stop_reason"`
 				Content    []struct{ Text string }
 			}
 		}
-		if json.Unmarshal(line, &entry) != nil || entry.Message.StopReason != "tool_use" {
+		_ = json.Unmarshal(line, &entry)
+		if reason := entry.Message.StopReason; entry.Type != "assistant" || reason != "tool_use" && reason != "" {
 			continue
 		}
 		for _, block := range entry.Message.Content {

@@ -17,8 +17,12 @@ type Reading struct {
 	Last Event
 }
 
-// settleTime is how long an agent must look idle before its screen is believed without a hook. Between two steps it can look idle too.
-const settleTime = time.Second
+const (
+	// settleTime is how long an agent must look idle before its screen is believed without a hook. Between two steps it can look idle too.
+	settleTime = time.Second
+	// doubtTime takes its place in a turn whose end the screen does not show.
+	doubtTime = 5 * time.Second
+)
 
 // Tracker follows one agent. It has no clock of its own.
 //
@@ -37,7 +41,7 @@ type Tracker struct {
 	turns    int
 	// quietSince is when the screen last became idle, or the last event came.
 	quietSince time.Time
-	// settled is true if the screen has been idle for settleTime since the agent last worked.
+	// settled is true if the screen has been idle for long enough since the agent last worked.
 	settled bool
 	// mayHaveEnded is true if the screen has settled since the last event, so that new work is a new turn.
 	mayHaveEnded bool
@@ -119,11 +123,15 @@ func (t *Tracker) settle(now time.Time) time.Duration {
 	if !t.view.idle || t.last.EndsTurn() && t.settled {
 		return 0
 	}
-	if remaining := settleTime - now.Sub(t.quietSince); remaining > 0 && !t.last.EndsTurn() {
-		return remaining
-	}
 	ending := t.reader.ending(t.view.conversation)
 	endsOpenTurn := t.inTurn() && ending.EndsTurn() && (ending.Kind != Finished || !t.hooked)
+	needed := settleTime
+	if t.inTurn() && !endsOpenTurn {
+		needed = doubtTime
+	}
+	if remaining := needed - now.Sub(t.quietSince); remaining > 0 && !t.last.EndsTurn() {
+		return remaining
+	}
 	// A hook may call an error a success, or leave out the last message.
 	correctsHook := t.last.Kind == Finished && ending.Kind == Errored || t.last == Event{Kind: Finished} && ending.Kind == Finished
 	if endsOpenTurn || correctsHook {

@@ -82,7 +82,8 @@ var conversations = map[string][]step{
 		{screen: "working", state: Working, turns: 1},
 		{screen: "* so far\n* ok\n>", pause: settleTime, state: Done, message: "ok", turns: 1, takes: true},
 		{screen: "working", state: Working, turns: 2},
-		{screen: ">", pause: settleTime, state: Unknown, turns: 2, takes: true},
+		{screen: ">", pause: settleTime, state: Working, turns: 2},
+		{pause: doubtTime, state: Unknown, turns: 2, takes: true},
 		{screen: "working", state: Working, turns: 3},
 		{screen: "* ok\n! 400\n>", pause: settleTime, state: Failed, message: "400", turns: 3, takes: true},
 	},
@@ -118,7 +119,7 @@ func TestATrackerAsksToBeReadAgainOnlyWhileAScreenSettles(t *testing.T) {
 	for _, test := range []struct {
 		screen string
 		again  time.Duration
-	}{{"loading", 0}, {"? trust", 0}, {"working", 0}, {">", settleTime}, {"a clock ticks\n>", 0}} {
+	}{{"loading", 0}, {"? trust", 0}, {"working", 0}, {">", doubtTime}, {"a clock ticks\n>", 0}} {
 		tracker.See(Screen{Text: test.screen}, now)
 		if _, again := tracker.Read(now); again != test.again {
 			t.Errorf("at %q it asks to be read after %v", test.screen, again)

@@ -121,6 +121,8 @@ func openCodeHooks(w Watching, added *additions) error {
 	if err := errors.Join(decodeSettings(variable, []byte(os.Getenv(variable)), &settings), disk.Write(file, openCodePlugin, 0o600)); err != nil {
 		return fmt.Errorf("cannot add a plugin to %s: %w", variable, err)
 	}
+	// With any plugin, OpenCode waits at its start for a package from npm. Without a network, npm's retries would take over a minute.
+	added.env = append(added.env, "NPM_CONFIG_FETCH_RETRIES=0", "AGENTBOX_NPM_RETRIES="+os.Getenv("NPM_CONFIG_FETCH_RETRIES"))
 	settings = withItem(settings, json.RawMessage(jsonString("file://"+file)), "plugin")
 	added.env = append(added.env, variable+"="+string(settings), hookVariable+"="+w.Hook)
 	return nil

@@ -13,6 +13,7 @@ const (
 	typingPause = 3 * time.Second
 	// stuckTime is how long a screen may stand still, with no place for a prompt, before the user is told.
 	stuckTime = 10 * time.Second
+	blankTime = 2 * time.Minute
 )
 
 // accept queues a prompt, unless the agent is in a dialog or nothing is known of it.
@@ -21,7 +22,7 @@ func (k *keeper) accept(prompt Prompt) Receipt {
 	defer k.mu.Unlock()
 	k.update()
 	state := k.status.State
-	isStarting := k.reading.Turns == 0 && time.Since(k.began) < stuckTime && k.Agent != nil && k.Agent.Screen.Input != ""
+	isStarting := k.reading.Turns == 0 && k.isStarting(time.Now()) && k.Agent != nil && k.Agent.Screen.Input != ""
 	willTake := k.reading.TakesPrompt || state != activity.Waiting && (state != activity.Unknown || isStarting)
 	if !willTake && !prompt.Force || len(k.prompts) >= maxQueuedPrompts {
 		return Receipt{Refusal: &activity.Activity{State: state, Message: k.status.Message}}
@@ -42,8 +43,14 @@ func (k *keeper) force(text string) {
 	k.keys <- []byte("\r")
 }
 
+// isStarting allows an agent more time while it has drawn nothing.
+func (k *keeper) isStarting(now time.Time) bool {
+	age := now.Sub(k.began)
+	return age < stuckTime || age < blankTime && strings.TrimSpace(k.screen.shown().Text) == ""
+}
+
 func (k *keeper) promptIsStuck(now time.Time) bool {
-	return !k.reading.TakesPrompt && now.Sub(k.printed) > stuckTime && now.Sub(k.began) > stuckTime
+	return !k.reading.TakesPrompt && now.Sub(k.printed) > stuckTime && !k.isStarting(now)
 }
 
 // typePrompts types each prompt when the agent is ready for it.

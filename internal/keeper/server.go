@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"agentbox/internal/activity"
@@ -83,7 +84,9 @@ func (k *keeper) hear(event activity.Event) {
 // transcribe adds an event to the transcript, after what the agent has said on the way there.
 func (k *keeper) transcribe(event activity.Event) {
 	for _, remark := range k.record.NewRemarks() {
-		k.transcript.add("agent", remark)
+		if strings.TrimSpace(remark) != strings.TrimSpace(event.Text) {
+			k.transcript.add("agent", remark)
+		}
 	}
 	k.record.Follow(event.Record)
 	k.transcript.add(event.Speaker(), event.Text)

@@ -25,6 +25,7 @@ export const Agentbox = async () => {
   return {
     "shell.env": async (_, output) => {
       output.env.AGENTBOX_HOOK = ""
+      output.env.NPM_CONFIG_FETCH_RETRIES = process.env.AGENTBOX_NPM_RETRIES // the user's own value; npm ignores an empty one
     },
     "chat.message": async ({ sessionID }, { parts }) => {
       if (subagents.has(sessionID)) return
