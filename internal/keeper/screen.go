@@ -73,11 +73,18 @@ func (s *screen) resize(rows, columns int) {
 }
 
 func (s *screen) shown() activity.Screen {
+	defer survive()
 	return activity.Screen{Title: s.title, Text: s.emulator.String()}
+}
+
+func (s *screen) picture() Picture {
+	defer survive()
+	return Picture{Text: s.emulator.Render()}
 }
 
 // paint returns the output that brings a terminal of the same size to this screen, with its modes and its cursor.
 func (s *screen) paint(withScrollback bool) []byte {
+	defer survive()
 	set, _ := s.modes.Sequences()
 	var lines []string
 	if withScrollback && !s.emulator.IsAltScreen() {

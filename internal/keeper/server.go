@@ -33,7 +33,7 @@ func (k *keeper) serveClient(client net.Conn) {
 	case opWatch:
 		follow(k, client, 0, func() Status { return k.status })
 	case opLook:
-		follow(k, client, 100*time.Millisecond, func() Picture { return Picture{Text: k.screen.emulator.Render()} })
+		follow(k, client, 100*time.Millisecond, k.screen.picture)
 	case opView:
 		k.view(client, lines, r.Size)
 	case opSend:
