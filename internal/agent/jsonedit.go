@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/tailscale/hujson"
 
@@ -44,6 +46,11 @@ func listHas(document json.RawMessage, item string, keys ...string) bool {
 // editSettings changes a file that may be the user's. It writes through a link, and not at all if nothing changes or the file is broken.
 func editSettings(file string, edits ...edit) error {
 	file = disk.Real(file)
+	// Boxes that start together take turns. The lock is on the folder, as the file is replaced.
+	if folder, err := os.Open(filepath.Dir(file)); err == nil {
+		defer folder.Close()
+		_ = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX)
+	}
 	before, err := os.ReadFile(file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

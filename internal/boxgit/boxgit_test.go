@@ -295,3 +295,11 @@ func TestBoxMayPushOnlyItsOwnBranch(t *testing.T) {
 		}
 	}
 }
+
+func TestANamedPipeInTheWorkspaceIsAnErrorAndNoHang(t *testing.T) {
+	f := newFixture(t)
+	f.inBox("mkdir d; touch d/file; mkfifo d/.gitignore")
+	if _, err := f.Uncommitted(t.Context()); err == nil || !strings.Contains(err.Error(), "d/.gitignore, which is a named pipe") {
+		t.Errorf("got %v", err)
+	}
+}

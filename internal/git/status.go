@@ -8,10 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"agentbox/internal/proc"
+	"agentbox/internal/ui"
 )
 
 // Status is how a checkout differs from HEAD.
@@ -40,7 +42,13 @@ func (g Git) Status(ctx context.Context, options StatusOptions) (status Status, 
 	}
 	var out, complaints strings.Builder
 	args := []string{"status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", ignore}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer time.AfterFunc(3*time.Second, func() { g.failAtPipe(ctx, cancel) }).Stop()
 	err = g.run(ctx, proc.Command{Stdout: &out, Stderr: &complaints}, args)
+	if ctx.Err() != nil {
+		return status, context.Cause(ctx)
+	}
 	if exit, ok := errors.AsType[*proc.ExitError](err); ok {
 		exit.Stderr = strings.TrimSpace(complaints.String())
 	}
@@ -73,6 +81,16 @@ func (g Git) Status(ctx context.Context, options StatusOptions) (status Status, 
 		}
 	}
 	return status, nil
+}
+
+// failAtPipe cancels a git that may be waiting for ever on a named pipe, which a box has put in the place of a file that git reads.
+func (g Git) failAtPipe(ctx context.Context, cancel context.CancelCauseFunc) {
+	_ = filepath.WalkDir(g.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type() == fs.ModeNamedPipe && slices.Contains([]string{".gitignore", ".gitattributes", ".gitmodules"}, entry.Name()) {
+			cancel(ui.Fail("git cannot read %s, which is a named pipe", path).Hint("remove it with `%s`", ui.Quote("rm", path)))
+		}
+		return ctx.Err()
+	})
 }
 
 // Changed returns both the changed and the unreadable paths of a Status, because an unreadable file may have changed.

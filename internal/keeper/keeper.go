@@ -67,7 +67,12 @@ type keeper struct {
 	updated chan struct{}
 	// prompts wait to be typed. The first stays there until the agent has taken it.
 	prompts []Prompt
-	ended   bool
+	// typing is true while the first of them is being typed, and forcing counts the forced prompts that are.
+	typing  bool
+	forcing int
+	// untakenAt is the number of turns at the time when the agent last failed to take a prompt, or nil.
+	untakenAt *int
+	ended     bool
 }
 
 // Run runs the command to its end, and returns its exit status.
@@ -293,6 +298,7 @@ func (k *keeper) finish(status int, drained <-chan struct{}) {
 	k.mu.Lock()
 	k.ended = true
 	k.update()
+	k.dropPrompts()
 	if k.Agent != nil && status != 0 {
 		k.transcript.add("screen", k.screen.shown().Text)
 	}

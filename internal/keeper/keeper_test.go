@@ -102,3 +102,38 @@ func TestAJoiningTerminalGetsTheSameScreen(t *testing.T) {
 		t.Errorf("%q gives\n%s", painted, joining.String())
 	}
 }
+
+func TestADialogBeforeTheEnterDoesNotCountAsTakingThePrompt(t *testing.T) {
+	r := start(t, "x", `stty -icanon -echo; printf ready; read -rn1; printf '\033[2J\033[Hallow?'; sleep 1; printf '\033[2J\033[Hready'; read -r; exit 7`)
+	select {
+	case status := <-r.status:
+		if status != 7 {
+			t.Errorf("it ended with %d", status)
+		}
+	case <-time.After(time.Minute):
+		t.Fatal("Enter was never pressed")
+	}
+}
+
+func TestAForcedPromptEndsTheLastTurnsDone(t *testing.T) {
+	r := start(t, "", `read -rp 'ready ' prompt`)
+	r.await(activity.Done)
+	if _, err := r.dial().Send(Prompt{Text: "forced", Force: true}); err != nil {
+		t.Fatal(err)
+	}
+	_ = r.dial().Watch(func(status Status) bool {
+		if status.State != activity.Working {
+			t.Errorf("it is %s", status.State)
+		}
+		return false
+	})
+	<-r.status
+}
+
+func TestAPromptThatWasNeverTypedIsInTheTranscript(t *testing.T) {
+	r := start(t, "my comments", `true`)
+	<-r.status
+	if transcript, _ := os.ReadFile(filepath.Join(r.dir, TranscriptFile)); !strings.Contains(string(transcript), "not delivered: my comments") {
+		t.Errorf("the transcript is:\n%s", transcript)
+	}
+}

@@ -38,13 +38,7 @@ func (k *keeper) update() (again time.Duration) {
 	}
 	k.unseen = false
 	k.reading, again = k.tracker.Read(now)
-	current := activity.Activity{State: k.reading.State, Message: k.reading.Message}.Checked()
-	if len(k.prompts) > 0 && current.State != activity.Waiting && current.State != activity.Working {
-		current = activity.Activity{State: activity.Working, Message: k.prompts[0].Text}.Checked()
-		if k.promptIsStuck(now) {
-			current = activity.Activity{State: activity.Unknown, Message: "a prompt waits, as the agent's screen shows no place for it"}
-		}
-	}
+	current := k.withPrompts(activity.Activity{State: k.reading.State, Message: k.reading.Message}, now).Checked()
 	k.status.State, k.status.Message, k.status.Turns = current.State, current.Message, k.reading.Turns
 	for _, v := range k.viewers {
 		v.catchUp(k.screen)
@@ -53,6 +47,23 @@ func (k *keeper) update() (again time.Duration) {
 	close(k.updated)
 	k.updated = make(chan struct{})
 	return again
+}
+
+// withPrompts corrects an agent's activity for the prompts that it has not taken, so that an earlier turn's end is not taken for theirs.
+func (k *keeper) withPrompts(own activity.Activity, now time.Time) activity.Activity {
+	switch {
+	case k.forcing > 0:
+		return activity.Activity{State: activity.Working}
+	case own.State == activity.Waiting || own.State == activity.Working:
+		return own
+	case len(k.prompts) > 0 && k.promptIsStuck(now):
+		return activity.Activity{State: activity.Unknown, Message: "a prompt waits, as the agent's screen shows no place for it"}
+	case len(k.prompts) > 0:
+		return activity.Activity{State: activity.Working, Message: k.prompts[0].Text}
+	case k.untakenAt != nil && *k.untakenAt == k.reading.Turns:
+		return activity.Activity{State: activity.Unknown, Message: "the agent has not taken the last prompt"}
+	}
+	return own
 }
 
 // setTitle names the box and its activity. It keeps a symbol at the start of the agent's own title, by which other tools know its state.

@@ -30,6 +30,8 @@ type Keeper struct {
 	// Agent is false for any other command, of which only the end is known. Task is true if the session goes on after a turn.
 	Agent bool `json:"agent,omitempty"`
 	Task  bool `json:"task,omitempty"`
+	// Silent is true for an agent that has neither hooks nor rules for its screen.
+	Silent bool `json:"silent,omitempty"`
 	// Prompted is true if the session starts on a prompt.
 	Prompted bool            `json:"prompted,omitempty"`
 	Notify   notify.Settings `json:"notify"`
@@ -46,6 +48,8 @@ type StoredActivity struct {
 	Turns int  `json:"turns"`
 	Sent  int  `json:"sent"`
 	Task  bool `json:"task,omitempty"`
+	// Silent is that of the Keeper.
+	Silent bool `json:"silent,omitempty"`
 	// AtGate is true if what the session waits for is an approval.
 	AtGate bool `json:"at_gate,omitempty"`
 	// Final is true once this takes account of the session's end.
@@ -69,6 +73,9 @@ func (a StoredActivity) AfterExit(status *int, when time.Time) activity.Activity
 	if a.Task && a.State == activity.Working { // a task counts as working until it ends
 		a.State = activity.Unknown
 	}
+	if !a.Task && !a.Silent && a.State == activity.Unknown && a.Turns+a.Sent > 0 { // its last turn may not have ended
+		a.State = activity.Working
+	}
 	return a.Activity.AfterExit(status, when)
 }
 
@@ -78,7 +85,8 @@ func (f Files) ResetActivity(session *Keeper) error {
 		_ = os.Remove(f.Path(ActivityFile))
 		return nil
 	}
-	first := StoredActivity{Version: 1, Task: session.Task, Activity: activity.Activity{State: activity.Unknown, Since: time.Now()}}
+	first := StoredActivity{Version: 1, Task: session.Task, Silent: session.Silent}
+	first.Activity = activity.Activity{State: activity.Unknown, Since: time.Now()}
 	if session.Prompted || session.Task {
 		first.State, first.Message = activity.Working, "starting"
 	}

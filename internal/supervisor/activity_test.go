@@ -63,3 +63,16 @@ func TestWhoIsToldOfWhat(t *testing.T) {
 		})
 	}
 }
+
+func TestAnUnknownTurnIsNotDoneJustBecauseTheAgentHasQuit(t *testing.T) {
+	unknown := activity.Activity{State: activity.Unknown}
+	for stored, want := range map[StoredActivity]activity.State{
+		{Activity: unknown, Turns: 1}:              activity.Unknown,
+		{Activity: unknown, Sent: 1, Silent: true}: activity.Done,
+		{Activity: unknown}:                        activity.Done,
+	} {
+		if got := stored.AfterExit(new(0), time.Now()).State; got != want {
+			t.Errorf("%+v ends as %s", stored, got)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
@@ -120,6 +121,11 @@ func (b *Box) sayArrival(arrival boxgit.Arrival) {
 func (b *Box) askForReport(ctx context.Context, run mailbox.Run) error {
 	if err := run.Send(mailbox.Request{}); err != nil {
 		return err
+	}
+	if b.Host.Background { // a box that never answers must not keep the user's commands waiting for its lock
+		bounded, cancel := context.WithTimeout(ctx, 20*time.Second)
+		defer cancel()
+		return b.Executor(b.Container.Name)(bounded, run.Entry())
 	}
 	if b.Container != nil && b.Container.Running && b.Executor(b.Container.Name)(ctx, run.Entry()) == nil {
 		return nil

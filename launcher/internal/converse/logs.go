@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -75,9 +76,20 @@ type tail struct {
 	last      os.FileInfo
 }
 
+// copyTo first writes the rest of the file's earlier part, which has the suffix ".1", unless that has been read.
 func (t *tail) copyTo(out io.Writer) error {
+	earlier, err := os.Lstat(filepath.Join(t.dir, t.name+".1"))
+	if err == nil && (t.last == nil || os.SameFile(earlier, t.last)) {
+		if err := t.copyFile(t.name+".1", out); err != nil {
+			return err
+		}
+	}
+	return t.copyFile(t.name, out)
+}
+
+func (t *tail) copyFile(name string, out io.Writer) error {
 	const maxAtOnce = 16 << 20
-	file, err := disk.OpenUntrusted(t.dir, t.name)
+	file, err := disk.OpenUntrusted(t.dir, name)
 	if err != nil {
 		return nil //nolint:nilerr // there is no transcript yet
 	}

@@ -77,7 +77,8 @@ func (w *waiter) check(ctx context.Context) (*list.Status, error) {
 	if files := b.Supervisor(); files.Running() && !files.Activity().Final {
 		// Before its first turn an agent is starting, and a command that is no agent has no turns.
 		stored := files.Activity()
-		isUnclear := stored.State == activity.Unknown && (stored.Turns+stored.Sent == 0 || time.Since(stored.Since) < 5*time.Second)
+		hasNoTurns := stored.Silent || stored.Turns+stored.Sent == 0
+		isUnclear := stored.State == activity.Unknown && (hasNoTurns || time.Since(stored.Since) < 5*time.Second)
 		if stored.State == activity.Working || isUnclear {
 			return nil, nil
 		}

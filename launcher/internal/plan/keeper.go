@@ -38,6 +38,7 @@ func (p *planner) planKeeper() error {
 	p.plan.keeperFile = session.InboxFile{Name: path.Join(mailbox.KeeperFolder, disk.HashName(string(content))), Content: content}
 	p.plan.link.Keeper = &supervisor.Keeper{
 		Box: p.plan.Box, Agent: command.StartsAgent, Task: request.Task, Prompted: command.Prompt != "", Notify: s.Notify,
+		Silent: command.StartsAgent && s.Agent.Hooks == "" && s.Agent.Screen.Input == "",
 	}
 	return err
 }

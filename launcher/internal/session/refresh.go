@@ -14,7 +14,7 @@ import (
 // Refresh collects a live box's new commits and counts its changed files, for a process that has no user to talk to.
 // It gives way to any command that is using the box, and reports whether it has got its turn.
 func Refresh(ctx context.Context, host *box.Host, id string) (done bool) {
-	impatient, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+	impatient, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	host.Background = true
 	b, err := host.Open(impatient, id)
@@ -35,10 +35,27 @@ func Refresh(ctx context.Context, host *box.Host, id string) (done bool) {
 	if g.RefsChanged() && b.NeedBackend(ctx) == nil {
 		collectForLater(ctx, b)
 	}
+	b.Unlock()        // counting takes long in a large workspace
 	g.ReadOnly = true // the user's own git must not find the index locked
 	_, _ = g.Uncommitted(ctx)
-	g.ReadOnly = false
-	if ctx.Err() == nil {
+	return ctx.Err() != nil || saveCount(ctx, b, g.Dirty, g.Changed)
+}
+
+// patience is how long a background process waits for a box's lock.
+const patience = 20 * time.Millisecond
+
+// saveCount notes the uncommitted files for ls, and reports whether it has got its turn.
+func saveCount(ctx context.Context, b *box.Box, dirty bool, changed int) bool {
+	impatient, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if b.Lock(impatient) != nil {
+		return false
+	}
+	if b.Record == nil || b.Record.Session == nil {
+		return true
+	}
+	if g, err := b.OpenGit(); err == nil {
+		g.Dirty, g.Changed = dirty, changed
 		_ = g.Save()
 	}
 	return true
