@@ -39,9 +39,9 @@ func isOneSlipFrom(word, command string) bool {
 	for word != "" && command != "" && word[0] == command[0] {
 		word, command = word[1:], command[1:]
 	}
-	rest := func(text string, from int) string { return text[min(from, len(text)):] }
+	rest := func(text string) string { return text[min(1, len(text)):] }
 	isSwap := len(word) > 1 && len(command) > 1 && word[0] == command[1] && word[1] == command[0] && word[2:] == command[2:]
-	return isSwap || rest(word, 1) == command || word == rest(command, 1) || rest(word, 1) == rest(command, 1)
+	return isSwap || rest(word) == command || word == rest(command) || rest(word) == rest(command)
 }
 
 // confirmBranch asks before a word that looks like a command makes a new branch. It is for a bare word at a terminal, so no script is asked.

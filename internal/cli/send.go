@@ -53,7 +53,8 @@ func (a *app) readPrompt(text, file string) (prompt string, err error) {
 	case text == "":
 		return "", ui.Usage("the prompt is empty").Hint("say what the agent is to do")
 	case len(text) > keeper.MaxPrompt:
-		return "", ui.Usage("the prompt is longer than the limit of %d KiB", keeper.MaxPrompt>>10).Hint("put the text in a file of the project, and name that")
+		return "", ui.Usage("the prompt is longer than the limit of %d KiB", keeper.MaxPrompt>>10).
+			Hint("put the text in a file of the project, and name that")
 	}
 	return text, nil
 }

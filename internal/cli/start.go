@@ -40,7 +40,8 @@ func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err e
 		request.LastLaunch, request.Prompt = a.lastLaunch(), c.Flags.Prompt
 	}
 	isBare := a.Interactive() && a.isBare()
-	if (isBare || request.Prompt != "" && a.isBare("prompt", "prompt-file", "detach")) && c.Branch != "" && !c.Flags.Fresh && !c.Flags.Staged && !c.Flags.NoGitWorktree {
+	hasOnlyPrompt := request.Prompt != "" && a.isBare("prompt", "prompt-file", "detach")
+	if (isBare || hasOnlyPrompt) && c.Branch != "" && !c.Flags.Fresh && !c.Flags.Staged && !c.Flags.NoGitWorktree {
 		memory, err := l.Recall(ctx, c.Branch)
 		if err != nil {
 			return err

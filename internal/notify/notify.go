@@ -46,7 +46,8 @@ func Parse(places, command string) (Settings, error) {
 		case "none":
 			return Settings{}, nil
 		default:
-			return settings, ui.Usage("--notify: %.40q is no place for a notice", place).Hint("choose desktop, terminal and phone, with commas between, or none")
+			return settings, ui.Usage("--notify: %.40q is no place for a notice", place).
+				Hint("choose desktop, terminal and phone, with commas between, or none")
 		}
 	}
 	return settings, nil

@@ -124,7 +124,8 @@ func (b *realBoxes) questionOf(box launcher.Status) *approval.Request {
 	for tries := 0; tries < 10 && b.files(box.ID).Activity().AtGate; tries++ {
 		requests, _ := b.approvals.Pending()
 		for _, request := range requests {
-			if request.Box == ui.EscapeInvisible(box.Name) && (request.Kind == audit.Tool || request.Folder == box.Workspace || request.Folder == box.Project) {
+			isHere := request.Kind == audit.Tool || request.Folder == box.Workspace || request.Folder == box.Project
+			if request.Box == ui.EscapeInvisible(box.Name) && isHere {
 				return &request
 			}
 		}

@@ -87,7 +87,8 @@ func (m *model) summary() string {
 		words = lists.Union(words, word)
 		counts[word]++
 	}
-	return "agentbox: " + cmp.Or(strings.Join(lists.Map(words, func(word string) string { return fmt.Sprint(counts[word], " ", word) }), ", "), "no boxes")
+	counted := lists.Map(words, func(word string) string { return fmt.Sprint(counts[word], " ", word) })
+	return "agentbox: " + cmp.Or(strings.Join(counted, ", "), "no boxes")
 }
 
 // word is the entry's activity or, if there is no session and nothing has failed, its state.

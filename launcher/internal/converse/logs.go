@@ -91,7 +91,7 @@ func (t *tail) copyFile(name string, out io.Writer) error {
 	const maxAtOnce = 16 << 20
 	file, err := disk.OpenUntrusted(t.dir, name)
 	if err != nil {
-		return nil //nolint:nilerr // there is no transcript yet
+		return nil // there is no transcript yet
 	}
 	defer file.Close()
 	info, err := file.Stat()
