@@ -46,10 +46,10 @@ func main() {
 	os.Exit(cli.Main(os.Args[1:], streams, containerfile))
 }
 
-// refresher returns the function with which a supervisor keeps its box's commits and changed files current.
-func refresher(streams ui.Streams) func(context.Context, supervisor.StartRequest) bool {
-	return func(ctx context.Context, start supervisor.StartRequest) bool {
+// refresher returns the function with which a supervisor keeps its box's commits and checkpoints current.
+func refresher(streams ui.Streams) func(context.Context, supervisor.StartRequest, supervisor.Due) bool {
+	return func(ctx context.Context, start supervisor.StartRequest, due supervisor.Due) bool {
 		boxes := launcher.Launcher{Streams: streams, Dirs: start.Dirs, Dir: "/", Containerfile: containerfile}
-		return boxes.Refresh(ctx, start.BoxID)
+		return boxes.Refresh(ctx, start.BoxID, due)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"agentbox/internal/keeper"
+	"agentbox/internal/supervisor"
 	"agentbox/launcher/internal/converse"
 	"agentbox/launcher/internal/list"
 	"agentbox/launcher/internal/session"
@@ -31,7 +32,7 @@ func (l *Launcher) ListByNeed(ctx context.Context, all bool) ([]Status, error) {
 	return list.ByNeed(ctx, l.host(), all)
 }
 
-// Refresh is for a box's supervisor. It collects the commits and counts the changed files, unless it finds the box in use.
-func (l *Launcher) Refresh(ctx context.Context, id string) (done bool) {
-	return session.Refresh(ctx, l.host(), id)
+// Refresh is for a box's supervisor. It exchanges commits with the box or saves a checkpoint, unless it finds the box in use.
+func (l *Launcher) Refresh(ctx context.Context, id string, due supervisor.Due) (done bool) {
+	return session.Refresh(ctx, l.host(), id, due)
 }

@@ -2,6 +2,7 @@ package testscripts
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -38,14 +39,17 @@ type churn struct {
 	words  int
 	// onHost are the host's commits, less those that the host itself has thrown away.
 	onHost []string
+	// states are what the worktree held at some of the box's checkpoints, by their numbers.
+	states map[string]string
 }
 
 // churn SEED ROUNDS runs random git commands in box b and on the host, kills agentbox or the
-// container at a random moment, and checks that no commit is lost and no history is cut.
+// container at a random moment, and checks that no commit is lost and no history is cut. With a third argument, it also
+// runs and kills sync, undo and fork, and checks that each checkpoint restores exactly.
 func cmdChurn(ts *testscript.TestScript, args []string) {
 	seed, _ := strconv.ParseUint(args[0], 10, 64)
 	rounds, _ := strconv.Atoi(args[1])
-	c := &churn{ts: ts, random: rand.New(rand.NewPCG(seed, 0))}
+	c := &churn{ts: ts, random: rand.New(rand.NewPCG(seed, 0)), states: map[string]string{}}
 	start := c.output("git rev-parse HEAD")
 	began := time.Now()
 	c.output("agentbox b -- true")
@@ -58,8 +62,16 @@ func cmdChurn(ts *testscript.TestScript, args []string) {
 		for range c.random.IntN(3) {
 			c.hostStep()
 		}
+		if len(args) > 2 {
+			c.historyStep(launch)
+			c.checkReachable()
+		}
 	}
-	c.output("agentbox rm --force b")
+	for _, number := range slices.Sorted(maps.Keys(c.states)) {
+		c.output("agentbox undo b " + number)
+		c.checkState("b", number)
+	}
+	c.output("agentbox rm --force --all")
 	c.output("git reflog expire --expire=now --all && git gc -q --prune=now && git fsck --strict --no-dangling && ! test -e .git/shallow")
 	if made := c.checkReachable(); made < rounds {
 		ts.Fatalf("only %d commits were made", made)
@@ -101,8 +113,62 @@ func (c *churn) round(launch time.Duration) {
 	}
 	_ = session.Wait()
 	c.ts.Logf("killed: agentbox %v, container %v\n%s", victims&1 != 0, victims&2 != 0, said.String())
-	// The engine's client outlives a killed agentbox, and may only now start the container.
-	cmdEventually(c.ts, []string{`\A\z`, "sh", "-c", "pgrep -f -- '--name=agentbox-'$PROJECT'-[b] ' || true"})
+	c.awaitClients()
+}
+
+// awaitClients is needed because the engine's client outlives a killed agentbox, and may only now start the container.
+func (c *churn) awaitClients() {
+	cmdEventually(c.ts, []string{`\A\z`, "sh", "-c", "pgrep -f -- '--name=agentbox-'$PROJECT'-[bf]' || true"})
+}
+
+// state describes a box's files.
+func (c *churn) state(box string) string {
+	return c.output("cd $TREES/" + box + " && find . -name .git -prune -o -type f -exec cksum {} + | sort -k3")
+}
+
+func (c *churn) checkState(box, number string) {
+	if got := c.state(box); got != c.states[number] {
+		c.ts.Fatalf("checkpoint %s had\n%s\nbut box %s has\n%s", number, c.states[number], box, got)
+	}
+}
+
+// historyStep notes the present state, and then runs sync, undo or fork. Half the time that is killed.
+func (c *churn) historyStep(launch time.Duration) {
+	c.output("agentbox exec b -- sh -c 'echo " + c.word() + " >>notes'")
+	c.states[c.output("agentbox checkpoints b | awk 'END {print $1}'")] = c.state("b")
+	numbers := slices.Sorted(maps.Keys(c.states))
+	number, box := numbers[c.random.IntN(len(numbers))], "b"
+	args := []string{"undo", box, number}
+	switch c.random.IntN(4) {
+	case 0:
+		box = "f" + c.word()
+		args = []string{"fork", "b", box, "--at", number}
+	case 1, 2:
+		file := []string{"README", c.word()}[c.random.IntN(2)] // the first one conflicts
+		c.output("echo main >>" + file + " && git add " + file + " && git commit -qm main")
+		args = []string{"sync", box, []string{"--merge", "--rebase"}[c.random.IntN(2)]}
+	}
+	command := commandIn(c.ts, append([]string{"agentbox"}, args...)...)
+	var said strings.Builder
+	command.Stderr = &said
+	c.ts.Check(command.Start())
+	kills := c.random.IntN(2) == 0
+	if kills {
+		time.Sleep(time.Duration(c.random.Float64() * c.random.Float64() * float64(launch)))
+		_ = command.Process.Kill()
+	}
+	err := command.Wait()
+	c.ts.Logf("%v, killed %v: %v\n%s", args, kills, err, said.String())
+	c.awaitClients()
+	c.output("agentbox stop --all")
+	switch {
+	case args[0] == "sync" && err != nil:
+		c.output("agentbox sync b --abort || true")
+	case err == nil && args[0] != "sync":
+		c.checkState(box, number)
+	case err != nil && !kills:
+		c.ts.Fatalf("it has failed")
+	}
 }
 
 // hostCommit moves the branch as a commit in the worktree does, without racing for the index.
@@ -120,7 +186,7 @@ func (c *churn) hostStep() {
 	case 0:
 		c.onHost = append(c.onHost, c.output(tree+"echo x >"+c.word()+" && git add -A && git commit -qm host && git rev-parse HEAD"))
 	case 1:
-		if tip := c.output("git rev-parse b"); tip != c.output("git rev-parse main") {
+		if tip := c.output("git rev-parse b"); tip != c.output("git merge-base main b") {
 			c.onHost = slices.DeleteFunc(c.onHost, func(id string) bool { return id == tip })
 			c.output(tree + "git reset -q --hard HEAD~")
 		}

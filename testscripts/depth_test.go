@@ -38,17 +38,17 @@ const pinnedAgents = "claude-code=2.1.358 codex=0.177.3 qwen-code=0.24.4 gemini=
 var (
 	// onPodman are the scripts of engine/ whose first engine is podman. Any other script's is docker.
 	onPodman = strings.Fields(`agent-claude agent-settings bridge-ports bridge-ssh
-		build-ends conmon-dies doctor git-churn-1 git-ends git-guards git-home git-inside
+		build-ends conmon-dies doctor git-churn-1 git-ends git-guards git-home git-inside git-live
 		git-rescued git-kinds git-midway git-moved git-outbox git-side git-submodules git-unreadable git-unsaved hints import-example keep mounts
 		net-gvisor project-setup reattach remote-client session settings stash terminal try-installs try-layer twice worktrees`)
 	// long scripts are left to CI.
 	long = strings.Fields(`agent-login bridge-paste bridge-ports
-		agent-gemini agent-opencode agent-qwen bash-install devcontainer-edits foreign-images git-churn-1 git-churn-2
+		agent-gemini agent-opencode agent-qwen bash-install devcontainer-edits foreign-images git-churn-1 git-churn-2 git-churn-3 agent-conflict
 		project-maven project-tools reference-compose-network reference-features snap task-faults try-installs`)
 	// onlyWithAll scripts are left out even by CI.
 	onlyWithAll = strings.Fields(`agent-clouds agent-copilot agent-pi`)
 	// oneEngine are those that take the most time for what they add on their second engine, so that even CI leaves that out.
-	oneEngine = strings.Fields(`activity-desktop agent-login bridge-mcp bridge-paste bridge-ports
+	oneEngine = strings.Fields(`activity-desktop agent-login bridge-mcp bridge-paste bridge-ports agent-conflict git-churn-3 git-sync git-undo
 		agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits
 		devcontainer-lifecycle foreign-images git-ahead git-churn-1 git-churn-2 git-merge-and-rm git-results images import-example installs keep
 		kills mounts net-services project-maven project-return project-settings project-tools prune

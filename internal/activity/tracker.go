@@ -13,6 +13,8 @@ type Reading struct {
 	TakesPrompt bool
 	// Turns counts the prompts that the agent has taken.
 	Turns int
+	// Prompt is the last of them that a hook has told of.
+	Prompt string
 	// Last is the last event that has begun, continued or ended a turn.
 	Last Event
 }
@@ -38,6 +40,7 @@ type Tracker struct {
 	last     Event
 	message  string
 	question string
+	prompt   string
 	turns    int
 	// quietSince is when the screen last became idle, or the last event came.
 	quietSince time.Time
@@ -70,6 +73,7 @@ func (t *Tracker) Hear(event Event, now time.Time) {
 		if t.hooked || !t.inTurn() { // or else the screen has shown this turn first
 			t.turns++
 		}
+		t.prompt = event.Text
 		t.take(event)
 	default:
 		t.take(event)
@@ -146,6 +150,7 @@ func (t *Tracker) settle(now time.Time) time.Duration {
 func (t *Tracker) Read(now time.Time) (reading Reading, again time.Duration) {
 	again = t.settle(now)
 	reading = Reading{State: t.state(again > 0), Message: t.message, TakesPrompt: t.view.idle && again == 0, Turns: t.turns, Last: t.last}
+	reading.Prompt = t.prompt
 	if reading.State == Waiting {
 		reading.Message = cmp.Or(t.question, t.view.question)
 	}

@@ -54,11 +54,7 @@ func countAhead(ctx context.Context, siblings []*Box, parent string, counts map[
 		return
 	}
 	lines, _ := objects.Lines(ctx, append(union(revisions), beyond...), "rev-list", "--parents", "--ignore-missing", "--stdin")
-	parents := map[string][]string{}
-	for _, line := range lines {
-		ids := strings.Fields(line)
-		parents[ids[0]] = ids[1:]
-	}
+	parents := graphOf(lines)
 	for b, tip := range tips {
 		seen := map[string]bool{}
 		reach(parents, b.Main().Base, seen)
@@ -90,6 +86,16 @@ func branchTips(ctx context.Context, siblings []*Box) map[*Box]string {
 		tips[b] = packed[main.Ref]
 	}
 	return tips
+}
+
+// graphOf returns each commit's parents, from the lines of `git rev-list --parents`.
+func graphOf(lines []string) map[string][]string {
+	parents := map[string][]string{}
+	for _, line := range lines {
+		ids := strings.Fields(line)
+		parents[ids[0]] = ids[1:]
+	}
+	return parents
 }
 
 // reach marks the commits of the graph that lead to id, and counts those that were not marked yet.

@@ -68,6 +68,7 @@ func (b *Box) collect(ctx context.Context, repo *Repo, run string) (arrival Arri
 	private.Reported = r.written
 	private.Broken = broken
 	private.Head = reported(r.entries, "HEAD")
+	r.entries = b.withoutGiven(repo, r.entries)
 	if r.broken || b.unchanged(repo, r.entries) {
 		return arrival, nil
 	}
@@ -140,7 +141,8 @@ func (b *Box) updateRefs(ctx context.Context, repo *Repo, entries []entry, arriv
 	t := b.newTransaction(repo)
 	agreed := repo.Agreed
 	var obstacle Kind
-	if tip != "" && tip != repo.Private.Tip {
+	hasOnlyFollowed := tip == hostTip && tip == repo.Agreed // the box has taken the host's commits, and made none
+	if tip != "" && tip != repo.Private.Tip && !hasOnlyFollowed {
 		arrival.Moved, obstacle = b.mayMove(ctx, repo, head, hostTip, tip)
 		if arrival.Moved {
 			agreed = tip
@@ -163,7 +165,14 @@ func (b *Box) updateRefs(ctx context.Context, repo *Repo, entries []entry, arriv
 	if err := t.commit(ctx, agreed); err != nil {
 		return err
 	}
-	arrival.Kept = slices.DeleteFunc(t.added, func(kept Kept) bool { return kept.Kind == Staged })
+	// A rebase detaches HEAD only until it is finished, and one by sync is expected to leave the old commits behind.
+	isRebasing, isSyncing := b.OperationInBox(repo) == "rebase", repo.Private.Onto != ""
+	arrival.Kept = slices.DeleteFunc(t.added, func(kept Kept) bool {
+		return kept.Kind == Staged || kept.Kind == Detached && isRebasing || kept.Kind == Dropped && isSyncing
+	})
+	if arrival.Moved && b.objects(repo).IsAncestor(ctx, repo.Private.Onto, tip) {
+		repo.Private.Floor, repo.Private.Onto = repo.Private.Onto, ""
+	}
 	if arrival.Moved && head == repo.Ref {
 		from := hostTip
 		if hostTip == tip {
@@ -201,13 +210,15 @@ func (b *Box) addsGitlink(ctx context.Context, repo *Repo, from, to string) bool
 func (b *Box) mayMove(ctx context.Context, repo *Repo, head, hostTip, tip string) (move bool, obstacle Kind) {
 	objects := b.objects(repo)
 	floor := repo.Private.Floor
-	keepsHostCommits := floor == "" || objects.IsAncestor(ctx, floor, tip)
+	keepsHostCommits := floor == "" || objects.IsAncestor(ctx, floor, tip) || objects.IsAncestor(ctx, repo.Private.Onto, tip)
 	switch {
 	case hostTip == tip:
 		return true, ""
 	case hostTip == repo.Agreed && keepsHostCommits:
 	case objects.IsAncestor(ctx, tip, hostTip):
 		return false, ""
+	case hostTip == repo.Agreed && repo.Private.Tip != hostTip && objects.IsAncestor(ctx, repo.Private.Tip, hostTip):
+		return false, Diverged // the box has committed just before the host's commit reached it
 	case hostTip == repo.Agreed:
 		return false, Rewritten
 	case !objects.IsAncestor(ctx, repo.Agreed, hostTip) || !objects.IsAncestor(ctx, hostTip, tip):

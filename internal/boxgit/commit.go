@@ -51,7 +51,7 @@ func (b *Box) checkPrivateState(ctx context.Context, repo *Repo, side *Kept) err
 		return nil
 	}
 	dir := PrivateDir(b.folder, repo.Place)
-	if operation := git.OperationIn(dir); operation != "" {
+	if operation := b.OperationInBox(repo); operation != "" {
 		return fmt.Errorf("the box is in the middle of a %s", operation)
 	}
 	head, _ := disk.ReadUntrusted(dir, "HEAD", 4096)

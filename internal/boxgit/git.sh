@@ -22,6 +22,7 @@ agentbox_git_begin() {
 
 # Moves the branch to where the host has it. The files are the host's already.
 agentbox_git_sync() {
+	local tip='' live='' update='' reset='' tags='' # the image may have variables of these names
 	. "$sync"
 	cd "$tree" || return
 	if [[ -n $tip ]]; then
@@ -30,21 +31,51 @@ agentbox_git_sync() {
 		for id in "${deepened[@]}"; do unset "cut[$id]"; done
 		if ((${#cut[@]})); then printf '%s\n' "${!cut[@]}" >"$dir/shallow"; else rm -f "$dir/shallow"; fi
 
-		old=$(agentbox_git rev-parse --quiet --verify "$ref")
-		if [[ $old != "$tip" ]]; then
-			[[ -z $old || $old == "$behind" ]] || agentbox_git update-ref "refs/heads/before-host-${old:0:8}" "$old" || return
-			if [[ $ref == HEAD || $(<"$dir/HEAD") == "ref: $ref" ]]; then
-				agentbox_git read-tree -i -m ${old:+"$old"} "$tip" 2>/dev/null || agentbox_git read-tree "$tip" || return
-			fi
-			agentbox_git update-ref --no-deref -m 'agentbox: from the host' "$ref" "$tip" || return
-			[[ ! -e $dir/info/sparse-checkout ]] || agentbox_git sparse-checkout reapply 2>/dev/null
-		fi
+		[[ $(cat "$dir/agentbox-updated" 2>/dev/null) != "$update" ]] || update='' reset=''
+		[[ -z $reset ]] || agentbox_git_reset || return
+		# The agent's own git may hold a lock just now.
+		agentbox_git_move || { sleep 0.5 && agentbox_git_move; } || return
+		[[ -z $update ]] || agentbox_git_name || return
 	fi
 	# Blocked files must not look deleted, nor filtered ones changed. Their entries first lose their
 	# times, or git would read a file that is as new as the index.
 	((${#untouchable[@]})) || return 0
 	agentbox_git ls-files -z --stage -- "${untouchable[@]}" | agentbox_git update-index -z --index-info &&
 		agentbox_git ls-files -z -- "${untouchable[@]}" | agentbox_git update-index -z --skip-worktree --stdin
+}
+
+agentbox_git_reset() {
+	local operation
+	for operation in am rebase merge cherry-pick; do agentbox_git $operation --quit 2>/dev/null; done
+	[[ $ref == HEAD ]] || agentbox_git symbolic-ref HEAD "$ref"
+	agentbox_git read-tree --reset -i "$tip"
+}
+
+agentbox_git_move() {
+	local old
+	old=$(agentbox_git rev-parse --quiet --verify "$ref")
+	[[ $old != "$tip" && (-z $live || -n $reset || $old == "$expected") ]] || return 0
+	[[ -z $old || $old == "$behind" ]] || agentbox_git update-ref "refs/heads/before-host-${old:0:8}" "$old" || return
+	if [[ $ref == HEAD || $(<"$dir/HEAD") == "ref: $ref" ]]; then
+		agentbox_git read-tree -i -m ${old:+"$old"} "$tip" 2>/dev/null || agentbox_git read-tree "$tip" || return
+	fi
+	agentbox_git update-ref --no-deref -m 'agentbox: from the host' "$ref" "$tip" "$old" || return
+	[[ ! -e $dir/info/sparse-checkout ]] || agentbox_git sparse-checkout reapply 2>/dev/null || true
+}
+
+# Names the base and the tags. A name that the box uses for something of its own is left alone.
+agentbox_git_name() {
+	local id name old
+	local -A taken=()
+	if [[ -n $base && $(<"$dir/HEAD") != "ref: $base_ref" ]]; then
+		old=$(agentbox_git rev-parse --quiet --verify "$base_ref")
+		[[ $given_bases != *"$old"* ]] || agentbox_git update-ref -m 'agentbox: from the host' "$base_ref" "$base" "$old"
+	fi
+	if [[ -n $tags ]]; then
+		for name in $(agentbox_git for-each-ref --format='%(refname)' refs/tags); do taken[$name]=1; done
+		printf %s "$tags" | while read -r id name; do [[ -n ${taken[$name]} ]] || echo "create $name $id"; done | agentbox_git update-ref --stdin
+	fi
+	echo "$update" >"$dir/agentbox-updated"
 }
 
 # Leaves in agentbox-staged a commit of the index, if that differs from HEAD. The same index gives the same id.

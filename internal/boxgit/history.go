@@ -123,7 +123,54 @@ func (b *Box) since(ctx context.Context, repo *Repo, agreed, tip string) (g comm
 	return g, true, err
 }
 
-// give puts commits, and the given extra objects, in the box's read-only object store.
+// lacking returns those of the commits that the box has neither been given nor made itself.
+func (b *Box) lacking(ctx context.Context, repo *Repo, commits []string) ([]string, error) {
+	commits = lists.Without(commits, repo.Private.Known)
+	if len(commits) == 0 {
+		return nil, nil
+	}
+	store := b.objects(repo).WithEnv("GIT_OBJECT_DIRECTORY="+b.store(repo, "objects"), "GIT_ALTERNATE_OBJECT_DIRECTORIES=")
+	// With this option, a partial clone's git does not fetch what is missing.
+	present, err := store.Lines(ctx, commits, "rev-list", "--no-walk", "--ignore-missing", "--missing=allow-any", "--stdin")
+	return lists.Without(commits, present), err
+}
+
+// above picks the commits that lead from floor to the tips, and floor itself if the box lacks that. With firstParent, it leaves out
+// the other side of each merge.
+func (b *Box) above(ctx context.Context, repo *Repo, floor string, tips []string, firstParent bool) (g commitSet, err error) {
+	var options []string
+	if firstParent {
+		options = []string{"--first-parent"}
+	}
+	commits, err := b.commits(ctx, repo, append(negated(floor), tips...), options...)
+	if err != nil {
+		return g, err
+	}
+	var parents []string
+	for _, c := range commits {
+		g.commits, parents = append(g.commits, c[0]), append(parents, c[1:]...)
+	}
+	isPicked := set(g.commits)
+	lacking, err := b.lacking(ctx, repo, lists.Filter(union(parents, []string{floor}), func(id string) bool { return !isPicked[id] }))
+	if err != nil {
+		return g, err
+	}
+	// Git can only hide all of a commit's parents. So a merge keeps its link to floor only if the box gets its other parent too.
+	edges := lists.Filter(lacking, func(id string) bool {
+		return id == floor || !firstParent && slices.ContainsFunc(commits, func(c commit) bool { return len(c) > 2 && slices.Contains(c[1:], id) })
+	})
+	isLacking := set(lists.Without(lacking, edges))
+	for _, c := range commits {
+		if slices.ContainsFunc(c[1:], func(parent string) bool { return isLacking[parent] }) {
+			g.shallow = append(g.shallow, c[0])
+		}
+	}
+	g.commits = append(g.commits, edges...)
+	g.shallow = slices.Concat(g.shallow, edges, shallowOnHost(repo, g.commits))
+	return g, nil
+}
+
+// copyToStore puts commits, and the given extra objects, in the box's read-only object store.
 func (b *Box) copyToStore(ctx context.Context, repo *Repo, g commitSet, extra []string, tip string) error {
 	private := repo.Private
 	var listed []string
@@ -151,16 +198,20 @@ func (b *Box) copyToStore(ctx context.Context, repo *Repo, g commitSet, extra []
 			ids = append(ids, id)
 		}
 	}
-	if err := b.writePack(ctx, repo, ids); err != nil {
+	tags, annotated, err := b.tagsInto(ctx, repo, g.commits)
+	if err != nil {
+		return err
+	}
+	if err := b.writePack(ctx, repo, ids, annotated); err != nil {
 		return err
 	}
 	private.recordShallow(g)
-	return b.linkLFSToStore(ctx, repo, ids)
+	return errors.Join(b.giveTags(repo, tags), b.linkLFSToStore(ctx, repo, ids))
 }
 
 // writePack adds a pack of the objects to the box's store. If the box lacks some file contents, every pack there
 // is marked as a promisor pack, so that git accepts the gaps.
-func (b *Box) writePack(ctx context.Context, repo *Repo, ids []string) error {
+func (b *Box) writePack(ctx context.Context, repo *Repo, ids []string, withTags bool) error {
 	packs := b.store(repo, "objects", "pack")
 	if err := os.MkdirAll(packs, 0o700); err != nil {
 		return err
@@ -168,7 +219,11 @@ func (b *Box) writePack(ctx context.Context, repo *Repo, ids []string) error {
 	if len(ids) > 0 {
 		// With the store as the object folder, the temporary pack is made on the store's file system.
 		objects := writingTo(b.objects(repo), repo, b.store(repo, "objects"))
-		if _, err := objects.Lines(ctx, ids, "pack-objects", "--quiet", "--window=0", "--delta-base-offset", filepath.Join(packs, "pack")); err != nil {
+		args := []string{"pack-objects", "--quiet", "--window=0", "--delta-base-offset"}
+		if withTags {
+			args = append(args, "--include-tag")
+		}
+		if _, err := objects.Lines(ctx, ids, append(args, filepath.Join(packs, "pack"))...); err != nil {
 			return err
 		}
 	}
@@ -239,4 +294,15 @@ func (b *Box) withoutHidden(ctx context.Context, repo *Repo, listed []string, ti
 // under reports whether path is one of the folders or files, or lies below one.
 func under(paths []string, path string) bool {
 	return slices.ContainsFunc(paths, func(dir string) bool { return dir == "." || path == dir || strings.HasPrefix(path, dir+"/") })
+}
+
+// combine joins two sets. A commit is shallow only if neither brings its parents.
+func combine(since, deep commitSet) commitSet {
+	whole := func(g commitSet, id string) bool {
+		return slices.Contains(g.commits, id) && !slices.Contains(g.shallow, id)
+	}
+	return commitSet{
+		commits: union(since.commits, deep.commits),
+		shallow: slices.DeleteFunc(union(since.shallow, deep.shallow), func(id string) bool { return whole(since, id) || whole(deep, id) }),
+	}
 }

@@ -26,36 +26,6 @@ func (b *Box) HostChanged(ctx context.Context) (moved, switched bool) {
 	return err == nil && tip != repo.Agreed, headErr == nil && head != repo.Ref
 }
 
-// RefsChanged reports whether the box's references may have changed since the last call. A report
-// takes several git calls, so most commands go without one. A box that hides a change only delays its collection.
-func (b *Box) RefsChanged() bool {
-	const maxEntries = 2000
-	if b.Main() == nil {
-		return false
-	}
-	var stamps []string
-	dir := PrivateDir(b.folder, b.Main().Place)
-	for _, name := range []string{"HEAD", "packed-refs", "logs/HEAD", "refs"} {
-		_ = filepath.Walk(filepath.Join(dir, name), func(name string, info fs.FileInfo, err error) error {
-			if err == nil && !info.IsDir() {
-				stamps = append(stamps, name, disk.Stamp(info))
-			}
-			if len(stamps) > maxEntries {
-				stamps = append(stamps, disk.RandomName())
-				return fs.SkipAll
-			}
-			return nil
-		})
-	}
-	file := b.folder.Path("git-stamp")
-	now := disk.HashName(stamps...)
-	if last, _ := os.ReadFile(file); string(last) == now {
-		return false
-	}
-	_ = disk.Write(file, []byte(now), 0o600)
-	return true
-}
-
 // exportedFile lists, one on a line, the objects whose history exists outside the workspace.
 func (b *Box) exportedFile() string { return filepath.Join(b.workspace, "..", "exported") }
 

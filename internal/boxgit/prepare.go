@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"strings"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/lists"
 	"agentbox/internal/ui"
 )
 
@@ -64,6 +64,7 @@ func (b *Box) Prepare(ctx context.Context, setup Setup) (Prepared, error) {
 	if b.Prefix == "" {
 		b.Prefix = newPrefix(setup.Name)
 	}
+	b.Workdir, b.Blocked = setup.Workdir, setup.Hidden
 	for _, place := range setup.Places {
 		i := slices.IndexFunc(b.Repos, func(repo *Repo) bool { return repo.Path == place.Path })
 		if i < 0 {
@@ -82,6 +83,9 @@ func (b *Box) Prepare(ctx context.Context, setup Setup) (Prepared, error) {
 				return result, err
 			}
 		}
+	}
+	if result.Replaced && !b.MayHaveCommits {
+		b.RefsChanged() // so that the next call finds no change
 	}
 	b.MayHaveCommits = b.MayHaveCommits || setup.History != NoGit
 	return result, b.Save()
@@ -108,11 +112,10 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 		return b.pin(ctx, repo, tip)
 	}
 
-	sync := ""
 	if repo.Private == nil {
 		err = b.create(ctx, repo, tip, setup, result)
 	} else {
-		sync, err = b.update(ctx, repo, tip, setup)
+		err = b.follow(ctx, repo, tip, setup.History, setup.InPlace)
 	}
 	if err == nil && setup.Base != "" {
 		err = b.sharePatterns(repo)
@@ -120,14 +123,7 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 	if err != nil {
 		return err
 	}
-	skipped := skipWorktreePathspecs(hidden, repo.Private.Filters)
-	if sync != "" || len(skipped) > 0 {
-		sync += fmt.Sprintf("tree=%s untouchable=(%s)\n", ui.Quote(filepath.Join(setup.Workdir, repo.Path)), ui.Quote(skipped...))
-	}
-	return errors.Join(
-		b.writeSettings(ctx, repo, setup, result),
-		b.writeSync(repo, sync),
-		b.writeKnown(repo))
+	return errors.Join(b.writeSettings(ctx, repo, setup, result), b.writeSync(ctx, repo, false))
 }
 
 // chooseBase returns the commit at which the box's work begins. OldRef is the branch of the previous session.
@@ -163,34 +159,6 @@ func (b *Box) create(ctx context.Context, repo *Repo, tip string, setup Setup, r
 	return nil
 }
 
-// skipWorktreePathspecs matches the files that the box's git must leave alone: the hidden ones, and those that need a filter of the host.
-func skipWorktreePathspecs(hidden, filters []string) (pathspecs []string) {
-	for _, name := range hidden {
-		pathspecs = append(pathspecs, ":(literal)"+name)
-	}
-	for _, filter := range filters {
-		pathspecs = append(pathspecs, ":(attr:filter="+filter+")")
-	}
-	return pathspecs
-}
-
-// writeSync leaves the variables for git.sh, if there are any. The file is named after its content, because a VM's
-// file sharing can go on serving the old content of a name that it has seen.
-func (b *Box) writeSync(repo *Repo, variables string) error {
-	current := b.store(repo, "sync."+disk.HashName(variables))
-	for _, file := range disk.List(b.store(repo)) {
-		if strings.HasPrefix(filepath.Base(file), "sync") && file != current {
-			if err := os.Remove(file); err != nil {
-				return err
-			}
-		}
-	}
-	if variables == "" {
-		return nil
-	}
-	return disk.WriteIfChanged(current, []byte(variables))
-}
-
 // staleness says why a private git dir cannot serve the next session, if it cannot.
 func staleness(repo *Repo, oldRef, tip string, history History, hidden []string) string {
 	switch private := repo.Private; {
@@ -220,59 +188,9 @@ func relativeTo(dir string, paths []string) []string {
 	return union(relative)
 }
 
-// update gives the box what it lacks, and returns the variables with which git.sh moves its branch.
-func (b *Box) update(ctx context.Context, repo *Repo, tip string, setup Setup) (sync string, err error) {
-	private, history := repo.Private, setup.History
-	if tip != "" && (tip != repo.Agreed || history > private.History) {
-		var g commitSet
-		linked := false
-		// What the user commits in their own checkout is the project's history, not the box's.
-		if !setup.InPlace {
-			g, linked, err = b.since(ctx, repo, repo.Agreed, tip)
-		}
-		if err == nil && (!linked || history > 0) {
-			var deep commitSet
-			deep, err = b.generations(ctx, repo, tip, history)
-			g = combine(g, deep)
-		}
-		if err == nil {
-			err = b.copyToStore(ctx, repo, g, nil, tip)
-		}
-		if err != nil {
-			return "", err
-		}
-		private.History = history
-	}
-	if tip != private.Tip {
-		if err := b.pin(ctx, repo, tip); err != nil {
-			return "", err
-		}
-		private.Floor = tip
-		private.Known = union(private.Known, []string{tip})
-	} else if len(private.Deepened) == 0 {
-		return "", b.pin(ctx, repo, tip)
-	}
-	behind := ""
-	if b.objects(repo).IsAncestor(ctx, private.Tip, tip) {
-		behind = private.Tip
-	}
-	return fmt.Sprintf("ref=%s tip=%s behind=%s shallow=(%s) deepened=(%s)\n",
-		ui.Quote(repo.Ref), tip, behind, strings.Join(private.Shallow, " "), strings.Join(private.Deepened, " ")), nil
-}
-
-// combine joins two sets. A commit is shallow only if neither brings its parents.
-func combine(since, deep commitSet) commitSet {
-	whole := func(g commitSet, id string) bool {
-		return slices.Contains(g.commits, id) && !slices.Contains(g.shallow, id)
-	}
-	return commitSet{
-		commits: union(since.commits, deep.commits),
-		shallow: slices.DeleteFunc(union(since.shallow, deep.shallow), func(id string) bool { return whole(since, id) || whole(deep, id) }),
-	}
-}
-
 func (b *Box) writeKnown(repo *Repo) error {
-	return disk.WriteIfChanged(b.store(repo, "known"), []byte(strings.Join(repo.Private.Known, "\n")))
+	tags := lists.Map(b.givenTags(repo), func(tag Name) string { return tag.ID })
+	return disk.WriteIfChanged(b.store(repo, "known"), []byte(strings.Join(slices.Concat(repo.Private.Known, tags), "\n")))
 }
 
 // retire removes a private git dir and its store. One that may hold the only copy of something is moved aside.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"agentbox/internal/disk"
@@ -29,6 +30,10 @@ func (b *Box) writePrivateDir(ctx context.Context, repo *Repo, tip string, setup
 	}
 	repo.Private.Floor = tip
 	repo.Private.Known = nonEmpty(tip)
+	if base := b.sharedWithBase(ctx, repo, tip); slices.Contains(g.commits, base) {
+		b.nameBase(repo, base)
+	}
+	repo.Private.TriedBase, repo.Private.Update = true, nil // the new files have the names
 	return b.writeGitFiles(ctx, repo, tip, setup)
 }
 
@@ -51,6 +56,12 @@ func (b *Box) writeGitFiles(ctx context.Context, repo *Repo, tip string, setup S
 	}
 	if tip != "" {
 		files[repo.Ref] = tip + "\n"
+	}
+	if base := repo.namedBase(); base.ID != "" {
+		files[base.Ref] = base.ID + "\n"
+	}
+	if tags := b.givenTags(repo); len(tags) > 0 {
+		files["packed-refs"] = formatNames(tags)
 	}
 	if shallow := repo.Private.Shallow; len(shallow) > 0 {
 		files["shallow"] = strings.Join(shallow, "\n") + "\n"

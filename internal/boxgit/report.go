@@ -132,3 +132,35 @@ func (b *Box) resolve(ctx context.Context, repo *Repo, entries []entry) ([]entry
 	}
 	return slices.DeleteFunc(entries, func(e entry) bool { return e.commit == "" }), nil
 }
+
+// RefsChanged reports whether the box's references may have changed since the last call. A report
+// takes several git calls, so most commands go without one. A box that hides a change only delays its collection.
+func (b *Box) RefsChanged() bool {
+	const maxEntries = 2000
+	if b.Main() == nil {
+		return false
+	}
+	var stamps []string
+	note := func(name string, info fs.FileInfo, err error) error {
+		if err == nil && !info.IsDir() {
+			stamps = append(stamps, name, disk.Stamp(info))
+		}
+		if len(stamps) > maxEntries {
+			stamps = append(stamps, disk.RandomName())
+			return fs.SkipAll
+		}
+		return nil
+	}
+	for _, repo := range b.Repos {
+		for _, name := range []string{"HEAD", "packed-refs", "logs/HEAD", "refs"} {
+			_ = filepath.Walk(filepath.Join(PrivateDir(b.folder, repo.Place), name), note)
+		}
+	}
+	file := b.folder.Path("git-stamp")
+	now := disk.HashName(stamps...)
+	if last, _ := os.ReadFile(file); string(last) == now {
+		return false
+	}
+	_ = disk.Write(file, []byte(now), 0o600)
+	return true
+}

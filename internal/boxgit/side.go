@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"agentbox/internal/disk"
-	"agentbox/internal/git"
 )
 
 // SideBranch returns the branch or detached HEAD on which the box works, if it has left its own branch and committed
@@ -28,7 +27,7 @@ func (b *Box) sideBranch(ctx context.Context, repo *Repo) *Kept {
 		return kept.ID == repo.Private.Head && (kept.Kind == Branch || kept.Kind == Detached)
 	})
 	// A rebase also detaches HEAD, but only until it is finished.
-	if i < 0 || git.OperationIn(PrivateDir(b.folder, repo.Place)) == "rebase" {
+	if i < 0 || b.OperationInBox(repo) == "rebase" {
 		return nil
 	}
 	side := repo.Kept[i]

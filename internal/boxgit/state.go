@@ -24,7 +24,8 @@ const (
 	stateVersion = 1
 	stateFile    = "git.json"
 	// detached is the Ref of a checkout that is on no branch.
-	detached = "HEAD"
+	detached       = "HEAD"
+	remoteBranches = "refs/remotes/"
 )
 
 // State is what the host knows of a box's repositories.
@@ -42,6 +43,11 @@ type State struct {
 	Dirty bool `json:"dirty"`
 	// Changed is the number of uncommitted paths at that call.
 	Changed int `json:"changed,omitempty"`
+	// Workdir is the workspace's path in the box, and Blocked the paths in it that the box cannot see. Both are the last session's.
+	Workdir string   `json:"workdir,omitempty"`
+	Blocked []string `json:"blocked,omitempty"`
+	// BeforeSync is the number of the checkpoint from before a sync that has stopped at a conflict.
+	BeforeSync int `json:"before_sync,omitempty"`
 	// Repos are the project's repository, and then its submodules.
 	Repos []*Repo `json:"repos"`
 }
@@ -105,6 +111,13 @@ type Private struct {
 	Partial bool `json:"partial"`
 	// Floor is the last tip that the host gave. The box cannot take that off the branch.
 	Floor string `json:"floor"`
+	// Onto is set during a sync by rebase. A tip that builds on this commit may replace the Floor.
+	Onto string `json:"onto,omitempty"`
+	// Bases are the names that the host has given the box's base, the current one last. TriedBase is true once it has looked for one.
+	Bases     []Name `json:"bases,omitempty"`
+	TriedBase bool   `json:"tried_base,omitempty"`
+	// Update is nil unless the box has yet to take a change other than a new tip.
+	Update *Update `json:"update,omitempty"`
 	// Tip is where the box's branch was at the last report.
 	Tip string `json:"tip"`
 	// Head is where the box's HEAD was at the last report.
@@ -195,6 +208,14 @@ func (b *Box) Main() *Repo {
 	return b.Repos[0]
 }
 
+// Repo returns the repository whose checkout is at a path in the workspace, or nil.
+func (b *Box) Repo(path string) *Repo {
+	if i := slices.IndexFunc(b.Repos, func(repo *Repo) bool { return repo.Path == path }); i >= 0 {
+		return b.Repos[i]
+	}
+	return nil
+}
+
 // PrivateDir is a repository's private git dir on the host.
 func PrivateDir(folder state.Box, place Place) string { return folder.Path("git", place.Key()) }
 
@@ -280,17 +301,27 @@ func (b *Box) head(ctx context.Context, repo *Repo) (string, error) {
 	return ref, err
 }
 
-// tip returns the commit of the host's branch, or "". A reference in a file of its own is read without starting git.
-// go-git is not used for that, as it would cut a SHA-256 id short.
+// tip returns the commit of the host's branch, or "".
 func (b *Box) tip(ctx context.Context, repo *Repo) (string, error) {
-	text, _ := os.ReadFile(filepath.Join(repo.CommonDir, repo.Ref))
-	if id := strings.TrimSpace(string(text)); repo.Ref != detached && isObjectID(id) {
-		return id, nil
-	}
 	if repo.Ref == detached && !disk.IsDir(repo.GitDir) {
 		return "", nil
 	}
-	return b.objects(repo).Commit(ctx, repo.Ref)
+	return b.commitOf(ctx, repo, repo.Ref)
+}
+
+// commitOf returns the commit of a branch or of HEAD, or "". A branch in a file of its own is read without starting git.
+// go-git is not used for that, as it would cut a SHA-256 id short.
+func (b *Box) commitOf(ctx context.Context, repo *Repo, ref string) (string, error) {
+	text, _ := os.ReadFile(filepath.Join(repo.CommonDir, ref))
+	if id := strings.TrimSpace(string(text)); isBranch(ref) && isObjectID(id) {
+		return id, nil
+	}
+	return b.objects(repo).Commit(ctx, ref)
+}
+
+// isBranch is true for the reference of a local or a remote branch.
+func isBranch(ref string) bool {
+	return strings.HasPrefix(ref, git.Heads) || strings.HasPrefix(ref, remoteBranches)
 }
 
 func isObjectID(text string) bool {

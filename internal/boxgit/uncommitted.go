@@ -1,6 +1,7 @@
 package boxgit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
+	"agentbox/internal/lists"
 	"agentbox/internal/ui"
 )
 
@@ -89,14 +91,64 @@ func (b *Box) CheckReadable(ctx context.Context) error {
 	})
 }
 
+// Checkout is one checkout of the workspace, as Survey has found it. Its paths are from its own top.
+type Checkout struct {
+	Repo *Repo
+	Dir  string
+	// Head is the last commit of the box's work, and Base where the base's name points in the box. Either may be "".
+	Head, Base string
+	// Changed are the paths that differ from Head. A folder that git does not look into has a final slash.
+	Changed, Unreadable []string
+}
+
+// Survey compares each checkout with its last commit, and notes whether there is uncommitted work.
+func (b *Box) Survey(ctx context.Context) (checkouts []Checkout, err error) {
+	const maxTries = 3
+	for try := 1; try <= maxTries; try++ {
+		before := b.Unchanged(ctx)
+		checkouts = nil
+		err = b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files checkoutStatus) error {
+			found := b.unchangedCheckout(ctx, repo)
+			found.Changed, found.Unreadable = files.changed, files.unreadable
+			checkouts = append(checkouts, found)
+			return nil
+		})
+		if err != nil || slices.EqualFunc(before, checkouts, func(a, b Checkout) bool { return a.Head == b.Head }) {
+			break
+		}
+	}
+	b.Changed = len(DescribeChanges(checkouts))
+	b.Dirty = b.Changed > 0 || err != nil
+	return checkouts, err
+}
+
+// Unchanged is Survey for checkouts that have just been made.
+func (b *Box) Unchanged(ctx context.Context) []Checkout {
+	return lists.Map(b.checkouts(), func(repo *Repo) Checkout { return b.unchangedCheckout(ctx, repo) })
+}
+
+func (b *Box) unchangedCheckout(ctx context.Context, repo *Repo) Checkout {
+	found := Checkout{Repo: repo, Dir: b.dir(repo), Base: repo.namedBase().ID}
+	if side := b.sideBranch(ctx, repo); side != nil {
+		found.Head = side.ID
+	} else {
+		found.Head, _ = b.commitOf(ctx, repo, cmp.Or(git.ReadHead(repo.GitDir), detached))
+	}
+	return found
+}
+
+// DescribeChanges lists the changed and the unreadable paths of a Survey for the user.
+func DescribeChanges(checkouts []Checkout) (paths []string) {
+	for _, found := range checkouts {
+		paths = append(paths, found.Repo.inWorkspace(checkoutStatus{changed: found.Changed, unreadable: found.Unreadable}.described())...)
+	}
+	return paths
+}
+
 // Uncommitted describes the workspace's uncommitted paths, untracked and unreadable ones included, and notes whether there are any.
 func (b *Box) Uncommitted(ctx context.Context) (paths []string, err error) {
-	err = b.eachCheckout(ctx, b.checkouts(), func(repo *Repo, files checkoutStatus) error {
-		paths = append(paths, repo.inWorkspace(files.described())...)
-		return nil
-	})
-	b.Dirty, b.Changed = len(paths) > 0 || err != nil, len(paths)
-	return paths, err
+	checkouts, err := b.Survey(ctx)
+	return DescribeChanges(checkouts), err
 }
 
 func (b *Box) status(ctx context.Context, repo *Repo, scratch string) (files checkoutStatus, err error) {

@@ -14,8 +14,9 @@ import (
 
 type diffCmd struct {
 	boxArg
-	Stat bool `help:"show only how much each file changed"`
-	JSON bool `help:"print the changed files as JSON"`
+	Stat  bool `help:"show only how much each file changed"`
+	JSON  bool `help:"print the changed files as JSON"`
+	Since *int `placeholder:"N" help:"compare with this checkpoint instead of the base"`
 }
 
 func (diffCmd) Help() string { return "agentbox diff fix-login --stat" }
@@ -29,7 +30,7 @@ func (c *diffCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 		option = "--stat"
 	}
 	reader, writer := io.Pipe()
-	go func() { writer.CloseWithError(l.Diff(ctx, c.Box, writer, option)) }()
+	go func() { writer.CloseWithError(c.write(ctx, l, writer, option)) }()
 	defer reader.Close()
 	lines := bufio.NewReader(reader)
 	out := bufio.NewWriter(a.Out)
@@ -48,6 +49,13 @@ func (c *diffCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	}
 }
 
+func (c *diffCmd) write(ctx context.Context, l *launcher.Launcher, out io.Writer, options ...string) error {
+	if c.Since != nil {
+		return l.DiffSince(ctx, c.Box, *c.Since, out, options...)
+	}
+	return l.Diff(ctx, c.Box, out, options...)
+}
+
 type changedFile struct {
 	Path    string `json:"path"`
 	Added   int    `json:"added"`
@@ -57,7 +65,7 @@ type changedFile struct {
 
 func (c *diffCmd) printJSON(ctx context.Context, a *app, l *launcher.Launcher) error {
 	var out strings.Builder
-	if err := l.Diff(ctx, c.Box, &out, "--numstat", "-z", "--no-renames"); err != nil {
+	if err := c.write(ctx, l, &out, "--numstat", "-z", "--no-renames"); err != nil {
 		return err
 	}
 	files := []changedFile{}

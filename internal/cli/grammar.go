@@ -40,6 +40,11 @@ type commands struct {
 	Merge  mergeCmd  `cmd:"" help:"merge a box's work into the current branch"`
 	Export exportCmd `cmd:"" help:"write a box's work as a zip, patch or bundle"`
 
+	Sync        syncCmd        `cmd:"" topic:"their history" help:"bring boxes up to date with their base branch"`
+	Checkpoints checkpointsCmd `cmd:"" help:"list the saved states of a box's files"`
+	Undo        undoCmd        `cmd:"" help:"put a box's files and branch back as they were"`
+	Fork        forkCmd        `cmd:"" help:"make a new box from another one"`
+
 	Try     tryCmd     `cmd:"" tail:"COMMAND..." defaults:"command" topic:"try before you apply" help:"run a command on a throwaway layer, see what it did, then decide"`
 	Apply   applyCmd   `cmd:"" help:"bring a pending change into the project"`
 	Discard discardCmd `cmd:"" help:"drop a pending change"`
@@ -67,8 +72,8 @@ type commands struct {
 var firstWords = strings.Fields(`start ls attach shell exec stop rm diff review merge export try apply discard serve
 	import deps promote task net gate auth config self doctor devcontainer completion version help`)
 
-// laterVerbs are commands only when a BOX follows, which was a usage error before they existed. Alone, each still names a branch.
-var laterVerbs = []string{"path", "open", "ssh", "send", "wait", "logs"}
+// laterVerbs are commands only when a BOX or --all follows, which was a usage error before they existed. Alone, each still names a branch.
+var laterVerbs = []string{"path", "open", "ssh", "send", "wait", "logs", "sync", "checkpoints", "undo", "fork"}
 
 func isReserved(word string) bool {
 	return slices.Contains(firstWords, word) || isImport(word)

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 
 	"agentbox/internal/activity"
 	"agentbox/internal/lists"
@@ -38,17 +40,14 @@ func (c *lsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 		a.Say("no boxes here; start one with `agentbox BRANCH`")
 		return nil
 	}
-	rows := [][]string{{"BOX", "AGENT", "STATE", "AHEAD", "DIRTY", "AGE", "ACTIVITY", "PORTS", "PATH"}}
+	rows := [][]string{{"BOX", "AGENT", "STATE", "AHEAD", "DIRTY", "AGE", "ACTIVITY", "BEHIND", "CONFLICTS", "PORTS", "PATH"}}
 	for _, box := range boxes {
 		rows = append(rows, []string{
 			box.Name, box.Agent, box.State, strconv.Itoa(box.Ahead), describeChanges(box), ui.Age(box.Created),
-			describeActivity(box.Activity), supervisor.DescribePorts(box.Ports), box.Workspace,
+			describeActivity(box.Activity), describeBehind(box), describeConflicts(box), supervisor.DescribePorts(box.Ports), box.Workspace,
 		})
 	}
-	if !slices.ContainsFunc(boxes, func(box launcher.Status) bool { return box.Ports != nil }) {
-		rows = withoutColumn(rows, "PORTS")
-	}
-	if err := a.Table(rows); err != nil {
+	if err := a.Table(withoutEmptyColumns(rows)); err != nil {
 		return err
 	}
 	a.sayWhoNeedsUser(boxes)
@@ -78,7 +77,36 @@ func describeChanges(box launcher.Status) string {
 	return yesNo(box.Dirty)
 }
 
-func withoutColumn(rows [][]string, heading string) [][]string {
-	at := slices.Index(rows[0], heading)
-	return lists.Map(rows, func(row []string) []string { return slices.Delete(row, at, at+1) })
+func describeBehind(box launcher.Status) string {
+	if box.Behind == 0 {
+		return noValue
+	}
+	return strconv.Itoa(box.Behind)
+}
+
+func describeConflicts(box launcher.Status) string {
+	switch {
+	case box.Unfinished != "":
+		return "in a " + box.Unfinished
+	case box.Conflicts == nil && box.Ahead > 0 && box.Branch != "":
+		return "unchecked"
+	case box.Conflicts == nil:
+		return noValue
+	case box.Conflicts.Base:
+		return strings.Join(append([]string{box.Base}, box.Conflicts.Boxes...), ",")
+	}
+	return cmp.Or(strings.Join(box.Conflicts.Boxes, ","), noValue)
+}
+
+// noValue stands in a cell that has nothing to say.
+const noValue = "-"
+
+// withoutEmptyColumns takes a table whose first row has the headings.
+func withoutEmptyColumns(rows [][]string) [][]string {
+	for at := len(rows[0]) - 1; at >= 0; at-- {
+		if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[at] != noValue }) {
+			rows = lists.Map(rows, func(row []string) []string { return slices.Delete(row, at, at+1) })
+		}
+	}
+	return rows
 }

@@ -75,7 +75,7 @@ func (a *app) findCommand(ctx context.Context, all, args []string) (command *kon
 	wantsHelp = slices.Contains(args, "--help") || slices.Contains(args, "-h")
 	namesBox := len(lists.Filter(scanned.rest, func(other string) bool { return !strings.HasPrefix(other, "-") })) > 1
 	switch {
-	case slices.Contains(laterVerbs, word) && namesBox:
+	case slices.Contains(laterVerbs, word) && (namesBox || slices.Contains(scanned.rest, "--all")):
 	case !isReserved(word) && wantsHelp:
 		return a.model, args, true
 	case !isReserved(word):

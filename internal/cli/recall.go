@@ -120,6 +120,25 @@ func (a *app) returnTo(ctx context.Context, l *launcher.Launcher, memory *launch
 	return err
 }
 
+// forOneCommand are the flags that start a box for a command of the user's or of agentbox's.
+var forOneCommand = strings.Fields("--no-autostart --no-detach --no-use-stash --no-rebuild --no-refresh-cache")
+
+// relauncher is the launcher.CommandLine. It works on copies of the launcher, since a box's memory moves that to another folder.
+type relauncher struct {
+	app      *app
+	launcher launcher.Launcher
+}
+
+func (a *app) relauncher(l *launcher.Launcher) relauncher { return relauncher{app: a, launcher: *l} }
+
+func (r relauncher) Request(ctx context.Context, memory *launcher.Memory) (launcher.Request, error) {
+	return r.app.requestAsBefore(ctx, &r.launcher, memory, forOneCommand...)
+}
+
+func (r relauncher) Send(ctx context.Context, name, prompt string) error {
+	return r.app.send(ctx, &r.launcher, name, prompt, false)
+}
+
 // execute runs a command in a box. It starts a box whose session has ended, for that command alone.
 func (a *app) execute(ctx context.Context, l *launcher.Launcher, name string, execution launcher.Execution) (err error) {
 	a.status, err = l.Execute(ctx, name, execution)
@@ -127,7 +146,7 @@ func (a *app) execute(ctx context.Context, l *launcher.Launcher, name string, ex
 	if memory == nil {
 		return err
 	}
-	request, err := a.requestAsBefore(ctx, l, memory, "--no-autostart", "--no-detach", "--no-use-stash", "--no-rebuild", "--no-refresh-cache")
+	request, err := a.requestAsBefore(ctx, l, memory, forOneCommand...)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 
 type rmCmd struct {
 	Box    []string `arg:"" optional:"" complete:"boxes" help:"the boxes to remove; the current folder's box if left out"`
-	Force  bool     `short:"f" help:"also if it runs or has unsaved work; uncommitted files are lost, commits never"`
+	Force  bool     `short:"f" help:"also if it runs or has unsaved work; undo can bring it back for a week, but not its ignored files"`
 	Merged bool     `help:"only boxes with no work of their own; all of this project's if none is named"`
 	All    bool     `help:"every box of this project"`
 }

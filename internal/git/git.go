@@ -25,6 +25,8 @@ type Git struct {
 	overrides Config
 	// seal is nil for a git that reads the user's configuration.
 	seal *seal
+	// isolated is true if no configuration can have hooks.
+	isolated bool
 }
 
 // In returns a Git that works in dir.
@@ -33,6 +35,12 @@ func In(runner proc.Runner, dir string) Git { return Git{runner: runner, dir: di
 // InCheckout returns a Git for a checkout and its git dir. It does not read the checkout's .git, which a box may have written.
 func InCheckout(runner proc.Runner, dir, gitDir string) Git {
 	return Git{runner: runner, dir: dir, gitDir: gitDir, options: []string{"--git-dir=" + gitDir, "--work-tree=" + dir}}
+}
+
+// Isolated returns a Git for a bare repository of agentbox's own. It reads none of the user's settings.
+func Isolated(runner proc.Runner, dir string) Git {
+	env := []string{"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=", "HOME=" + dir}
+	return Git{runner: runner, dir: dir, options: []string{"--git-dir=" + dir}, env: append(env, "XDG_CONFIG_HOME="+dir), isolated: true}
 }
 
 // At is the same Git in another folder.

@@ -14,13 +14,13 @@ var noHooks = []string{"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=f
 // hookless are the subcommands that change no reference and no index, so that git has no hook to fire for them.
 var hookless = []string{
 	"cat-file", "check-attr", "check-ignore", "config", "diff-tree", "for-each-ref", "hash-object", "index-pack",
-	"ls-files", "ls-tree", "merge-base", "pack-objects", "rev-list", "rev-parse", "var", "version",
+	"ls-files", "ls-tree", "merge-base", "pack-objects", "rev-list", "rev-parse", "show-ref", "var", "version",
 }
 
 // withoutConfiguredHooks also turns off the hooks that git 2.54 and later take from the configuration.
 // Git 2.54 has no switch for all of them, so each is named.
 func (g Git) withoutConfiguredHooks(ctx context.Context, subcommand string) (Git, error) {
-	if slices.Contains(hookless, subcommand) {
+	if g.isolated || slices.Contains(hookless, subcommand) {
 		return g, nil
 	}
 	config, err := g.Config(ctx)

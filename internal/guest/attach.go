@@ -50,6 +50,9 @@ func attach(args []string) error {
 	if options.WatchPorts {
 		go reportPorts(session, options)
 	}
+	if options.Workspace != "" {
+		go reportChanges(session, options.Workspace, options.GitDirs)
+	}
 	go func() {
 		handoff.handOver(listeners)
 		os.Exit(0)

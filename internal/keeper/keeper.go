@@ -70,6 +70,8 @@ type keeper struct {
 	// typing is true while the first of them is being typed, and forcing counts the forced prompts that are.
 	typing  bool
 	forcing int
+	// lastTyped is the last prompt that the keeper has typed.
+	lastTyped string
 	// untakenAt is the number of turns at the time when the agent last failed to take a prompt, or nil.
 	untakenAt *int
 	ended     bool

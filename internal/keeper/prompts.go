@@ -120,6 +120,7 @@ func (k *keeper) dropPrompts() {
 
 func (k *keeper) paste(text string) {
 	k.mu.Lock()
+	k.lastTyped = text
 	keys := k.screen.modes.Paste(text)
 	if k.Agent != nil && k.Agent.Hooks == "" { // no hook will tell of the prompt
 		k.transcribe(activity.Event{Kind: activity.Prompted, Text: text})

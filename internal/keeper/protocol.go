@@ -77,6 +77,8 @@ type Status struct {
 	Message string
 	// Turns counts the prompts that the agent has taken, and Sent those that the keeper has accepted for it.
 	Turns, Sent int
+	// Prompt is the start of the last prompt that is known.
+	Prompt string
 	// Unfocused is true if every terminal that shows the agent has said that the user is elsewhere.
 	Unfocused bool
 	// Typed is when a person last pressed a key, to the second.

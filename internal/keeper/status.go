@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -40,6 +41,7 @@ func (k *keeper) update() (again time.Duration) {
 	k.reading, again = k.tracker.Read(now)
 	current := k.withPrompts(activity.Activity{State: k.reading.State, Message: k.reading.Message}, now).Checked()
 	k.status.State, k.status.Message, k.status.Turns = current.State, current.Message, k.reading.Turns
+	k.status.Prompt = activity.Activity{Message: cmp.Or(k.reading.Prompt, k.lastTyped)}.Checked().Message
 	for _, v := range k.viewers {
 		v.catchUp(k.screen)
 	}

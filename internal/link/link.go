@@ -35,6 +35,14 @@ const (
 	MCP Kind = 'm'
 	// Keeper carries a client on the host to the session's keeper. In place of a port it has the seconds to wait for that keeper's start.
 	Keeper Kind = 'k'
+	// Changes carries a byte to the host whenever the box's work may have changed: FilesChanged or RefsChanged.
+	Changes Kind = 'c'
+)
+
+// The bytes of a Changes stream.
+const (
+	FilesChanged = 'f'
+	RefsChanged  = 'r'
 )
 
 // Opened is the answer on a Browser stream if all went well.

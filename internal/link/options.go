@@ -16,6 +16,9 @@ type GuestOptions struct {
 	User       int  `json:"user,omitempty"`
 	// SharedNetwork is true if other containers have the same loopback as the box.
 	SharedNetwork bool `json:"shared_network,omitempty"`
+	// Workspace and GitDirs are the folders whose changes to report, unless they are empty.
+	Workspace string `json:"workspace,omitempty"`
+	GitDirs   string `json:"git_dirs,omitempty"`
 	// SSHAgent listens for clients of the user's ssh-agent.
 	SSHAgent bool `json:"ssh_agent,omitempty"`
 }

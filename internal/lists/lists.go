@@ -10,7 +10,11 @@ func Filter[T any](items []T, keep func(T) bool) []T {
 
 // Without returns the items that are not among unwanted.
 func Without[T comparable](items, unwanted []T) []T {
-	return Filter(items, func(item T) bool { return !slices.Contains(unwanted, item) })
+	isUnwanted := make(map[T]bool, len(unwanted))
+	for _, item := range unwanted {
+		isUnwanted[item] = true
+	}
+	return Filter(items, func(item T) bool { return !isUnwanted[item] })
 }
 
 // Union appends more to items. An item that is in both moves to the end.

@@ -170,9 +170,12 @@ type Session struct {
 	// Main is true if the session is the container's main process, which outlives the launcher.
 	Main     bool      `json:"main"`
 	Settings []Setting `json:"settings"`
-	// Purpose is set in an imported box.
+	// Purpose is Errand, one of those of an imported box, or empty.
 	Purpose string `json:"purpose,omitempty"`
 }
+
+// Errand is the purpose of a session that runs a command of agentbox's own. It gets no summary, and leaves the last exit status.
+const Errand = "errand"
 
 // Setting is a choice that a second launch must share to join the box.
 type Setting struct {

@@ -244,19 +244,10 @@ func (w *activityWatch) end(status *int) {
 }
 
 // startFollowing begins all that a session with a keeper needs. finish comes at the supervisor's end.
-func (s *supervisor) startFollowing(ctx context.Context, services Services) (finish func(), err error) {
+func (s *supervisor) startFollowing(ctx context.Context) (finish func(), err error) {
 	_ = os.Remove(s.files.heardMark())
-	s.activity, s.stale = s.newActivityWatch(ctx), make(chan struct{}, 1)
-	refreshing, stop := context.WithCancel(ctx)
-	var refresher sync.WaitGroup
-	if s.Keeper.Agent {
-		refresher.Go(func() {
-			s.keepWorkCurrent(refreshing, services)
-		})
-	}
+	s.activity = s.newActivityWatch(ctx)
 	return func() {
-		stop()
-		refresher.Wait()
 		if status := s.exitStatus(); status != nil || s.containerEnded {
 			s.activity.end(status)
 		}
@@ -294,7 +285,7 @@ func (s *supervisor) followActivity(ctx context.Context, session *yamux.Session)
 				heard = true
 				_ = disk.WriteIfChanged(s.files.heardMark(), nil)
 				s.activity.take(status)
-				s.requestRefresh()
+				s.work.noteTurn(status)
 				return proc.Sleep(ctx, 20*time.Millisecond) // a box cannot make the host write without pause
 			})
 			_, _ = stream.Close(), os.Remove(s.files.heardMark())
@@ -319,27 +310,4 @@ func (s *supervisor) exitStatus() *int {
 		return nil
 	}
 	return &status
-}
-
-func (s *supervisor) requestRefresh() {
-	select {
-	case s.stale <- struct{}{}:
-	default:
-	}
-}
-
-// keepWorkCurrent refreshes the box's work after the agent has done anything. It spends at most a tenth of its time on that.
-func (s *supervisor) keepWorkCurrent(ctx context.Context, services Services) {
-	for pause := time.Second; proc.Sleep(ctx, pause); {
-		select {
-		case <-s.stale:
-		case <-ctx.Done():
-			return
-		}
-		began := time.Now()
-		if !services.Refresh(ctx, s.StartRequest) {
-			s.requestRefresh()
-		}
-		pause = max(time.Second, 9*time.Since(began))
-	}
 }

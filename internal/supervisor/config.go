@@ -43,6 +43,8 @@ type Config struct {
 	Loopback []int    `json:"loopback,omitempty"`
 	// Keeper is nil unless the session runs under one.
 	Keeper *Keeper `json:"keeper,omitempty"`
+	// Work is nil unless the box has a checkout whose commits and files are followed.
+	Work *Work `json:"work,omitempty"`
 	// Mirror is nil unless the box gets the user's edits as they are made.
 	Mirror *mirror.Mirror `json:"mirror,omitempty"`
 	// Tripwire is nil unless the workspace is imported.
@@ -93,7 +95,7 @@ func (c Config) MustListenFirst() bool {
 // NeedsLink reports whether anything would use the link.
 func (c Config) NeedsLink(terminalAttached bool) bool {
 	bridged := c.Relay || len(c.Ports) > 0 || len(c.Bridges.MCP) > 0 || terminalAttached && c.Bridges.Browser != ""
-	used := c.MustListenFirst() || bridged || c.Keeper != nil
+	used := c.MustListenFirst() || bridged || c.Keeper != nil || c.Work != nil
 	return used && len(c.Guest) > 0
 }
 
@@ -107,10 +109,14 @@ func (c Config) HoldCommand() []string {
 }
 
 func (c Config) guestOptions() string {
-	options, _ := json.Marshal(link.GuestOptions{
+	options := link.GuestOptions{
 		Proxy: c.HasGateway(), WatchPorts: c.Relay, User: c.Bridges.User, SharedNetwork: c.Bridges.SharedNetwork, SSHAgent: c.Bridges.SSHAgent != "",
-	})
-	return string(options)
+	}
+	if c.Work != nil {
+		options.Workspace, options.GitDirs = c.Bridges.Workdir, c.Work.InBox
+	}
+	text, _ := json.Marshal(options)
+	return string(text)
 }
 
 // Gate says how a box is named in its requests, and whether it may ask for a push.

@@ -50,9 +50,9 @@ type supervisor struct {
 	ports          *publisher
 	followingPorts sync.Mutex
 	links          rateLimit
-	// activity is nil without a keeper. stale has a value when the box's work may have changed.
+	// activity is nil without a keeper.
 	activity *activityWatch
-	stale    chan struct{}
+	work     *workWatch
 	// containerEnded is true once the engine has said so.
 	containerEnded bool
 	// runningMCP counts the MCP servers that run for the box.
@@ -67,14 +67,14 @@ type NewGate func(start StartRequest, settings Config, asking func(question stri
 // Services are the supervisor's work that needs the layers above it.
 type Services struct {
 	NewGate NewGate
-	// Refresh collects the box's commits, and counts its changed files. It returns false if it has found the box in use.
-	Refresh func(ctx context.Context, start StartRequest) bool
+	// Refresh does what is due. It returns false if it has found the box in use.
+	Refresh func(ctx context.Context, start StartRequest, due Due) bool
 }
 
 // Main is the supervisor's process, and returns its exit status.
 func Main(services Services) int {
 	ctx, _ := proc.WatchSignals()
-	s := &supervisor{serverLog: &cappedWriter{out: os.Stderr, room: 1 << 20}, links: rateLimit{perMinute: maxLinksPerMinute}}
+	s := &supervisor{serverLog: &cappedWriter{out: os.Stderr, room: 1 << 20}, links: rateLimit{perMinute: maxLinksPerMinute}, work: newWorkWatch()}
 	release, err := s.setUp(ctx)
 	reply := startReply{}
 	if err == nil {
@@ -88,9 +88,12 @@ func Main(services Services) int {
 			s.gateway.Gate = s.gate
 		}
 	}
+	if err == nil && s.Work != nil {
+		defer s.work.start(ctx, *s.Work, func(ctx context.Context, due Due) bool { return services.Refresh(ctx, s.StartRequest, due) })()
+	}
 	if err == nil && s.Keeper != nil {
 		var finish func()
-		finish, err = s.startFollowing(ctx, services)
+		finish, err = s.startFollowing(ctx)
 		defer finish()
 	}
 	if err == nil && s.Mirror != nil {
@@ -246,6 +249,8 @@ func (s *supervisor) serve(ctx context.Context, stream net.Conn, kind link.Kind,
 	switch {
 	case kind == link.Listening:
 		s.followPorts(ctx, stream)
+	case kind == link.Changes:
+		s.work.follow(ctx, stream)
 	case kind == link.Browser:
 		s.serveBrowser(ctx, stream)
 	case kind == link.SSHAgent:

@@ -31,6 +31,8 @@ type Box struct {
 	CollectErr error
 	// WillSummarize is true if a summary will tell of the commits that are collected.
 	WillSummarize bool
+	// Surveyed is what the last SaveCheckpoint has found, or nil.
+	Surveyed []boxgit.Checkout
 	// GatewayEnded is true if a session behind the gateway has just ended.
 	GatewayEnded bool
 	// Launched is true if this process has started the box's session.

@@ -13,6 +13,7 @@ import (
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/proc"
+	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/mailbox"
 	"agentbox/runtime"
@@ -69,7 +70,7 @@ func (b *Box) takeReport(ctx context.Context, c Collection) error {
 	arrivals, err := b.Git.Collect(ctx, c.RunID)
 	b.Git.MayHaveCommits = err != nil || !c.Final
 	// The state is saved before the report is removed, so that a kill in between costs nothing.
-	if err = errors.Join(err, b.Git.Save()); err == nil {
+	if err = errors.Join(err, b.Git.Save()); err == nil || errors.Is(err, boxgit.ErrNeedsUser) {
 		b.Git.DropReport(c.RunID)
 	}
 	for _, arrival := range arrivals {
@@ -122,12 +123,10 @@ func (b *Box) askForReport(ctx context.Context, run mailbox.Run) error {
 	if err := run.Send(mailbox.Request{}); err != nil {
 		return err
 	}
-	if b.Host.Background { // a box that never answers must not keep the user's commands waiting for its lock
-		bounded, cancel := context.WithTimeout(ctx, 20*time.Second)
-		defer cancel()
-		return b.Executor(b.Container.Name)(bounded, run.Entry())
+	if b.Host.Background {
+		return b.runBeside(ctx, run)
 	}
-	if b.Container != nil && b.Container.Running && b.Executor(b.Container.Name)(ctx, run.Entry()) == nil {
+	if b.Container != nil && b.Container.Running && b.runBeside(ctx, run) == nil {
 		return nil
 	}
 	helper, err := b.Helper(ctx, b.Record.Image)
@@ -147,6 +146,44 @@ func (b *Box) askForReport(ctx context.Context, run mailbox.Run) error {
 		return ui.Fail("%s", output)
 	}
 	return nil
+}
+
+// runBeside runs a request that has been sent, in the box's running container.
+func (b *Box) runBeside(ctx context.Context, run mailbox.Run) error {
+	if b.Host.Background { // a box that never answers must not keep the user's commands waiting for its lock
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, 20*time.Second)
+		defer cancel()
+	}
+	return b.Executor(b.Container.Name)(ctx, run.Entry())
+}
+
+// Deliver brings the git of a running container up to date with the host's, if it is not. Collect the box's commits first.
+func (b *Box) Deliver(ctx context.Context) error {
+	if b.Container == nil || !b.Container.Running {
+		return nil
+	}
+	offered, err := b.Git.Offer(ctx, b.Record.Kind == state.InPlace)
+	if err != nil || !offered {
+		return err
+	}
+	return b.RunGit(ctx, nil)
+}
+
+// RunGit has a running container take what it has been offered. It then runs a command of agentbox's own there, if one is given,
+// and collects the commits.
+func (b *Box) RunGit(ctx context.Context, command []string) error {
+	run := mailbox.NewRun(b.Folder)
+	defer run.Discard()
+	defer b.Git.EndOffer()
+	if err := run.Send(mailbox.Request{Command: command, SyncGit: true}); err != nil {
+		return err
+	}
+	if err := b.runBeside(ctx, run); err != nil {
+		return err
+	}
+	b.CollectCommits(ctx, Collection{RunID: run.ID})
+	return b.CollectErr
 }
 
 // NeedGit fails if the box has no repository to read its work from. The git state must be open.

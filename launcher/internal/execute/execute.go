@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"agentbox/internal/backend"
+	"agentbox/internal/checkpoint"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/image"
@@ -143,6 +144,10 @@ func (c command) execute(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	c.collectCommits(ctx, request)
+	if !besideSession { // no supervisor has saved the command's work
+		_, err := b.SaveCheckpoint(ctx, checkpoint.SessionEnded, "")
+		b.WarnOfCheckpoint(err)
+	}
 	if c.EndedIn != nil {
 		*c.EndedIn = c.lastDir()
 	}

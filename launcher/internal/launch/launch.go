@@ -243,6 +243,9 @@ func (a *launch) prepare(ctx context.Context) (err error) {
 		return box.Refuse(err)
 	}
 	if streams := a.box.Streams; !a.Host.DryRun {
+		if a.spec.Command.Purpose == state.Errand {
+			a.planned.Notes = nil
+		}
 		streams.Tell(a.planned.Notes, a.planned.Warnings)
 		a.dev.SayLeftOut()
 		if observed.Decision.Reuses() && a.box.Record.Container.Image != a.planned.Image {

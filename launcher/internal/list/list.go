@@ -29,6 +29,13 @@ type Status struct {
 	State string `json:"state"`
 	// Ahead counts its commits that the branch which it started from lacks.
 	Ahead int `json:"ahead"`
+	// Behind counts the commits of that branch that the box lacks, and Base is the branch's name.
+	Behind int    `json:"behind"`
+	Base   string `json:"base"`
+	// Conflicts is nil if they have not been checked.
+	Conflicts *Conflicts `json:"conflicts"`
+	// Unfinished is the rebase, merge or pick that the box's git is in the middle of, or "".
+	Unfinished string `json:"unfinished"`
 	// Dirty is whether it had uncommitted changes when last seen.
 	Dirty bool `json:"dirty"`
 	// Changed is the number of those paths.
@@ -64,6 +71,7 @@ func List(ctx context.Context, host *box.Host, all bool) ([]Status, error) {
 	}
 	statuses, indexOf := describeAll(ctx, host, records)
 	countChanges(ctx, statuses, indexOf)
+	compare(ctx, host, statuses, indexOf)
 	return statuses, nil
 }
 
@@ -145,6 +153,9 @@ func (l lister) describe(ctx context.Context, record *state.Record) (Status, *bo
 		b.Streams.Warn("box %s may have commits that have not come home; `agentbox diff %s` brings them", record.Name, b.Argument())
 	}
 	status.Dirty, status.Changed = g.Dirty || record.Pending(), g.Changed
+	if main := g.Main(); main != nil {
+		status.Base, status.Unfinished = g.BaseName(), string(g.OperationInBox(main))
+	}
 	return status, g
 }
 

@@ -153,8 +153,8 @@ agentbox_main() {
 	echo $$ >"$files.pid" || exit 125
 	. $agentbox_in/git.sh
 	((${#agentbox_writes[@]} == 0)) || agentbox_writes+=("${EPOCHREALTIME:-$(date +%s)}")
+	[[ -z $agentbox_sync ]] || agentbox_git_begin "$2"
 	if ((${#agentbox_command[@]})); then
-		[[ -z $agentbox_sync ]] || agentbox_git_begin "$2"
 		(agentbox_start) <&0 &
 		agentbox_child=$!
 		exec 9>&2 2>/dev/null

@@ -5,12 +5,16 @@ import (
 	"slices"
 	"strings"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
 	"agentbox/internal/link"
+	"agentbox/internal/lists"
+	"agentbox/internal/state"
 	"agentbox/internal/supervisor"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/mailbox"
+	"agentbox/launcher/internal/spec"
 	"agentbox/runtime"
 )
 
@@ -33,9 +37,18 @@ func (p *planner) planLink() error {
 	if wanted.SSHAgent != "" && p.layout.Files.Exists(p.knownHosts()) {
 		p.layout.MountFromInbox(mailbox.KnownHostsFile, "/etc/ssh/ssh_known_hosts")
 	}
+	if followsWork(p.spec, p.observed) && linkVersion(p.observed) > 0 {
+		gitDirs := lists.Map(p.observed.Snapshot.Places, func(place boxgit.Place) string { return place.GitDir })
+		settings.Work = &supervisor.Work{OnHost: gitDirs, InBox: boxgit.BoxDirs}
+	}
 	p.dropWhatNeedsTheGuest()
 	p.plan.Bridges = Bridges{Bridges: settings.Bridges, AutoPorts: settings.Relay, HostPorts: settings.Loopback}
 	return nil
+}
+
+// followsWork is true if the session's commits come home as they are made, and its files get checkpoints.
+func followsWork(s *spec.Spec, o Observed) bool {
+	return o.Snapshot.Direct && len(o.Snapshot.Places) > 0 && !isRemote(o) && s.Command.Purpose != state.Errand
 }
 
 // Bridges is what a box gets of the user's machine.
@@ -70,6 +83,7 @@ func (p *planner) dropWhatNeedsTheGuest() {
 	for name, wanted := range map[string]bool{
 		"your browser": bridges.Browser != "" && o.Decision.Terminal, "automatic ports": settings.Relay, "your ssh-agent": bridges.SSHAgent != "",
 		"your MCP servers": len(bridges.MCP) > 0, "your localhost": !settings.HasGateway() && len(settings.Loopback) > 0,
+		"checkpoints during the session": followsWork(p.spec, o) && p.spec.Command.StartsAgent,
 	} {
 		if wanted {
 			lacking = append(lacking, name)

@@ -63,6 +63,9 @@ func Start(s *spec.Spec, o Observed, plan Plan, attempt Attempt) (Started, error
 		record.TaskID = s.Command.Task.ID
 	}
 	operations = append(operations, record)
+	if followsWork(s, o) {
+		operations = append(operations, session.SaveCheckpoint{Unchanged: o.Snapshot.Untouched})
+	}
 	if plan.Gateway != nil {
 		operations = append(operations, network.StartGateway{Settings: *plan.Gateway, ExtraCAs: s.Host.ExtraCAs, Run: run})
 	} else {

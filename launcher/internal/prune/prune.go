@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"agentbox/internal/agent"
+	"agentbox/internal/checkpoint"
 	"agentbox/internal/disk"
 	"agentbox/internal/guestfiles"
 	"agentbox/internal/lists"
@@ -23,7 +24,7 @@ import (
 
 // Pruned is something that Prune removed, or would.
 type Pruned struct {
-	// Kind is "image", "container", "install", "downloads", "caches", "safe-home" or "leftover".
+	// Kind is "image", "container", "install", "downloads", "caches", "safe-home", "checkpoints" or "leftover".
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	// Bytes counts an image's layers also where others share them.
@@ -58,6 +59,9 @@ func Prune(ctx context.Context, host *box.Host) ([]Pruned, error) {
 	p.pruneDownloads()
 	p.pruneCaches()
 	p.pruneSafeHomes()
+	for _, store := range lists.Filter(checkpoint.Orphans(host.Store()), checkpoint.Store.IsExpired) {
+		p.remove(Pruned{Kind: "checkpoints", Name: store.Dir, Bytes: disk.Size(store.Dir)}, func() error { return store.Retire(ctx) })
+	}
 	return p.pruned, context.Cause(ctx)
 }
 

@@ -77,17 +77,28 @@ func (h Handler) choose(ctx context.Context, names []string, options Options) ([
 
 // Box removes a box that was opened with its work. Without force, it refuses one whose work is saved nowhere else.
 func Box(ctx context.Context, b *box.Box, force bool) error {
-	if err := checkSaved(ctx, b); err != nil && !force {
-		return err
+	unsaved := checkSaved(ctx, b)
+	if unsaved != nil && !force {
+		return unsaved
 	}
 	if b.Host.DryRun {
 		b.Streams.Say("would remove box %s", b.Record.Name)
 		return nil
 	}
-	if err := session.Erase(context.WithoutCancel(ctx), b); err != nil {
+	var err error
+	canUndo := false
+	if unsaved != nil {
+		canUndo, err = session.EraseUnsaved(context.WithoutCancel(ctx), b)
+	} else {
+		err = session.Erase(context.WithoutCancel(ctx), b)
+	}
+	if err != nil {
 		return err
 	}
 	b.Streams.Say("removed box %s", b.Record.Name)
+	if canUndo {
+		b.Streams.Detail("for a week, this brings it back:  agentbox undo %s", ui.Quote(b.Record.Name))
+	}
 	return nil
 }
 

@@ -5,8 +5,10 @@ import (
 	"context"
 	"os"
 
+	"agentbox/internal/checkpoint"
 	"agentbox/internal/disk"
 	"agentbox/internal/proc"
+	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/box"
@@ -50,16 +52,28 @@ func Close(ctx context.Context, b *box.Box) error {
 	if b.IsRemote() {
 		remote.MakeLocal(ctx, b)
 	}
+	isErrand := hadSession && b.Record.Session.Purpose == state.Errand
 	b.Record.Session = nil
 	if b.Container == nil {
 		b.Record.Container = nil
 		b.RemoveMountpoints()
 	}
-	if !b.WillSummarize && b.Git != nil { // a summary would note the uncommitted files itself, for ls
-		_, _ = b.Git.Uncommitted(ctx)
-		_ = b.Git.Save()
+	if b.Git != nil && !isErrand {
+		noteFiles(ctx, b)
 	}
 	return b.Save()
+}
+
+// noteFiles saves a checkpoint, and notes the uncommitted files for ls.
+func noteFiles(ctx context.Context, b *box.Box) {
+	b.Surveyed = nil
+	_, err := b.SaveCheckpoint(ctx, checkpoint.SessionEnded, "")
+	if b.Surveyed != nil { // otherwise the files cannot be read at all, which the summary and every other command say
+		b.WarnOfCheckpoint(err)
+	} else if !b.WillSummarize {
+		_, _ = b.Git.Uncommitted(ctx)
+	}
+	_ = b.Git.Save()
 }
 
 // closeRun records the session's exit status, and tells the user of what it has changed on the host.
@@ -70,9 +84,13 @@ func closeRun(ctx context.Context, b *box.Box) error {
 			return err
 		}
 	}
-	b.Record.ExitStatus, b.Record.Ended = nil, run.EndedAt()
-	if status, ended := run.Status(); ended {
+	b.Record.Ended = run.EndedAt()
+	switch status, ended := run.Status(); {
+	case b.Record.Session.Purpose == state.Errand:
+	case ended:
 		b.Record.ExitStatus = &status
+	default:
+		b.Record.ExitStatus = nil
 	}
 	run.RemoveRequest()
 	_ = os.Remove(b.Folder.Path(terminalModesFile))
@@ -115,7 +133,24 @@ func CollectWhileRunning(ctx context.Context, b *box.Box, runID string) {
 }
 
 // Erase removes a box with all that it has. Each step can be repeated, and the record goes last.
-func Erase(ctx context.Context, b *box.Box) error {
+func Erase(ctx context.Context, b *box.Box) error { return erase(ctx, b, func() {}) }
+
+// EraseUnsaved is Erase for a box whose files are saved nowhere else. It leaves a last checkpoint of them, and reports whether it could.
+func EraseUnsaved(ctx context.Context, b *box.Box) (saved bool, err error) {
+	err = erase(ctx, b, func() {
+		last, err := b.SaveLastCheckpoint(ctx)
+		b.WarnOfCheckpoint(err)
+		saved = last != nil
+		if saved && len(last.LeftOut()) > 0 {
+			b.Streams.Warn("these are in no checkpoint:")
+			b.Streams.List(last.LeftOut(), 10)
+		}
+	})
+	return saved, err
+}
+
+// erase calls stopped once nothing can write the box's files any more.
+func erase(ctx context.Context, b *box.Box, stopped func()) error {
 	defer proc.Protect()()
 	b.AwaitRemoval(ctx)
 	if err := workspace.DiscardChange(b); err != nil {
@@ -137,6 +172,7 @@ func Erase(ctx context.Context, b *box.Box) error {
 	}
 	b.Supervisor().Stop()
 	b.Host.Store().EndWrites(b.Folder.ID)
+	stopped()
 	err := services.Remove(ctx, b)
 	if err == nil {
 		err = workspace.Of(b).Remove(ctx, b)
@@ -145,5 +181,13 @@ func Erase(ctx context.Context, b *box.Box) error {
 		return ui.Fail("cannot remove box %s: %w", b.Record.Name, err).
 			Hint("remove what is in the way, and run `agentbox rm --force %s`", b.Argument())
 	}
-	return b.Folder.Remove()
+	if err := b.Folder.Remove(); err != nil {
+		return err
+	}
+	for _, store := range checkpoint.Orphans(b.Host.Store()) {
+		if store.BoxID() == b.Folder.ID || store.IsExpired() {
+			_ = store.Retire(ctx) // the next removal, or `self prune`, tries again
+		}
+	}
+	return nil
 }

@@ -58,6 +58,7 @@ func finish(ctx context.Context, b *box.Box, c Connection, outcome Outcome) (int
 	if e.status == (proc.Interrupted{Signal: syscall.SIGTERM}).Status() && !outcome.signalled {
 		b.Streams.Say("the session was ended by SIGTERM, as happens when %s or the container is stopped", b.Backend.Name())
 	}
+	isErrand := b.Record.Session.Purpose == state.Errand
 	b.WillSummarize, b.Container = true, nil
 	if e.containerRemains {
 		b.Container = &runtime.Container{Name: c.Container, Running: !b.StaysStopped() || !stopAfterSession(ctx, b, c)}
@@ -65,8 +66,18 @@ func finish(ctx context.Context, b *box.Box, c Connection, outcome Outcome) (int
 	if err := Close(ctx, b); err != nil {
 		return 0, err
 	}
-	if e.containerRemains && !b.StaysStopped() {
-		leaveIdle(ctx, b, c)
+	isKept := e.containerRemains && !b.StaysStopped()
+	if isKept && c.Run.Main {
+		if err := restartIdle(ctx, b, c.Container); err != nil { // the engine's own exec needs it running
+			b.Streams.WarnError(fmt.Errorf("cannot start the kept container again: %w", err))
+			isKept = false
+		}
+	}
+	if isErrand {
+		return e.status, nil
+	}
+	if isKept {
+		sayKept(b, c)
 	}
 	Summarize(ctx, b)
 	return e.status, nil
@@ -157,14 +168,8 @@ func stopAfterSession(ctx context.Context, b *box.Box, c Connection) (stopped bo
 	return err == nil
 }
 
-// leaveIdle leaves a kept container running, since the engine's own exec needs that, and says how to use it.
-func leaveIdle(ctx context.Context, b *box.Box, c Connection) {
-	if c.Run.Main {
-		if err := restartIdle(ctx, b, c.Container); err != nil {
-			b.Streams.WarnError(fmt.Errorf("cannot start the kept container again: %w", err))
-			return
-		}
-	}
+// sayKept says how to use a kept container.
+func sayKept(b *box.Box, c Connection) {
 	name := ui.Quote(b.Record.Name)
 	if b.Record.Stage != nil {
 		b.Streams.Say("container kept; enter it with `agentbox shell %[1]s`, and remove it with `agentbox rm %[1]s`", name)

@@ -1,86 +1,103 @@
 package session
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"time"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/supervisor"
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/mailbox"
 	"agentbox/runtime"
 )
 
-// Refresh collects a live box's new commits and counts its changed files, for a process that has no user to talk to.
+// Refresh does what is due for a live box, in a process that has no user to talk to.
 // It gives way to any command that is using the box, and reports whether it has got its turn.
-func Refresh(ctx context.Context, host *box.Host, id string) (done bool) {
-	impatient, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
+func Refresh(ctx context.Context, host *box.Host, id string, due supervisor.Due) (done bool) {
 	host.Background = true
-	b, err := host.Open(impatient, id)
-	if err != nil {
-		return false
-	}
+	b := host.Peek(id, nil)
 	defer b.Unlock()
-	if b.Record == nil || b.Record.Session == nil || mailbox.SessionRun(b.Folder, b.Record.Session).Ended() {
-		return true
+	if due.Checkpoint != "" {
+		return saveInBackground(ctx, b, due)
 	}
-	if b.IsRemote() || b.Record.Import != nil { // git may look at an imported workspace only after a check of its tripwire
-		return true
-	}
-	g, err := b.OpenGit()
-	if err != nil || g.Main() == nil {
-		return true
-	}
-	if g.RefsChanged() && b.NeedBackend(ctx) == nil {
-		collectForLater(ctx, b)
-	}
-	b.Unlock()        // counting takes long in a large workspace
-	g.ReadOnly = true // the user's own git must not find the index locked
-	_, _ = g.Uncommitted(ctx)
-	return ctx.Err() != nil || saveCount(ctx, b, g.Dirty, g.Changed)
-}
-
-// patience is how long a background process waits for a box's lock.
-const patience = 20 * time.Millisecond
-
-// saveCount notes the uncommitted files for ls, and reports whether it has got its turn.
-func saveCount(ctx context.Context, b *box.Box, dirty bool, changed int) bool {
-	impatient, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if b.Lock(impatient) != nil {
+	if !tryLock(ctx, b) {
 		return false
 	}
-	if b.Record == nil || b.Record.Session == nil {
-		return true
-	}
-	if g, err := b.OpenGit(); err == nil {
-		g.Dirty, g.Changed = dirty, changed
-		_ = g.Save()
+	if hasLiveGit(b) && b.NeedBackend(ctx) == nil {
+		b.Container = &runtime.Container{Name: b.Record.Container.Name, Running: true}
+		sayLater(b, func() (worthSaying bool) { return exchangeCommits(ctx, b) })
 	}
 	return true
 }
 
-// collectForLater leaves what there is to say of the commits for the user's next command on the box. A failure is left out, since that
+func tryLock(ctx context.Context, b *box.Box) bool {
+	impatient, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+	defer cancel()
+	return b.Lock(impatient) == nil
+}
+
+// hasLiveGit opens the git state of a box whose session goes on.
+func hasLiveGit(b *box.Box) bool {
+	if b.Record == nil || b.Record.Session == nil || mailbox.SessionRun(b.Folder, b.Record.Session).Ended() {
+		return false
+	}
+	g, err := b.OpenGit()
+	return err == nil && g.Main() != nil
+}
+
+// exchangeCommits collects the box's new commits, and gives it the user's. A failure is not worth saying, since the user's next
 // command collects again.
-func collectForLater(ctx context.Context, b *box.Box) {
+func exchangeCommits(ctx context.Context, b *box.Box) (worthSaying bool) {
+	b.WillSummarize, b.Git.Unattended = true, true
+	if b.Git.RefsChanged() {
+		b.CollectCommits(ctx, box.Collection{})
+	}
+	return b.CollectErr == nil && b.Deliver(ctx) == nil
+}
+
+// saveInBackground takes the box's lock only to note the uncommitted files for ls, since saving can take long.
+func saveInBackground(ctx context.Context, b *box.Box, due supervisor.Due) (done bool) {
+	b.Record, _ = b.Folder.Load()
+	if !hasLiveGit(b) {
+		return true
+	}
+	b.Git.ReadOnly = true // the user's own git must not find the index locked
+	_, saveErr := b.SaveCheckpoint(ctx, due.Checkpoint, due.Prompt)
+	dirty, changed := b.Git.Dirty, b.Git.Changed
+	if ctx.Err() != nil || !tryLock(ctx, b) {
+		return false
+	}
+	if !hasLiveGit(b) {
+		return true
+	}
+	sayLater(b, func() bool {
+		b.WarnOfCheckpoint(saveErr)
+		return true
+	})
+	if b.Git.Dirty != dirty || b.Git.Changed != changed {
+		b.Git.Dirty, b.Git.Changed = dirty, changed
+		_ = b.Git.Save()
+	}
+	return true
+}
+
+// sayLater leaves the messages of work for the user's next command on the box, unless they are waiting there already.
+func sayLater(b *box.Box, work func() (worthSaying bool)) {
 	said, err := os.CreateTemp(b.Folder.Dir, "saying-")
 	if err != nil {
 		return
 	}
 	defer os.Remove(said.Name())
 	defer said.Close()
-	b.Streams.Err, b.WillSummarize = said, true
-	b.Container = &runtime.Container{Name: b.Record.Container.Name, Running: true}
-	b.Git.Unattended = true
+	b.Streams.Err = said
 	b.RestoreGitFiles()
-	warnings, _ := os.ReadFile(said.Name())
-	b.CollectCommits(ctx, box.Collection{})
-	if b.CollectErr == nil {
-		warnings, _ = os.ReadFile(said.Name())
+	messages, _ := os.ReadFile(said.Name())
+	if work() {
+		messages, _ = os.ReadFile(said.Name())
 	}
-	if len(warnings) > 0 {
-		earlier, _ := os.ReadFile(b.Folder.Path(box.UnsaidFile))
-		_ = disk.Write(b.Folder.Path(box.UnsaidFile), append(earlier[:min(len(earlier), 64<<10)], warnings...), 0o600)
+	if earlier, _ := os.ReadFile(b.Folder.Path(box.UnsaidFile)); !bytes.Contains(earlier, messages) {
+		_ = disk.Write(b.Folder.Path(box.UnsaidFile), append(earlier[:min(len(earlier), 64<<10)], messages...), 0o600)
 	}
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
+	"agentbox/internal/boxgit"
+	"agentbox/internal/checkpoint"
 	"agentbox/internal/disk"
 	"agentbox/internal/keeper"
 	"agentbox/internal/state"
@@ -65,6 +68,37 @@ func (r RecordSession) Apply(_ context.Context, t *apply.Target) error {
 		record.Job = &state.Job{ID: r.TaskID, Run: r.Session.Run, Began: r.Session.Began}
 	}
 	return t.Box.Save()
+}
+
+// SaveCheckpoint is the operation that saves the files with which a session begins. It goes on while the container starts.
+type SaveCheckpoint struct {
+	// Unchanged is true if the files have just been checked out.
+	Unchanged bool
+}
+
+func (SaveCheckpoint) Describe() []string { return nil }
+
+func (s SaveCheckpoint) Apply(ctx context.Context, t *apply.Target) error {
+	own := t.Box.Host.Peek(t.Box.Folder.ID, new(*t.Box.Record)) // the launch goes on using the box
+	g, err := own.OpenGit()
+	if err != nil || !own.HasCheckpoints() {
+		return err
+	}
+	g.ReadOnly = true
+	survey := g.Survey
+	if s.Unchanged {
+		survey = func(ctx context.Context) ([]boxgit.Checkout, error) { return g.Unchanged(ctx), nil }
+	}
+	var saving sync.WaitGroup
+	saving.Go(func() {
+		// The checkpoint at the session's end meets the same failure, and reports it when the terminal is free.
+		_, _ = own.Checkpoints().Save(ctx, survey, func(captured *checkpoint.Checkpoint) { captured.Reason = checkpoint.SessionBegan })
+	})
+	t.OnEnd(saving.Wait)
+	if t.NewFolder {
+		t.OnFailure(own.Checkpoints().Retire)
+	}
+	return nil
 }
 
 // SendRequest is the operation that leaves the session's request for the entry script.

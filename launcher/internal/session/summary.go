@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/box"
@@ -39,7 +40,11 @@ func summarizeWork(ctx context.Context, b *box.Box, nextSteps []string) {
 		return
 	}
 	commits, changed, commitsErr := g.Committed(ctx)
-	uncommitted, uncommittedErr := g.Uncommitted(ctx)
+	var uncommittedErr error
+	if b.Surveyed == nil {
+		b.Surveyed, uncommittedErr = g.Survey(ctx)
+	}
+	uncommitted := boxgit.DescribeChanges(b.Surveyed)
 	if err := errors.Join(commitsErr, uncommittedErr, g.Save()); err != nil {
 		b.Streams.WarnError(fmt.Errorf("cannot sum up the box's work: %w", err))
 	}

@@ -76,7 +76,7 @@ type Request struct {
 	LastLaunch *state.LastLaunch
 	Returning  bool
 
-	// Staging, Visit and Job are for agentbox's own commands.
+	// Staging, Visit, Job and Errand are for agentbox's own commands.
 
 	// Staging puts the current project under a throwaway layer.
 	Staging *state.Staging
@@ -84,6 +84,9 @@ type Request struct {
 	Visit *state.ImportedLaunch
 	// Job makes the session one attempt at a task.
 	Job *state.Job
+
+	// Errand makes Args a command of agentbox's own, of which the user is told as little as possible.
+	Errand bool
 
 	// loggingIn is true for the box of `auth login`.
 	loggingIn bool

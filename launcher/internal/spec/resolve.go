@@ -12,6 +12,7 @@ import (
 	"agentbox/internal/image"
 	"agentbox/internal/lists"
 	"agentbox/internal/preset"
+	"agentbox/internal/state"
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/setup"
 )
@@ -129,6 +130,9 @@ func (r *Resolver) copyFlags() error {
 
 	r.Command.StartsAgent = r.Agent.Name != agent.None && !flags.NoAutostart
 	r.Command.Args, r.Command.SkipPermissions, r.Command.Detach = flags.Args, flags.SkipPermissions, flags.Detach
+	if flags.Errand {
+		r.Command.Purpose = state.Errand
+	}
 	r.Command.Resume = flags.Returning && r.Command.StartsAgent && r.Agent.HasConversation(r.Agent.HistoryDir)
 
 	r.Container.Backend, r.Container.OCIRuntime = flags.Engine, flags.OCIRuntime

@@ -103,7 +103,7 @@ type Command struct {
 	ListsWrites bool
 	// WatchesFiles is true for a command that is expected to notice the user's edits.
 	WatchesFiles bool
-	// Purpose is recorded with the session of an imported box.
+	// Purpose is recorded with the session.
 	Purpose string
 	// Task is set if the guest is to take the agent through a task, unattended.
 	Task *state.Job

@@ -104,6 +104,7 @@ func (w *branch) Snapshot(*box.Box, *spec.Spec) Snapshot {
 	snapshot := Snapshot{
 		Path: w.plan.Path, Tree: w.plan.Path, Worktree: new(w.plan), Places: w.places, Foreign: w.foreign,
 		HiddenDirs: []string{w.repo.CommonDir, worktree.Path(w.repo, "")}, New: w.created || !w.plan.Exists, Carried: w.carried,
+		Direct: true, Untouched: !w.plan.Exists && !w.carried,
 	}
 	if !disk.IsDir(w.plan.Path) {
 		snapshot.Tree = cmp.Or(w.repo.Checkout, w.repo.Root)
@@ -141,7 +142,7 @@ func (w *branch) Arrange(in Input, uses []string) (operations []apply.Operation)
 func (w *branch) Prepare(in Input, container Planned) []apply.Operation {
 	setup := gitSetup(in, container)
 	setup.Fresh = !in.Worktree.Exists && !in.Carried
-	return []apply.Operation{prepareGit{setup: setup, before: w.noteOrigin}}
+	return []apply.Operation{prepareGit{setup: setup, before: w.noteOrigin, quiet: in.Command.Purpose == state.Errand}}
 }
 
 // makingMark is in a box's folder while git makes its worktree. Git holds a lock on the file, and may outlive a killed agentbox.

@@ -39,7 +39,7 @@ func refuseRemoval(ctx context.Context, b *box.Box, reasons []string, howToSave 
 		howToSave = unreadable.Fix
 	}
 	return ui.Fail("box %s has work that is saved nowhere else:\n%s", b.Record.Name, strings.Join(reasons, "\n")).
-		Hint("%s; or add --force, which deletes uncommitted files and keeps every commit", howToSave)
+		Hint("%s; or add --force, which keeps every commit, and the uncommitted files for a week", howToSave)
 }
 
 // Remove leaves the files, and gives the box's commits references that outlast it.

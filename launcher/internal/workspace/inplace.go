@@ -41,6 +41,12 @@ func (w *inPlace) Admit(ctx context.Context, b *box.Box, s *spec.Spec) (Admissio
 	return Admission{}, w.checkGitIsIdle(ctx, b, s, s.Box.Workspace)
 }
 
+func (w *inPlace) Snapshot(b *box.Box, s *spec.Spec) Snapshot {
+	snapshot := w.checkout.Snapshot(b, s)
+	snapshot.Direct = true
+	return snapshot
+}
+
 func (w *inPlace) Hide(in Input, l *layout.Layout) {
 	l.Shared = true
 	w.checkout.Hide(in, l)

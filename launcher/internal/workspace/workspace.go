@@ -85,6 +85,10 @@ type Snapshot struct {
 	HiddenDirs []string
 	// New is true if this launch makes the files, or has made them. Carried is true if it has moved the user's changes in.
 	New, Carried bool
+	// Untouched is true if they are still exactly those of the branch.
+	Untouched bool
+	// Direct is true if the box works on the files of a checkout of the user's, so that its commits and files can be followed.
+	Direct bool
 	// ErasesBox is true if the launch erases all that the box had before.
 	ErasesBox bool
 	// Overlay is true if the files are mounted as an overlay. TryOverlay is true if that has yet to be probed.

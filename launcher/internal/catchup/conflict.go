@@ -1,0 +1,124 @@
+package catchup
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"agentbox/internal/boxgit"
+	"agentbox/internal/checkpoint"
+	"agentbox/internal/git"
+	"agentbox/internal/ui"
+	"agentbox/launcher/internal/undo"
+)
+
+// conflict is the error for a box whose git has stopped halfway.
+type conflict struct {
+	error
+	// operation is empty if only the uncommitted changes conflict.
+	operation git.Operation
+}
+
+func (c *conflict) Unwrap() error { return c.error }
+
+func (s *syncer) stoppedAt(outcome boxgit.Outcome, files []string) error {
+	g, name := s.box.Git, s.box.Argument()
+	operation := g.OperationInBox(g.Main())
+	text := fmt.Sprintf("box %s conflicts with %s", s.record.Name, g.BaseName())
+	switch {
+	case outcome == boxgit.UncommittedConflict:
+		text = fmt.Sprintf("the commits of box %s are up to date, but its uncommitted changes conflict with %s", s.record.Name, g.BaseName())
+	case outcome == boxgit.EarlierConflict && operation != "":
+		text = fmt.Sprintf("box %s is in the middle of a %s", s.record.Name, operation)
+	case outcome == boxgit.EarlierConflict:
+		text = fmt.Sprintf("box %s still has conflicts", s.record.Name)
+	}
+	if len(files) > 0 {
+		text += " in:\n" + strings.Join(ui.Shorten(files, 20), "\n")
+	}
+	problem := ui.Fail("%s", text).Hint("have its agent finish with `agentbox sync %[1]s --resolve`, or do so yourself in `agentbox shell %[1]s`", name)
+	if g.BeforeSync > 0 {
+		problem.Fix += "; `agentbox sync " + name + " --abort` goes back"
+	}
+	return &conflict{error: problem, operation: operation}
+}
+
+// prompt asks the agent to finish a conflict. It quotes nothing that the box has said.
+func (c *conflict) prompt(base string) string {
+	const how = "Resolve the conflicts that `git status` lists, keeping what both sides meant to do. "
+	if c.operation == "" {
+		return "Your branch now builds on the new commits of " + base + ", and your uncommitted changes conflict with those. " + how +
+			"Then run `git reset` and `git stash drop`. Do not commit, and change nothing else."
+	}
+	return fmt.Sprintf("A git %[1]s that brings in the new commits of %[2]s has stopped. %[3]sThen `git add` those files and run "+
+		"`GIT_EDITOR=true git %[1]s --continue`, until the %[1]s is finished. Do not abort it, and change nothing else.", c.operation, base, how)
+}
+
+// resolve has the box's agent finish, and then checks that with git.
+func (s *syncer) resolve(ctx context.Context, stopped *conflict) error {
+	if s.DryRun {
+		s.Streams.Say("would ask the agent in box %s to resolve the conflict", s.record.Name)
+		return nil
+	}
+	s.Streams.Say("%v", stopped)
+	s.Streams.Say("asking its agent to resolve that")
+	s.box.Unlock()
+	if err := s.Ask(ctx, s.record, stopped.prompt(s.box.Git.BaseName())); err != nil {
+		return err
+	}
+	if err := s.open(ctx); err != nil {
+		return err
+	}
+	if err := s.run(ctx, s.box.Git.CatchUpCommand("check")); err != nil {
+		return err
+	}
+	g := s.box.Git
+	if outcome, files := g.CatchUpResult(); outcome != boxgit.Clean || g.OperationInBox(g.Main()) != "" {
+		return s.stoppedAt(boxgit.EarlierConflict, files)
+	}
+	if !g.HasCaughtUp(ctx) {
+		return ui.Fail("the agent in box %s has given up, and the box still lacks the new commits of %s", s.record.Name, g.BaseName()).
+			Hint("see `agentbox logs %s`", s.box.Argument())
+	}
+	s.Streams.Say("the agent has resolved the conflict, and box %s now builds on %s", s.record.Name, g.BaseName())
+	g.EndCatchUp()
+	return g.Save()
+}
+
+// abort ends the box's rebase or merge, and puts all back as it was before the sync.
+func (s *syncer) abort(ctx context.Context) error {
+	name := s.box.Argument()
+	nothing := ui.Fail("no sync of box %s has stopped at a conflict", s.record.Name).
+		Hint("to go back before a finished one, find it in `agentbox checkpoints %s`", name)
+	if s.box.Git.BeforeSync == 0 {
+		return nothing
+	}
+	store := s.box.Checkpoints().Store
+	before, err := store.Load(s.box.Git.BeforeSync)
+	if err != nil {
+		return ui.Fail("the checkpoint from before the sync cannot be read: %w", err).Hint("abort it with git in `agentbox shell %s`", name)
+	}
+	if s.DryRun {
+		s.Streams.Say("would put box %s back as it was before the sync", s.record.Name)
+		return nil
+	}
+	if _, err := s.box.SaveCheckpoint(ctx, checkpoint.BeforeUndo, ""); err != nil {
+		return err
+	}
+	if err := s.run(ctx, s.box.Git.CatchUpCommand("abort")); err != nil {
+		return err
+	}
+	g := s.box.Git
+	if outcome, _ := g.CatchUpResult(); outcome == boxgit.Clean && g.HasCaughtUp(ctx) { // it has been finished in the box meanwhile
+		g.EndCatchUp()
+		return cmp.Or(g.Save(), error(nothing))
+	}
+	restoration := undo.Restoration{Candidates: []*checkpoint.Checkpoint{before}, From: store, Reason: checkpoint.AfterUndo}
+	if _, err := undo.Restore(ctx, s.box, restoration); err != nil {
+		return err
+	}
+	g.EndCatchUp()
+	s.Streams.Say("box %s is as it was before the sync", s.record.Name)
+	return g.Save()
+}
