@@ -11,6 +11,7 @@ import (
 )
 
 // unmerged lists the commits of revisions that no branch has, other than the box's own and its boxBranches.
+// Commits whose changes have reached a base branch as other commits are left out.
 func (b *Box) unmerged(ctx context.Context, branch string, boxBranches *BoxBranches, revisions ...string) ([]string, error) {
 	objects := b.objects(b.Main())
 	holders, err := boxBranches.holders(ctx, objects, branch)
@@ -18,7 +19,19 @@ func (b *Box) unmerged(ctx context.Context, branch string, boxBranches *BoxBranc
 		return nil, err
 	}
 	held := negated(union(holders, []string{b.Main().Base, b.squashed(ctx)})...)
-	return objects.Lines(ctx, append(revisions, held...), "rev-list", "--oneline", "--ignore-missing", "--stdin")
+	list := func() ([]string, error) {
+		return objects.Lines(ctx, slices.Concat(revisions, held), "rev-list", "--oneline", "--ignore-missing", "--stdin")
+	}
+	commits, err := list()
+	if err != nil || len(commits) == 0 {
+		return nil, err
+	}
+	tip, _ := b.commitOf(ctx, b.Main(), git.Heads+branch)
+	if tip == "" || !b.isMergedByContent(ctx, tip, b.baseTips(branch, boxBranches)) {
+		return commits, nil
+	}
+	held = append(held, negated(tip)...)
+	return list()
 }
 
 // parentHas reports whether the parent branch has a commit, and is not about to be deleted. That is the usual reason
@@ -114,7 +127,8 @@ func (b *Box) releaseRefs(ctx context.Context, repo *Repo, deletedBranch string,
 	if err != nil {
 		return err
 	}
-	held := []string{"--not", "--exclude=" + deletedBranch, "--branches", "--remotes"}
+	// A remote's copy of the deleted branch does not count, since a forge deletes that too once it is merged.
+	held := []string{"--not", "--exclude=" + deletedBranch, "--branches", "--exclude=*/" + deletedBranch, "--remotes"}
 	t := &transaction{box: b, repo: repo}
 	// Neither the pin, nor the branch, nor the worktree's HEAD will hold anything afterwards.
 	head, _ := objects.Commit(ctx, "HEAD")
@@ -169,6 +183,9 @@ func (b *Box) releaseSubmodule(ctx context.Context, repo *Repo, notes *[]string)
 	*notes = append(*notes, "the git dir of submodule "+repo.Path+" may hold commits of its own; it is now at "+place)
 	return err
 }
+
+// RefsPattern matches, for git for-each-ref, the references of every box that has had this name or one that begins like it.
+func RefsPattern(name string) string { return refsFolder + refWord(name) + "-????/**" }
 
 // Unpin takes back what Prepare did to the repository, for a box that never started.
 func (b *Box) Unpin(ctx context.Context) {
