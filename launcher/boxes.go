@@ -121,7 +121,12 @@ func (l *Launcher) Export(ctx context.Context, name, format, file string) error 
 
 // Merge merges a box's branch into the branch of the current folder.
 func (l *Launcher) Merge(ctx context.Context, name string, options MergeOptions) error {
-	return merge.Handler{Open: l.boxes().OpenNamedWork, Remove: remove.Box}.Merge(ctx, name, options)
+	return l.MergeEach(ctx, nil, []string{name}, options)
+}
+
+// MergeEach is Merge for several boxes in turn. With a command line it can also verify and resolve. It goes on after a box that fails.
+func (l *Launcher) MergeEach(ctx context.Context, commandLine CommandLine, names []string, options MergeOptions) error {
+	return merge.Handler{Runner: l.errands(commandLine)}.Merge(ctx, names, options)
 }
 
 // Remove removes boxes. It goes on after one that it refuses, and then returns failed.

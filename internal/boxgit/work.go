@@ -131,13 +131,23 @@ func (b *Box) Bundle(ctx context.Context, out io.Writer) error {
 	return objects.Pipe(ctx, nil, out, append([]string{"bundle", "create", "--quiet", "-"}, names...)...)
 }
 
-// Wrote reports whether commit builds on the box's commits, and the checkout at trusted does not.
+// CandidateRef names the reference that marks a commit as made from the box's work, while a merge verifies that commit.
+// Its history need not show that, as after a squash.
+func (b *Box) CandidateRef(commit string) string { return b.Prefix + "candidate-" + commit }
+
+// Wrote reports whether commit has a CandidateRef, or builds on the box's commits while the checkout at trusted does not.
 func (b *Box) Wrote(ctx context.Context, commit, trusted string) bool {
 	repo := b.Main()
-	if repo == nil || repo.Agreed == "" || repo.Agreed == repo.Base {
+	if repo == nil {
 		return false
 	}
 	objects := b.objects(repo)
+	if marked, _ := b.commitOf(ctx, repo, b.CandidateRef(commit)); marked != "" {
+		return true
+	}
+	if repo.Agreed == "" || repo.Agreed == repo.Base {
+		return false
+	}
 	shared, _ := objects.Output(ctx, "merge-base", repo.Agreed, commit)
 	return shared != "" && !objects.IsAncestor(ctx, shared, repo.Base) && !objects.IsAncestor(ctx, shared, trusted)
 }
@@ -151,7 +161,7 @@ func (b *Box) CheckBranch(ctx context.Context) error {
 		Hint("if you renamed it, launch the box once; its last commits are at %spin", b.Prefix)
 }
 
-// squashed returns the tip that `merge --squash` took, while some branch still has the result.
+// squashed returns the tip of which a merge took a squashed, rebased or signed copy, while some branch still has the result.
 func (b *Box) squashed(ctx context.Context) string {
 	if b.Squash == nil {
 		return ""

@@ -15,20 +15,14 @@ import (
 )
 
 // merge merges the commit tip, which is the end of what name stands for.
-func (b merger) merge(ctx context.Context, target mergeTarget, name, tip string, squash bool) error {
+func (b merger) merge(ctx context.Context, target mergeTarget, name, tip string, options Options) error {
 	defer proc.Protect()()
-	changed, err := target.Fields(ctx, "diff", "-z", "--name-only", "--no-renames", "HEAD..."+tip)
+	squash := options.Squash
+	changed, err := target.checkChanges(ctx, name, tip)
 	if err != nil {
-		return ui.Fail("git cannot compare %s with %s: %w", name, target.branch, err).Hint("nothing is merged; see `git status`")
-	}
-	// Git would overwrite an ignored file, such as the user's .env, without a word.
-	if ignored := ignoredAmong(ctx, target.Git, changed); len(ignored) > 0 {
-		return ui.Fail("the merge would overwrite %s, which git ignores here", strings.Join(ignored, ", ")).Hint("move that away first")
-	}
-	if err := checkRoom(ctx, target.Git, tip, changed); err != nil {
 		return err
 	}
-	said, err := target.Output(ctx, mergeArguments(ctx, target, name, tip, squash)...)
+	said, err := target.Output(ctx, mergeArguments(ctx, target, name, tip, options)...)
 	conflicts, _ := target.Conflicts(ctx)
 	merged := target.IsAncestor(ctx, tip, "HEAD")
 	switch {
@@ -47,7 +41,7 @@ func (b merger) merge(ctx context.Context, target mergeTarget, name, tip string,
 	}
 	b.sayMergedHazards(ctx, target, changed)
 	if squash {
-		if err := b.commitSquash(ctx, target, name, tip); err != nil {
+		if err := b.commitSquash(ctx, target, name, tip, options.Message); err != nil {
 			return err
 		}
 	}
@@ -57,15 +51,17 @@ func (b merger) merge(ctx context.Context, target mergeTarget, name, tip string,
 	return b.report(ctx, target, name, tip, changed)
 }
 
-func mergeArguments(ctx context.Context, target mergeTarget, name, tip string, squash bool) []string {
+func mergeArguments(ctx context.Context, target mergeTarget, name, tip string, options Options) []string {
 	args := []string{"merge", "--no-edit", "--no-overwrite-ignore", "--no-verify-signatures"}
-	if squash {
+	if options.Squash {
 		args = append(args, "--squash", "--ff")
+	} else if options.Message != "" { // a fast-forward would have no commit for the message
+		return append(args, "--no-ff", "--cleanup=whitespace", "--message="+options.Message, "--", tip)
 	}
 	if named, _ := target.Commit(ctx, name); named == tip {
 		return append(args, "--", name) // git then has the name for the commit's message
 	}
-	if !squash {
+	if !options.Squash {
 		args = append(args, "--message=Merge branch '"+name+"'")
 	}
 	return append(args, "--", tip)
@@ -90,17 +86,24 @@ func (b merger) report(ctx context.Context, target mergeTarget, name, tip string
 	return nil
 }
 
-func (b merger) commitSquash(ctx context.Context, target mergeTarget, name, tip string) error {
+func (b merger) commitSquash(ctx context.Context, target mergeTarget, name, tip, message string) error {
 	if target.anyStaged(ctx) {
-		subjects, _ := target.Output(ctx, "log", "--no-show-signature", "--reverse", "--format=* %s", "HEAD.."+tip)
-		message := strings.NewReader("Squash branch '" + name + "'\n\n" + subjects + "\n")
-		if err := target.Pipe(ctx, message, nil, "commit", "--quiet", "--file=-"); err != nil {
+		if message == "" {
+			message = target.squashMessage(ctx, name, "HEAD.."+tip)
+		}
+		if err := target.Pipe(ctx, strings.NewReader(message), nil, "commit", "--quiet", "--cleanup=whitespace", "--file=-"); err != nil {
 			return ui.Fail("cannot commit the squashed changes: %w", err).Hint("they are staged: run `git commit`")
 		}
 	}
 	result, err := target.Commit(ctx, "HEAD")
 	b.Git.Squash = &boxgit.Squash{Tip: tip, Result: result}
 	return err
+}
+
+// squashMessage is the usual message of a commit that stands for the commits of some revisions.
+func (t mergeTarget) squashMessage(ctx context.Context, name string, revisions ...string) string {
+	subjects, _ := t.Output(ctx, slices.Concat([]string{"log", "--no-show-signature", "--reverse", "--format=* %s"}, revisions, []string{"--"})...)
+	return "Squash branch '" + name + "'\n\n" + subjects + "\n"
 }
 
 func (b merger) sayMergedHazards(ctx context.Context, target mergeTarget, changed []string) {

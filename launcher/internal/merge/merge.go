@@ -12,52 +12,102 @@ import (
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/box"
+	"agentbox/launcher/internal/errand"
+	"agentbox/launcher/internal/remove"
+	"agentbox/launcher/internal/session"
 )
 
-// Handler merges the work of boxes.
-type Handler struct {
-	// Open opens the box that a BOX argument means, with all of its commits collected.
-	Open func(ctx context.Context, name string) (*box.Box, error)
-	// Remove removes a box that has been merged.
-	Remove func(ctx context.Context, b *box.Box, force bool) error
-}
+// Handler merges the work of boxes. Only Options.Verify and Options.Resolve need its CommandLine.
+type Handler struct{ errand.Runner }
 
 // Options shape a merge.
 type Options struct {
 	Squash, Remove bool
 	// Commit says whether to commit the box's uncommitted work first. If it is nil, the user is asked.
 	Commit *bool
+	// Rebase puts copies of the box's commits on top of the branch. Sign signs the box's commits with the user's key.
+	Rebase, Sign bool
+	// Message is that of the merge commit or the squashed commit, or "" for the usual one.
+	Message string
+	// Verify is a line for the shell that must pass on the merged result, or "".
+	Verify string
+	// Resolve sends a conflict, or a failure of that line, back to the box's agent.
+	Resolve bool
 }
 
 // merger merges one box.
 type merger struct{ *box.Box }
 
-// Merge merges a box's branch into the branch of the current folder.
-func (h Handler) Merge(ctx context.Context, name string, options Options) error {
-	opened, err := h.Open(ctx, name)
+// Merge merges the boxes' branches into the branch of the current folder, in turn. No name means the current folder's box.
+// Of several boxes, one that fails does not stop the others.
+func (h Handler) Merge(ctx context.Context, names []string, options Options) error {
+	if h.CommandLine == nil && (options.Verify != "" || options.Resolve) {
+		return errors.New("only the command line can start a box to verify or resolve a merge")
+	}
+	records, err := h.FindEach(ctx, names)
 	if err != nil {
 		return err
 	}
-	b := merger{opened}
+	h.removeAbandoned(ctx)
+	switch {
+	case len(names) > 1:
+		return h.landEach(ctx, records, options)
+	case options.Verify != "" || options.Rebase || options.Sign || options.Resolve:
+		return h.land(ctx, records[0], options)
+	}
+	return h.mergeInCheckout(ctx, records[0], options)
+}
+
+// mergeInCheckout has git merge in the user's checkout, where a conflict then stays.
+func (h Handler) mergeInCheckout(ctx context.Context, record *state.Record, options Options) error {
+	b, err := h.open(ctx, record)
+	if err != nil {
+		return err
+	}
 	defer b.Unlock()
-	repo, err := b.checkMergeable(ctx, options)
+	repo, err := b.prepare(ctx, options)
 	if err != nil {
 		return err
 	}
-	// The checkout is checked before the question about uncommitted work, and again after it, since a question holds no lock.
-	err = b.withTarget(ctx, repo, options.Squash, func(mergeTarget) error { return nil })
-	if err != nil {
-		return err
-	}
-	if err := b.offerToCommit(ctx, options.Commit); err != nil {
-		return err
-	}
-	b.sayLeftOut(ctx)
-	err = b.withTarget(ctx, repo, options.Squash, func(target mergeTarget) error { return b.mergeInto(ctx, target, options.Squash) })
+	err = b.withTarget(ctx, repo, options.Squash, func(target mergeTarget) error { return b.mergeInto(ctx, target, options) })
 	if err != nil || !options.Remove || b.Host.DryRun {
 		return err
 	}
-	return h.Remove(ctx, b.Box, false)
+	return remove.Box(ctx, b.Box, false)
+}
+
+// open locks a box and collects its commits. The box gets a copy of the host, since a host remembers where the branches were.
+func (h Handler) open(ctx context.Context, record *state.Record) (merger, error) {
+	boxes := session.Boxes{Host: new(*h.Host)}
+	if record.Stage != nil {
+		return merger{}, ui.Fail("box %s is staged, so it has no branch or folder of its own", record.Name).
+			Hint("see its changes with `agentbox review %s`", boxes.Peek(record.ID, record).Argument())
+	}
+	opened, err := boxes.OpenWork(ctx, record)
+	return merger{opened}, err
+}
+
+// prepare checks the box and the checkout, and deals with uncommitted work. It returns the repository as seen from the current folder.
+func (b merger) prepare(ctx context.Context, options Options) (*git.Repo, error) {
+	repo, err := b.checkMergeable(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	// The checkout is checked before the question about uncommitted work, and again after it, since a question holds no lock.
+	err = b.withTarget(ctx, repo, options.Squash, func(target mergeTarget) error {
+		if options.Sign {
+			return target.checkCanSign(ctx)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := b.offerToCommit(ctx, options.Commit); err != nil {
+		return nil, err
+	}
+	b.sayLeftOut(ctx)
+	return repo, nil
 }
 
 // withTarget calls use with the repository's lock held, if the current checkout can take a merge.
@@ -74,21 +124,37 @@ func (b merger) withTarget(ctx context.Context, repo *git.Repo, squash bool, use
 	return use(target)
 }
 
-func (b merger) mergeInto(ctx context.Context, target mergeTarget, squash bool) error {
+func (b merger) mergeInto(ctx context.Context, target mergeTarget, options Options) error {
 	tip, name, err := b.Git.Work(ctx)
-	squashed := b.Git.Squash
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	isMerged := b.isMerged(ctx, target, tip)
+	if !isMerged && !options.Squash {
+		b.warnOfUnsigned(ctx, target, tip)
+	}
+	switch {
 	case b.Host.DryRun:
 		b.Streams.Say("would merge %s into %s", name, target.branch)
-	case target.IsAncestor(ctx, tip, "HEAD") || squashed != nil && squashed.Tip == tip && target.IsAncestor(ctx, squashed.Result, "HEAD"):
+	case isMerged:
 		b.Streams.Say("%s has all of %s already", target.branch, name)
 	default:
 		// An interrupt would leave half a merge.
-		return b.merge(context.WithoutCancel(ctx), target, name, tip, squash)
+		return b.merge(context.WithoutCancel(ctx), target, name, tip, options)
 	}
 	return nil
+}
+
+func (b merger) isMerged(ctx context.Context, target mergeTarget, tip string) bool {
+	return target.IsAncestor(ctx, tip, "HEAD") || tip != "" && b.copiedTip(ctx, target) == tip
+}
+
+// copiedTip returns the box's commit up to which an earlier merge has put copies of its work on the target's branch, or "".
+func (b merger) copiedTip(ctx context.Context, target mergeTarget) string {
+	if copied := b.Git.Squash; copied != nil && target.IsAncestor(ctx, copied.Result, "HEAD") {
+		return copied.Tip
+	}
+	return ""
 }
 
 // checkMergeable checks that the box can be merged, and returns the repository as seen from the current folder.

@@ -21,6 +21,8 @@ func TestMerge(t *testing.T) {
 		"only the commits":                 {":", merge.Options{Commit: new(false)}, "work\nfirst\n"},
 		"all":                              {":", merge.Options{Commit: new(true)}, "of box fix\nwork\nfirst\n"},
 		"squashed":                         {":", merge.Options{Commit: new(true), Squash: true}, "Squash branch 'fix'\nfirst\n"},
+		"a message":                        {":", merge.Options{Commit: new(false), Message: "#1 done"}, "#1 done\n"},
+		"squashed with a message":          {":", merge.Options{Commit: new(false), Squash: true, Message: "#1 done"}, "#1 done\nfirst\n"},
 		"a conflict":                       {"echo b >file; git add file; git commit -qm b", merge.Options{Commit: new(false)}, "conflicts in:\nfile"},
 		"an ignored file in the way":       {"echo file >>.git/info/exclude; touch file", merge.Options{Commit: new(false)}, "would overwrite file"},
 	} {
@@ -30,7 +32,7 @@ func TestMerge(t *testing.T) {
 			w.CallsOf(boxtest.Command("true"))
 			w.Shell("cd agentbox-worktrees/fix; echo a >file; git add file; git commit -qm work; touch more")
 			w.Shell(c.inCheckout)
-			err := merge.Handler{Open: w.Boxes().OpenNamedWork}.Merge(t.Context(), "fix", c.options)
+			err := mergeBoxes(t, w, c.options, "fix")
 			got := w.Shell("git log --format=%s")
 			if err != nil {
 				got = err.Error()

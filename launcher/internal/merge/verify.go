@@ -1,0 +1,86 @@
+package merge
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"agentbox/internal/ui"
+	"agentbox/launcher/internal/spec"
+)
+
+// verify runs the command on the candidate's result, in a throwaway box with the settings of the box that is merged.
+// If the command fails, the error is a setback.
+func (l landing) verify(ctx context.Context, c *candidate) error {
+	l.Streams.Say("verifying %s merged into %s: %s", c.name, c.target.branch, l.Verify)
+	temporary, err := l.newThrowaway(l.repo.CommonDir, c.ref)
+	if err != nil {
+		return err
+	}
+	defer l.removeThrowaway(ctx, temporary)
+	if err := l.repo.Run(ctx, "update-ref", c.ref, c.result); err != nil {
+		return err
+	}
+	out, finish, err := relayOutput(l.Streams.Out)
+	if err != nil {
+		return err
+	}
+	result, err := l.Launch(ctx, l.record, []string{"bash", "-c", "exec 2>&1; " + l.Verify}, out, func(request *spec.Request) {
+		request.Name, request.From, request.InPlace, request.Keep = temporary.name(), c.result, false, false
+		// The box may have been safe by a setting that has changed since.
+		request.Safe = request.Safe || l.record.Safe
+		// The box itself may be using its ports.
+		request.Ports, request.AutoPorts = nil, new(false)
+	})
+	output := finish()
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err != nil:
+		return err
+	case result.Status == 0:
+		return nil
+	}
+	problem := ui.Fail("%s is not merged: together with %s, its check has failed with status %d", c.name, c.target.branch, result.Status).
+		Hint("your checkout is untouched; add --resolve to have its agent mend that, or do so yourself after `agentbox sync %s`", c.argument)
+	return &setback{error: problem, candidate: c, failure: &failure{status: result.Status, output: output}}
+}
+
+// maxOutput is how many bytes of a command's output are kept for the agent.
+const maxOutput = 3000
+
+// relayOutput returns a file for a box's output, which is then shown with its control characters spelled out.
+// Finish closes the file, and returns the end of that output.
+func relayOutput(shown io.Writer) (out *os.File, finish func() string, err error) {
+	in, out, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	var end []byte
+	var relaying sync.WaitGroup
+	relaying.Go(func() {
+		reader := bufio.NewReaderSize(in, 64<<10)
+		for {
+			line, err := reader.ReadSlice('\n')
+			_, _ = io.WriteString(shown, ui.Escape(strings.Replace(string(line), "\r\n", "\n", 1)))
+			end = append(end, line...)
+			end = end[max(0, len(end)-maxOutput):]
+			if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+				return
+			}
+		}
+	})
+	return out, func() string {
+		_ = out.Close()
+		// The output is complete by now, but the engine's client may keep the pipe open while it removes the container.
+		_ = in.SetReadDeadline(time.Now().Add(5 * time.Second))
+		relaying.Wait()
+		_ = in.Close()
+		return strings.ToValidUTF8(string(end), "")
+	}, nil
+}
