@@ -14,7 +14,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-// fromFile reads default-flags.
+// fromFile reads default-flags, apart from the lines that are for merge.
 func (s flagSet) fromFile(path string) ([]assignment, error) {
 	lines, err := textfile.Lines(path)
 	if err != nil {
@@ -22,6 +22,9 @@ func (s flagSet) fromFile(path string) ([]assignment, error) {
 	}
 	var assignments []assignment
 	for _, line := range lines {
+		if isVerifyLine(line.Text) {
+			continue
+		}
 		result, err := s.scan(s.splitLine(line.Text), line.Place)
 		if err == nil && len(result.rest) > 0 {
 			name, _, _ := strings.Cut(result.rest[0], "=")
