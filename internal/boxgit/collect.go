@@ -1,7 +1,6 @@
 package boxgit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -153,38 +152,44 @@ func (b *Box) updateRefs(ctx context.Context, repo *Repo, entries []entry, arriv
 		return ErrNeedsUser
 	}
 	if arrival.Moved {
-		expected := cmp.Or(hostTip, strings.Repeat("0", len(tip))) // zeros mean that the branch must not exist
-		t.commands = append(t.commands, "option no-deref", fmt.Sprintf("update %s %s %s", repo.Ref, tip, expected))
-		t.setPin(tip)
+		t.moveBranch(hostTip, tip)
 	} else if obstacle != "" {
 		t.keep(obstacle, repo.Branch(), tip, tip)
 	}
 	if err := t.keepOthers(ctx, entries, agreed); err != nil {
 		return err
 	}
-	if err := t.commit(ctx, agreed); err != nil {
-		return err
-	}
-	// A rebase detaches HEAD only until it is finished, and one by sync is expected to leave the old commits behind.
-	isRebasing, isSyncing := b.OperationInBox(repo) == "rebase", repo.Private.Onto != ""
-	arrival.Kept = slices.DeleteFunc(t.added, func(kept Kept) bool {
-		return kept.Kind == Staged || kept.Kind == Detached && isRebasing || kept.Kind == Dropped && isSyncing
-	})
-	if arrival.Moved && b.objects(repo).IsAncestor(ctx, repo.Private.Onto, tip) {
-		repo.Private.Floor, repo.Private.Onto = repo.Private.Onto, ""
-	}
+	// The index goes first. If the user were to commit between the two steps in the other order, that would take the box's work back.
+	var indexErr error
 	if arrival.Moved && head == repo.Ref {
 		from := hostTip
 		if hostTip == tip {
-			from = repo.Agreed // an earlier call was killed after it moved the branch, and before it updated the index
+			from = repo.Agreed // an earlier call has moved the branch, and could not update the index
 		}
-		if arrival.Gitlinks, err = b.advanceIndex(ctx, repo, from, tip); err != nil {
-			return fmt.Errorf("branch %s has them, but its index cannot be updated: %w", repo.Branch(), err)
-		}
+		arrival.Gitlinks, indexErr = b.advanceIndex(ctx, repo, from, tip)
+	}
+	if err := t.commit(ctx, agreed); err != nil {
+		return err
+	}
+	arrival.Kept = b.worthSaying(repo, t.added)
+	if arrival.Moved && b.objects(repo).IsAncestor(ctx, repo.Private.Onto, tip) {
+		repo.Private.Floor, repo.Private.Onto = repo.Private.Onto, ""
+	}
+	if indexErr != nil {
+		return fmt.Errorf("branch %s has them, but its index cannot be updated: %w", repo.Branch(), indexErr)
 	}
 	repo.Agreed = agreed
 	repo.Private.Tip = tip
 	return nil
+}
+
+// worthSaying leaves out of the newly kept references those that the user has no reason to know of.
+func (b *Box) worthSaying(repo *Repo, added []Kept) []Kept {
+	// A rebase detaches HEAD only until it is finished, and one by sync is expected to leave the old commits behind.
+	isRebasing, isSyncing := b.OperationInBox(repo) == "rebase", repo.Private.Onto != ""
+	return slices.DeleteFunc(added, func(kept Kept) bool {
+		return kept.Kind == Staged || kept.Kind == Detached && isRebasing || kept.Kind == Dropped && isSyncing
+	})
 }
 
 // ErrNeedsUser means that commits have stayed in the box, for a command of the user's to collect.
@@ -240,55 +245,6 @@ func (b *Box) mayMove(ctx context.Context, repo *Repo, head, hostTip, tip string
 // Operation returns the merge, rebase or pick that the user's git has left unfinished in a checkout, or "".
 func (b *Box) Operation(ctx context.Context, place Place) git.Operation {
 	return git.InCheckout(b.runner, place.GitDir, place.GitDir).Operation(ctx)
-}
-
-// advanceIndex makes the host's index follow the branch, and leaves what else is staged there.
-// It writes no file in the checkout, because the box has written those already.
-func (b *Box) advanceIndex(ctx context.Context, repo *Repo, from, to string) (gitlinks []string, err error) {
-	checkout, err := b.checkout(ctx, repo)
-	if err == nil {
-		from, err = treeish(ctx, checkout, from)
-	}
-	if err != nil {
-		return nil, err
-	}
-	fields, err := checkout.Fields(ctx, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", from, to)
-	if err != nil {
-		return nil, err
-	}
-	var removals, additions, outsideCone []string
-	for change := range slices.Chunk(fields, 2) {
-		var oldMode, mode, oldID, id string
-		if _, err := fmt.Sscanf(change[0], ":%s %s %s %s", &oldMode, &mode, &oldID, &id); err != nil {
-			return nil, err
-		}
-		if record := mode + " " + id + "\t" + change[1]; strings.Trim(mode, "0") == "" {
-			removals = append(removals, record)
-		} else {
-			additions = append(additions, record)
-			if b.configs[repo.Path].Bool("core.sparsecheckout") && !disk.Exists(filepath.Join(b.dir(repo), change[1])) {
-				outsideCone = append(outsideCone, change[1])
-			}
-		}
-		if mode == gitlinkMode && oldMode != gitlinkMode {
-			gitlinks = append(gitlinks, change[1])
-		}
-	}
-	if err := updateIndex(ctx, checkout, append(removals, additions...)); err != nil {
-		return gitlinks, err
-	}
-	return gitlinks, checkout.Feed(ctx, outsideCone, "update-index", "-z", "--skip-worktree", "--stdin")
-}
-
-// updateIndex writes records to the index. It retries, because an editor's own `git status` locks the index now and then.
-func updateIndex(ctx context.Context, checkout git.Git, records []string) error {
-	for pause := 50 * time.Millisecond; ; pause *= 2 {
-		err := checkout.Feed(ctx, records, "update-index", "-z", "--index-info")
-		if err == nil || pause > time.Second {
-			return err
-		}
-		time.Sleep(pause)
-	}
 }
 
 // treeish returns commit, or the empty tree if there is none.

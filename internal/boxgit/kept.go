@@ -1,6 +1,7 @@
 package boxgit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -129,6 +130,13 @@ func (t *transaction) keep(kind Kind, name, id, commit string) {
 		t.kept = append(t.kept, kept)
 		t.added = append(t.added, kept)
 	}
+}
+
+// moveBranch fails the transaction unless the branch is still at from. If that is "", the branch must not exist.
+func (t *transaction) moveBranch(from, to string) {
+	expected := cmp.Or(from, strings.Repeat("0", len(to)))
+	t.commands = append(t.commands, "option no-deref", fmt.Sprintf("update %s %s %s", t.repo.Ref, to, expected))
+	t.setPin(to)
 }
 
 func (t *transaction) setPin(id string) {

@@ -140,9 +140,8 @@ func (b *Box) MoveBranch(ctx context.Context, repo *Repo, commit, base string) e
 		return err
 	}
 	t := b.newTransaction(repo)
-	t.commands = []string{"option no-deref", "update " + repo.Ref + " " + commit + " " + cmp.Or(tip, strings.Repeat("0", len(commit)))}
 	t.atRisk = nonEmpty(tip)
-	t.setPin(commit)
+	t.moveBranch(tip, commit)
 	if err := t.commit(ctx, commit); err != nil {
 		return err
 	}

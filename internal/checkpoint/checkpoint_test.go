@@ -242,7 +242,7 @@ func TestABurstPushesOutItsOwnCheckpoints(t *testing.T) {
 		newest = &Checkpoint{Version: 1, Number: i + 1, Reason: FilesChanged, Time: now.Add(time.Duration(i) * time.Second)}
 		newest.Checkouts = []Checkout{{Path: ".", Files: []File{{Name: "file", Content: Content{ID: id}}}}}
 		if i < 6 { // the first is too old, and five were saved an hour apart
-			newest.Time = now.Add(time.Duration(i-6)*time.Hour)
+			newest.Time = now.Add(time.Duration(i-6) * time.Hour)
 		}
 		check(t, f.write(newest))
 	}

@@ -114,10 +114,11 @@ func (s Store) Add(captured *Checkpoint) (*Checkpoint, error) {
 		next.Prompt = last.Prompt
 	}
 	if last.SameState(&next) && last.Main().Base == next.Main().Base && next.Removed == nil {
-		if last.Reason != FilesChanged || reason == FilesChanged {
+		saysMore := last.Reason == FilesChanged && reason != FilesChanged || last.Reason == TurnBegan && reason == TurnEnded
+		if !saysMore {
 			return last, nil
 		}
-		last.Reason = reason // which keeps it for longer
+		last.Reason = reason
 		return last, s.write(last)
 	}
 	text, _ := json.Marshal(next)

@@ -34,8 +34,11 @@ func (c *checkpointsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) 
 		return nil
 	}
 	rows := [][]string{{"N", "TIME", "WHEN", "COMMIT", "CHANGE", "PROMPT"}}
-	for _, saved := range listing.Checkpoints {
+	for i, saved := range listing.Checkpoints {
 		change := noValue
+		if i > 0 && saved.Commit != listing.Checkpoints[i-1].Commit {
+			change = "only the commit"
+		}
 		if saved.Change.Files > 0 {
 			change = fmt.Sprintf("%s +%d -%d", ui.Count(saved.Change.Files, "file"), saved.Change.Added, saved.Change.Deleted)
 		}
