@@ -36,7 +36,12 @@ func (b *Box) Collect(ctx context.Context, run string) (arrivals []Arrival, err 
 		if repo.Private == nil {
 			continue
 		}
+		reported := repo.Private.Reported
 		arrival, repoErr := b.collect(ctx, repo, run)
+		if errors.Is(repoErr, ErrNeedsUser) { // the user's command may come with an older report
+			repo.Private.Reported = reported
+		}
+		arrival.Kept = b.takeUnsaid(repo, arrival.Kept)
 		if repoErr != nil && !errors.Is(repoErr, ErrNoReport) && !errors.Is(repoErr, ErrNeedsUser) {
 			repo.Private.Known = nil // the host may have lost a known object, so the next report sends everything
 			repoErr = errors.Join(repoErr, b.writeKnown(repo))
@@ -181,6 +186,19 @@ func (b *Box) updateRefs(ctx context.Context, repo *Repo, entries []entry, arriv
 	repo.Agreed = agreed
 	repo.Private.Tip = tip
 	return nil
+}
+
+// takeUnsaid returns the kept references of which to tell the user now. Without a user they are only marked, since the box may have
+// replaced them by the time that there is one.
+func (b *Box) takeUnsaid(repo *Repo, added []Kept) (unsaid []Kept) {
+	for i, kept := range repo.Kept {
+		isUnsaid := kept.Unsaid || slices.Contains(added, kept)
+		repo.Kept[i].Unsaid = isUnsaid && b.Unattended
+		if isUnsaid && !b.Unattended {
+			unsaid = append(unsaid, repo.Kept[i])
+		}
+	}
+	return unsaid
 }
 
 // worthSaying leaves out of the newly kept references those that the user has no reason to know of.

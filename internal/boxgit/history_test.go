@@ -173,3 +173,17 @@ func TestStandingsNameWhatConflictsWithWhat(t *testing.T) {
 		equal(t, "standings", got, "a 1 true true []\nb 1 true false [c]\nc 0 true false [b]\nwork 1 true false []\n")
 	}
 }
+
+func TestTheUserHearsOnlyOfWhatIsStillKept(t *testing.T) {
+	f := newFixture(t)
+	f.Unattended = true
+	for _, step := range []string{"git checkout -qb side; " + commitFile, "echo x >file; git stash -q", "git stash pop -q; git commit -qam more"} {
+		f.inBox(step)
+		equal(t, "said to nobody", kinds(f.collect().Kept), "")
+	}
+	f.Unattended = false
+	said := f.collect().Kept
+	equal(t, "said to the user", kinds(said), "branch")
+	equal(t, "its commit", f.onHost("git log -1 --format=%s "+said[0].Ref), "more")
+	equal(t, "said again", kinds(f.collect().Kept), "")
+}

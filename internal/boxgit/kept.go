@@ -38,6 +38,8 @@ type Kept struct {
 	Name string `json:"name,omitempty"`
 	Ref  string `json:"ref"`
 	ID   string `json:"id"`
+	// Unsaid is true until the user has been told of it.
+	Unsaid bool `json:"unsaid,omitempty"`
 }
 
 // Describe says what is kept, and the command that gets it, to run in the given checkout.
@@ -155,7 +157,7 @@ func (t *transaction) dropGone(entries []entry) {
 	})
 	for i, kept := range t.kept {
 		if kept.gone(entries) {
-			t.kept[i].Kind = Dropped
+			t.kept[i].Kind, t.kept[i].Unsaid = Dropped, false
 		}
 	}
 }

@@ -95,7 +95,7 @@ func (p project) watchAgents() error {
 	if err := screen.await("20 done"); err != nil {
 		return err
 	}
-	p.idleCost(cmd.Process.Pid)
+	p.report("watching 20 idle boxes, "+p.engine, "", "", p.idleShare([]string{strconv.Itoa(cmd.Process.Pid)}, time.Minute), 1, "% of a core")
 	var times []float64
 	for range 10 {
 		took, err := p.timeToShow(screen)
@@ -127,9 +127,8 @@ func (p project) timeToShow(screen *liveScreen) (float64, error) {
 	return float64(time.Since(started).Microseconds()) / 1000, err
 }
 
-// idleCost adds up the CPU time of the screen and of all supervisors, with that of their finished children, over a minute.
-func (p project) idleCost(screenPID int) {
-	pids := []string{strconv.Itoa(screenPID)}
+// idleShare returns the per cent of a core that some processes and all supervisors use over a period, with their finished children.
+func (p project) idleShare(pids []string, period time.Duration) float64 {
 	locks, _ := filepath.Glob(p.dir + "-home/state/boxes/*/supervisor.lock")
 	for _, lock := range locks {
 		pid, _ := os.ReadFile(lock)
@@ -148,7 +147,7 @@ func (p project) idleCost(screenPID int) {
 		return sum
 	}
 	before := ticks()
-	time.Sleep(time.Minute)
+	time.Sleep(period)
 	// A tick is a hundredth of a second, so ticks per second are per cent of a core.
-	p.report("watching 20 idle boxes, "+p.engine, fmt.Sprint(len(pids), " processes"), "", (ticks()-before)/60, 1, "% of a core")
+	return (ticks() - before) / period.Seconds()
 }

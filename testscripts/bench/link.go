@@ -27,7 +27,8 @@ func (b *bench) link(engine string) error {
 	return errors.Join(p.linkAtStart(bare), p.newPorts(), p.idleSupervisors())
 }
 
-// linkAtStart adds up the link's two costs: its start, which --no-browser spares a box on the user's network, and the guest's mount.
+// linkAtStart adds up the link's two costs: its start, which --no-browser spares a box that is on the user's network and in no
+// repository, and the guest's mount.
 func (p project) linkAtStart(bare []string) error {
 	plan, err := p.plan(p.launch("b", "--dry-run", "--json"))
 	if err != nil {
@@ -38,8 +39,12 @@ func (p project) linkAtStart(bare []string) error {
 	run := slices.Concat(bare[:len(bare)-2], []string{plan.Image}, command)
 	mounting := slices.Insert(slices.Clone(run), 2, "-v", guest.Source+":"+guest.Target+":ro")
 	p.untilOutput = true
-	times, err := p.medians(p.pairs, same(p.launch(slices.Concat([]string{"b", "--"}, command)...)),
-		same(p.launch(slices.Concat([]string{"b", "--no-browser", "--"}, command)...)), same(mounting), same(run))
+	p.dir += "-folder"
+	if err := os.Mkdir(p.dir, 0o755); err != nil {
+		return err
+	}
+	times, err := p.medians(p.pairs, same(p.launch(slices.Concat([]string{"--no-git-worktree", "--"}, command)...)),
+		same(p.launch(slices.Concat([]string{"--no-git-worktree", "--no-browser", "--"}, command)...)), same(mounting), same(run))
 	if err == nil {
 		against := fmt.Sprintf("no link %s; bare %s, with the mount %s", ms(times[1]), ms(times[3]), ms(times[2]))
 		p.report("the link, to the first output, "+p.engine, ms(times[0]), against, times[0]-times[1]+times[2]-times[3], 10, " ms")

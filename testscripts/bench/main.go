@@ -65,7 +65,7 @@ func (b *bench) groups() ([]group, error) {
 		{"devcontainer", onEach(b.fullDevcontainer)}, {"gateway", onEach(b.gateway)}, {"link", onEach(b.link)},
 		{"activity", onEach(b.activity)},
 		{"serve", onEach(b.hotReload)}, {"install", onEach(b.install)}, {"large", b.largeRepository}, {"change", onEach(b.largeChange)},
-		{"ready", onEach(b.timeToReady)}, {"import", b.imported}, {"task", b.tasks}, {"gate", b.gate},
+		{"history", b.history}, {"ready", onEach(b.timeToReady)}, {"import", b.imported}, {"task", b.tasks}, {"gate", b.gate},
 		{"refs", b.scale("refs")}, {"boxes", b.scale("boxes")}, {"records", b.scale("records")}, {"files", b.scale("files")},
 	}
 	if b.only == "" {

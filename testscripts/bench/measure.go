@@ -39,7 +39,7 @@ func (b *bench) newProject(engine string, files map[string]string) (project, err
 			return p, err
 		}
 	}
-	_, err := p.output("sh", "-c", "git init -q && git config user.name Bench && git config user.email bench@example.com && "+
+	_, err := p.output("sh", "-c", "git init -q -b main && git config user.name Bench && git config user.email bench@example.com && "+
 		"git add -A && git -c gc.auto=0 -c maintenance.auto=false commit -qm first && git repack -adq")
 	return p, err
 }
@@ -129,10 +129,14 @@ func (p project) medians(rounds int, commands ...func(round int) []string) ([]fl
 	}
 	medians := make([]float64, len(commands))
 	for i := range times {
-		slices.Sort(times[i])
-		medians[i] = (times[i][(rounds-1)/2] + times[i][rounds/2]) / 2
+		medians[i] = median(times[i])
 	}
 	return medians, nil
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
 func (p project) timed(command []string) (time.Duration, error) {
