@@ -9,7 +9,7 @@ import (
 
 type syncCmd struct {
 	Box     []string `arg:"" optional:"" complete:"boxes" help:"the boxes to bring up to date, or . for the current folder's box"`
-	All     bool     `help:"every box of this project that has a branch"`
+	All     bool     `help:"every box of this project that has a base branch"`
 	Merge   *bool    `negatable:"rebase" help:"merge the base instead of rebasing onto it; the default once the branch is pushed"`
 	Onto    string   `placeholder:"BRANCH" complete:"branches" xor:"onto" help:"make that branch the base, and move only the box's own commits onto it"`
 	Resolve bool     `xor:"conflict" help:"ask the box's agent to finish a conflict, and wait for that"`

@@ -30,7 +30,7 @@ type Options struct {
 	Resolve, Abort bool
 }
 
-// Sync serves the named boxes or, without any, all of this project's that have a branch. It goes on after one that fails.
+// Sync serves the named boxes or, without any, all of this project's that have a base. It goes on after one that fails.
 func (h Handler) Sync(ctx context.Context, names []string, options Options) (failed bool, err error) {
 	records, err := h.choose(ctx, names, options)
 	if err != nil {
@@ -62,7 +62,10 @@ func (h Handler) choose(ctx context.Context, names []string, options Options) ([
 	}
 	return lists.Filter(scope.Project, func(record *state.Record) bool {
 		g, err := h.ReadGit(record)
-		return record.Kind == state.Worktree && (!options.Abort || err == nil && g.BeforeSync > 0)
+		if options.Abort {
+			return err == nil && g.BeforeSync > 0
+		}
+		return record.Kind == state.Worktree && (err != nil || g.Parent != "" || options.Onto != "")
 	}), err
 }
 
