@@ -54,6 +54,8 @@ type Push struct {
 	URLs []string
 	// Subjects are those of the commits that the remote is not known to have, the newest first.
 	Subjects []string
+	// Replaces is the remote's tip if a publication rewrites that, and else "".
+	Replaces string
 
 	git            git.Git
 	remote, commit string
@@ -83,20 +85,33 @@ func (b *Box) MayPush(ctx context.Context, request link.Push) error {
 // PlanPush prepares a push that MayPush has allowed. Collect the box's commits first.
 func (b *Box) PlanPush(ctx context.Context, request link.Push) (Push, error) {
 	repo := b.Main()
-	p := Push{git: b.objects(repo).WithEnv("GIT_TERMINAL_PROMPT=0"), remote: request.Remote, commit: request.Commit}
 	tip, err := b.tip(ctx, repo)
 	if err != nil {
-		return p, err
+		return Push{}, err
 	}
-	if !p.git.IsAncestor(ctx, request.Commit, tip) {
-		return p, Forbidden(fmt.Sprintf(
+	if !b.objects(repo).IsAncestor(ctx, request.Commit, tip) {
+		return Push{}, Forbidden(fmt.Sprintf(
 			"commit %s is not on the host's branch %s, which may have moved apart from the box's", short(request.Commit), repo.Branch()))
 	}
+	p, urlErr := b.newPush(ctx, request.Remote, request.Commit)
 	p.Args = []string{"push", request.Remote, request.Commit + ":" + repo.Ref}
 	if request.Force { // the lease keeps it from overwriting commits that the host has not seen
 		p.Args = slices.Insert(p.Args, 1, "--force-with-lease="+repo.Ref)
 	}
-	addresses, urlErr := p.git.Lines(ctx, nil, "remote", "get-url", "--push", "--all", request.Remote)
+	p.Subjects, err = p.git.Lines(ctx, nil, "rev-list", "--no-commit-header", "--format=%h %s",
+		request.Commit, "--not", "--remotes="+request.Remote, "--")
+	return p, errors.Join(urlErr, err)
+}
+
+// newPush returns a push that lacks its Args and Subjects. Remote is a remote's name, or a URL.
+func (b *Box) newPush(ctx context.Context, remote, commit string) (p Push, err error) {
+	repo := b.Main()
+	p = Push{git: b.objects(repo).WithEnv("GIT_TERMINAL_PROMPT=0"), remote: remote, commit: commit}
+	addresses := []string{remote}
+	if !strings.Contains(remote, "://") {
+		addresses, err = p.git.Lines(ctx, nil, "remote", "get-url", "--push", "--all", remote)
+		p.git = p.git.With("-c", "remote."+remote+".mirror=false")
+	}
 	for _, address := range addresses {
 		if parsed, err := url.Parse(address); err == nil && strings.HasPrefix(parsed.Scheme, "http") {
 			parsed.User = nil
@@ -107,16 +122,14 @@ func (b *Box) PlanPush(ctx context.Context, request link.Push) (Push, error) {
 		}
 		p.URLs = append(p.URLs, address)
 	}
-	p.git = p.git.With("-c", "remote."+request.Remote+".mirror=false", "-c", "push.followTags=false", "-c", "push.recurseSubmodules=no")
+	p.git = p.git.With("-c", "push.followTags=false", "-c", "push.recurseSubmodules=no")
 	if UsesLFS(repo.CommonDir) {
 		p.lfs = new("")
 		if repo.Base != "" {
 			*p.lfs, _ = p.git.Output(ctx, "cat-file", "blob", repo.Base+":.lfsconfig")
 		}
 	}
-	p.Subjects, err = p.git.Lines(ctx, nil, "rev-list", "--no-commit-header", "--format=%h %s",
-		request.Commit, "--not", "--remotes="+request.Remote, "--")
-	return p, errors.Join(urlErr, err)
+	return p, err
 }
 
 // Run pushes, and returns what the remote has said, such as where to open a pull request.
