@@ -10,6 +10,7 @@ import (
 	"agentbox/internal/approval"
 	"agentbox/internal/cli"
 	"agentbox/internal/daemon"
+	"agentbox/internal/forge"
 	"agentbox/internal/gate"
 	"agentbox/internal/guest"
 	"agentbox/internal/guestfiles"
@@ -37,6 +38,8 @@ func main() {
 		os.Exit(daemon.Main(os.Args[1:], task.Queue, approval.PendingApprovals))
 	case task.RunnerName:
 		os.Exit(task.RunnerMain(os.Args[1:], streams, containerfile))
+	case forge.RefresherName:
+		os.Exit(forge.RefresherMain(os.Args[1:], streams))
 	case quarantine.HookName:
 		os.Exit(quarantine.HookMain(os.Args[1:], streams))
 	}

@@ -38,6 +38,7 @@ type commands struct {
 	Diff   diffCmd   `cmd:"" topic:"their results" help:"show all of a box's work"`
 	Review reviewCmd `cmd:"" help:"look through a pending change or a box's work"`
 	Merge  mergeCmd  `cmd:"" help:"merge a box's work into the current branch"`
+	Pr     prCmd     `cmd:"" help:"push a box's work, and open or update its pull request"`
 	Export exportCmd `cmd:"" help:"write a box's work as a zip, patch or bundle"`
 
 	Sync        syncCmd        `cmd:"" topic:"their history" help:"bring boxes up to date with their base branch"`
@@ -73,7 +74,7 @@ var firstWords = strings.Fields(`start ls attach shell exec stop rm diff review 
 	import deps promote task net gate auth config self doctor devcontainer completion version help`)
 
 // laterVerbs are commands only when a BOX or --all follows, which was a usage error before they existed. Alone, each still names a branch.
-var laterVerbs = []string{"path", "open", "ssh", "send", "wait", "logs", "sync", "checkpoints", "undo", "fork"}
+var laterVerbs = []string{"path", "open", "ssh", "send", "wait", "logs", "sync", "checkpoints", "undo", "fork", "pr"}
 
 func isReserved(word string) bool {
 	return slices.Contains(firstWords, word) || isImport(word)
@@ -180,6 +181,6 @@ func (s flagSet) short(letter rune) *kong.Flag {
 // layered returns the flags that default-flags and variables may set.
 func (s flagSet) layered() flagSet {
 	return slices.DeleteFunc(slices.Clone(s), func(flag *kong.Flag) bool {
-		return slices.Contains([]string{"json", "prompt", "prompt-file", "min-release-age", "no-overlay"}, flag.Name)
+		return slices.Contains([]string{"json", "prompt", "prompt-file", "from-pr", "min-release-age", "no-overlay"}, flag.Name)
 	})
 }

@@ -3,11 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"agentbox/internal/activity"
+	"agentbox/internal/forge"
 	"agentbox/internal/lists"
 	"agentbox/internal/supervisor"
 	"agentbox/internal/ui"
@@ -40,11 +42,12 @@ func (c *lsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 		a.Say("no boxes here; start one with `agentbox BRANCH`")
 		return nil
 	}
-	rows := [][]string{{"BOX", "AGENT", "STATE", "AHEAD", "DIRTY", "AGE", "ACTIVITY", "BEHIND", "CONFLICTS", "PORTS", "PATH"}}
+	rows := [][]string{{"BOX", "AGENT", "STATE", "AHEAD", "DIRTY", "AGE", "ACTIVITY", "BEHIND", "CONFLICTS", "PR", "PORTS", "PATH"}}
 	for _, box := range boxes {
 		rows = append(rows, []string{
 			box.Name, box.Agent, box.State, strconv.Itoa(box.Ahead), describeChanges(box), ui.Age(box.Created),
-			describeActivity(box.Activity), describeBehind(box), describeConflicts(box), supervisor.DescribePorts(box.Ports), box.Workspace,
+			describeActivity(box.Activity), describeBehind(box), describeConflicts(box), describePullRequest(box.PullRequest),
+			supervisor.DescribePorts(box.Ports), box.Workspace,
 		})
 	}
 	if err := a.Table(withoutEmptyColumns(rows)); err != nil {
@@ -96,6 +99,24 @@ func describeConflicts(box launcher.Status) string {
 		return strings.Join(append([]string{box.Base}, box.Conflicts.Boxes...), ",")
 	}
 	return cmp.Or(strings.Join(box.Conflicts.Boxes, ","), noValue)
+}
+
+// describePullRequest gives the age of what can still change.
+func describePullRequest(request *forge.Summary) string {
+	switch {
+	case request == nil:
+		return noValue
+	case request.State != forge.Open:
+		return fmt.Sprintf("#%d %s", request.Number, request.State)
+	}
+	text := fmt.Sprintf("#%d open", request.Number)
+	if request.Draft {
+		text = fmt.Sprintf("#%d draft", request.Number)
+	}
+	if request.Checks != "" && request.Checks != forge.NoChecks {
+		text += ", checks " + string(request.Checks)
+	}
+	return text + " (" + ui.Age(request.AsOf) + " ago)"
 }
 
 // noValue stands in a cell that has nothing to say.

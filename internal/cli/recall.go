@@ -15,7 +15,7 @@ import (
 
 // forOneLaunch are the flags that a box does not remember.
 var forOneLaunch = strings.Fields(`rebuild refresh-cache use-stash from detach fresh no-setup learn json dry-run verbose prompt prompt-file
-	trust-devcontainer trust-allowlist trust-project trust-mcp`)
+	trust-devcontainer trust-allowlist trust-project trust-mcp from-pr`)
 
 // lastLaunch is what a box is to remember of this command. The default-flags files are read anew each time, and so are not in it.
 func (a *app) lastLaunch() *state.LastLaunch {

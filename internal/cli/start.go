@@ -15,6 +15,7 @@ import (
 type startCmd struct {
 	Branch string       `arg:"" optional:"" complete:"branches" help:"the branch to make or reuse; agentbox-YYYY-MM-DD if left out"`
 	Flags  sessionFlags `embed:""`
+	FromPR *int         `name:"from-pr" placeholder:"N" help:"start a new branch from that pull request; the branch is pr-N if left out"`
 	JSON   bool         `help:"with --dry-run, print the plan as JSON"`
 }
 
@@ -38,6 +39,11 @@ func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err e
 	request.Args = a.tail
 	if request.Staging == nil {
 		request.LastLaunch, request.Prompt = a.lastLaunch(), c.Flags.Prompt
+	}
+	if c.FromPR != nil {
+		if request, err = c.fromPullRequest(ctx, a, l, request); err != nil {
+			return err
+		}
 	}
 	isBare := a.Interactive() && a.isBare()
 	hasOnlyPrompt := request.Prompt != "" && a.isBare("prompt", "prompt-file", "detach")
@@ -69,6 +75,18 @@ func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err e
 		a.status, err = l.Launch(ctx, request)
 	}
 	return err
+}
+
+func (c *startCmd) fromPullRequest(ctx context.Context, a *app, l *launcher.Launcher, request launcher.Request) (launcher.Request, error) {
+	switch {
+	case *c.FromPR <= 0:
+		return request, ui.Usage("--from-pr takes the number of a pull request").Hint("take it from the end of the request's address")
+	case a.given("from") != "":
+		return request, ui.Usage("--from and --from-pr both say where the branch starts").Hint("give one of them")
+	case request.InPlace || request.Staging != nil:
+		return request, ui.Usage("--from-pr needs a worktree of its own").Hint("leave out --no-git-worktree and --staged")
+	}
+	return l.FromPullRequest(ctx, *c.FromPR, request)
 }
 
 // returnToTerminal takes the user's keys from their terminal, once a prompt has been read from a pipe.

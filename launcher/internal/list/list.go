@@ -10,6 +10,7 @@ import (
 	"agentbox/internal/activity"
 	"agentbox/internal/backend"
 	"agentbox/internal/boxgit"
+	"agentbox/internal/forge"
 	"agentbox/internal/state"
 	"agentbox/internal/supervisor"
 	"agentbox/launcher/internal/box"
@@ -50,6 +51,8 @@ type Status struct {
 	Started    time.Time `json:"started"`
 	// Ports are those of the box that are on the user's loopback now, or nil. The pointer keeps a Status comparable, as it was released.
 	Ports *[]supervisor.Port `json:"ports,omitempty"`
+	// PullRequest is the box's request as it was last seen, or nil.
+	PullRequest *forge.Summary `json:"pull_request"`
 }
 
 // lister asks each backend at most once.
@@ -72,7 +75,25 @@ func List(ctx context.Context, host *box.Host, all bool) ([]Status, error) {
 	statuses, indexOf := describeAll(ctx, host, records)
 	countChanges(ctx, statuses, indexOf)
 	compare(ctx, host, statuses, indexOf)
+	addPullRequests(host, statuses)
 	return statuses, nil
+}
+
+// addPullRequests reads only what is stored. A later `ls` shows the result of the refresh that it starts.
+func addPullRequests(host *box.Host, statuses []Status) {
+	for i, status := range statuses {
+		tracked, err := forge.Load(host.Store().Box(status.ID))
+		if err != nil {
+			host.Streams.WarnError(err)
+		}
+		if tracked == nil {
+			continue
+		}
+		statuses[i].PullRequest = &tracked.Summary
+		if !host.DryRun {
+			tracked.RefreshInBackground(host.Runner, host.Store(), status.ID)
+		}
+	}
 }
 
 // ByNeed is List with the boxes that need the user first. It does not count changed files afresh, so it can be called at each change.

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"agentbox/internal/boxgit"
+	"agentbox/internal/forge"
 	"agentbox/internal/state"
 )
 
@@ -87,6 +88,8 @@ type Request struct {
 
 	// Errand makes Args a command of agentbox's own, of which the user is told as little as possible.
 	Errand bool
+	// PullRequest is set if From is the commit of a pull request.
+	PullRequest *forge.Start `json:"-"`
 
 	// loggingIn is true for the box of `auth login`.
 	loggingIn bool

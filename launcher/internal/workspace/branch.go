@@ -9,6 +9,7 @@ import (
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
+	"agentbox/internal/forge"
 	"agentbox/internal/git"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
@@ -25,6 +26,8 @@ type branch struct {
 	repo *git.Repo
 	// from is where a new branch starts, and parent is the reference to record for that if from is a bare commit.
 	from, parent string
+	// pullRequest is set if from is the commit of one.
+	pullRequest *forge.Start
 	// usersCheckout has the submodules and ignored files that a new worktree gets.
 	usersCheckout string
 	useStash      bool
@@ -53,6 +56,9 @@ func (w *branch) Identify(ctx context.Context, r *spec.Resolver) (err error) {
 	if r.Flags.Job != nil {
 		w.parent = r.Flags.Job.Parent
 	}
+	if start := r.Flags.PullRequest; start != nil {
+		w.pullRequest, w.parent = start, start.Base
+	}
 	r.Defaults.SubfolderDevcontainer = r.Flags.Job == nil // a task names its own folder
 	if dir := r.Flags.WorktreeDir; dir != "" {
 		if w.folder, err = worktree.FolderIn(w.repo, r.Dirs.Expand(dir, r.Dirs.Home)); err != nil {
@@ -77,8 +83,15 @@ func (w *branch) Observe(ctx context.Context, b *box.Box, s *spec.Spec) (err err
 	if b.Record != nil && (b.Record.WorktreeFolder != "" || disk.IsDir(b.Record.Workspace)) { // a box's worktree stays where it is
 		w.folder = b.Record.WorktreeFolder
 	}
-	if w.plan, err = worktree.ResolveIn(ctx, w.repo, w.folder, name, w.from); err != nil {
+	from := w.from
+	if w.pullRequest != nil && b.Host.DryRun { // the request's commit has not been fetched
+		from = "HEAD"
+	}
+	if w.plan, err = worktree.ResolveIn(ctx, w.repo, w.folder, name, from); err != nil {
 		return err
+	}
+	if from != w.from {
+		w.plan.NewBranchAt = w.from
 	}
 	return w.findRepositories(ctx, w.repo, w.plan.Path)
 }

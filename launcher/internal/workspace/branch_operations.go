@@ -11,6 +11,7 @@ import (
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
+	"agentbox/internal/forge"
 	"agentbox/internal/git"
 	"agentbox/internal/lists"
 	"agentbox/internal/state"
@@ -42,15 +43,20 @@ func (c createWorktree) Apply(ctx context.Context, t *apply.Target) error {
 		return err
 	}
 	defer release()
-	c.plan.Untrusted = c.startsFromBoxWork(ctx, b.Host)
+	c.plan.Untrusted = c.pullRequest != nil || c.startsFromBoxWork(ctx, b.Host)
 	if c.plan.Untrusted {
 		if config, _ := c.repo.Config(ctx); len(config.Filters()) > 0 {
-			b.Streams.Warn("this branch has a box's unmerged commits, so your git filters are not run on its files")
+			b.Streams.Warn("this branch has unmerged commits of a box or a pull request, so your git filters are not run on its files")
 		}
 	}
 	defer b.Streams.SayIfSlow("checking out %s", c.plan.Branch)()
 	if err := c.writeFirstRecord(t); err != nil {
 		return err
+	}
+	if c.pullRequest != nil {
+		if err := c.pullRequest.Tracked.Save(b.Folder); err != nil {
+			return err
+		}
 	}
 	if c.folder != "" {
 		if err := b.Host.NoteWorktreeFolder(c.folder, c.repo.Root); err != nil {
@@ -126,7 +132,8 @@ func (c createWorktree) addIgnoredFiles(ctx context.Context, host *box.Host) err
 	return err
 }
 
-// startsFromBoxWork reports whether the worktree would hold files that a box committed, and that the user has not merged.
+// startsFromBoxWork reports whether the worktree would hold files that a box committed or got from a pull request, and that
+// the user has not merged.
 func (c createWorktree) startsFromBoxWork(ctx context.Context, host *box.Host) bool {
 	records, _ := host.Store().Records()
 	records = lists.Filter(records, func(r *state.Record) bool { return r.Repository == c.repo.CommonDir })
@@ -140,7 +147,11 @@ func (c createWorktree) startsFromBoxWork(ctx context.Context, host *box.Host) b
 	}
 	return slices.ContainsFunc(records, func(record *state.Record) bool {
 		g, err := host.ReadGit(record)
-		return err != nil || g.Wrote(ctx, start, trusted)
+		tracked, trackedErr := forge.Load(host.Store().Box(record.ID))
+		if tracked != nil && c.repo.IsAncestor(ctx, tracked.StartedAt, start) && !c.repo.IsAncestor(ctx, tracked.StartedAt, trusted) {
+			return true
+		}
+		return err != nil || trackedErr != nil || g.Wrote(ctx, start, trusted)
 	})
 }
 
