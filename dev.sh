@@ -144,6 +144,8 @@ set_up_both_engines() {
 	# Debian's compose is the outdated first version.
 	has docker-compose || from_conda docker-compose || need docker-compose
 	has ntfy || from_conda ntfy || need ntfy
+	has gh || from_conda gh || need gh
+	has glab || from_conda glab || need glab
 	install_reference_cli
 	install_podman
 	start_docker

@@ -41,6 +41,7 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"standin":    affirmative(cmdStandIn),
 	"website":    affirmative(cmdWebsite),
 	"gitserver":  affirmative(cmdGitServer),
+	"forge":      affirmative(cmdForge),
 	"results":    affirmative(cmdResults),
 	"ntfy":       affirmative(cmdNtfy),
 	"phone":      affirmative(cmdPhone),

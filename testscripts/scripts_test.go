@@ -190,6 +190,7 @@ func setUp(env *testscript.Env, engine *engine) error {
 		"TRIALS=" + os.Getenv("AGENTBOX_TEST_TRIALS"), "GIT_CONFIG_NOSYSTEM=1", "TERM=xterm-256color", "NO_COLOR=1",
 	})
 	env.Values[terminalsKey{}] = map[string]*terminal{}
+	env.Values[forgeKey{}] = &forge{}
 	env.Values[ntfyKey{}], env.Values[mcpKey{}] = &exec.Cmd{}, &mcpClient{}
 	for path, content := range map[string]string{
 		filepath.Join(home, ".gitconfig"):               "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n",
