@@ -49,6 +49,8 @@ type Setup struct {
 	Pushes bool
 	// Aliases gives the box the user's aliases.
 	Aliases bool
+	// Hooks has the box's git run the project's commit hooks.
+	Hooks bool
 }
 
 // Prepared is the result of Prepare.

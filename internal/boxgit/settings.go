@@ -59,14 +59,11 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 	put("gc.reflogexpire", "never")
 	put("gc.reflogexpireunreachable", "never")
 	put("maintenance.auto", "false")
-	if UsesLFS(repo.CommonDir) && host.Get("filter.lfs.clean") != "" {
-		put("filter.lfs.clean", "git-lfs clean -- %f")
-		put("filter.lfs.smudge", "git-lfs smudge -- %f")
-		put("filter.lfs.process", "git-lfs filter-process")
-		put("filter.lfs.required", "true")
-	}
-	for _, filter := range repo.Private.Filters {
-		put("filter."+filter+".required", "true") // with no command: adding such a file fails
+	putFilters(repo, host, put)
+	if setup.Hooks {
+		if err := b.putHooks(repo, host, put); err != nil {
+			return err
+		}
 	}
 	if repo.Path == "." && setup.Pushes {
 		putRemotes(host, put)
@@ -82,6 +79,18 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 	return errors.Join(
 		disk.WriteIfChanged(b.store(repo, "config"), []byte(text.String())),
 		disk.WriteIfChanged(b.store(repo, "exclude"), []byte(excludes(repo, host, mounted))))
+}
+
+func putFilters(repo *Repo, host git.Config, put func(key, value string)) {
+	if UsesLFS(repo.CommonDir) && host.Get("filter.lfs.clean") != "" {
+		put("filter.lfs.clean", "git-lfs clean -- %f")
+		put("filter.lfs.smudge", "git-lfs smudge -- %f")
+		put("filter.lfs.process", "git-lfs filter-process")
+		put("filter.lfs.required", "true")
+	}
+	for _, filter := range repo.Private.Filters {
+		put("filter."+filter+".required", "true") // with no command: adding such a file fails
+	}
 }
 
 func aliases(host git.Config, setup Setup) string {

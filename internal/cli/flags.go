@@ -29,6 +29,7 @@ type sessionFlags struct {
 	From          string         `placeholder:"REF" complete:"branches" help:"start a new branch at REF instead of HEAD"`
 	UseStash      bool           `main:"" short:"s" negatable:"" help:"move uncommitted changes into the worktree"`
 	History       boxgit.History `placeholder:"N|all|none" help:"how many commits the box sees (default 1); none is no git"`
+	Hooks         bool           `negatable:"" help:"run the project's own commit hooks in the box"`
 	NoGitWorktree bool           `main:"" negatable:"git-worktree" help:"work in the current folder; BRANCH only names the box"`
 	WorktreeDir   string         `placeholder:"DIR" complete:"paths" help:"put a new worktree in DIR/PROJECT/BRANCH, outside the checkout"`
 	NoSetup       bool           `negatable:"setup" help:"skip the project's .agentbox/setup.sh"`
@@ -122,7 +123,7 @@ const autoDevcontainer = "auto"
 func (f sessionFlags) request() launcher.Request {
 	request := launcher.Request{
 		Agent: f.Agent, SkipPermissions: f.DangerouslySkipPermissions, NoAutostart: f.NoAutostart, RefreshCache: f.RefreshCache,
-		InPlace: f.NoGitWorktree, UseStash: f.UseStash, From: f.From, History: f.History,
+		InPlace: f.NoGitWorktree, UseStash: f.UseStash, From: f.From, History: f.History, Hooks: f.Hooks,
 		Image: f.Image, NoDevcontainer: f.NoDevcontainer, Rebuild: f.Rebuild, TrustDevcontainer: f.TrustDevcontainer, NoLifecycle: f.NoLifecycle,
 		Preset: f.Preset, Engine: f.Limits.engine(), OCIRuntime: f.Limits.OCIRuntime, Memory: int64(f.Limits.Memory), CPUs: float64(f.Limits.CPUs),
 		Privileged: f.Privileged, DockerSocket: f.MountDockerSocket, SSH: f.SSH,

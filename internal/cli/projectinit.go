@@ -6,14 +6,16 @@ import (
 	"strings"
 
 	"agentbox/devcontainer"
+	"agentbox/internal/boxgit"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
+	"agentbox/internal/git"
 	"agentbox/internal/preset"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
 
-// initProject writes the project's two files for the toolchains that it finds. It keeps a file that exists.
+// initProject writes the project's two files for the toolchains and commit hooks that it finds. It keeps a file that exists.
 func (a *app) initProject(ctx context.Context) error {
 	l, err := a.launcher()
 	if err != nil {
@@ -30,6 +32,9 @@ func (a *app) initProject(ctx context.Context) error {
 		for _, flag := range found.Flags {
 			flags += flag + "\n"
 		}
+	}
+	if boxgit.HasHooks(ctx, git.In(l.Runner, checkout), checkout) {
+		flags += "--hooks\n"
 	}
 	script := "#!/bin/bash\n# This runs in a new box before its command, and again when this file or a lock file changes.\n" +
 		"# The first command that fails ends it. What it adds to the project is saved for the next box.\n"

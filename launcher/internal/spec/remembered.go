@@ -134,6 +134,7 @@ func (r *Resolver) sessionSettings() settings {
 	s.add("arguments", ui.QuotePOSIX(r.Command.Args...))
 	s.addSwitch("--no-autostart", flags.NoAutostart)
 	s.addSwitch("--dangerously-skip-permissions", flags.SkipPermissions)
+	s.addSwitch("--hooks", flags.Hooks)
 	if flags.History > 0 {
 		s.add("--history", flags.History.String())
 	}
@@ -189,7 +190,7 @@ func (r *Resolver) flagsToRepeat() (words []string) {
 		add("--mount", mount)
 	}
 	switches["--keep-container"], switches["--no-devcontainer"] = flags.Keep, flags.NoDevcontainer
-	switches["--sudo"], switches["--ssh-agent"] = flags.Sudo, flags.SSHAgent
+	switches["--sudo"], switches["--ssh-agent"], switches["--hooks"] = flags.Sudo, flags.SSHAgent, flags.Hooks
 	switches["--gate"], switches["--ssh"] = asksForGate(flags), flags.SSH && !flags.Safe
 	switches["--privileged"], switches["--mount-docker-socket"] = flags.Privileged, flags.DockerSocket
 	return append(words, Given(switches)...)

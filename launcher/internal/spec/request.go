@@ -21,6 +21,8 @@ type Request struct {
 	History           boxgit.History
 	// WorktreeDir is where a new worktree goes instead of the checkout.
 	WorktreeDir string
+	// Hooks has the box's git run the project's commit hooks.
+	Hooks bool
 
 	Image, Devcontainer     string
 	NoDevcontainer, Rebuild bool

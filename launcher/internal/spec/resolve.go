@@ -123,7 +123,7 @@ func (r *Resolver) UseProjectFiles() (err error) {
 // copyFlags takes over the flags that need no reading or checking.
 func (r *Resolver) copyFlags() error {
 	flags := r.Flags
-	r.History = flags.History
+	r.History, r.Hooks = flags.History, flags.Hooks
 	r.Agent.Refresh, r.Agent.HasKey = flags.RefreshCache, r.hasKey()
 	r.Agent.KeyStaysOutside = r.keysStayOutside()
 	r.Agent.HistoryDir = r.Boxes.Store().Box(r.Box.ID).Path("history", r.Agent.Name)

@@ -35,6 +35,8 @@ type Spec struct {
 	// Repo is nil outside a repository.
 	Repo    *git.Repo
 	History boxgit.History
+	// Hooks has the box's git run the project's commit hooks.
+	Hooks bool
 	// Host and Dirs describe the user's machine.
 	Host config.Host
 	Dirs config.Dirs

@@ -137,7 +137,7 @@ func (*checkout) Arrange(Input, []string) []apply.Operation { return nil }
 func gitSetup(in Input, container Planned) boxgit.Setup {
 	return boxgit.Setup{
 		Name: in.Box.Name, Places: in.Places, History: in.History, Workdir: container.Layout.Workdir,
-		Hidden: container.Layout.Blocked, Mounted: container.Layout.MountedInProject(), Pushes: container.Pushes,
+		Hidden: container.Layout.Blocked, Mounted: container.Layout.MountedInProject(), Pushes: container.Pushes, Hooks: in.Hooks,
 		Aliases: in.Policy.Folders == nil, // an alias may hold a token, so a box without the user's own folders gets none
 	}
 }
