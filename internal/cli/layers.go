@@ -21,7 +21,7 @@ const defaultsTag = "defaults"
 // code, which no default mount or variable may reach. Each entry is a flag's name or, if only one value is harmless, the flag
 // with that value. The tag "all" has no list: such a command takes each default for which it has a flag.
 var harmlessDefaults = map[string][]string{
-	taskRule:   {"worktree-dir", "--no-browser=true", "--no-paste=true"},
+	taskRule:   {"worktree-dir", "hooks", "--no-browser=true", "--no-paste=true"},
 	"imported": {"staged"},
 	"command":  {"staged", "--net=none"},
 	// An agent under --staged is no less confined than in the user's other sessions.

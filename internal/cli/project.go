@@ -57,7 +57,7 @@ func (a *app) readProjectFlags(ctx context.Context, session flagSet, dir string)
 
 var (
 	// toolFlags choose a box's tools, or hide something from it. A project may give them any value.
-	toolFlags = strings.Fields("preset apt with block-folder")
+	toolFlags = strings.Fields("preset apt with hooks block-folder")
 	// confiningValues are the values with which a flag can only confine a box further.
 	confiningValues = strings.Fields(`--safe=true --strict=true --no-lifecycle=true --no-devcontainer=true --no-setup=true --history=none --net=none
 		--ssh=false --privileged=false --mount-docker-socket=false --sudo=false --real-keys=false --learn=false --npm-auth=false
