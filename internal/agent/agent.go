@@ -53,6 +53,8 @@ type Agent struct {
 	// LocalGuards are settings in a project that protect the user, in files that git usually ignores.
 	LocalGuards Selection `toml:"local_guards"`
 	MCP         MCP       `toml:"mcp"`
+	// Note is how it is told what its git can do.
+	Note Note `toml:"note"`
 	// Screen tells its activity where its hooks do not.
 	Screen activity.Rules `toml:"screen"`
 

@@ -100,7 +100,7 @@ func checkValue(key, text string) (err error) {
 		return checkVariableName(strings.TrimSuffix(text, "*"))
 	case "apis.key_prefix":
 		return need(len(text) <= 12 && config.IsVariableName("_"+strings.ReplaceAll(text, "-", "")), text, "at most 12 letters, digits, - and _")
-	case "env", "root_env":
+	case "env", "root_env", "note.env":
 		name, _, hasValue := strings.Cut(text, "=")
 		if !hasValue {
 			return errors.New("write NAME=VALUE")
@@ -112,7 +112,7 @@ func checkValue(key, text string) (err error) {
 		err = checkAPIHost(text)
 	case "skills", "folders.deny.copy_to":
 		return need(text == "" || isPlaceInBox(text), text, "an absolute path in the box")
-	case "conversation":
+	case "conversation", "note.unless":
 		_, err = regexp.Compile(text)
 	case "first_run":
 		return needOneOf(text, append(slices.Sorted(maps.Keys(firstRunAnswers)), ""))
@@ -120,6 +120,8 @@ func checkValue(key, text string) (err error) {
 		return needOneOf(text, append(slices.Sorted(maps.Keys(hookStyles)), ""))
 	case "screen.dialog", "screen.busy", "screen.began", "screen.input", "screen.entry", "screen.interrupted", "screen.failed", "screen.finished":
 		_, err = regexp.Compile(text)
+	case "note.file":
+		return need(text == "" || isRelativePath(text), text, "a relative path")
 	case "mcp.style":
 		return needOneOf(text, mcpStyles)
 	case "folders.path", "reads":
@@ -127,7 +129,8 @@ func checkValue(key, text string) (err error) {
 	case "folders.logins", "folders.login_choice", "folders.searched", "folders.instructions":
 		return need(isRelativePath(text) && !strings.Contains(text, "/"), text, "the name of a file in the folder")
 	case "folders.override_suffix", "folders.private", "folders.seed.path", "folders.watched.paths", "mcp.files",
-		"local_guards.paths", "folders.memory", "folders.commands.paths", "folders.guards.paths", "folders.deny.path":
+		"local_guards.paths", "folders.memory", "folders.commands.paths", "folders.guards.paths", "folders.deny.path",
+		"note.user_files", "note.project_files":
 		return need(isRelativePath(text), text, "a path inside the folder")
 	}
 	return err

@@ -32,7 +32,7 @@ func (p *planner) planCommand() {
 		if command.Task == nil {
 			arguments = of.Arguments(command.SkipPermissions, command.Args)
 		}
-		arguments = slices.Concat(serverArgs, arguments)
+		arguments = slices.Concat(serverArgs, p.giveGitNote(arguments))
 		if command.Resume {
 			arguments = slices.Concat(arguments, of.ResumeArgs)
 		}

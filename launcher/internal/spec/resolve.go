@@ -72,7 +72,7 @@ func Resolve(ctx context.Context, host *box.Host, request Request, workspace Wor
 		r.readMounts, r.readEnv, r.readSavedKey, r.applySafe, r.readUsersAgent, r.readKeyFiles, r.readGroups, r.readNetwork, r.readPreStart, r.copyFlags,
 		func() error { return workspace.Complete(ctx, r) },
 		r.checkSafeLogin,
-		r.readBridges, r.readPrompt,
+		r.readBridges, r.readPrompt, r.checkNote,
 		func() error { return r.chooseImage(ctx) },
 		r.readAdditions,
 	} {

@@ -74,6 +74,8 @@ type Agent struct {
 	HasKey bool
 	// KeyStaysOutside is true if that is a placeholder.
 	KeyStaysOutside bool
+	// TakesNote is true if the agent can be given a note in this session.
+	TakesNote bool
 	// HistoryDir holds its conversations.
 	HistoryDir string
 	// Setup is what the box gets of the user's files beyond the agent's folders. Needs are those of the user's hooks and MCP servers.
