@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -80,63 +81,118 @@ func noPrompt(cause string) error {
 	return problem
 }
 
-// submit queues the task. In a dry run it prints the plan instead, and returns a task without an ID.
-func (f taskFlags) submit(ctx context.Context, a *app, l *launcher.Launcher, maxWait time.Duration) (t task.Task, err error) {
+// specs describes the task once for each of the agents.
+func (f taskFlags) specs(a *app, agents []string, maxWait time.Duration) (specs []task.Spec, err error) {
 	spec := task.Spec{
 		Launch: f.Session.request(), Workdir: f.Workdir, Model: f.Model, Verify: f.Verify, Retries: int(f.VerifyTurns),
 		Timeout: f.Timeout.Duration, MaxWait: cmp.Or(f.MaxWait.Duration, maxWait),
 	}
 	spec.Launch.Name = f.Branch
 	spec.Launch.Args = a.tail
-	spec.Launch.Agent = cmp.Or(spec.Launch.Agent, agent.Default)
 	if spec.Prompt, err = f.prompt(a); err != nil {
-		return t, err
+		return nil, err
 	}
 	if f.Session.Staged || a.given("safe") == "false" {
-		return t, ui.Usage("a task is always a safe box on a branch").Hint("leave out --staged and --no-safe")
+		return nil, ui.Usage("a task is always a safe box on a branch").Hint("leave out --staged and --no-safe")
 	}
-	mode, err := task.ChooseMode(a.dirs, f.Mode, spec.Launch.Agent)
-	spec.Mode = mode.Mode
-	if err != nil {
-		return t, err
+	for _, name := range agents {
+		mode, err := task.ChooseMode(a.dirs, f.Mode, name)
+		if err != nil {
+			return nil, err
+		}
+		if mode.Instead {
+			a.Say("the task is %s: %s", mode.Mode, mode.Source)
+		}
+		spec.Launch.Agent, spec.Mode = name, mode.Mode
+		specs = append(specs, spec)
 	}
-	if mode.Instead {
-		a.Say("the task is %s: %s", mode.Mode, mode.Source)
-	}
-	prepared, err := task.Prepare(ctx, l, spec, f.Repo)
+	return specs, nil
+}
+
+// agent is the one agent that the flags and the defaults choose.
+func (f taskFlags) agent() string { return cmp.Or(f.Session.Agent, agent.Default) }
+
+// submit queues count tasks for each of the specs. In a dry run it prints their plans instead, and returns no task.
+func (f taskFlags) submit(ctx context.Context, a *app, l *launcher.Launcher, specs []task.Spec, count int) ([]task.Task, error) {
+	group, err := task.Prepare(ctx, l, specs, count, f.Repo)
 	// Among a task's exit statuses, the number of StatusNotRepository means that a limit was reached.
 	if problem, ok := errors.AsType[*ui.Problem](err); ok && problem.Status == ui.StatusNotRepository {
 		problem.Status = ui.StatusFailure
 		problem.Fix = "run it in a repository, or name one with --repo"
 	}
 	if err != nil {
-		return t, err
+		return nil, err
 	}
-	if !l.DryRun {
-		return prepared.Submit(l)
+	if l.DryRun {
+		return nil, f.showPlans(ctx, a, l, group)
 	}
-	plan, err := prepared.Plan(ctx, l)
-	if err != nil {
-		return t, err
-	}
-	return t, a.presentPlan(plan, f.JSON)
+	return task.Submit(l, group)
 }
 
-type taskSubmitCmd struct{ taskFlags }
+func (f taskFlags) showPlans(ctx context.Context, a *app, l *launcher.Launcher, group []task.Prepared) error {
+	var plans []launcher.Plan
+	for _, prepared := range group {
+		plan, err := prepared.Plan(ctx, l)
+		if err != nil {
+			return err
+		}
+		plans = append(plans, plan)
+	}
+	if f.JSON && len(plans) > 1 {
+		return ui.JSON(a.Streams, plans)
+	}
+	for _, plan := range plans {
+		if err := a.presentPlan(plan, f.JSON); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type taskSubmitCmd struct {
+	taskFlags
+	Count int `default:"1" placeholder:"N" help:"queue N tasks with this prompt for each --agent, which can be repeated"`
+}
 
 func (taskSubmitCmd) Help() string {
-	return "agentbox task submit 'Add a --quiet flag'\nagentbox task submit --agent codex --file plan.md"
+	return "agentbox task submit 'Add a --quiet flag'\nagentbox task submit --agent codex --file plan.md\n" +
+		"agentbox task submit --agent claude-code --agent codex 'Speed up the parser'"
+}
+
+// agents lists each agent that the command line names. A default counts only if the command line names none.
+func (c *taskSubmitCmd) agents(a *app) (names []string) {
+	for _, given := range a.layers.given {
+		name := cmp.Or(given.value, agent.Default)
+		if given.flag.Name == "agent" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return []string{c.agent()}
+	}
+	return names
 }
 
 func (c *taskSubmitCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
-	t, err := c.submit(ctx, a, l, task.DefaultMaxWait)
-	if err != nil || t.ID == "" {
+	specs, err := c.specs(a, c.agents(a), task.DefaultMaxWait)
+	if err != nil {
 		return err
 	}
-	if c.JSON {
-		return ui.JSON(a.Streams, t)
+	tasks, err := c.submit(ctx, a, l, specs, c.Count)
+	if len(tasks) == 0 {
+		return err
 	}
-	_, err = fmt.Fprintln(a.Out, t.ID)
+	return cmp.Or(err, c.print(a, tasks)) // after a failure, too, the user must learn which tasks are queued
+}
+
+func (c *taskSubmitCmd) print(a *app, tasks []task.Task) error {
+	switch {
+	case c.JSON && tasks[0].Group == "":
+		return ui.JSON(a.Streams, tasks[0])
+	case c.JSON:
+		return ui.JSON(a.Streams, tasks)
+	}
+	_, err := fmt.Fprintln(a.Out, strings.Join(idsOf(tasks), "\n"))
 	return err
 }
 
@@ -147,10 +203,15 @@ func (taskRunCmd) Help() string {
 }
 
 func (c *taskRunCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
-	t, err := c.submit(ctx, a, l, c.Timeout.Duration)
-	if err != nil || t.ID == "" {
+	specs, err := c.specs(a, []string{c.agent()}, c.Timeout.Duration)
+	if err != nil {
 		return err
 	}
+	tasks, err := c.submit(ctx, a, l, specs, 1)
+	if err != nil || len(tasks) == 0 {
+		return err
+	}
+	t := tasks[0]
 	a.Say("task %s, on branch %s; follow it with `agentbox task logs -f %[1]s`", t.ID, t.Branch)
 	err = a.await(ctx, &t, a.Err)
 	// An interrupt cancels the task, but closing the terminal leaves the task running.

@@ -73,27 +73,58 @@ func (c *taskLsCmd) print(a *app, journal *task.Journal, ids []string) error {
 	if c.Watch && a.ToTerminal() {
 		_, _ = a.Out.WriteString("\x1b[H\x1b[2J")
 	}
-	var table labelled
-	for _, id := range ids {
-		t, _ := journal.Get(id)
-		describeTask(&table, t)
-	}
 	if len(ids) > 0 {
-		return a.Table(table)
+		return a.describeTasks(journal, ids)
 	}
 	rows := journal.Rows()
 	if len(rows) == 0 {
 		a.Say("there is no task; queue one with `agentbox task submit PROMPT`")
 		return nil
 	}
-	table = append(make(labelled, 0, len(rows)+1), []string{"ID", "STATE", "AGENT", "AGE", "BRANCH", "PROMPT"})
-	for _, row := range rows {
-		table = append(table, []string{row.ID, row.State, row.Agent, ui.Age(row.Created), row.Branch, row.Title})
-	}
 	if (daemon.Client{Dirs: a.dirs}).StoppedByUser() && slices.ContainsFunc(rows, func(row task.Row) bool { return row.State == task.Queued }) {
 		defer a.Say("the daemon is stopped; `agentbox task daemon start` goes on with the queue")
 	}
-	return a.Table(table)
+	return a.Table(taskTable(rows))
+}
+
+// taskTable has a column for the size of the changes only if there are tasks to compare, since scripts may count its columns.
+func taskTable(rows []task.Row) [][]string {
+	compares := slices.ContainsFunc(rows, func(row task.Row) bool { return row.Group != "" })
+	table := make([][]string, 0, len(rows)+1)
+	add := func(id, state, agent, age, branch, changes, prompt string) {
+		if compares {
+			table = append(table, []string{id, state, agent, age, branch, changes, prompt})
+		} else {
+			table = append(table, []string{id, state, agent, age, branch, prompt})
+		}
+	}
+	add("ID", "STATE", "AGENT", "AGE", "BRANCH", "CHANGES", "PROMPT")
+	for _, row := range rows {
+		changes := "-"
+		if compares && row.Changes != nil {
+			changes = row.Changes.String()
+		}
+		add(row.ID, row.State, row.Agent, ui.Age(row.Created), row.Branch, changes, row.Title)
+	}
+	return table
+}
+
+// describeTasks ends with a table of all tasks that were submitted together with these.
+func (a *app) describeTasks(journal *task.Journal, ids []string) error {
+	var table labelled
+	var groups []string
+	for _, id := range ids {
+		t, _ := journal.Get(id)
+		describeTask(&table, t)
+		if t.Group != "" {
+			groups = append(groups, t.Group)
+		}
+	}
+	if err := a.Table(table); err != nil || len(groups) == 0 {
+		return err
+	}
+	fmt.Fprintln(a.Out)
+	return a.Table(taskTable(lists.Filter(journal.Rows(), func(row task.Row) bool { return slices.Contains(groups, row.Group) })))
 }
 
 func describeTask(table *labelled, t task.Task) {

@@ -18,6 +18,7 @@ import (
 	"github.com/gofrs/flock"
 	fastjson "github.com/segmentio/encoding/json"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/lists"
 	"agentbox/internal/ui"
@@ -79,6 +80,8 @@ const cutShortMark = "!"
 // Row is as much of a task as a table or the queue needs.
 type Row struct {
 	ID, State, Title, Agent, Branch, Box string
+	Group                                string
+	Changes                              *boxgit.DiffSize
 	Created                              time.Time
 	ResumeAt                             time.Time `json:"resume_at"`
 	GiveUpAt                             time.Time `json:"give_up_at"`

@@ -158,6 +158,7 @@ func (r *runner) attempt(ctx context.Context) Task {
 	}
 	saveErr := r.finishBox(ctx)
 	r.collectLogs()
+	r.task.Changes = r.box.Changes
 	t := r.taskAfterAttempt()
 	if saveErr != nil {
 		r.l.Streams.Report(saveErr)

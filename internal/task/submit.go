@@ -34,15 +34,15 @@ type Prepared struct {
 	claim string
 }
 
-// Prepare checks all that can be checked without an engine. Repo may be empty. It changes nothing but the clone of a URL.
-func Prepare(ctx context.Context, l *launcher.Launcher, spec Spec, repo string) (p Prepared, err error) {
+// prepare checks one task. The label ends the name of a branch that the user has not named.
+func prepare(ctx context.Context, l *launcher.Launcher, spec Spec, repo, label string) (p Prepared, err error) {
 	store := In(l.Dirs.State)
 	id := disk.RandomName()[:10]
 	if spec.Dir, spec.Launch.From, err = locate(ctx, l, repo, spec.Launch.From); err != nil {
 		return p, err
 	}
 	named := spec.Launch.Name != ""
-	spec.Launch.Name = cmp.Or(spec.Launch.Name, "agentbox/"+slug(spec.Prompt))
+	spec.Launch.Name = cmp.Or(spec.Launch.Name, "agentbox/"+slug(spec.Prompt)+label)
 	// The queries run at the same time, as each takes a few milliseconds.
 	var queries sync.WaitGroup
 	var start []string
@@ -173,30 +173,43 @@ func (p Prepared) Plan(ctx context.Context, l *launcher.Launcher) (launcher.Plan
 	return p.launcher(l).Plan(ctx, p.request(""))
 }
 
-// Submit returns once the task is on the disk.
-func (p Prepared) Submit(l *launcher.Launcher) (Task, error) {
-	store, t := In(l.Dirs.State), p.task
-	err := store.locked(func() error {
-		if p.claim != "" && disk.Exists(p.claim) { // Another submit has taken the name since Prepare.
-			p.Launch.Name += "-" + t.ID
-		} else if p.claim != "" {
-			if err := disk.Write(p.claim, nil, 0o600); err != nil {
+// Submit returns once the tasks are on the disk, one after the other in the queue. With an error, it returns those that are queued.
+func Submit(l *launcher.Launcher, group []Prepared) (queued []Task, err error) {
+	store := In(l.Dirs.State)
+	err = store.locked(func() error {
+		for _, prepared := range group {
+			t, err := prepared.enqueue(store, l.Dirs)
+			if err != nil {
 				return err
 			}
+			queued = append(queued, t)
 		}
-		t.Branch = p.Launch.Name
-		t.Box = state.Store{Dir: l.Dirs.State}.Locate(state.WorktreeID(t.Box, p.Launch.Name))
-		t.Created = time.Now()
-		return store.enqueue(l.Dirs, &t, p.Spec)
+		return nil
 	})
-	if errors.Is(err, ui.ErrNewerFormat) {
-		return t, err
+	if len(queued) > 0 {
+		wake(l)
 	}
-	if err != nil {
-		return t, ui.Fail("cannot queue the task: %w", err).Hint("check the room in %s", store.Dir)
+	if err != nil && !errors.Is(err, ui.ErrNewerFormat) {
+		err = ui.Fail("cannot queue the task: %w", err).Hint("check the room in %s", store.Dir)
 	}
-	wake(l)
-	return t, nil
+	return queued, err
+}
+
+// enqueue settles the name of the task's branch, and records the task. The caller must hold the journal's lock.
+func (p Prepared) enqueue(store Store, dirs config.Dirs) (Task, error) {
+	t := p.task
+	if p.claim != "" && disk.Exists(p.claim) { // Another submit has taken the name since Prepare.
+		p.Launch.Name += "-" + t.ID
+	} else if p.claim != "" {
+		if err := disk.Write(p.claim, nil, 0o600); err != nil {
+			return t, err
+		}
+	}
+	t.Branch = p.Launch.Name
+	t.Box = state.Store{Dir: dirs.State}.Locate(state.WorktreeID(t.Box, p.Launch.Name))
+	t.Created = time.Now()
+	err := store.enqueue(dirs, &t, p.Spec)
+	return t, err
 }
 
 // wake tells the daemon of new work. A failure is only a warning: the task is on the disk, and the next command tries again.
@@ -267,6 +280,7 @@ func Retry(ctx context.Context, l *launcher.Launcher, name string, timeout time.
 		t.State = Queued
 		t.Detail = ""
 		t.ExitStatus = nil
+		t.Changes = nil
 		t.Ended = time.Time{}
 		t.Spent = Spent{}
 		_ = os.Remove(store.path(t.ID, stopFile))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/driver"
 	"agentbox/internal/ui"
@@ -50,6 +51,10 @@ type Task struct {
 	Box        string `json:"box"`
 	Transcript string `json:"transcript"`
 	Decisions  string `json:"decisions"`
+	// Group is the id of the first of several tasks that were given one prompt. It is empty for a single task.
+	Group string `json:"group,omitempty"`
+	// Changes is the size of the branch's work when the task ended. It is nil if that is not known.
+	Changes *boxgit.DiffSize `json:"changes,omitempty"`
 
 	Created time.Time `json:"created"`
 	Started time.Time `json:"started,omitzero"`

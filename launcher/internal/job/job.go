@@ -25,6 +25,8 @@ type Job struct {
 	Began time.Time
 	// ExitStatus is set by Finish, unless the container was killed.
 	ExitStatus *int
+	// Changes is the size of the branch's work. Finish sets it, unless the agent is to go on or git fails.
+	Changes *boxgit.DiffSize
 
 	box *box.Box
 	run mailbox.Run
@@ -158,7 +160,11 @@ func (j *Job) Finish(ctx context.Context, message string, goesOn func() bool) er
 		return nil
 	}
 	defer session.Summarize(ctx, b)
-	return commitRest(ctx, g, b.Record.Workspace, message)
+	err = commitRest(ctx, g, b.Record.Workspace, message)
+	if size, sizeErr := g.CommittedSize(ctx); sizeErr == nil {
+		j.Changes = &size
+	}
+	return err
 }
 
 func commitRest(ctx context.Context, g *boxgit.Box, dir, message string) error {
