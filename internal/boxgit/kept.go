@@ -1,6 +1,7 @@
 package boxgit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -37,6 +38,8 @@ type Kept struct {
 	Name string `json:"name,omitempty"`
 	Ref  string `json:"ref"`
 	ID   string `json:"id"`
+	// Unsaid is true until the user has been told of it.
+	Unsaid bool `json:"unsaid,omitempty"`
 }
 
 // Describe says what is kept, and the command that gets it, to run in the given checkout.
@@ -131,6 +134,13 @@ func (t *transaction) keep(kind Kind, name, id, commit string) {
 	}
 }
 
+// moveBranch fails the transaction unless the branch is still at from. If that is "", the branch must not exist.
+func (t *transaction) moveBranch(from, to string) {
+	expected := cmp.Or(from, strings.Repeat("0", len(to)))
+	t.commands = append(t.commands, "option no-deref", fmt.Sprintf("update %s %s %s", t.repo.Ref, to, expected))
+	t.setPin(to)
+}
+
 func (t *transaction) setPin(id string) {
 	t.commands = append(t.commands, "update "+t.box.Pin()+" "+id)
 	t.atRisk = append(t.atRisk, t.repo.Agreed)
@@ -147,7 +157,7 @@ func (t *transaction) dropGone(entries []entry) {
 	})
 	for i, kept := range t.kept {
 		if kept.gone(entries) {
-			t.kept[i].Kind = Dropped
+			t.kept[i].Kind, t.kept[i].Unsaid = Dropped, false
 		}
 	}
 }
