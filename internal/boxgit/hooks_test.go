@@ -22,12 +22,16 @@ func TestTheDispatcherRunsTheProjectsHook(t *testing.T) {
 		project, hook, want string
 		fails               bool
 	}{
-		"no hooks":        {project: "true", hook: "pre-commit"},
-		"plain folder":    {project: "program .githooks/commit-msg plain", hook: "commit-msg", want: "plain argument"},
-		"not executable":  {project: "mkdir .githooks; touch .githooks/commit-msg", hook: "commit-msg", want: "not executable"},
-		"the host's path": {project: "program a/pre-commit a; program .githooks/pre-commit b; git config agentbox.hooksPath a", hook: "pre-commit", want: "a argument"},
-		"the box's path":  {project: "program b/pre-commit b; git config agentbox.hooksPath .; git config core.hooksPath b", hook: "pre-commit", want: "b argument"},
-		"the box's own":   {project: "program .git/hooks/pre-commit own", hook: "pre-commit", want: "own argument"},
+		"no hooks":       {project: "true", hook: "pre-commit"},
+		"plain folder":   {project: "program .githooks/commit-msg plain", hook: "commit-msg", want: "plain argument"},
+		"not executable": {project: "mkdir .githooks; touch .githooks/commit-msg", hook: "commit-msg", want: "not executable"},
+		"the host's path": {
+			project: "program a/pre-commit a; program .githooks/pre-commit b; git config agentbox.hooksPath a", hook: "pre-commit", want: "a argument",
+		},
+		"the box's path": {
+			project: "program b/pre-commit b; git config agentbox.hooksPath .; git config core.hooksPath b", hook: "pre-commit", want: "b argument",
+		},
+		"the box's own": {project: "program .git/hooks/pre-commit own", hook: "pre-commit", want: "own argument"},
 		"husky 9": {
 			project: `program node_modules/.bin/lint lint; mkdir .husky; echo 'lint $1; false; true' >.husky/pre-commit`,
 			hook:    "pre-commit", want: "lint argument", fails: true,
