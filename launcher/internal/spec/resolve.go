@@ -72,7 +72,7 @@ func Resolve(ctx context.Context, host *box.Host, request Request, workspace Wor
 		r.readMounts, r.readEnv, r.readSavedKey, r.applySafe, r.readUsersAgent, r.readKeyFiles, r.readGroups, r.readNetwork, r.readPreStart, r.copyFlags,
 		func() error { return workspace.Complete(ctx, r) },
 		r.checkSafeLogin,
-		r.readBridges, r.readPrompt,
+		r.readBridges, r.readPrompt, r.checkNote,
 		func() error { return r.chooseImage(ctx) },
 		r.readAdditions,
 	} {
@@ -123,7 +123,7 @@ func (r *Resolver) UseProjectFiles() (err error) {
 // copyFlags takes over the flags that need no reading or checking.
 func (r *Resolver) copyFlags() error {
 	flags := r.Flags
-	r.History = flags.History
+	r.History, r.Hooks = flags.History, flags.Hooks
 	r.Agent.Refresh, r.Agent.HasKey = flags.RefreshCache, r.hasKey()
 	r.Agent.KeyStaysOutside = r.keysStayOutside()
 	r.Agent.HistoryDir = r.Boxes.Store().Box(r.Box.ID).Path("history", r.Agent.Name)
