@@ -44,11 +44,12 @@ var (
 	// long scripts are left to CI.
 	long = strings.Fields(`agent-login bridge-paste bridge-ports
 		agent-gemini agent-opencode agent-qwen bash-install devcontainer-edits foreign-images git-churn-1 git-churn-2 git-churn-3 agent-conflict
-		project-maven project-tools reference-compose-network reference-features snap task-faults try-installs`)
+		git-pr-gitlab project-maven project-tools reference-compose-network reference-features snap task-faults try-installs`)
 	// onlyWithAll scripts are left out even by CI.
 	onlyWithAll = strings.Fields(`agent-clouds agent-copilot agent-pi`)
 	// oneEngine are those that take the most time for what they add on their second engine, so that even CI leaves that out.
-	oneEngine = strings.Fields(`activity-desktop agent-login bridge-mcp bridge-paste bridge-ports agent-conflict git-churn-3 git-sync git-undo
+	oneEngine = strings.Fields(`activity-desktop agent-login bridge-mcp bridge-paste bridge-ports agent-conflict git-churn-3
+		git-hooks git-landing git-pr git-pr-gitlab git-sync git-undo task-group
 		agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits
 		devcontainer-lifecycle foreign-images git-ahead git-churn-1 git-churn-2 git-merge-and-rm git-results images import-example installs keep
 		kills mounts net-services project-maven project-return project-settings project-tools prune

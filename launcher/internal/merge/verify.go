@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/spec"
 )
@@ -43,7 +44,12 @@ func (l landing) verify(ctx context.Context, c *candidate) error {
 		return context.Cause(ctx)
 	case err != nil:
 		return err
-	case result.Status == 0:
+	}
+	verified := state.Verified{Commit: c.tip, Command: l.Verify, Passed: result.Status == 0, Time: time.Now()}
+	if err := l.Store().Box(l.record.ID).SaveVerified(verified); err != nil {
+		l.Streams.Warn("cannot store the result for `pr --receipt`: %v", err)
+	}
+	if verified.Passed {
 		return nil
 	}
 	problem := ui.Fail("%s is not merged: together with %s, its check has failed with status %d", c.name, c.target.branch, result.Status).

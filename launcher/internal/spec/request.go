@@ -90,6 +90,8 @@ type Request struct {
 
 	// Errand makes Args a command of agentbox's own, of which the user is told as little as possible.
 	Errand bool
+	// FromBoxWork is true if a box wrote the commit From, even if no record shows that any more.
+	FromBoxWork bool `json:"-"`
 	// PullRequest is set if From is the commit of a pull request.
 	PullRequest *forge.Start `json:"-"`
 

@@ -93,6 +93,7 @@ func (h Handler) makeBox(ctx context.Context, from source, branch string, reason
 	}
 	result, err := h.Launch(ctx, from.record, []string{"true"}, h.Streams.Err, func(request *spec.Request) {
 		request.Name, request.From, request.InPlace = branch, head, false
+		request.FromBoxWork = head != from.state.Main().Base
 	})
 	if err != nil {
 		return nil, err

@@ -26,6 +26,8 @@ type branch struct {
 	repo *git.Repo
 	// from is where a new branch starts, and parent is the reference to record for that if from is a bare commit.
 	from, parent string
+	// fromBoxWork is true if from is known to be a box's commit.
+	fromBoxWork bool
 	// pullRequest is set if from is the commit of one.
 	pullRequest *forge.Start
 	// usersCheckout has the submodules and ignored files that a new worktree gets.
@@ -53,6 +55,7 @@ func (w *branch) Identify(ctx context.Context, r *spec.Resolver) (err error) {
 		return problem
 	}
 	w.repo, w.from, w.useStash, w.usersCheckout = r.Project.Repo, r.Flags.From, r.Flags.UseStash, r.Project.UsersCheckout()
+	w.fromBoxWork = r.Flags.FromBoxWork
 	if r.Flags.Job != nil {
 		w.parent = r.Flags.Job.Parent
 	}

@@ -137,13 +137,16 @@ func (c createWorktree) addIgnoredFiles(ctx context.Context, host *box.Host) err
 func (c createWorktree) startsFromBoxWork(ctx context.Context, host *box.Host) bool {
 	records, _ := host.Store().Records()
 	records = lists.Filter(records, func(r *state.Record) bool { return r.Repository == c.repo.CommonDir })
-	if len(records) == 0 {
+	if len(records) == 0 && !c.fromBoxWork {
 		return false
 	}
 	start := cmp.Or(c.plan.NewBranchAt, git.Heads+c.plan.Branch)
 	trusted, _ := c.repo.At(c.repo.Root).Commit(ctx, "HEAD")
 	if c.repo.IsAncestor(ctx, start, trusted) {
 		return false
+	}
+	if c.fromBoxWork {
+		return true
 	}
 	return slices.ContainsFunc(records, func(record *state.Record) bool {
 		g, err := host.ReadGit(record)
