@@ -8,8 +8,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
@@ -30,6 +32,8 @@ type CatchUp struct {
 	Behind int
 	// Pushed is true if a remote has the box's branch.
 	Pushed bool
+	// HasMerges is true if the box has merge commits, whose own changes a rebase would drop.
+	HasMerges bool
 	// Submodules is true if the base has moved one.
 	Submodules bool
 	// IsCurrent is true if there is nothing to do.
@@ -66,6 +70,12 @@ func (b *Box) PlanCatchUp(ctx context.Context, onto string) (plan CatchUp, err e
 	if err := b.findForkPoint(ctx, &plan, onto != ""); err != nil {
 		return plan, err
 	}
+	// The commits that a squash or rebase has landed must not be replayed on top of their own result.
+	if s := b.Squash; s != nil && objects.IsAncestor(ctx, s.Result, plan.Base) && objects.IsAncestor(ctx, s.Tip, plan.tip) {
+		plan.upstream = s.Tip
+	}
+	merges, _ := objects.Lines(ctx, nil, "rev-list", "--merges", "--max-count=1", plan.tip, "^"+plan.upstream)
+	plan.HasMerges = len(merges) > 0
 	count, err := objects.Output(ctx, "rev-list", "--count", plan.Base, "^"+plan.tip)
 	if err != nil {
 		return plan, err
@@ -118,14 +128,50 @@ func (b *Box) checkChangedPaths(ctx context.Context, plan *CatchUp) error {
 	}
 	plan.Submodules = len(lists.Filter(changed, func(name string) bool { return b.Repo(name) != nil })) > 0
 	blocked := lists.Filter(changed, func(name string) bool { return under(repo.Private.Hidden, name) })
-	if untouchable := append(blocked, b.filtered(ctx, repo, checkout, changed)...); len(untouchable) > 0 {
+	if untouchable := slices.Concat(blocked, b.filtered(ctx, repo, checkout, changed)); len(untouchable) > 0 {
 		return ui.Fail("the base has changed %s, which is blocked in the box or needs a git filter of yours", untouchable[0]).
 			Hint("check the box's files, and rebase with your own git: `%s`", ui.Quote("git", "-C", b.workspace, "rebase", "--autostash", plan.Parent))
 	}
 	return nil
 }
 
-// NeedsRebase is true if a merge would keep commits that the base has dropped.
+// CheckFilesSurvive refuses a plan with which git would destroy files without a word. Changed are the uncommitted paths.
+func (b *Box) CheckFilesSurvive(ctx context.Context, plan CatchUp, changed []string) error {
+	repo := b.Main()
+	for _, name := range changed {
+		info, err := os.Lstat(filepath.Join(b.workspace, name))
+		isNowFolder := err == nil && info.IsDir() && !strings.HasSuffix(name, "/") && b.Repo(name) == nil
+		if isNowFolder || errors.Is(err, syscall.ENOTDIR) || disk.HasLink(b.workspace, path.Dir(name)) {
+			return ui.Fail("a file and a folder have changed places at %s, which git cannot set aside", name).Hint("have that committed first")
+		}
+	}
+	added, err := b.objects(repo).Fields(ctx, "log", "-z", "--format=", "--name-only", "--no-renames", "--diff-filter=A", plan.Base+"..."+plan.tip, "--")
+	var present []string
+	for _, name := range added {
+		info, err := os.Lstat(filepath.Join(b.workspace, name))
+		for errors.Is(err, syscall.ENOTDIR) {
+			name = path.Dir(name)
+			info, err = os.Lstat(filepath.Join(b.workspace, name))
+		}
+		if info != nil {
+			present = append(present, name)
+		}
+	}
+	ignored := b.Ignored(ctx, repo, present)
+	if err != nil || len(ignored) == 0 {
+		return err
+	}
+	tracked, err := b.Tree(ctx, repo, plan.tip)
+	for _, name := range ignored {
+		if tracked[name] == "" && b.Repo(name) == nil {
+			return ui.Fail("git would write over the ignored file %s, which no checkpoint has", name).
+				Hint("move %s away first", filepath.Join(b.workspace, name))
+		}
+	}
+	return err
+}
+
+// NeedsRebase is true if a merge would keep commits that the base has dropped, or has got in another form.
 func (c CatchUp) NeedsRebase() bool { return c.upstream != c.Base }
 
 // GiveBase gives the box the commits of a plan, and returns the command with which it catches up.
@@ -154,15 +200,15 @@ func (b *Box) GiveBase(ctx context.Context, plan CatchUp, merge bool) ([]string,
 	repo.Private.renewUpdate() // the list of shallow commits may have changed
 	if merge {
 		message := "Merge branch '" + b.BaseName() + "' into " + repo.Branch()
-		return b.CatchUpCommand("merge", "--autostash", "--ff", "--no-edit", "--message", message, plan.Base), b.Save()
+		return b.CatchUpCommand("at", plan.tip, "merge", "--autostash", "--ff", "--no-edit", "--message", message, plan.Base), b.Save()
 	}
 	repo.Private.Onto = plan.Base
-	return b.CatchUpCommand("rebase", "--autostash", "--no-autosquash", "--onto", plan.Base, plan.upstream), b.Save()
+	return b.CatchUpCommand("at", plan.tip, "rebase", "--autostash", "--no-autosquash", "--onto", plan.Base, plan.upstream), b.Save()
 }
 
 const catchUpResultFile = "catch-up"
 
-// CatchUpCommand returns the box's command for git's arguments, for "abort" or for "check". It removes the last command's result.
+// CatchUpCommand returns the box's command for the arguments that catchup.sh describes. It removes the last command's result.
 func (b *Box) CatchUpCommand(args ...string) []string {
 	_ = os.Remove(filepath.Join(b.folder.Outbox(), catchUpResultFile))
 	return append([]string{"bash", "-c", catchUpScript, "sync", path.Join(config.BoxOutbox, catchUpResultFile), cmp.Or(b.Workdir, ".")}, args...)
@@ -193,24 +239,48 @@ func (b *Box) CatchUpResult() (Outcome, []string) {
 	return Outcome(lines[0]), lines[1:]
 }
 
-// HasCaughtUp reports whether the box's work builds on the base that it was last given.
-func (b *Box) HasCaughtUp(ctx context.Context) bool {
+// GivenBase returns the commit of the base that the box was last given.
+func (b *Box) GivenBase() string { return b.Main().namedBase().ID }
+
+// BuildsOn reports whether the box's work builds on a commit, and its git is not in the middle of anything.
+func (b *Box) BuildsOn(ctx context.Context, commit string) bool {
 	repo := b.Main()
 	tip, _ := b.workTip(ctx, repo)
-	return b.OperationInBox(repo) == "" && b.objects(repo).IsAncestor(ctx, repo.namedBase().ID, tip)
+	return b.OperationInBox(repo) == "" && b.objects(repo).IsAncestor(ctx, commit, tip)
 }
 
-// TakeBackBase has the base's name point at an earlier commit again, after a sync that has failed.
-func (b *Box) TakeBackBase(parent, commit string) {
+// BeginSync comes before GiveBase. From here on, the sync can be taken back even after a kill.
+func (b *Box) BeginSync(checkpoint int) {
+	b.Sync = &Sync{Checkpoint: checkpoint, Parent: b.Parent, Base: b.GivenBase()}
+}
+
+// StopSync notes that the sync has stopped at a conflict.
+func (b *Box) StopSync() { b.Sync.StoppedAt = b.Main().Private.Head }
+
+// SettleSync ends a sync that has been finished or given up in the box, so that --abort never takes back later work.
+func (b *Box) SettleSync(ctx context.Context) {
+	repo := b.Main()
+	switch {
+	case b.Sync == nil || repo.Private == nil || b.OperationInBox(repo) != "":
+	case !b.BuildsOn(ctx, b.GivenBase()):
+		b.TakeBackBase()
+	case b.Sync.StoppedAt != "" && b.Sync.StoppedAt != repo.Private.Head:
+		b.EndSync()
+	}
+}
+
+// TakeBackBase ends a sync that has changed nothing, and gives the box the base that it had before.
+func (b *Box) TakeBackBase() {
 	repo := b.Main()
 	b.forgetTakenUpdate(repo)
-	b.Parent, repo.Private.Onto = parent, ""
-	b.nameBase(repo, commit)
+	b.Parent = b.Sync.Parent
+	b.nameBase(repo, b.Sync.Base)
+	b.EndSync()
 }
 
-// EndCatchUp comes when a sync has been finished or taken back.
-func (b *Box) EndCatchUp() {
-	b.BeforeSync = 0
+// EndSync comes when a sync has been finished or taken back.
+func (b *Box) EndSync() {
+	b.Sync = nil
 	if private := b.Main().Private; private != nil {
 		private.Onto = ""
 	}

@@ -1,5 +1,8 @@
 # shellcheck shell=bash
-# The box's side of `agentbox sync`. The arguments are the file for the result, the checkout, and then git's.
+# The box's side of `agentbox sync`. The arguments are the file for the result, the checkout, and then one of these:
+#   at COMMIT ARGUMENT...   run git with those arguments, if HEAD is at that commit
+#   abort                   end the rebase or merge
+#   check                   only look for conflicts
 # The result is a word on a line of its own, and then the files that conflict or what git has said.
 result=$1
 cd "$2" || exit
@@ -32,6 +35,8 @@ fi
 
 [[ -z $(conflicts) ]] || report earlier "$(conflicts)"
 [[ $1 != check ]] || report clean
+[[ $(git rev-parse HEAD) == "$2" ]] || report failed "The box has left its work for branch $(git branch --show-current). Switch back there."
+shift 2
 said=$(GIT_EDITOR=true git "$@" 2>&1)
 status=$?
 operation=$(unfinished)

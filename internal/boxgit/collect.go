@@ -51,6 +51,9 @@ func (b *Box) Collect(ctx context.Context, run string) (arrivals []Arrival, err 
 			arrivals = append(arrivals, arrival)
 		}
 	}
+	if err == nil && b.Sync != nil && b.Sync.StoppedAt != "" {
+		b.SettleSync(ctx)
+	}
 	return arrivals, err
 }
 
@@ -145,7 +148,7 @@ func (b *Box) updateRefs(ctx context.Context, repo *Repo, entries []entry, arriv
 	t := b.newTransaction(repo)
 	agreed := repo.Agreed
 	var obstacle Kind
-	hasOnlyFollowed := tip == hostTip && tip == repo.Agreed // the box has taken the host's commits, and made none
+	hasOnlyFollowed := tip == hostTip && hostTip == repo.Agreed // the box has taken the host's commits, and made none
 	if tip != "" && tip != repo.Private.Tip && !hasOnlyFollowed {
 		arrival.Moved, obstacle = b.mayMove(ctx, repo, head, hostTip, tip)
 		if arrival.Moved {

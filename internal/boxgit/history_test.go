@@ -11,9 +11,9 @@ import (
 )
 
 // onMain runs a script in the user's own checkout.
-func (f *fixture) onMain(script string) string {
+func (f *fixture) onMain(script string) {
 	f.t.Helper()
-	return f.shell(f.Main().CommonDir+"/..", script)
+	f.shell(f.Main().CommonDir+"/..", script)
 }
 
 // deliver does for a live box what its supervisor does.

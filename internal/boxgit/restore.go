@@ -122,7 +122,7 @@ func (b *Box) MoveBranch(ctx context.Context, repo *Repo, commit, base string) e
 	if err != nil || commit == "" {
 		return err
 	}
-	isAsItShouldBe := current == commit && b.OperationInBox(repo) == "" && b.BeforeSync == 0
+	isAsItShouldBe := current == commit && b.OperationInBox(repo) == "" && b.Sync == nil
 	if isAsItShouldBe && cmp.Or(base, repo.namedBase().ID) == repo.namedBase().ID {
 		return nil
 	}

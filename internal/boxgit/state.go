@@ -46,10 +46,20 @@ type State struct {
 	// Workdir is the workspace's path in the box, and Blocked the paths in it that the box cannot see. Both are the last session's.
 	Workdir string   `json:"workdir,omitempty"`
 	Blocked []string `json:"blocked,omitempty"`
-	// BeforeSync is the number of the checkpoint from before a sync that has stopped at a conflict.
-	BeforeSync int `json:"before_sync,omitempty"`
+	// Sync is nil unless a sync has begun, and has neither finished nor been taken back.
+	Sync *Sync `json:"sync,omitempty"`
 	// Repos are the project's repository, and then its submodules.
 	Repos []*Repo `json:"repos"`
+}
+
+// Sync is what it takes to go back to before a sync.
+type Sync struct {
+	Checkpoint int `json:"checkpoint"`
+	// Parent is the base branch of that time, and Base the commit that had its name in the box.
+	Parent string `json:"parent"`
+	Base   string `json:"base"`
+	// StoppedAt is the box's HEAD when the sync stopped at a conflict. It is empty until then.
+	StoppedAt string `json:"stopped_at,omitempty"`
 }
 
 // Squash is the last `merge --squash`: the tip that it took, and the commit that it made.

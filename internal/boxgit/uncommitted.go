@@ -197,7 +197,9 @@ func (f *checkoutStatus) copyIndex() error {
 // underGitlinks lists the folders with files that git ignores because it takes them for submodules.
 func (b *Box) underGitlinks(ctx context.Context, repo *Repo, checkout git.Git) (folders []string, err error) {
 	// Reading all of the index takes a third of the time of a status. A survey that only looks is spared that, unless the box has added a gitlink.
-	mayHaveAdded := func() bool { return repo.Agreed != repo.Base && (!b.ReadOnly || b.addsGitlink(ctx, repo, repo.Base, repo.Agreed)) }
+	mayHaveAdded := func() bool {
+		return repo.Agreed != repo.Base && (!b.ReadOnly || b.addsGitlink(ctx, repo, repo.Base, repo.Agreed))
+	}
 	if !disk.Exists(filepath.Join(b.dir(repo), ".gitmodules")) && !mayHaveAdded() {
 		return nil, nil
 	}

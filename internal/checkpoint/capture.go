@@ -68,7 +68,7 @@ func (w Workspace) Capture(ctx context.Context, found []boxgit.Checkout) (*Check
 	if w.DryRun {
 		c.objects.dir = ""
 	}
-	captured := &Checkpoint{}
+	captured := &Checkpoint{Branch: found[0].Repo.Ref, Parent: w.Git.Parent, Blocked: w.Git.Blocked}
 	for _, surveyed := range found {
 		checkout := Checkout{Path: surveyed.Repo.Path, Head: surveyed.Head, Base: surveyed.Base}
 		earlier := last.checkout(checkout.Path).byName()

@@ -40,9 +40,13 @@ type Checkpoint struct {
 	Reason  Reason    `json:"reason"`
 	// Prompt is the last one that the agent had taken. It is the box's word.
 	Prompt string `json:"prompt,omitempty"`
+	// Branch is the one that the project's checkout was on, and Parent its base branch. Blocked are the paths that the box could not see.
+	Branch  string   `json:"branch"`
+	Parent  string   `json:"parent,omitempty"`
+	Blocked []string `json:"blocked,omitempty"`
 	// Checkouts are the project's, and then its submodules'.
 	Checkouts []Checkout `json:"checkouts"`
-	// Removed is set in the last checkpoint of a box that was removed by force.
+	// Removed is set in the checkpoints that outlast a box that was removed by force.
 	Removed *Removed `json:"removed,omitempty"`
 	// StoreBytes is about how large the store was with this checkpoint in it.
 	StoreBytes int64 `json:"store_bytes"`
@@ -52,6 +56,7 @@ type Checkpoint struct {
 type Removed struct {
 	Record *state.Record `json:"record"`
 	Origin boxgit.Origin `json:"origin"`
+	Time   time.Time     `json:"time"`
 }
 
 // Checkout is the state of one repository's files.

@@ -263,10 +263,10 @@ func TestOnlyTheLastCheckpointOutlastsItsBoxAndOnlyForAWeek(t *testing.T) {
 	f := newFixture(t)
 	f.shell("echo two >file")
 	last := f.save()
-	last.Number, last.Removed = 2, &Removed{}
+	last.Number, last.Removed = 2, &Removed{Time: time.Now()}
 	check(t, errors.Join(f.write(last), f.Retire(t.Context())))
 	equal(t, "numbers and expiry", fmt.Sprint(f.Numbers(), f.IsExpired()), "[2] false")
-	last.Time = last.Time.Add(-8 * 24 * time.Hour)
+	last.Removed.Time = last.Time.Add(-8 * 24 * time.Hour)
 	check(t, f.write(last))
 	equal(t, "expired", f.IsExpired(), true)
 	check(t, f.Retire(t.Context()))

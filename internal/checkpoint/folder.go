@@ -61,7 +61,7 @@ func (f folder) remove(name string) error {
 			break
 		}
 	}
-	return nil
+	return nil //nolint:nilerr // a folder that is not empty stays
 }
 
 func (f folder) makeParents(name string) error {

@@ -136,8 +136,18 @@ func (s Store) Retire(ctx context.Context) error {
 	return s.keepOnly(lists.Filter(all, (*Checkpoint).outlastsBox))
 }
 
+// KeepAfterRemoval makes a checkpoint outlast its box.
+func (s Store) KeepAfterRemoval(number int, removed Removed) error {
+	kept, err := s.Load(number)
+	if err != nil {
+		return err
+	}
+	kept.Removed = &removed
+	return s.write(kept)
+}
+
 func (c *Checkpoint) outlastsBox() bool {
-	return c.Removed != nil && time.Since(c.Time) <= keptAfterRemoval
+	return c.Removed != nil && time.Since(c.Removed.Time) <= keptAfterRemoval
 }
 
 // Orphans returns the stores whose boxes are gone.

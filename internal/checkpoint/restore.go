@@ -27,6 +27,8 @@ type Plan struct {
 type checkoutPlan struct {
 	repo   *boxgit.Repo
 	target *Checkout
+	// blocked are the paths of the workspace that the target has not saved, since the box could not see them.
+	blocked []string
 	// saved are the files to take from the store, and committed those to take from the target's commit.
 	saved     []File
 	committed []string
@@ -80,7 +82,7 @@ func (p *Planner) Plan(ctx context.Context, target *Checkpoint) (plan Plan, err 
 			plan.Skipped = append(plan.Skipped, wanted.Path+" (that submodule is not checked out)")
 			continue
 		}
-		c := checkoutPlan{repo: repo, target: wanted}
+		c := checkoutPlan{repo: repo, target: wanted, blocked: target.Blocked}
 		skipped, err := p.compare(ctx, &c, now)
 		if err != nil {
 			return plan, err
@@ -151,8 +153,9 @@ func (p *Planner) candidates(ctx context.Context, c *checkoutPlan, changed []map
 	}
 	return lists.Filter(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool {
 		inWorkspace := c.target.inWorkspace(name)
-		isChosen := len(p.Only) == 0 || slices.ContainsFunc(p.Only, func(only string) bool { return disk.IsWithin(only, inWorkspace) })
-		return isChosen && !p.Git.IsBlocked(inWorkspace)
+		holdsIt := func(dir string) bool { return disk.IsWithin(dir, inWorkspace) }
+		isChosen := len(p.Only) == 0 || slices.ContainsFunc(p.Only, holdsIt)
+		return isChosen && !slices.ContainsFunc(c.blocked, holdsIt) && !p.Git.IsBlocked(inWorkspace)
 	})
 }
 

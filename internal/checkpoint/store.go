@@ -95,8 +95,8 @@ func (s Store) Last() (*Checkpoint, error) {
 	return nil, nil
 }
 
-// Add stores what Capture has returned, with its Reason set, and returns the checkpoint that has that state. That is the last one if nothing has changed
-// since. Without a prompt, a checkpoint within a session gets that of the last one.
+// Add stores what Capture has returned, with its Reason set, and returns the checkpoint that has that state. That is the last one
+// if nothing has changed since. Without a prompt, a checkpoint within a session gets that of the last one.
 func (s Store) Add(captured *Checkpoint) (*Checkpoint, error) {
 	last, err := s.Last()
 	if err != nil {
@@ -113,7 +113,8 @@ func (s Store) Add(captured *Checkpoint) (*Checkpoint, error) {
 	if next.Prompt == "" && reason == SessionEnded && last.Reason != SessionBegan {
 		next.Prompt = last.Prompt
 	}
-	if last.SameState(&next) && last.Main().Base == next.Main().Base && next.Removed == nil {
+	hasSameNames := last.Branch == next.Branch && last.Parent == next.Parent && last.Main().Base == next.Main().Base
+	if last.SameState(&next) && hasSameNames && slices.Equal(last.Blocked, next.Blocked) && next.Removed == nil {
 		saysMore := last.Reason == FilesChanged && reason != FilesChanged || last.Reason == TurnBegan && reason == TurnEnded
 		if !saysMore {
 			return last, nil

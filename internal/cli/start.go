@@ -26,24 +26,10 @@ agentbox fix-login --agent codex -- exec "make the tests pass"
 agentbox fix-login --agent none -- npm test`
 }
 
-func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
-	if c.Flags.PromptFile != "" || c.Flags.Prompt != "" && !c.Flags.Staged {
-		if c.Flags.Prompt, err = a.readPrompt(c.Flags.Prompt, c.Flags.PromptFile); err != nil {
-			return err
-		}
-		a.returnToTerminal()
-		l.Streams = a.Streams
-	}
-	request := c.Flags.request()
-	request.Name = c.Branch
-	request.Args = a.tail
-	if request.Staging == nil {
-		request.LastLaunch, request.Prompt = a.lastLaunch(), c.Flags.Prompt
-	}
-	if c.FromPR != nil {
-		if request, err = c.fromPullRequest(ctx, a, l, request); err != nil {
-			return err
-		}
+func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	request, err := c.request(ctx, a, l)
+	if err != nil {
+		return err
 	}
 	isBare := a.Interactive() && a.isBare()
 	hasOnlyPrompt := request.Prompt != "" && a.isBare("prompt", "prompt-file", "detach")
@@ -75,6 +61,26 @@ func (c *startCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err e
 		a.status, err = l.Launch(ctx, request)
 	}
 	return err
+}
+
+func (c *startCmd) request(ctx context.Context, a *app, l *launcher.Launcher) (request launcher.Request, err error) {
+	if c.Flags.PromptFile != "" || c.Flags.Prompt != "" && !c.Flags.Staged {
+		if c.Flags.Prompt, err = a.readPrompt(c.Flags.Prompt, c.Flags.PromptFile); err != nil {
+			return request, err
+		}
+		a.returnToTerminal()
+		l.Streams = a.Streams
+	}
+	request = c.Flags.request()
+	request.Name = c.Branch
+	request.Args = a.tail
+	if request.Staging == nil {
+		request.LastLaunch, request.Prompt = a.lastLaunch(), c.Flags.Prompt
+	}
+	if c.FromPR != nil {
+		return c.fromPullRequest(ctx, a, l, request)
+	}
+	return request, nil
 }
 
 func (c *startCmd) fromPullRequest(ctx context.Context, a *app, l *launcher.Launcher, request launcher.Request) (launcher.Request, error) {

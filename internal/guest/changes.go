@@ -58,7 +58,7 @@ func watchChanges(out io.Writer, workspace, gitDirs string) error {
 			if kind := w.take(event); kind != 0 && !slices.Contains(pending, kind) {
 				pending, due = append(pending, kind), time.After(batchTime)
 			}
-		case <-failures: // events were lost
+		case <-failures: //nolint:errcheck // whichever it is, events were lost
 			w.addAll()
 			pending, due = everything, time.After(batchTime)
 		case <-due:

@@ -104,7 +104,8 @@ func TestAJoiningTerminalGetsTheSameScreen(t *testing.T) {
 }
 
 func TestADialogBeforeTheEnterDoesNotCountAsTakingThePrompt(t *testing.T) {
-	r := start(t, "x", `stty -icanon -echo; printf ready; read -rn1; printf '\033[2J\033[Hallow?'; sleep 1; printf '\033[2J\033[Hready'; read -r; exit 7`)
+	r := start(t, "x",
+		`stty -icanon -echo; printf ready; read -rn1; printf '\033[2J\033[Hallow?'; sleep 1; printf '\033[2J\033[Hready'; read -r; exit 7`)
 	select {
 	case status := <-r.status:
 		if status != 7 {

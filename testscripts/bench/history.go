@@ -94,7 +94,8 @@ func (p project) syncCost(bare []string) error {
 
 // liveBox has a box that commits whenever it is told to through a named pipe.
 func (p project) liveBox() error {
-	const committer = "mkfifo /.agentbox/out/pipe; while :; do read </.agentbox/out/pipe; git commit -q --allow-empty -m live; touch /.agentbox/out/made; done"
+	const committer = "mkfifo /.agentbox/out/pipe; while :; do read </.agentbox/out/pipe; " +
+		"git commit -q --allow-empty -m live; touch /.agentbox/out/made; done"
 	if _, err := p.output(p.launch("b", "--detach", "--", "bash", "-c", committer)...); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package box
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/checkpoint"
@@ -40,8 +41,17 @@ func (b *Box) SaveLastCheckpoint(ctx context.Context) (*checkpoint.Checkpoint, e
 		return nil, nil
 	}
 	return b.saveCheckpoint(ctx, checkpoint.BoxRemoved, "", func(captured *checkpoint.Checkpoint) {
-		captured.Removed = &checkpoint.Removed{Record: b.Record, Origin: b.Git.Origin()}
+		captured.Removed = new(b.removed())
 	})
+}
+
+func (b *Box) removed() checkpoint.Removed {
+	return checkpoint.Removed{Record: b.Record, Origin: b.Git.Origin(), Time: time.Now()}
+}
+
+// KeepAfterRemoval makes an earlier checkpoint outlast the box.
+func (b *Box) KeepAfterRemoval(number int) error {
+	return b.Checkpoints().KeepAfterRemoval(number, b.removed())
 }
 
 func (b *Box) saveCheckpoint(

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"agentbox/internal/boxgit"
@@ -22,7 +23,7 @@ type Handler struct{ errand.Runner }
 
 // Options shape a sync.
 type Options struct {
-	// Merge says whether to merge instead of rebasing. If it is nil, a branch that has been pushed is merged.
+	// Merge says whether to merge instead of rebasing. If it is nil, a branch that has been pushed or has merge commits is merged.
 	Merge *bool
 	// Onto is the name of another base branch, or "".
 	Onto string
@@ -63,7 +64,7 @@ func (h Handler) choose(ctx context.Context, names []string, options Options) ([
 	return lists.Filter(scope.Project, func(record *state.Record) bool {
 		g, err := h.ReadGit(record)
 		if options.Abort {
-			return err == nil && g.BeforeSync > 0
+			return err == nil && g.Sync != nil
 		}
 		return record.Kind == state.Worktree && (err != nil || g.Parent != "" || options.Onto != "")
 	}), err
@@ -94,6 +95,7 @@ func (h Handler) One(ctx context.Context, record *state.Record, options Options)
 	if err := s.prepare(ctx); err != nil {
 		return err
 	}
+	s.box.Git.SettleSync(ctx)
 	if options.Abort {
 		return s.abort(ctx)
 	}
@@ -136,8 +138,8 @@ func (s *syncer) prepare(ctx context.Context) error {
 	case s.box.Live():
 		return ui.Fail("the running session of box %s cannot take new commits", s.record.Name).Hint("end it with `agentbox stop %s`", s.box.Argument())
 	}
-	return ui.Fail("box %s has no git of its own", s.record.Name).
-		Hint("check its files, and rebase with your own git: `%s`", ui.Quote("git", "-C", s.record.Workspace, "rebase", "--autostash", s.box.Git.BaseName()))
+	rebase := ui.Quote("git", "-C", s.record.Workspace, "rebase", "--autostash", s.box.Git.BaseName())
+	return ui.Fail("box %s has no git of its own", s.record.Name).Hint("check its files, and rebase with your own git: `%s`", rebase)
 }
 
 // run runs a command in the box, once its git has taken what it was given.
@@ -170,21 +172,41 @@ func (s *syncer) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	merge := !plan.NeedsRebase() && (s.Merge == nil && plan.Pushed || s.Merge != nil && *s.Merge)
 	switch {
-	case plan.IsCurrent && g.BeforeSync == 0:
+	case plan.IsCurrent && g.Sync == nil:
 		s.Streams.Say("box %s is up to date with %s", s.record.Name, g.BaseName())
 		return nil
 	case s.DryRun:
 		s.Streams.Say("would give box %s %s of its base", s.record.Name, ui.Count(plan.Behind, "new commit"))
 		return nil
 	}
+	return s.carryOut(ctx, plan)
+}
+
+func (s *syncer) merges(plan boxgit.CatchUp) bool {
+	switch {
+	case plan.NeedsRebase():
+		return false
+	case s.Merge != nil:
+		return *s.Merge
+	}
+	return plan.Pushed || plan.HasMerges
+}
+
+func (s *syncer) carryOut(ctx context.Context, plan boxgit.CatchUp) error {
+	g, merge := s.box.Git, s.merges(plan)
 	before, err := s.box.SaveCheckpoint(ctx, checkpoint.BeforeSync, "")
 	if before == nil {
 		return cmp.Or(err, error(ui.Fail("git no longer knows the folder of box %s", s.record.Name)))
 	}
-	parent, earlier := g.Parent, g.BeforeSync
-	g.BeforeSync = before.Number // from here on, --abort can go back even after a kill
+	if err := g.CheckFilesSurvive(ctx, plan, s.box.Surveyed[0].Changed); err != nil {
+		return fmt.Errorf("box %s cannot be brought up to date: %w", s.record.Name, err)
+	}
+	if plan.HasMerges && !merge {
+		s.Streams.Warn("a rebase drops what the merge commits of box %s have changed themselves; checkpoint %d has that", s.record.Name, before.Number)
+	}
+	earlier := g.Sync
+	g.BeginSync(before.Number)
 	command, err := g.GiveBase(ctx, plan, merge)
 	if err == nil {
 		err = s.run(ctx, command)
@@ -193,17 +215,21 @@ func (s *syncer) catchUp(ctx context.Context) error {
 		return err
 	}
 	g = s.box.Git
+	if g.Sync == nil {
+		return ui.Fail("another command has changed box %s meanwhile", s.record.Name).Hint("run the same command again")
+	}
 	switch outcome, lines := g.CatchUpResult(); outcome {
 	case boxgit.Clean:
-		g.EndCatchUp()
+		g.EndSync()
 		s.sayDone(plan, merge)
 		return g.Save()
 	case boxgit.Conflict, boxgit.UncommittedConflict:
+		g.StopSync()
 		_, err := s.box.SaveCheckpoint(ctx, checkpoint.FilesChanged, "")
 		return cmp.Or(err, g.Save(), s.stoppedAt(outcome, lines))
 	default:
-		g.BeforeSync = earlier
-		g.TakeBackBase(parent, before.Main().Base)
+		g.TakeBackBase()
+		g.Sync = earlier
 		return cmp.Or(g.Save(), s.box.Deliver(ctx), s.explainFailure(outcome, lines))
 	}
 }

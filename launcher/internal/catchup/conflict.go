@@ -38,7 +38,7 @@ func (s *syncer) stoppedAt(outcome boxgit.Outcome, files []string) error {
 		text += " in:\n" + strings.Join(ui.Shorten(files, 20), "\n")
 	}
 	problem := ui.Fail("%s", text).Hint("have its agent finish with `agentbox sync %[1]s --resolve`, or do so yourself in `agentbox shell %[1]s`", name)
-	if g.BeforeSync > 0 {
+	if g.Sync != nil {
 		problem.Fix += "; `agentbox sync " + name + " --abort` goes back"
 	}
 	return &conflict{error: problem, operation: operation}
@@ -63,8 +63,9 @@ func (s *syncer) resolve(ctx context.Context, stopped *conflict) error {
 	}
 	s.Streams.Say("%v", stopped)
 	s.Streams.Say("asking its agent to resolve that")
+	base, baseName := s.box.Git.GivenBase(), s.box.Git.BaseName()
 	s.box.Unlock()
-	if err := s.Ask(ctx, s.record, stopped.prompt(s.box.Git.BaseName())); err != nil {
+	if err := s.Ask(ctx, s.record, stopped.prompt(baseName)); err != nil {
 		return err
 	}
 	if err := s.open(ctx); err != nil {
@@ -77,12 +78,12 @@ func (s *syncer) resolve(ctx context.Context, stopped *conflict) error {
 	if outcome, files := g.CatchUpResult(); outcome != boxgit.Clean || g.OperationInBox(g.Main()) != "" {
 		return s.stoppedAt(boxgit.EarlierConflict, files)
 	}
-	if !g.HasCaughtUp(ctx) {
-		return ui.Fail("the agent in box %s has given up, and the box still lacks the new commits of %s", s.record.Name, g.BaseName()).
+	if !g.BuildsOn(ctx, base) {
+		return ui.Fail("the agent in box %s has given up, and the box still lacks the new commits of %s", s.record.Name, baseName).
 			Hint("see `agentbox logs %s`", s.box.Argument())
 	}
 	s.Streams.Say("the agent has resolved the conflict, and box %s now builds on %s", s.record.Name, g.BaseName())
-	g.EndCatchUp()
+	g.EndSync()
 	return g.Save()
 }
 
@@ -91,11 +92,11 @@ func (s *syncer) abort(ctx context.Context) error {
 	name := s.box.Argument()
 	nothing := ui.Fail("no sync of box %s has stopped at a conflict", s.record.Name).
 		Hint("to go back before a finished one, find it in `agentbox checkpoints %s`", name)
-	if s.box.Git.BeforeSync == 0 {
+	if s.box.Git.Sync == nil {
 		return nothing
 	}
 	store := s.box.Checkpoints().Store
-	before, err := store.Load(s.box.Git.BeforeSync)
+	before, err := store.Load(s.box.Git.Sync.Checkpoint)
 	if err != nil {
 		return ui.Fail("the checkpoint from before the sync cannot be read: %w", err).Hint("abort it with git in `agentbox shell %s`", name)
 	}
@@ -103,22 +104,26 @@ func (s *syncer) abort(ctx context.Context) error {
 		s.Streams.Say("would put box %s back as it was before the sync", s.record.Name)
 		return nil
 	}
-	if _, err := s.box.SaveCheckpoint(ctx, checkpoint.BeforeUndo, ""); err != nil {
+	halfway, err := s.box.SaveCheckpoint(ctx, checkpoint.BeforeUndo, "")
+	if err != nil {
 		return err
 	}
 	if err := s.run(ctx, s.box.Git.CatchUpCommand("abort")); err != nil {
 		return err
 	}
 	g := s.box.Git
-	if outcome, _ := g.CatchUpResult(); outcome == boxgit.Clean && g.HasCaughtUp(ctx) { // it has been finished in the box meanwhile
-		g.EndCatchUp()
+	if outcome, _ := g.CatchUpResult(); outcome == boxgit.Clean { // it has been finished in the box meanwhile
+		g.EndSync()
 		return cmp.Or(g.Save(), error(nothing))
 	}
 	restoration := undo.Restoration{Candidates: []*checkpoint.Checkpoint{before}, From: store, Reason: checkpoint.AfterUndo}
 	if _, err := undo.Restore(ctx, s.box, restoration); err != nil {
 		return err
 	}
-	g.EndCatchUp()
+	g.EndSync()
 	s.Streams.Say("box %s is as it was before the sync", s.record.Name)
+	if halfway != nil {
+		s.Streams.Detail("checkpoint %d has its files as they were just now", halfway.Number)
+	}
 	return g.Save()
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"agentbox/internal/boxgit"
+	"agentbox/internal/disk"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/box"
@@ -96,7 +97,7 @@ func Box(ctx context.Context, b *box.Box, force bool) error {
 		return err
 	}
 	b.Streams.Say("removed box %s", b.Record.Name)
-	if canUndo {
+	if canUndo && !disk.IsDir(b.Record.Workspace) {
 		b.Streams.Detail("for a week, this brings it back:  agentbox undo %s", ui.Quote(b.Record.Name))
 	}
 	return nil

@@ -133,20 +133,40 @@ func CollectWhileRunning(ctx context.Context, b *box.Box, runID string) {
 }
 
 // Erase removes a box with all that it has. Each step can be repeated, and the record goes last.
-func Erase(ctx context.Context, b *box.Box) error { return erase(ctx, b, func() {}) }
+func Erase(ctx context.Context, b *box.Box) error {
+	err := erase(ctx, b, func() {})
+	if err == nil {
+		retireCheckpoints(ctx, b)
+	}
+	return err
+}
 
 // EraseUnsaved is Erase for a box whose files are saved nowhere else. It leaves a last checkpoint of them, and reports whether it could.
 func EraseUnsaved(ctx context.Context, b *box.Box) (saved bool, err error) {
+	var last *checkpoint.Checkpoint
 	err = erase(ctx, b, func() {
-		last, err := b.SaveLastCheckpoint(ctx)
-		b.WarnOfCheckpoint(err)
-		saved = last != nil
-		if saved && len(last.LeftOut()) > 0 {
+		var saveErr error
+		last, saveErr = b.SaveLastCheckpoint(ctx)
+		b.WarnOfCheckpoint(saveErr)
+		if last != nil && len(last.LeftOut()) > 0 {
 			b.Streams.Warn("these are in no checkpoint:")
 			b.Streams.List(last.LeftOut(), 10)
 		}
+		// While a sync has stopped, the uncommitted changes from before it are not among the files.
+		if b.HasCheckpoints() && b.Git.Sync != nil && b.KeepAfterRemoval(b.Git.Sync.Checkpoint) == nil {
+			b.Streams.Say("its sync was not finished; checkpoint %d has its work from before that", b.Git.Sync.Checkpoint)
+		}
 	})
-	return saved, err
+	if err != nil {
+		return false, err
+	}
+	saved = last != nil
+	if !saved && b.HasCheckpoints() && b.Record.Kind == state.Worktree { // on a full disk, there is room for this only now
+		numbers := b.Checkpoints().Numbers()
+		saved = len(numbers) > 0 && b.KeepAfterRemoval(numbers[len(numbers)-1]) == nil
+	}
+	retireCheckpoints(ctx, b)
+	return saved, nil
 }
 
 // erase calls stopped once nothing can write the box's files any more.
@@ -181,13 +201,13 @@ func erase(ctx context.Context, b *box.Box, stopped func()) error {
 		return ui.Fail("cannot remove box %s: %w", b.Record.Name, err).
 			Hint("remove what is in the way, and run `agentbox rm --force %s`", b.Argument())
 	}
-	if err := b.Folder.Remove(); err != nil {
-		return err
-	}
+	return b.Folder.Remove()
+}
+
+func retireCheckpoints(ctx context.Context, b *box.Box) {
 	for _, store := range checkpoint.Orphans(b.Host.Store()) {
 		if store.BoxID() == b.Folder.ID || store.IsExpired() {
 			_ = store.Retire(ctx) // the next removal, or `self prune`, tries again
 		}
 	}
-	return nil
 }

@@ -85,9 +85,11 @@ func (s SaveCheckpoint) Apply(ctx context.Context, t *apply.Target) error {
 		return err
 	}
 	g.ReadOnly = true
-	survey := g.Survey
-	if s.Unchanged {
-		survey = func(ctx context.Context) ([]boxgit.Checkout, error) { return g.Unchanged(ctx), nil }
+	survey := func(ctx context.Context) ([]boxgit.Checkout, error) {
+		if s.Unchanged {
+			return g.Unchanged(ctx), nil
+		}
+		return g.Survey(ctx)
 	}
 	var saving sync.WaitGroup
 	saving.Go(func() {

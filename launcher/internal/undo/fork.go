@@ -76,6 +76,10 @@ func (h Handler) readSource(ctx context.Context, name, branch string, at *int) (
 		from.state, err = load(from.store, *at, b.Argument())
 		return from, err
 	}
+	if b.Git.Sync != nil {
+		return from, ui.Fail("box %s is in the middle of a sync", b.Record.Name).
+			Hint("fork it as it was before that with --at %d", b.Git.Sync.Checkpoint)
+	}
 	if from.state, err = b.SaveCheckpoint(ctx, checkpoint.Forked, ""); err != nil || h.DryRun {
 		return from, err
 	}
@@ -109,7 +113,8 @@ func (h Handler) makeBox(ctx context.Context, from source, branch string, reason
 	}
 	if err != nil {
 		b.Unlock()
-		return nil, err
+		return nil, ui.Fail("box %s has not got all of the files: %w", branch, err).
+			Hint("remove it with `agentbox rm --force %s`, and try again", b.Argument())
 	}
 	return b, nil
 }
@@ -137,7 +142,7 @@ func copyConversations(from, to state.Box) error {
 	}
 	transcript, err := disk.ReadUntrusted(from.Outbox(), keeper.TranscriptFile, 16<<20)
 	if err != nil {
-		return nil //nolint:nilerr // there is no text for `logs`
+		return nil // there is no text for `logs`
 	}
 	return disk.Write(filepath.Join(to.Outbox(), keeper.TranscriptFile), transcript, 0o600)
 }

@@ -6,6 +6,7 @@ import (
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/checkpoint"
+	"agentbox/internal/disk"
 	"agentbox/internal/git"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/box"
@@ -55,6 +56,10 @@ func (h Handler) bringBack(ctx context.Context, from source, options Options) (e
 		if from.state, err = load(from.store, *options.Number, ui.Quote(name)); err != nil {
 			return err
 		}
+	}
+	if disk.IsDir(from.record.Workspace) {
+		return ui.Fail("box %s has been removed, but its files are still in %s", name, from.record.Workspace).
+			Hint("go on with those: `agentbox start %s`", ui.Quote(name))
 	}
 	tip, err := git.In(h.Runner.Runner, from.record.Repository).Commit(ctx, git.Heads+name)
 	if err != nil {

@@ -148,12 +148,13 @@ func (r *restorer) apply(ctx context.Context) (failures []string, err error) {
 	if failures, err = r.planner.Restore(ctx, r.plan, r.found, r.From); err != nil || len(r.Only) > 0 {
 		return failures, err
 	}
+	r.Git.Parent = cmp.Or(r.target.Parent, r.Git.Parent)
 	for _, then := range r.branches() {
 		if err := r.Git.MoveBranch(ctx, r.Git.Repo(then.Path), then.Head, then.Base); err != nil {
 			return failures, err
 		}
 	}
-	r.Git.EndCatchUp()
+	r.Git.EndSync()
 	if !r.Live() {
 		return failures, nil
 	}

@@ -10,6 +10,7 @@ import (
 	"agentbox/internal/activity"
 	"agentbox/internal/checkpoint"
 	"agentbox/internal/disk"
+	"agentbox/internal/lists"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/errand"
@@ -66,7 +67,7 @@ func (h Handler) Undo(ctx context.Context, name string, options Options) error {
 	if r.Only, err = pathsIn(b, options.Paths); err != nil {
 		return err
 	}
-	if r.Candidates, err = candidates(b, options.Number); err != nil {
+	if r.Candidates, err = candidates(b, options); err != nil {
 		return err
 	}
 	result, err := Restore(ctx, b, r)
@@ -76,14 +77,20 @@ func (h Handler) Undo(ctx context.Context, name string, options Options) error {
 	return report(b, result, options)
 }
 
-func candidates(b *box.Box, number *int) ([]*checkpoint.Checkpoint, error) {
-	if number != nil {
-		chosen, err := load(b.Checkpoints().Store, *number, b.Argument())
-		return []*checkpoint.Checkpoint{chosen}, err
+// candidates leaves out the checkpoints of other branches, which a box in the user's own checkout may have.
+func candidates(b *box.Box, options Options) ([]*checkpoint.Checkpoint, error) {
+	isOfThisBranch := func(c *checkpoint.Checkpoint) bool { return c.Branch == b.Git.Main().Ref }
+	if options.Number == nil {
+		all, err := b.Checkpoints().List()
+		slices.Reverse(all)
+		return lists.Filter(all, isOfThisBranch), err
 	}
-	all, err := b.Checkpoints().List()
-	slices.Reverse(all)
-	return all, err
+	chosen, err := load(b.Checkpoints().Store, *options.Number, b.Argument())
+	if err == nil && !isOfThisBranch(chosen) && len(options.Paths) == 0 {
+		err = ui.Fail("checkpoint %d is of %s, and the box is now on %s", chosen.Number, chosen.Branch, b.Git.Main().Ref).
+			Hint("take only its files with `agentbox undo %s %d --path .`", b.Argument(), chosen.Number)
+	}
+	return []*checkpoint.Checkpoint{chosen}, err
 }
 
 // pathsIn turns the user's paths into paths from the workspace's root. Outside the workspace, a relative path starts at that root.
