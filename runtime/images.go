@@ -10,10 +10,13 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"agentbox/internal/disk"
 	"agentbox/internal/proc"
 )
 
@@ -105,6 +108,34 @@ func (e *Engine) Pull(ctx context.Context, ref string, progress io.Writer) error
 	command := e.command("pull", "--", ref)
 	command.Stdout, command.Stderr = progress, progress
 	return e.runner.Run(ctx, command)
+}
+
+var pushedDigest = regexp.MustCompile(`(?m)(?:^|digest: )(sha256:[0-9a-f]{64})(?: size|$)`)
+
+// Push stores an image under a name in a registry, and returns its digest there.
+func (e *Engine) Push(ctx context.Context, image, name string) (digest string, err error) {
+	var said string
+	if e.Info.Podman {
+		said, err = e.pushWithPodman(ctx, image, name)
+	} else if err = e.Call(ctx, []string{"tag", "--", image, name}); err == nil {
+		said, err = e.output(ctx, "push", "--", name)
+		_ = e.RemoveImage(context.WithoutCancel(ctx), name) // the image keeps its other name
+	}
+	match := pushedDigest.FindStringSubmatch(said)
+	if err != nil || match == nil {
+		return "", cmp.Or(err, fmt.Errorf("%s push has named no digest", e.Name))
+	}
+	return match[1], nil
+}
+
+func (e *Engine) pushWithPodman(ctx context.Context, image, name string) (string, error) {
+	file := filepath.Join(e.ownCacheDir, "digest-"+disk.RandomName())
+	defer os.Remove(file)
+	if _, err := e.output(ctx, "push", "--quiet", "--digestfile="+file, "--", image, name); err != nil {
+		return "", err
+	}
+	digest, err := os.ReadFile(file)
+	return string(digest), err
 }
 
 // Build describes an image build on the host's network.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Mount puts a host path, a volume or a tmpfs in a container.
@@ -56,6 +57,8 @@ type Spec struct {
 	KeepGroups bool `json:"keep_groups,omitempty"`
 	// SharesUsers is true if the container whose network this one joins was made for the same User.
 	SharesUsers bool `json:"-"`
+	// Deadline is how long a container on a cluster may exist. The engines have no such limit.
+	Deadline time.Duration `json:"-"`
 	// Extra are further arguments. Any other field wins over them.
 	Extra []string `json:"run_args,omitempty"`
 	// Entry is the program and its arguments; the image's own entry point is not used.

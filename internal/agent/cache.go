@@ -37,6 +37,14 @@ type Part struct {
 // Parts make up an installation: npm's global prefix, and the folder that vendors' scripts write.
 var Parts = []Part{{"npm-global", home + "/.npm-global"}, {"local", home + "/.local"}}
 
+// MainPart is the one into which the agent installs itself.
+func (a Agent) MainPart() Part {
+	if a.Package == "" {
+		return Parts[1]
+	}
+	return Parts[0]
+}
+
 // Cache holds an agent's installations. Each is a folder under installs/, and the link
 // npm-global names the current one, so a new one never touches what a running box has mounted.
 type Cache struct {

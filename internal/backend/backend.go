@@ -147,4 +147,6 @@ type Finder interface {
 	Installed(reference string) bool
 	// Names lists the backends that it knows. A reference starts with one of these.
 	Names() []string
+	// Used lists the references of the backends on which agentbox may have left something.
+	Used() []string
 }

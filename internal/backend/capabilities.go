@@ -20,6 +20,10 @@ type Capabilities struct {
 	Rootless bool
 	// Elsewhere is the address of a backend that cannot mount this machine's folders. It is empty for any other.
 	Elsewhere string
+	// HoldsVolumes is true for a Holder.
+	HoldsVolumes bool
+	// ReservesLimits is true if a container's limits are set aside for it, so that high ones keep others from starting.
+	ReservesLimits bool
 	// Overlay is true if an overlay mount is worth trying, and OverlayWithSELinux if that also holds on a host with SELinux.
 	Overlay, OverlayWithSELinux bool
 	// Labels is true if it may use SELinux even where this machine does not, so that mounts always need a label.

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 
 	"agentbox/internal/disk"
 	"agentbox/internal/health"
+	"agentbox/internal/lists"
 	"agentbox/internal/proc"
 	"agentbox/internal/ui"
 	"agentbox/runtime"
@@ -32,6 +34,14 @@ func (Engines) Installed(reference string) bool { return runtime.Installed(refer
 
 // Names lists the two engines.
 func (Engines) Names() []string { return []string{runtime.Podman, runtime.Docker} }
+
+// Used lists the engines whose answers are remembered.
+func (e Engines) Used() []string {
+	remembered := disk.List(filepath.Join(e.CacheDir, "engines"))
+	return lists.Filter(e.Names(), func(name string) bool {
+		return slices.ContainsFunc(remembered, func(dir string) bool { return strings.HasPrefix(filepath.Base(dir), name) })
+	})
+}
 
 // engine is podman or docker as a Backend. Most methods are those of runtime.Engine.
 type engine struct{ *runtime.Engine }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"agentbox/internal/backend"
+	"agentbox/internal/kube"
 	"agentbox/runtime"
 )
 
@@ -15,7 +16,7 @@ type All runtime.Finder
 
 // kinds has a finder for each kind. The first one also gets the empty reference, which asks for the first backend that works.
 func (a All) kinds() []backend.Finder {
-	return []backend.Finder{backend.Engines(a)}
+	return []backend.Finder{backend.Engines(a), kube.Finder(a)}
 }
 
 // kindOf goes by the first word of a reference, which is one of a finder's Names.
@@ -43,4 +44,12 @@ func (a All) Names() (names []string) {
 		names = append(names, kind.Names()...)
 	}
 	return names
+}
+
+// Used lists those of all kinds.
+func (a All) Used() (references []string) {
+	for _, kind := range a.kinds() {
+		references = append(references, kind.Used()...)
+	}
+	return references
 }

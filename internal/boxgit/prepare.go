@@ -190,9 +190,13 @@ func relativeTo(dir string, paths []string) []string {
 	return union(relative)
 }
 
+// KnownObjects lists the commits and tags that a report need not bring.
+func (b *Box) KnownObjects(repo *Repo) []string {
+	return slices.Concat(repo.Private.Known, lists.Map(b.givenTags(repo), func(tag Name) string { return tag.ID }))
+}
+
 func (b *Box) writeKnown(repo *Repo) error {
-	tags := lists.Map(b.givenTags(repo), func(tag Name) string { return tag.ID })
-	return disk.WriteIfChanged(b.store(repo, "known"), []byte(strings.Join(slices.Concat(repo.Private.Known, tags), "\n")))
+	return disk.WriteIfChanged(b.store(repo, "known"), []byte(strings.Join(b.KnownObjects(repo), "\n")))
 }
 
 // retire removes a private git dir and its store. One that may hold the only copy of something is moved aside.

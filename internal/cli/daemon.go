@@ -20,7 +20,8 @@ type daemonCmd struct {
 func (daemonCmd) Help() string { return "agentbox task daemon start --parallel 4" }
 
 type daemonStartCmd struct {
-	Parallel *int `placeholder:"N" help:"run this many tasks at once, from now on (at first 2)"`
+	Parallel   *int `placeholder:"N" help:"run this many tasks at once, from now on (at first 2); each cluster is counted apart"`
+	Kubernetes bool `help:"make --parallel the number for each cluster, and leave the engine's as it is"`
 }
 
 func (daemonStartCmd) Help() string { return "agentbox task daemon start --parallel 4" }
@@ -31,16 +32,16 @@ func (c *daemonStartCmd) Run(ctx context.Context, a *app) error {
 	case c.Parallel != nil && (*c.Parallel < 1 || *c.Parallel > task.MaxParallel):
 		return ui.Usage("--parallel: %d is not from 1 to %d", *c.Parallel, task.MaxParallel).Hint("`agentbox task daemon stop` holds the queue")
 	case a.grammar.DryRun:
-		a.Say("would start the daemon, with %s at once", ui.Count(*cmp.Or(c.Parallel, new(store.Parallel())), "task"))
+		a.Say("would start the daemon, with %s at once", ui.Count(*cmp.Or(c.Parallel, new(store.Parallel(c.Kubernetes))), "task"))
 		return nil
 	case c.Parallel != nil:
-		if err := store.SetParallel(*c.Parallel); err != nil {
+		if err := store.SetParallel(c.Kubernetes, *c.Parallel); err != nil {
 			return err
 		}
 	}
 	status, err := daemon.Client{Dirs: a.dirs}.Start(ctx)
 	if err == nil {
-		a.Say("the daemon is running as process %d, with %s at once", status.PID, ui.Count(store.Parallel(), "task"))
+		a.Say("the daemon is running as process %d, with %s at once", status.PID, ui.Count(store.Parallel(c.Kubernetes), "task"))
 	}
 	return err
 }
@@ -76,11 +77,13 @@ func (c *daemonStatusCmd) Run(a *app) error {
 	if err != nil && !errors.Is(err, daemon.ErrDown) {
 		return err
 	}
+	store := task.In(a.dirs.State)
 	shown := struct {
 		Running bool `json:"running"`
 		daemon.Status
-		Parallel int `json:"parallel"`
-	}{Running: err == nil, Status: status, Parallel: task.In(a.dirs.State).Parallel()}
+		Parallel  int `json:"parallel"`
+		OnCluster int `json:"parallel_kubernetes"`
+	}{Running: err == nil, Status: status, Parallel: store.Parallel(false), OnCluster: store.Parallel(true)}
 	if !shown.Running {
 		a.status = ui.StatusFailure
 	}

@@ -5,19 +5,42 @@ import (
 	"slices"
 	"strings"
 
+	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
 
 type doctorCmd struct {
-	Flags sessionFlags `embed:""`
-	JSON  bool         `help:"print JSON"`
+	Flags   sessionFlags `embed:""`
+	Cluster clusterFlags `embed:""`
+	JSON    bool         `help:"print JSON"`
 }
 
-func (doctorCmd) Help() string { return "agentbox doctor --agent codex --docker" }
+func (doctorCmd) Help() string {
+	return "agentbox doctor --agent codex --docker\nagentbox doctor --kubernetes --registry registry.example.com/team"
+}
+
+// request is a task's if the command line names a cluster. A default does not, since sessions never run there.
+func (c *doctorCmd) request(ctx context.Context, a *app, l *launcher.Launcher) (launcher.Request, error) {
+	session := c.Flags.request()
+	c.Cluster.Kubernetes.isOn = c.Cluster.Kubernetes.isOn && a.given("kubernetes") != ""
+	settings, err := c.Cluster.settings(ctx, a, l, session.Engine)
+	if err != nil || settings == nil {
+		return session, err
+	}
+	return launcher.Request{
+		Engine: settings.Reference(), Job: &state.Job{}, Agent: session.Agent, Args: []string{"true"},
+		Image: session.Image, Preset: session.Preset, Apt: session.Apt, Devcontainer: session.Devcontainer, NoDevcontainer: session.NoDevcontainer,
+		OCIRuntime: session.OCIRuntime, Memory: session.Memory, CPUs: session.CPUs,
+	}, nil
+}
 
 func (c *doctorCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
-	checks := l.Doctor(ctx, c.Flags.request())
+	request, err := c.request(ctx, a, l)
+	if err != nil {
+		return err
+	}
+	checks := l.Doctor(ctx, request)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

@@ -109,6 +109,8 @@ func (f engineFlags) engine() string {
 
 // overrules lists the other flags that a flag cancels when it comes after them.
 var overrules = map[string][]string{
+	"kubernetes":      {"no-kubernetes"},
+	"no-kubernetes":   {"kubernetes"},
 	"docker":          {"podman"},
 	"podman":          {"docker"},
 	"image":           {"devcontainer", "preset"},

@@ -21,7 +21,7 @@ const defaultsTag = "defaults"
 // code, which no default mount or variable may reach. Each entry is a flag's name or, if only one value is harmless, the flag
 // with that value. The tag "all" has no list: such a command takes each default for which it has a flag.
 var harmlessDefaults = map[string][]string{
-	taskRule:   {"worktree-dir", "hooks", "--no-browser=true", "--no-paste=true"},
+	taskRule:   append([]string{"worktree-dir", "hooks", "--no-browser=true", "--no-paste=true"}, clusterFlagNames...),
 	"imported": {"staged"},
 	"command":  {"staged", "--net=none"},
 	// An agent under --staged is no less confined than in the user's other sessions.
@@ -120,6 +120,7 @@ func (a *app) readDefaults(flags flagSet, rule string) (l layers, err error) {
 		l.environment, err = flagsOf(a.model).fromEnvironment()
 		return l, err
 	}
+	session = a.withClusterFlags(session)
 	fromFile, fileErr := session.layered().fromFile(a.dirs.Setting(config.FlagsFile))
 	fromEnvironment, err := session.layered().fromEnvironment()
 	return layers{usersFile: flags.adopt(fromFile), environment: flags.adopt(fromEnvironment)}, errors.Join(fileErr, err)

@@ -52,6 +52,7 @@ type taskFlags struct {
 	MaxWait     duration `placeholder:"TIME" help:"give up if a rate limit lasts past this (run: the timeout; submit: 24h)"`
 
 	Session sessionFlags `embed:""`
+	Cluster clusterFlags `embed:""`
 	JSON    bool         `help:"print the task as JSON"`
 }
 
@@ -114,6 +115,9 @@ func (f taskFlags) agent() string { return cmp.Or(f.Session.Agent, agent.Default
 
 // submit queues count tasks for each of the specs. In a dry run it prints their plans instead, and returns no task.
 func (f taskFlags) submit(ctx context.Context, a *app, l *launcher.Launcher, specs []task.Spec, count int) ([]task.Task, error) {
+	if err := f.sendToCluster(ctx, a, l, specs); err != nil {
+		return nil, err
+	}
 	group, err := task.Prepare(ctx, l, specs, count, f.Repo)
 	// Among a task's exit statuses, the number of StatusNotRepository means that a limit was reached.
 	if problem, ok := errors.AsType[*ui.Problem](err); ok && problem.Status == ui.StatusNotRepository {
@@ -127,6 +131,21 @@ func (f taskFlags) submit(ctx context.Context, a *app, l *launcher.Launcher, spe
 		return nil, f.showPlans(ctx, a, l, group)
 	}
 	return task.Submit(l, group)
+}
+
+// sendToCluster changes the specs, if the flags choose a cluster.
+func (f taskFlags) sendToCluster(ctx context.Context, a *app, l *launcher.Launcher, specs []task.Spec) error {
+	settings, err := f.Cluster.settings(ctx, a, l, f.Session.Limits.engine())
+	if err != nil || settings == nil {
+		return err
+	}
+	if settings.AcceptOpenNetwork {
+		a.Warn("with --accept-open-network, nothing checks that the task cannot go round the gateway")
+	}
+	for i := range specs {
+		specs[i].Launch.Engine, specs[i].Cluster = settings.Reference(), settings.Context
+	}
+	return settings.CheckAccess(ctx, l.Runner, a.dirs.Cache)
 }
 
 func (f taskFlags) showPlans(ctx context.Context, a *app, l *launcher.Launcher, group []task.Prepared) error {

@@ -23,6 +23,9 @@ func Pack(out io.Writer, folders map[string]string) error {
 				return err
 			}
 			name, _ := Within(dir, file)
+			if _, isTarget := folders[path.Join(target, name)]; isTarget && info.IsDir() { // it may be a mount, which cannot be changed
+				return nil
+			}
 			header, err := tar.FileInfoHeader(info, "")
 			if err != nil {
 				return err

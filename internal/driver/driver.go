@@ -28,6 +28,9 @@ const (
 	ResultFile     = "task-result.json"
 )
 
+// MaxTranscript is how many bytes of an attempt's transcript the host keeps.
+const MaxTranscript = 64 << 20
+
 // Request is one attempt at a task.
 type Request struct {
 	Agent          agent.Agent

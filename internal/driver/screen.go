@@ -37,6 +37,8 @@ type screen struct {
 	// now is what the keeper has last said, and printed is when that last showed new output.
 	now     keeper.Details
 	printed time.Time
+	// refreshed is when the keeper was last asked.
+	refreshed time.Time
 	// typedBefore is when a person had last pressed a key as the agent started. Whoever has quit the agent has given control back.
 	typedBefore time.Time
 }
@@ -88,6 +90,10 @@ func (s *screen) refresh() {
 		}
 		s.now = now
 	}
+	if time.Since(s.refreshed) > idleTimeout/6 { // the whole box has been paused, so its screen could not change
+		s.printed = time.Now()
+	}
+	s.refreshed = time.Now()
 	s.record.Follow(s.now.Record)
 	for _, line := range s.record.NewLines() { // which have the form of Claude Code's structured output
 		(&stream{driver: s.driver}).take(line)

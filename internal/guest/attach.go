@@ -3,6 +3,7 @@ package guest
 import (
 	"net"
 	"os"
+	"os/signal"
 	"strconv"
 	"syscall"
 	"time"
@@ -50,8 +51,13 @@ func attach(args []string) error {
 	if options.WatchPorts {
 		go reportPorts(session, options)
 	}
-	if options.Workspace != "" {
+	if options.GitDirs != "" {
 		go reportChanges(session, options.Workspace, options.GitDirs)
+	}
+	if options.Remote {
+		signal.Ignore(syscall.SIGPIPE)
+		resumeSession()
+		go link.CloseWhenSilent(session)
 	}
 	go func() {
 		handoff.handOver(listeners)
@@ -59,11 +65,16 @@ func attach(args []string) error {
 	}()
 	for {
 		stream, err := session.AcceptStream()
-		if err != nil {
-			return nil //nolint:nilerr // the host has gone
+		if err != nil { // the host has gone
+			break
 		}
 		go serveHost(link.Stream{Stream: stream})
 	}
+	if options.Remote {
+		pauseSession()
+		select {} // the listeners wait for the next guest, which ends this process
+	}
+	return nil
 }
 
 // nonblockingFile returns a standard stream that waits without holding a thread.
@@ -95,6 +106,8 @@ func serveHost(stream link.Stream) {
 		joinKeeper(stream, time.Duration(number)*time.Second)
 	case kind == link.Loopback:
 		joinServer(stream, number)
+	case kind == link.Transcript:
+		sendTranscript(stream)
 	}
 }
 

@@ -78,7 +78,9 @@ func (w *changeWatcher) addAll() {
 		w.add(gitDir)
 		w.add(filepath.Join(gitDir, "logs"))
 	}
-	w.addTree(w.workspace)
+	if w.workspace != "" {
+		w.addTree(w.workspace)
+	}
 }
 
 func (w *changeWatcher) add(dir string) {

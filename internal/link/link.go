@@ -37,6 +37,8 @@ const (
 	Keeper Kind = 'k'
 	// Changes carries a byte to the host whenever the box's work may have changed: FilesChanged or RefsChanged.
 	Changes Kind = 'c'
+	// Transcript carries a line with an offset to the box, and then a task's transcript from there on to the host.
+	Transcript Kind = 't'
 )
 
 // The bytes of a Changes stream.
@@ -92,6 +94,16 @@ func New(in, out *os.File, host bool) (*yamux.Session, error) {
 	config.MeasureRTTInterval = 24 * time.Hour
 	var grown atomic.Int64
 	return yamux.Server(pipes{in: in, out: out}, config, func() (yamux.MemoryManager, error) { return &windowBudget{grown: &grown}, nil })
+}
+
+// CloseWhenSilent closes a session whose other end has not answered for a minute. A connection to another machine can hang for good.
+func CloseWhenSilent(session *yamux.Session) {
+	for !session.IsClosed() {
+		time.Sleep(5 * time.Second)
+		if _, err := session.Ping(); err != nil {
+			_ = session.Close()
+		}
+	}
 }
 
 // windowBudget lets a fast stream's window grow, as long as all windows together have grown by no more than 16 MiB.

@@ -19,6 +19,8 @@ type GuestOptions struct {
 	// Workspace and GitDirs are the folders whose changes to report, unless they are empty.
 	Workspace string `json:"workspace,omitempty"`
 	GitDirs   string `json:"git_dirs,omitempty"`
+	// Remote is true on another machine. The guest then pauses the session whenever it has lost the host.
+	Remote bool `json:"remote,omitempty"`
 	// SSHAgent listens for clients of the user's ssh-agent.
 	SSHAgent bool `json:"ssh_agent,omitempty"`
 }

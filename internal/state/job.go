@@ -13,6 +13,12 @@ type Job struct {
 	Run   string    `json:"run"`
 	Began time.Time `json:"began"`
 
+	// Remote is true on another machine. StoppedByUser is true once a command of the user's has stopped such an attempt.
+	Remote        bool `json:"remote,omitempty"`
+	StoppedByUser bool `json:"stopped_by_user,omitempty"`
+
+	// Timeout is how long the attempt may work.
+	Timeout time.Duration `json:"-"`
 	// Order is the encoded request for the task driver in the box. Dir is the task's folder, relative to the workspace's root.
 	Order []byte `json:"-"`
 	Dir   string `json:"-"`
@@ -20,12 +26,15 @@ type Job struct {
 	Parent string `json:"-"`
 }
 
+// LongestPause is how long a cluster keeps a task's container beyond the task's timeout, for a laptop that sleeps.
+const LongestPause = 24 * time.Hour
+
 // Remote describes a container on another machine's engine.
 type Remote struct {
 	Volumes []Volume     `json:"volumes"`
 	User    runtime.User `json:"user"`
 	Workdir string       `json:"workdir"`
-	// Helper is the image that fills and reads the volumes.
+	// Helper is the image that fills and reads the volumes. It is empty until they have been filled.
 	Helper string `json:"helper"`
 	// Tips maps each repository's path to the commit that the worktree's files come from.
 	Tips map[string]string `json:"tips"`
@@ -49,6 +58,14 @@ func (r *Remote) Names() (names []string) {
 		names = append(names, volume.Name)
 	}
 	return names
+}
+
+// Targets lists the volumes' places in the container.
+func (r *Remote) Targets() (targets []string) {
+	for _, volume := range r.Volumes {
+		targets = append(targets, volume.Target)
+	}
+	return targets
 }
 
 // Folders maps each volume's target to its source folder. With returning, it has only the volumes that are copied back.

@@ -41,6 +41,8 @@ type Config struct {
 	// Guest is the command that starts the guest in the box. Loopback lists the host's ports that the guest forwards.
 	Guest    []string `json:"guest"`
 	Loopback []int    `json:"loopback,omitempty"`
+	// Remote is true for a task on another machine, whose link can break at any time and for any length of time.
+	Remote bool `json:"remote,omitempty"`
 	// Keeper is nil unless the session runs under one.
 	Keeper *Keeper `json:"keeper,omitempty"`
 	// Work is nil unless the box has a checkout whose commits and files are followed.
@@ -112,8 +114,12 @@ func (c Config) guestOptions() string {
 	options := link.GuestOptions{
 		Proxy: c.HasGateway(), WatchPorts: c.Relay, User: c.Bridges.User, SharedNetwork: c.Bridges.SharedNetwork, SSHAgent: c.Bridges.SSHAgent != "",
 	}
+	options.Remote = c.Remote
 	if c.Work != nil {
-		options.Workspace, options.GitDirs = c.Bridges.Workdir, c.Work.InBox
+		options.GitDirs = c.Work.InBox
+	}
+	if c.Work != nil && !c.Remote { // the files of a remote box get no checkpoints
+		options.Workspace = c.Bridges.Workdir
 	}
 	text, _ := json.Marshal(options)
 	return string(text)

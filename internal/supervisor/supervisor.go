@@ -200,7 +200,7 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 			_ = disk.Write(s.files.Outage(), nil, 0o600)
 		}
 		switch {
-		case err != nil && s.Tripwire == nil: // a container that may be running must stay watched
+		case err != nil && s.Tripwire == nil && !s.Remote: // those containers must stay watched while they may be running
 			failures++
 		case err != nil:
 		case found == nil || !found.Running || found.Box != s.BoxID:
@@ -233,6 +233,10 @@ func (s *supervisor) attach(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { _ = session.Close() })()
 	if s.Keeper != nil {
 		go s.followActivity(ctx, session)
+	}
+	if s.Remote {
+		go link.CloseWhenSilent(session)
+		go s.followTranscript(session)
 	}
 	link.Serve(ctx, session, s.serve)
 	_ = session.Close()

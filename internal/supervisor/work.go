@@ -100,6 +100,9 @@ func (w *workWatch) noteTurn(status keeper.Status) {
 
 // watchHost notices the user's own commits, by the log of each checkout's HEAD. If the system has no watch to spare, it looks every second.
 func (w *workWatch) watchHost(ctx context.Context, gitDirs []string) {
+	if len(gitDirs) == 0 {
+		return
+	}
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		for proc.Sleep(ctx, time.Second) {

@@ -80,7 +80,7 @@ const cutShortMark = "!"
 // Row is as much of a task as a table or the queue needs.
 type Row struct {
 	ID, State, Title, Agent, Branch, Box string
-	Group                                string
+	Group, Cluster                       string
 	Changes                              *boxgit.DiffSize
 	Created                              time.Time
 	ResumeAt                             time.Time `json:"resume_at"`

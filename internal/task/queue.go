@@ -22,20 +22,28 @@ import (
 // MaxParallel bounds --parallel.
 const MaxParallel = 256
 
-func (s Store) parallelFile() string { return filepath.Join(s.Dir, "parallel") }
+func (s Store) parallelFile(onCluster bool) string {
+	if onCluster {
+		return filepath.Join(s.Dir, "parallel-kubernetes")
+	}
+	return filepath.Join(s.Dir, "parallel")
+}
 
-// Parallel returns how many tasks may run at once.
-func (s Store) Parallel() int {
-	text, _ := os.ReadFile(s.parallelFile())
+// Parallel returns how many tasks may run at once on the engine, or on each cluster. A cluster gets the engine's number until it has its own.
+func (s Store) Parallel(onCluster bool) int {
+	text, _ := os.ReadFile(s.parallelFile(onCluster))
 	if count, err := strconv.Atoi(string(text)); err == nil && count > 0 {
 		return min(count, MaxParallel)
+	}
+	if onCluster {
+		return s.Parallel(false)
 	}
 	return 2
 }
 
 // SetParallel stores how many tasks may run at once.
-func (s Store) SetParallel(count int) error {
-	return disk.Write(s.parallelFile(), []byte(strconv.Itoa(count)), 0o600)
+func (s Store) SetParallel(onCluster bool, count int) error {
+	return disk.Write(s.parallelFile(onCluster), []byte(strconv.Itoa(count)), 0o600)
 }
 
 // runnerLock is held by the process that sees a task through.
@@ -47,11 +55,12 @@ func (s Store) hasRunner(id string) bool { return disk.Held(s.runnerLock(id).Pat
 // over just by waiting for their locks.
 type queue struct {
 	Journal
-	dirs     config.Dirs
-	parallel int
-	// busy has the tasks that have a runner. runnerEnded receives the id of a task whose runner has exited.
+	dirs config.Dirs
+	// busy has the tasks that have a runner. runnerEnded receives a task whose runner has exited.
 	busy        map[string]bool
-	runnerEnded chan string
+	runnerEnded chan Row
+	// runnersOn counts the busy tasks by their Cluster.
+	runnersOn map[string]int
 	// starts counts the runners in a row that have left a task unchanged. lastLine is the task's journal line at the last start.
 	starts   map[string]int
 	lastLine map[string]string
@@ -60,7 +69,8 @@ type queue struct {
 func newQueue(dirs config.Dirs) *queue {
 	return &queue{
 		Journal: Journal{Store: In(dirs.State), OpenOnly: true}, dirs: dirs,
-		busy: map[string]bool{}, runnerEnded: make(chan string), starts: map[string]int{}, lastLine: map[string]string{},
+		busy: map[string]bool{}, runnerEnded: make(chan Row), runnersOn: map[string]int{},
+		starts: map[string]int{}, lastLine: map[string]string{},
 	}
 }
 
@@ -85,8 +95,9 @@ func runQueue(ctx context.Context, dirs config.Dirs, wake <-chan struct{}) {
 			case <-quiet:
 				q.cleanUp()
 				continue
-			case id := <-q.runnerEnded:
-				delete(q.busy, id)
+			case row := <-q.runnerEnded:
+				delete(q.busy, row.ID)
+				q.runnersOn[row.Cluster]--
 			case <-wake:
 			case <-due:
 			}
@@ -98,16 +109,16 @@ func runQueue(ctx context.Context, dirs config.Dirs, wake <-chan struct{}) {
 // schedule starts the tasks that can run now, oldest first. It returns the time at which a rate limit ends and schedule must be
 // called again, or zero.
 func (q *queue) schedule() (next time.Time, err error) {
-	q.parallel = q.Parallel()
 	if _, err := q.Refresh(); err != nil {
 		return next, err
 	}
 	rows := q.Rows()
 	limitedUntil := map[string]time.Time{}
 	boxes := map[string]bool{}
+	hasRoom := q.findRoom()
 	for _, row := range rows {
 		if row.State == Running && !q.busy[row.ID] {
-			q.start(row.ID)
+			q.start(row)
 		}
 		boxes[row.Box] = boxes[row.Box] || q.busy[row.ID]
 		if row.ResumeAt.After(limitedUntil[row.Agent]) {
@@ -123,12 +134,23 @@ func (q *queue) schedule() (next time.Time, err error) {
 			if next.IsZero() || until.Before(next) {
 				next = until
 			}
-		case !boxes[row.Box] && len(q.busy) < q.parallel:
-			q.start(row.ID)
+		case !boxes[row.Box] && hasRoom(row.Cluster):
+			q.start(row)
 		}
 		boxes[row.Box] = true // tasks of one branch keep their order
 	}
 	return next, nil
+}
+
+// findRoom returns a function that reports whether one more task may run on a cluster or, for "", on the engine.
+func (q *queue) findRoom() func(cluster string) bool {
+	onEngine, onCluster := q.Parallel(false), q.Parallel(true)
+	return func(cluster string) bool {
+		if cluster == "" {
+			return q.runnersOn[cluster] < onEngine
+		}
+		return q.runnersOn[cluster] < onCluster
+	}
 }
 
 func (q *queue) end(id, state, detail string) {
@@ -149,8 +171,9 @@ func (q *queue) end(id, state, detail string) {
 }
 
 // start gives a task a runner, or waits for the one that it has.
-func (q *queue) start(id string) {
+func (q *queue) start(row Row) {
 	const maxStarts = 5
+	id := row.ID
 	if line := string(q.line(id)); q.lastLine[id] != line {
 		q.lastLine[id] = line
 		q.starts[id] = 0
@@ -174,9 +197,10 @@ func (q *queue) start(id string) {
 		}
 	}
 	q.busy[id] = true
+	q.runnersOn[row.Cluster]++
 	go func() {
 		wait()
-		q.runnerEnded <- id
+		q.runnerEnded <- row
 	}()
 }
 

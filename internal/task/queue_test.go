@@ -16,7 +16,7 @@ import (
 func queueOf(t *testing.T, tasks ...Task) *queue {
 	t.Helper()
 	q := newQueue(config.Dirs{State: t.TempDir(), Settings: t.TempDir()})
-	q.runnerEnded = make(chan string, len(tasks))
+	q.runnerEnded = make(chan Row, len(tasks))
 	for _, task := range tasks {
 		task.Created = time.Now()
 		task.Transcript = q.path(task.ID, "transcript.log")

@@ -18,6 +18,7 @@ import (
 	"agentbox/internal/disk"
 	"agentbox/internal/driver"
 	"agentbox/internal/policy"
+	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 	"agentbox/runtime"
@@ -131,7 +132,7 @@ func (r *runner) detail(err error) string {
 	switch {
 	case ui.DiskFull(err):
 		return fmt.Sprintf("%.350v; make room on the disk, then run `agentbox task retry %s`", err, r.task.ID)
-	case errors.Is(err, runtime.ErrNotWorking):
+	case errors.Is(err, runtime.ErrNotWorking) && r.task.Cluster == "":
 		return fmt.Sprintf("%.350v; start the engine, then run `agentbox task retry %s`", err, r.task.ID)
 	}
 	return err.Error()
@@ -144,16 +145,15 @@ func (r *runner) attempt(ctx context.Context) Task {
 	}
 	r.l = r.spec.launcher(r.l)
 	attempt := r.task.ID + "-" + strconv.Itoa(r.task.Attempts)
-	if r.box, err = r.l.FollowJob(ctx, r.task.Box, attempt); err == nil && r.box == nil {
-		if err = r.launch(ctx, attempt); err == nil {
-			r.box, err = r.l.FollowJob(ctx, r.task.Box, attempt)
-		}
+	var launchPatience time.Duration
+	if r.task.Cluster != "" {
+		launchPatience = r.spec.MaxWait
 	}
-	if err != nil || r.box == nil {
-		return r.failed(cmp.Or(err, errors.New("its box has been removed")))
+	err = r.despiteOutage(launchPatience, func() error { return r.findOrLaunch(ctx, attempt) })
+	if err == nil {
+		err = r.despiteOutage(r.patience(0), func() error { return r.watch(ctx) })
 	}
-	defer r.box.Close()
-	if err := r.watch(ctx); err != nil {
+	if err != nil {
 		return r.failed(err)
 	}
 	saveErr := r.finishBox(ctx)
@@ -170,19 +170,49 @@ func (r *runner) attempt(ctx context.Context) Task {
 	return t
 }
 
+func (r *runner) findOrLaunch(ctx context.Context, attempt string) (err error) {
+	if r.box, err = r.l.FollowJob(ctx, r.task.Box, attempt); err != nil || r.box != nil {
+		return err
+	}
+	if err := r.launch(ctx, attempt); err != nil {
+		return err
+	}
+	if r.box, err = r.l.FollowJob(ctx, r.task.Box, attempt); err == nil && r.box == nil {
+		return errors.New("its box has been removed")
+	}
+	return err
+}
+
 // finishBox saves the box's work. If the engine has stopped, and the box with it, finishBox waits up to five minutes for the
 // engine to return.
 func (r *runner) finishBox(ctx context.Context) error {
-	const maxWait = 5 * time.Minute
-	for began, said := time.Now(), false; ; time.Sleep(time.Second) {
-		err := r.box.Finish(ctx, "Commit the loose work of: "+r.task.Title, r.willContinue)
-		if !errors.Is(err, runtime.ErrNotWorking) || r.stopReason() == Cancelled || time.Since(began) > maxWait {
+	return r.despiteOutage(r.patience(5*time.Minute), func() error {
+		return r.box.Finish(ctx, "Commit the loose work of: "+r.task.Title, r.willContinue)
+	})
+}
+
+// patience returns how long to wait for the backend of a box that has begun. Another machine gets as long as it keeps the box.
+func (r *runner) patience(onThisMachine time.Duration) time.Duration {
+	if r.box.IsRemote() {
+		return r.spec.Timeout + state.LongestPause
+	}
+	return onThisMachine
+}
+
+// despiteOutage repeats a step for as long as it fails because the backend does not answer, and the task is not cancelled.
+func (r *runner) despiteOutage(patience time.Duration, step func() error) error {
+	var firstFailure time.Time
+	for pause := time.Second; ; pause = min(pause+time.Second, 10*time.Second) {
+		err := step()
+		isFirst := firstFailure.IsZero()
+		firstFailure = cmp.Or(firstFailure, time.Now())
+		if !errors.Is(err, runtime.ErrNotWorking) || r.stopReason() == Cancelled || time.Since(firstFailure) >= patience {
 			return err
 		}
-		if !said {
-			r.l.Streams.WarnError(fmt.Errorf("waiting for the engine: %w", err))
-			said = true
+		if isFirst {
+			r.l.Streams.WarnError(fmt.Errorf("waiting for %s: %w", cmp.Or(r.task.Cluster, "the engine"), err))
 		}
+		time.Sleep(pause)
 	}
 }
 
@@ -218,8 +248,16 @@ func (r *runner) launch(ctx context.Context, attempt string) error {
 
 // watch returns when the box's session is over.
 func (r *runner) watch(ctx context.Context) error {
-	deadline := r.box.Began.Add(r.spec.Timeout - time.Duration(r.task.Spent.Seconds*float64(time.Second)))
-	for ; ; time.Sleep(20 * time.Millisecond) {
+	timeLeft, interval := r.spec.Timeout-time.Duration(r.task.Spent.Seconds*float64(time.Second)), 20*time.Millisecond
+	if r.box.IsRemote() { // there may be hundreds of those
+		interval = 100 * time.Millisecond
+	}
+	for wasPaused := false; ; time.Sleep(interval) {
+		isPaused := r.box.IsPaused()
+		if isPaused && !wasPaused {
+			r.l.Streams.Say("the task is paused until its machine can be reached again")
+		}
+		wasPaused = isPaused
 		r.copyTranscript()
 		if over, err := r.box.Over(ctx); over || err != nil {
 			return err
@@ -228,7 +266,7 @@ func (r *runner) watch(ctx context.Context) error {
 		switch {
 		case reason != "":
 			return r.box.Stop(ctx)
-		case time.Now().After(deadline):
+		case r.box.Lasted() > timeLeft:
 			reason = TimedOut
 		case isLasting(r.box.Limit()):
 			reason = Limited
@@ -244,11 +282,8 @@ func (r *runner) watch(ctx context.Context) error {
 	}
 }
 
-// The bounds of what one attempt can add to the logs.
-const (
-	maxTranscript = 64 << 20
-	maxDecisions  = 1 << 20
-)
+// maxDecisions bounds what one attempt can add to that log.
+const maxDecisions = 1 << 20
 
 // copyOut copies the bytes from..limit of a file in the outbox into a log, at base+from. The position is fixed, so that a runner
 // which takes over repeats nothing.
@@ -269,7 +304,7 @@ func (r *runner) copyOut(name string, from, limit int64, log string, base int64)
 }
 
 func (r *runner) copyTranscript() {
-	r.copied += r.copyOut(driver.TranscriptFile, r.copied, maxTranscript, r.task.Transcript, r.task.TranscriptBytes)
+	r.copied += r.copyOut(driver.TranscriptFile, r.copied, driver.MaxTranscript, r.task.Transcript, r.task.TranscriptBytes)
 }
 
 func (r *runner) collectLogs() {
@@ -287,8 +322,8 @@ func (r *runner) taskAfterAttempt() Task {
 		_ = file.Close()
 	}
 	// The driver may report a stop that nobody has asked for. A container that is killed hangs up its terminal first, which looks like
-	// a stop. An engine that goes down or comes back also stops the container. Both count as interruptions.
-	if result.Outcome == driver.Stopped && (r.box.ExitStatus == nil || r.box.LostEngine()) {
+	// a stop. An engine that goes down or comes back also stops the container, and so does an eviction. All count as interruptions.
+	if result.Outcome == driver.Stopped && (r.box.ExitStatus == nil || r.box.LostEngine() || r.box.MayBeEvicted()) {
 		result.Outcome = ""
 	}
 	t := r.task

@@ -89,6 +89,7 @@ func prepare(ctx context.Context, l *launcher.Launcher, spec Spec, repo, label s
 	p.Spec = spec
 	p.task = Task{
 		ID: id, State: Queued, Title: title(spec.Prompt), Agent: spec.Launch.Agent, Mode: spec.Mode, Project: box.Project, Box: box.Repository,
+		Cluster:    spec.Cluster,
 		Transcript: store.path(id, "transcript.log"), Decisions: store.path(id, "decisions.md"),
 	}
 	return p, nil
@@ -164,7 +165,7 @@ func (s Spec) launcher(l *launcher.Launcher) *launcher.Launcher {
 
 func (s Spec) request(attempt string) launcher.Request {
 	request := s.Launch
-	request.Job = &state.Job{ID: attempt, Dir: s.Workdir, Parent: s.Parent}
+	request.Job = &state.Job{ID: attempt, Dir: s.Workdir, Parent: s.Parent, Timeout: s.Timeout}
 	return request
 }
 

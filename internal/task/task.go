@@ -51,6 +51,8 @@ type Task struct {
 	Box        string `json:"box"`
 	Transcript string `json:"transcript"`
 	Decisions  string `json:"decisions"`
+	// Cluster is the kubectl context of a task on Kubernetes.
+	Cluster string `json:"cluster,omitempty"`
 	// Group is the id of the first of several tasks that were given one prompt. It is empty for a single task.
 	Group string `json:"group,omitempty"`
 	// Changes is the size of the branch's work when the task ended. It is nil if that is not known.
@@ -122,6 +124,8 @@ type Spec struct {
 	Workdir string `json:"workdir,omitempty"`
 	// Parent is the branch that the task's branch starts from, if any.
 	Parent string `json:"parent,omitempty"`
+	// Cluster is as in a Task.
+	Cluster string `json:"cluster,omitempty"`
 	// Launch is stored under its Go field names, which are released and so do not change.
 	Launch launcher.Request `json:"launch"`
 

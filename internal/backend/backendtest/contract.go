@@ -50,14 +50,19 @@ type contract struct {
 // Contract tests what agentbox relies on in every backend. The backend must have the image, and that must have /bin/sh.
 func Contract(t *testing.T, tested backend.Backend, image string) {
 	c := contract{Backend: tested, image: image}
-	for name, test := range map[string]func(*testing.T){
-		"a container that is not kept goes when it ends": c.testThrowaway,
-		"a kept container stops and starts again":        c.testKept,
-		"a start fails without leaving a container":      c.testFailedStarts,
-		"what is missing is no error":                    c.testMissing,
-		"a volume outlasts its helper":                   c.testVolumes,
-		"a built image has its labels":                   c.testImages,
-	} {
+	tests := map[string]func(*testing.T){
+		"a container is listed, entered, stopped and removed": c.testRunning,
+		"a start fails without leaving a container":           c.testFailedStarts,
+		"what is missing is no error":                         c.testMissing,
+		"a volume outlasts its helper":                        c.testVolumes,
+		"a built image has its labels":                        c.testImages,
+	}
+	if tested.Capabilities().HoldsVolumes {
+		tests["a container's volumes are filled before its command and read after it"] = c.testHeldVolumes
+	} else {
+		tests["a container that is not kept goes when it ends"] = c.testThrowaway
+	}
+	for name, test := range tests {
 		t.Run(name, test)
 	}
 }
@@ -72,7 +77,7 @@ func must(t *testing.T, err error) {
 func (c contract) spec(t *testing.T, script string) runtime.Spec {
 	id := disk.RandomName()
 	spec := runtime.Spec{
-		Name: "agentbox-contract-" + id, Image: c.image, Network: "none", Entry: shell(script),
+		Name: "agentbox-contract-" + id, Image: c.image, Network: "none", Entry: shell(script), User: c.UserOn("none", runtime.User{}),
 		Labels: []string{runtime.LabelBox + "=" + id, runtime.LabelState + "=contract"},
 	}
 	t.Cleanup(func() { must(t, c.Remove(context.WithoutCancel(t.Context()), spec.Name)) })
@@ -113,9 +118,9 @@ func (c contract) testThrowaway(t *testing.T) {
 	c.expectState(t, spec.Name, "missing")
 }
 
-func (c contract) testKept(t *testing.T) {
+func (c contract) testRunning(t *testing.T) {
 	ctx, spec := t.Context(), c.spec(t, idleScript)
-	spec.Keep = true
+	spec.Keep = !c.Capabilities().HoldsVolumes
 	must(t, c.Do(ctx, backend.Run{Spec: spec, Detach: true}))
 	listed, err := c.Containers(ctx, spec.Labels[0])
 	must(t, err)
@@ -133,14 +138,49 @@ func (c contract) testKept(t *testing.T) {
 		t.Errorf("an exec gave status %d and %q", status, stdout)
 	}
 	must(t, c.Stop(ctx, spec.Name, time.Second))
-	c.expectState(t, spec.Name, "stopped")
+	if spec.Keep {
+		c.expectState(t, spec.Name, "stopped")
+	} else {
+		c.expectState(t, spec.Name, "missing")
+	}
 	if status, stdout, stderr := c.connect(t, greet); status == 0 || stdout != "" || stderr == "" {
 		t.Errorf("an exec in a stopped container gave status %d, %q and %q", status, stdout, stderr)
 	}
-	must(t, c.Do(ctx, backend.Start{Container: spec.Name, Detach: true}))
-	c.expectState(t, spec.Name, "running")
+	if spec.Keep {
+		must(t, c.Do(ctx, backend.Start{Container: spec.Name, Detach: true}))
+		c.expectState(t, spec.Name, "running")
+	}
 	must(t, c.Remove(ctx, spec.Name))
-	c.expectState(t, spec.Name, "missing")
+	if listed, err := c.Containers(ctx, spec.Labels[0]); len(listed) > 0 || err != nil {
+		t.Errorf("listed %+v and %v after the removal", listed, err)
+	}
+}
+
+func (c contract) testHeldVolumes(t *testing.T) {
+	ctx, spec := t.Context(), c.spec(t, `echo "$(cat /in/file) $TEXT" >/out/file; touch /in/other || echo read-only >>/out/file`)
+	spec.Env = []string{"TEXT=$(HOME) $$"}
+	spec.Mounts = []runtime.Mount{{Type: backend.Volume, Target: "/in", ReadOnly: true}, {Type: backend.Volume, Target: "/out"}}
+	holder, holds := c.Backend.(backend.Holder)
+	if !holds {
+		t.Fatal("the backend is no Holder")
+	}
+	must(t, holder.Create(ctx, spec, t.Logf))
+	must(t, holder.RunOnVolumes(ctx, spec.Name, shell("cat >/in/file"), strings.NewReader("input"), nil))
+	must(t, c.Do(ctx, backend.Start{Container: spec.Name, Detach: true}))
+	for running := (&runtime.Container{}); running != nil; time.Sleep(100 * time.Millisecond) {
+		var err error
+		running, err = c.FindContainer(ctx, spec.Name)
+		must(t, err)
+	}
+	var output strings.Builder
+	must(t, holder.RunOnVolumes(ctx, spec.Name, shell("cat /out/file"), nil, &output))
+	if want := "input $(HOME) $$\nread-only\n"; output.String() != want {
+		t.Errorf("got %q, not %q", output.String(), want)
+	}
+	must(t, c.Remove(ctx, spec.Name))
+	if held, err := holder.HoldsVolumes(ctx, spec.Name); held || err != nil {
+		t.Errorf("got %v and %v after the removal", held, err)
+	}
 }
 
 func (c contract) testFailedStarts(t *testing.T) {
@@ -148,6 +188,13 @@ func (c contract) testFailedStarts(t *testing.T) {
 	noImage.Image = "localhost/agentbox-contract:missing"
 	noSource.Mounts = []runtime.Mount{{Source: filepath.Join(t.TempDir(), "missing"), Target: "/mnt"}}
 	for _, spec := range []runtime.Spec{noImage, noSource} {
+		if err := c.Do(t.Context(), backend.Run{Spec: spec, Detach: true}); err == nil || !strings.Contains(err.Error(), "missing") {
+			t.Errorf("got %v", err)
+		}
+		if c.Capabilities().HoldsVolumes {
+			c.expectState(t, spec.Name, "missing")
+			continue
+		}
 		if status, stdout, stderr := c.connect(t, backend.Run{Spec: spec}); status == 0 || stdout != "" || !strings.Contains(stderr, "missing") {
 			t.Errorf("got status %d, %q and %q", status, stdout, stderr)
 		}

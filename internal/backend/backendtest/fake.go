@@ -65,6 +65,7 @@ func (f *Fake) Choose(context.Context, string) (chosen backend.Backend, passedOv
 }
 
 func (f *Fake) Names() []string                    { return []string{f.Reference()} }
+func (f *Fake) Used() []string                     { return f.Names() }
 func (f *Fake) Installed(string) bool              { return true }
 func (f *Fake) Name() string                       { return "fake" }
 func (f *Fake) Reference() string                  { return "fake" }

@@ -150,11 +150,7 @@ func volumesFile(builder *image.Builder, of agent.Agent) string {
 // InVolumes returns the agent's installation on another machine's backend. Its Dir is the prefix of the volumes' names.
 func InVolumes(builder *image.Builder, of agent.Agent) agent.Install {
 	prefix, _ := os.ReadFile(volumesFile(builder, of))
-	part := agent.Parts[0]
-	if of.Package == "" {
-		part = agent.Parts[1]
-	}
-	return agent.Install{Dir: string(prefix), Program: path.Join(part.Target, "bin", of.Binary)}
+	return agent.Install{Dir: string(prefix), Program: path.Join(of.MainPart().Target, "bin", of.Binary)}
 }
 
 func installVolumes(prefix string) (mounts []runtime.Mount, names []string) {

@@ -42,14 +42,14 @@ func (b *Box) CollectCommits(ctx context.Context, c Collection) {
 	if b.StaysStopped() && disk.Exists(mailbox.IdleMark(b.Folder)) {
 		g.MayHaveCommits = g.MayHaveCommits || slices.ContainsFunc(g.Repos, func(repo *boxgit.Repo) bool { return repo.Private != nil })
 	}
-	if !g.MayHaveCommits || b.IsRemote() && b.Live() {
+	if !g.MayHaveCommits || b.IsRemote() && b.Live() && c.RunID == "" {
 		return
 	}
 	err = boxgit.ErrNoReport
 	if c.RunID != "" {
 		err = b.takeReport(ctx, c)
 	}
-	if errors.Is(err, boxgit.ErrNoReport) {
+	if errors.Is(err, boxgit.ErrNoReport) && !b.IsRemote() {
 		run := mailbox.NewRun(b.Folder)
 		c.RunID = run.ID
 		if err = b.askForReport(ctx, run); err == nil {
@@ -160,7 +160,7 @@ func (b *Box) runBeside(ctx context.Context, run mailbox.Run) error {
 
 // Deliver brings the git of a running container up to date with the host's, if it is not. Collect the box's commits first.
 func (b *Box) Deliver(ctx context.Context) error {
-	if b.Container == nil || !b.Container.Running {
+	if b.Container == nil || !b.Container.Running || b.IsRemote() {
 		return nil
 	}
 	offered, err := b.Git.Offer(ctx, b.Record.Kind == state.InPlace)

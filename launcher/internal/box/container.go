@@ -91,6 +91,12 @@ func (b *Box) StopContainer(ctx context.Context) error {
 	if b.Container == nil || !b.Container.Running {
 		return nil
 	}
+	if b.IsRemote() && b.Record.Job != nil { // otherwise the task would take this for an eviction, and go on
+		b.Record.Job.StoppedByUser = true
+		if err := b.Save(); err != nil {
+			return err
+		}
+	}
 	if err := b.Backend.Stop(ctx, b.Container.Name, StopGrace); err != nil {
 		return err
 	}

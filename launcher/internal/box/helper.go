@@ -44,7 +44,7 @@ func (h *Host) NewBuilder(on backend.Backend) (*image.Builder, error) {
 	builtIn, err := image.BuiltIn(h.Containerfile, h.Dirs)
 	machine := config.ReadHost(h.Dirs.Home)
 	return &image.Builder{
-		Backend: on, Dirs: h.Dirs, Host: machine, Streams: h.Streams, Verbose: h.Verbose, BuiltIn: builtIn,
+		Backend: backend.BuilderOf(on), Dirs: h.Dirs, Host: machine, Streams: h.Streams, Verbose: h.Verbose, BuiltIn: builtIn,
 		User: on.UserOn("", runtime.User{UID: machine.UID, GID: machine.GID}),
 	}, err
 }

@@ -52,6 +52,12 @@ func Check(ctx context.Context, host *box.Host, request spec.Request) health.Rep
 	d.spec = preview.Spec()
 	d.report.OK("settings", "%s", host.Dirs.Settings)
 	planned := false
+	if holder, holds := chosen.(backend.Holder); holds {
+		if d.checkPlan(ctx, preview, chosen) {
+			d.tryHolder(ctx, preview, chosen, holder)
+		}
+		return d.report
+	}
 	if chosen != nil {
 		planned = d.checkPlan(ctx, preview, chosen)
 		d.checkImage(ctx, preview)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"agentbox/launcher/internal/services"
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
@@ -15,7 +16,6 @@ import (
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/mailbox"
 	"agentbox/launcher/internal/network"
-	"agentbox/launcher/internal/remote"
 	"agentbox/launcher/internal/session"
 	"agentbox/runtime"
 )
@@ -35,7 +35,8 @@ type Job struct {
 	// unanswered counts the inspections in a row that the backend has not answered.
 	unanswered int
 	lostEngine bool
-	stopRelay  func()
+	// stopwatch is nil on this machine.
+	stopwatch *stopwatch
 }
 
 // Follow returns nil if that attempt has not begun.
@@ -48,15 +49,29 @@ func Follow(ctx context.Context, host *box.Host, boxID, jobID string) (*Job, err
 	if b.Record == nil || b.Record.Job == nil || b.Record.Job.ID != jobID {
 		return nil, nil
 	}
-	j := &Job{Began: b.Record.Job.Began, box: b, run: mailbox.Run{Folder: b.Folder, ID: b.Record.Job.Run, Main: true}, stopRelay: func() {}}
-	if j.isCurrent() && b.IsRemote() {
-		j.stopRelay = remote.RelayTranscript(ctx, b)
+	j := &Job{Began: b.Record.Job.Began, box: b, run: mailbox.Run{Folder: b.Folder, ID: b.Record.Job.Run, Main: true}}
+	if b.Record.Job.Remote {
+		j.stopwatch = openStopwatch(b.Folder.Path("stopwatch.json"), j.run.ID)
 	}
 	return j, nil
 }
 
-// Close ends what Follow has started.
-func (j *Job) Close() { j.stopRelay() }
+// Close does nothing, since a Job holds nothing between its calls. It stays because it has been released.
+func (j *Job) Close() {}
+
+// IsRemote is true for an attempt on another machine.
+func (j *Job) IsRemote() bool { return j.stopwatch != nil }
+
+// IsPaused is true while such an attempt cannot be reached.
+func (j *Job) IsPaused() bool {
+	return j.IsRemote() && (j.unanswered > 0 || disk.Exists(j.box.Supervisor().Outage()))
+}
+
+// MayBeEvicted is true if a stop that agentbox has not asked for is the other machine's doing. It comes after Finish.
+func (j *Job) MayBeEvicted() bool {
+	record := j.box.Record
+	return j.IsRemote() && record != nil && record.Job != nil && !record.Job.StoppedByUser
+}
 
 func (j *Job) isCurrent() bool {
 	record := j.box.Record
@@ -79,6 +94,9 @@ func (j *Job) LostEngine() bool { return j.lostEngine || disk.Exists(j.box.Super
 
 // Lasted is how long the session has run.
 func (j *Job) Lasted() time.Duration {
+	if j.IsRemote() {
+		return j.stopwatch.Elapsed
+	}
 	return cmp.Or(j.run.EndedAt(), j.seenOver, time.Now()).Sub(j.Began)
 }
 
@@ -89,6 +107,13 @@ func (j *Job) Over(ctx context.Context) (bool, error) {
 	b := j.box
 	if j.run.Ended() || !j.isCurrent() {
 		return true, nil
+	}
+	if j.IsRemote() {
+		j.stopwatch.tick(time.Now(), j.IsPaused())
+	}
+	if j.IsRemote() && !j.run.Begun() { // its launch was cut off, and the container may be waiting for a start that never comes
+		err := j.Stop(ctx)
+		return err == nil, err
 	}
 	if b.Supervisor().Running() || time.Now().Before(j.nextInspection) {
 		return false, nil
@@ -104,7 +129,7 @@ func (j *Job) Over(ctx context.Context) (bool, error) {
 	if err := b.FindContainer(ctx); err != nil { // an engine may restart, and a connection may come back
 		j.nextInspection = time.Now().Add(5 * time.Second)
 		j.unanswered++
-		if j.unanswered < maxUnanswered {
+		if j.unanswered < maxUnanswered || j.IsRemote() {
 			err = nil
 		}
 		return false, err
@@ -126,14 +151,17 @@ func (j *Job) Stop(ctx context.Context) error {
 	if err := j.box.NeedBackend(ctx); err != nil {
 		return err
 	}
-	return j.box.Backend.Stop(ctx, j.box.Record.Container.Name, box.StopGrace)
+	err := j.box.Backend.Stop(ctx, j.box.Record.Container.Name, box.StopGrace)
+	if err != nil && j.IsRemote() { // without a supervisor the box stays paused, also once it can be reached again
+		j.box.Supervisor().Stop()
+	}
+	return err
 }
 
 // Finish collects the commits and, unless the agent is to go on, commits the uncommitted work. It can be repeated.
 func (j *Job) Finish(ctx context.Context, message string, goesOn func() bool) error {
 	b := j.box
 	j.seenOver = cmp.Or(j.seenOver, time.Now())
-	j.stopRelay()
 	if err := b.Lock(ctx); err != nil {
 		return err
 	}
@@ -156,7 +184,13 @@ func (j *Job) Finish(ctx context.Context, message string, goesOn func() bool) er
 		return err
 	case b.CollectErr != nil:
 		return ui.Fail("some of its commits have not come home: %w", b.CollectErr)
-	case goesOn():
+	}
+	if j.IsRemote() { // the connection may have been lost just when the container was to be removed
+		if err := services.Remove(ctx, b); err != nil {
+			return err
+		}
+	}
+	if goesOn() {
 		return nil
 	}
 	defer session.Summarize(ctx, b)

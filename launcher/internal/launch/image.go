@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"agentbox/internal/backend"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/guestfiles"
@@ -165,7 +166,7 @@ func (a *launch) newBuilder() *image.Builder {
 		network = a.dev.Network
 	}
 	return &image.Builder{
-		Backend: on, Dirs: s.Dirs, Host: s.Host, Streams: a.box.Streams, Verbose: a.Host.Verbose,
+		Backend: backend.BuilderOf(on), Dirs: s.Dirs, Host: s.Host, Streams: a.box.Streams, Verbose: a.Host.Verbose,
 		BuiltIn: s.Image.BuiltIn, HomeFolders: s.Image.HomeFolders, LFS: s.Image.LFS, OpenSystem: s.Image.OpenSystem,
 		User: on.UserOn(network, runtime.User{UID: s.Host.UID, GID: s.Host.GID}),
 	}

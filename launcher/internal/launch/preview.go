@@ -10,6 +10,7 @@ import (
 	"agentbox/launcher/internal/devsetup"
 	"agentbox/launcher/internal/plan"
 	"agentbox/launcher/internal/spec"
+	"agentbox/runtime"
 )
 
 // Preview is a launch that is only looked at, as if its box were new. It changes nothing.
@@ -29,7 +30,7 @@ func (p Preview) Spec() *spec.Spec { return p.launch.spec }
 func (p Preview) Devcontainer() *devsetup.Devcontainer { return p.launch.dev }
 
 // PlanOn fails if the container could not be planned for a backend.
-func (p Preview) PlanOn(ctx context.Context, on backend.Backend) error {
+func (p Preview) PlanOn(ctx context.Context, on backend.Backend) (err error) {
 	a := p.launch
 	a.box = a.Host.Peek(a.spec.Box.ID, nil)
 	a.box.Backend, a.target.Box = on, a.box
@@ -39,9 +40,12 @@ func (p Preview) PlanOn(ctx context.Context, on backend.Backend) error {
 	if err := a.chooseImage(ctx); err != nil {
 		return err
 	}
-	_, err := plan.Make(a.spec, a.observe())
+	a.planned, err = plan.Make(a.spec, a.observe())
 	return err
 }
+
+// Container returns the one that PlanOn has planned.
+func (p Preview) Container() runtime.Spec { return p.launch.planned.Spec }
 
 // Missing names the parts of the user's set-up for the agent that would not work in the box. It comes after PlanOn has succeeded.
 func (p Preview) Missing(programs agents.Programs, sharesLoopback *bool) []string {

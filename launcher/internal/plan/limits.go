@@ -10,6 +10,9 @@ const (
 	SafeMemory    = 4 << 30
 	safeCPUs      = 4
 	SafeProcesses = 2048
+	// These are for a backend that sets the limits aside.
+	reservedMemory = 2 << 30
+	reservedCPUs   = 1
 )
 
 // limits has 0 for no limit.
@@ -34,11 +37,15 @@ func (p *planner) wantedLimits() limits {
 	wanted := limits{memory: max(asked.Memory, 0), cpus: max(asked.CPUs, 0)}
 	if p.spec.Policy.Limited {
 		wanted.processes = SafeProcesses
+		usual := limits{memory: safeMemoryOf(has.Memory), cpus: safeCPUs}
+		if has.ReservesLimits {
+			usual = limits{memory: reservedMemory, cpus: reservedCPUs}
+		}
 		if asked.Memory == 0 {
-			wanted.memory = safeMemoryOf(has.Memory)
+			wanted.memory = usual.memory
 		}
 		if asked.CPUs == 0 {
-			wanted.cpus = safeCPUs
+			wanted.cpus = usual.cpus
 		}
 	}
 	if has.Memory > 0 && asked.Memory > has.Memory {

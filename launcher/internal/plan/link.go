@@ -41,6 +41,9 @@ func (p *planner) planLink() error {
 		gitDirs := lists.Map(p.observed.Snapshot.Places, func(place boxgit.Place) string { return place.GitDir })
 		settings.Work = &supervisor.Work{OnHost: gitDirs, InBox: boxgit.BoxDirs}
 	}
+	if isRemote(p.observed) {
+		settings.Remote, settings.Work = true, &supervisor.Work{InBox: boxgit.BoxDirs}
+	}
 	p.dropWhatNeedsTheGuest()
 	p.plan.Bridges = Bridges{Bridges: settings.Bridges, AutoPorts: settings.Relay, HostPorts: settings.Loopback}
 	return nil

@@ -123,6 +123,8 @@ type Plan struct {
 	ownNetwork bool
 	// remote is nil on this machine.
 	remote *state.Remote
+	// remoteLinks maps a path in a remote box's volumes to the folder of its image that takes the place of a mount.
+	remoteLinks map[string]string
 	// holder names the container that holds the network of a box with services, in which they have serviceNames.
 	holder       string
 	serviceNames []string

@@ -57,7 +57,7 @@ func (p *planner) prepare() (operations []apply.Operation) {
 	return append(operations, p.startServices()...)
 }
 
-// pushes reports whether the box may ask to push. On another machine it cannot, as its commits come only at the end.
+// pushes reports whether the box may ask to push. On another machine it cannot, as the push would need a report through the outbox.
 func (p *planner) pushes() bool {
 	gateway := p.plan.Gateway
 	return gateway != nil && gateway.Gate != nil && gateway.Gate.Push && !isRemote(p.observed)

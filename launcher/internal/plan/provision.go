@@ -41,6 +41,9 @@ func Provision(s *spec.Spec, o Observed) (operations []apply.Operation) {
 
 func installAgent(s *spec.Spec, o Observed) []apply.Operation {
 	installer := agents.Installer{Agent: s.Agent.Agent, Refresh: s.Agent.Refresh, PreStart: s.Command.PreStart}
+	if o.Capabilities.HoldsVolumes { // Arrange puts the agent into the image
+		return nil
+	}
 	if isRemote(o) && s.Agent.Name != agent.None {
 		// It gets no variables: no secret goes to that machine, and this machine's proxy is of no use there.
 		return []apply.Operation{agents.InstallInVolumes{Installer: installer}}
@@ -66,6 +69,9 @@ func Arrange(s *spec.Spec, o Observed) (operations []apply.Operation) {
 		for _, sidecar := range s.Network.Sidecars {
 			operations = append(operations, services.PullSidecar{Image: sidecar.Image})
 		}
+	}
+	if o.Capabilities.HoldsVolumes {
+		operations = append(operations, addPrograms(s, o))
 	}
 	operations = slices.Concat(operations, probes(s, o), findPrograms(s, o), o.Workspace.Arrange(input(s, o), usedFiles(s, o)))
 	if o.Snapshot.ErasesBox {

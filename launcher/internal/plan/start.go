@@ -74,7 +74,8 @@ func Start(s *spec.Spec, o Observed, plan Plan, attempt Attempt) (Started, error
 	request := sessionRequest(s, o, plan, connect)
 	operations = append(operations, session.SendRequest{Run: run, Request: request})
 	if plan.remote != nil {
-		operations = append(operations, remote.Send{Places: o.Snapshot.Places, Machine: o.Capabilities.Elsewhere})
+		send := remote.Send{Places: o.Snapshot.Places, Machine: o.Capabilities.Elsewhere, Container: plan.Spec, Links: plan.remoteLinks}
+		operations = append(operations, send)
 	}
 	return Started{Operations: append(operations, connect), Call: connect.Call, Spellings: request.Spellings}, nil
 }
@@ -91,6 +92,9 @@ func enter(s *spec.Spec, o Observed, plan Plan, runID string) (connect session.C
 	}
 	if o.Decision.MakesContainer() {
 		connect.Call = backend.Run{Spec: plan.Spec, Detach: connect.Detach}
+		if o.Capabilities.HoldsVolumes { // the container is made when the branch is sent
+			connect.Call = backend.Start{Container: plan.Name, Detach: true}
+		}
 		connect.Description = append([]string{"start the container"}, lifecycle...)
 		return connect, nil
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"agentbox/internal/agent"
+	"agentbox/internal/backend"
 	"agentbox/internal/checkpoint"
 	"agentbox/internal/disk"
 	"agentbox/internal/guestfiles"
@@ -45,10 +46,8 @@ func Prune(ctx context.Context, host *box.Host) ([]Pruned, error) {
 		return nil, unreadable[0] // its box may use anything
 	}
 	p := &pruner{Host: host, records: records, pruned: []Pruned{}}
-	remembered := disk.List(filepath.Join(host.Dirs.Cache, "engines"))
-	for _, name := range host.Backends.Names() {
-		used := slices.ContainsFunc(remembered, func(dir string) bool { return strings.HasPrefix(filepath.Base(dir), name) })
-		if used && host.Backends.Installed(name) {
+	for _, name := range host.Backends.Used() {
+		if host.Backends.Installed(name) {
 			if err := p.pruneEngine(ctx, name); err != nil {
 				host.Streams.Warn("%v", err)
 			}
@@ -89,11 +88,13 @@ func (p *pruner) pruneEngine(ctx context.Context, name string) error {
 		return err
 	}
 	for _, container := range containers {
-		if !container.Running && !disk.Exists(p.Store().Box(container.Box).Dir) {
+		if p.isStray(container, engine.Capabilities()) {
 			p.remove(Pruned{Kind: "container", Name: container.Name}, func() error { return engine.Remove(ctx, container.Name) })
 		}
 	}
-
+	if engine.Capabilities().HoldsVolumes { // its images are those of another backend
+		return nil
+	}
 	builder, err := p.NewBuilder(engine)
 	if err != nil {
 		return err
@@ -113,6 +114,20 @@ func (p *pruner) pruneEngine(ctx context.Context, name string) error {
 		p.remove(Pruned{Kind: "image", Name: name + " " + old.Tag, Bytes: old.Bytes}, func() error { return builder.Remove(ctx, old.Tag) })
 	}
 	return err
+}
+
+// isStray is true for a container that no box will come back for. On a cluster it also waits for ever once its box has gone.
+func (p *pruner) isStray(container runtime.Container, has backend.Capabilities) bool {
+	folder := p.Store().Box(container.Box)
+	if !has.HoldsVolumes {
+		return !container.Running && !disk.Exists(folder.Dir)
+	}
+	record, err := folder.Load() // this is read after the list, so it knows of any launch that has made the container
+	if err != nil || record == nil {
+		return err == nil
+	}
+	g, err := p.ReadGit(record)
+	return record.Container == nil && err == nil && !g.MayHaveCommits
 }
 
 func (p *pruner) pruneInstalls(ctx context.Context) {

@@ -182,8 +182,10 @@ func erase(ctx context.Context, b *box.Box, stopped func()) error {
 		}
 	}
 	if b.Container != nil {
-		if err := b.Backend.Remove(ctx, b.Container.Name); err != nil {
-			return err
+		if !b.IsRemote() { // there, the container may hold the work, and Close removes it after fetching that
+			if err := b.Backend.Remove(ctx, b.Container.Name); err != nil {
+				return err
+			}
 		}
 		b.Container = nil
 		if err := Close(ctx, b); err != nil {

@@ -10,6 +10,7 @@ import (
 	"agentbox/internal/supervisor"
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/mailbox"
+	"agentbox/launcher/internal/remote"
 	"agentbox/runtime"
 )
 
@@ -51,6 +52,9 @@ func hasLiveGit(b *box.Box) bool {
 // command collects again.
 func exchangeCommits(ctx context.Context, b *box.Box) (worthSaying bool) {
 	b.WillSummarize, b.Git.Unattended = true, true
+	if b.IsRemote() {
+		return remote.CollectLive(ctx, b) == nil
+	}
 	if b.Git.RefsChanged() {
 		b.CollectCommits(ctx, box.Collection{})
 	}
@@ -60,7 +64,7 @@ func exchangeCommits(ctx context.Context, b *box.Box) (worthSaying bool) {
 // saveInBackground takes the box's lock only to note the uncommitted files for ls, since saving can take long.
 func saveInBackground(ctx context.Context, b *box.Box, due supervisor.Due) (done bool) {
 	b.Record, _ = b.Folder.Load()
-	if !hasLiveGit(b) {
+	if !hasLiveGit(b) || b.IsRemote() {
 		return true
 	}
 	b.Git.ReadOnly = true // the user's own git must not find the index locked

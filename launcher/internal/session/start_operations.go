@@ -65,7 +65,7 @@ func (r RecordSession) Apply(_ context.Context, t *apply.Target) error {
 		record.Stage.Run = r.Session.Run
 	}
 	if r.TaskID != "" {
-		record.Job = &state.Job{ID: r.TaskID, Run: r.Session.Run, Began: r.Session.Began}
+		record.Job = &state.Job{ID: r.TaskID, Run: r.Session.Run, Began: r.Session.Began, Remote: r.Container.Remote != nil}
 	}
 	return t.Box.Save()
 }
@@ -175,7 +175,10 @@ func (c Connect) startDetached(ctx context.Context, t *apply.Target) (Outcome, e
 	}
 	b, lasting := t.Box, context.WithoutCancel(ctx)
 	if err := b.Backend.Do(lasting, c.Call); err != nil {
-		return Outcome{Complaint: err.Error()}, nil //nolint:nilerr // the caller looks into the complaint
+		if b.Backend.Capabilities().HoldsVolumes { // the container exists, so there is nothing for the caller to repair
+			return Outcome{}, err
+		}
+		return Outcome{Complaint: err.Error()}, nil
 	}
 	detached := Outcome{Begun: true, left: true, detached: true}
 	if b.IsRemote() { // its outbox is out of sight, so the run is taken to have begun

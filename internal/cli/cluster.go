@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/alecthomas/kong"
+
+	"agentbox/internal/kube"
+	"agentbox/internal/ui"
+	"agentbox/launcher"
+)
+
+// clusterFlags send a task to Kubernetes. Like the session flags, they can come from default-flags and variables.
+type clusterFlags struct {
+	Kubernetes        clusterChoice `help:"run as a Pod, in kubectl's current context or with --kubernetes=CONTEXT in that one"`
+	NoKubernetes      bool          `help:"run on the engine, even if default-flags has --kubernetes"`
+	Namespace         string        `placeholder:"NAME" help:"the Pod's namespace, instead of the context's"`
+	Registry          string        `placeholder:"HOST/PATH" help:"push the Pod's image to HOST/PATH/agentbox"`
+	PodTemplate       string        `placeholder:"FILE" complete:"paths" help:"add this file's node selectors, tolerations and pull secrets to the Pod"`
+	AcceptOpenNetwork bool          `negatable:"" help:"start the Pod even if it can reach the network without the gateway"`
+}
+
+var clusterFlagNames = []string{"kubernetes", "no-kubernetes", "namespace", "registry", "pod-template", "accept-open-network"}
+
+// clusterChoice is a switch that may have a context's name as its value.
+type clusterChoice struct {
+	isOn    bool
+	context string
+}
+
+func (clusterChoice) IsBool() bool { return true }
+
+func (c *clusterChoice) Decode(ctx *kong.DecodeContext) error {
+	value := "true"
+	if ctx.Scan.Peek().Type == kong.FlagValueToken {
+		value = ctx.Scan.Pop().String()
+	}
+	on, isSwitch := parseSwitch(value)
+	*c = clusterChoice{isOn: on || !isSwitch}
+	if !isSwitch {
+		c.context = value
+	}
+	return nil
+}
+
+// withClusterFlags adds those flags to the ones that the user's defaults may name.
+func (a *app) withClusterFlags(flags flagSet) flagSet {
+	for _, flag := range flagsOf(child(a.model, "doctor")) {
+		if known, _ := flags.long(flag.Name); known == nil && slices.Contains(clusterFlagNames, flag.Name) {
+			flags = append(slices.Clip(flags), flag)
+		}
+	}
+	return flags
+}
+
+// settings returns nil unless the flags choose a cluster. Engine is the one that is to build the image.
+func (f clusterFlags) settings(ctx context.Context, a *app, l *launcher.Launcher, engine string) (*kube.Settings, error) {
+	if !f.Kubernetes.isOn {
+		for _, name := range []string{"namespace", "registry", "pod-template"} {
+			if a.given(name) != "" {
+				return nil, ui.Usage("--%s is only for a task on Kubernetes", name).Hint("add --kubernetes")
+			}
+		}
+		return nil, nil
+	}
+	settings, err := kube.Settings{
+		Context: f.Kubernetes.context, Namespace: f.Namespace, Registry: f.Registry, Engine: engine,
+		Template: a.dirs.Expand(f.PodTemplate, a.dirs.Home), AcceptOpenNetwork: f.AcceptOpenNetwork,
+	}.Complete(ctx, l.Runner, a.dirs)
+	return &settings, err
+}
