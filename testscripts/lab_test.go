@@ -23,6 +23,7 @@ var labTraits = []string{
 	"own-loopback",       // a box on "the host's network" does not have the user's loopback
 	"rootless-docker",    // the caller is root in a box
 	"docker-shim",        // docker is a script that runs podman
+	"kubernetes",         // there is a cluster, and a registry that it pulls from
 }
 
 // TestLab runs the scenarios on the environment that `./dev.sh lab` has started.
@@ -41,20 +42,28 @@ func TestLab(t *testing.T) {
 		folders = append(folders, filepath.Base(filepath.Dir(script)))
 	}
 	for _, folder := range slices.Compact(folders) {
-		if folder != "core" {
-			applies, err := labHas(folder)
-			if err != nil {
-				t.Fatalf("lab/%s: %v", folder, err)
-			}
-			if !applies {
-				continue
-			}
+		applies, err := labRuns(folder)
+		if err != nil {
+			t.Fatalf("lab/%s: %v", folder, err)
+		}
+		if !applies {
+			continue
 		}
 		t.Run(folder, func(t *testing.T) {
 			t.Parallel()
 			runScripts(t, "lab/"+folder, engine)
 		})
 	}
+}
+
+// labRuns reports whether the scripts of the folder run in this environment.
+// The cluster's environment leaves out lab/core, because its engine is the one that docker26 tests.
+func labRuns(folder string) (bool, error) {
+	if folder != "core" {
+		return labHas(folder)
+	}
+	hasCluster, err := labHas("kubernetes")
+	return !hasCluster, err
 }
 
 // labHas reports whether the running environment has the trait. Outside the lab it has none.
@@ -69,6 +78,8 @@ func labHas(trait string) (bool, error) {
 //
 //	$HOST_ADDRESS   where a box on "the host's network" reaches a server of the script's
 //	$TMPDIR         a folder that a VM does not share
+//	$KUBECONFIG     where there is a cluster: the contexts "admin" and "developer", which is current and has no rights
+//	$REGISTRY       where there is a cluster: a registry that docker pushes to and the cluster pulls from
 func setUpLab(env *testscript.Env) error {
 	if os.Getenv("AGENTBOX_LAB_ENGINE") == "" {
 		return nil
@@ -80,6 +91,9 @@ func setUpLab(env *testscript.Env) error {
 	}
 	env.Setenv("TMPDIR", temporary)
 	env.Setenv("HOST_ADDRESS", os.Getenv("AGENTBOX_LAB_HOST_ADDRESS"))
+	if err := setUpCluster(env); err != nil {
+		return err
+	}
 	settings := os.Getenv("AGENTBOX_LAB_GITCONFIG")
 	if settings == "" {
 		return nil
@@ -89,4 +103,20 @@ func setUpLab(env *testscript.Env) error {
 		return fmt.Errorf("git config: %w\n%s", err, out)
 	}
 	return nil
+}
+
+// setUpCluster gives a script its own copy of the kubeconfig, so that it may change the current context.
+func setUpCluster(env *testscript.Env) error {
+	original := os.Getenv("AGENTBOX_LAB_KUBECONFIG")
+	if original == "" {
+		return nil
+	}
+	content, err := os.ReadFile(original)
+	if err != nil {
+		return err
+	}
+	kubeconfig := filepath.Join(env.WorkDir, "lab-kubeconfig")
+	env.Setenv("KUBECONFIG", kubeconfig)
+	env.Setenv("REGISTRY", os.Getenv("AGENTBOX_LAB_REGISTRY"))
+	return os.WriteFile(kubeconfig, content, 0o600)
 }

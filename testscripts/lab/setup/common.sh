@@ -22,7 +22,7 @@ checksum() { cat "$@" | cksum | cut -d " " -f 1; }
 PATH=$PATH:/usr/sbin:/sbin
 umask 022
 . "$root/testscripts/helpers.sh"
-for part in programs machine use docker podman fake-vm qemu-disk qemu; do
+for part in programs machine use docker podman fake-vm qemu-disk qemu kubernetes kubernetes-api-server kubernetes-network; do
 	. "$lab/setup/$part.sh"
 done
 

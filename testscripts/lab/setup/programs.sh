@@ -6,6 +6,8 @@ docker_cli_prefix=$programs/docker-cli-29
 dockerd_root=$programs/docker-trixie
 podman_prefix=$programs/podman-5.8
 old_podman_root=$programs/podman-bookworm
+kubernetes_version=1.34.3
+kubernetes_prefix=$programs/kubernetes-$kubernetes_version
 
 # cached PATH COMMAND... runs the command with PATH as its last argument, unless an earlier run has finished doing so.
 cached() {
@@ -59,4 +61,9 @@ install_podman() {
 # These packages have the 4.3 client and the script that stands in for docker.
 install_old_podman() {
 	cached "$old_podman_root" debian_packages bookworm podman,podman-docker
+}
+
+install_kubernetes() {
+	need docker-registry nft:nftables jq openssl catatonit busybox:busybox-static "$cni_plugins/bridge:containernetworking-plugins"
+	cached "$kubernetes_prefix" conda_packages "$(echo kubernetes-{server,node,client}="$kubernetes_version") etcd=3.4.16"
 }
