@@ -42,6 +42,7 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"website":    affirmative(cmdWebsite),
 	"gitserver":  affirmative(cmdGitServer),
 	"forge":      affirmative(cmdForge),
+	"namespace":  affirmative(cmdNamespace),
 	"results":    affirmative(cmdResults),
 	"ntfy":       affirmative(cmdNtfy),
 	"phone":      affirmative(cmdPhone),

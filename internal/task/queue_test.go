@@ -50,12 +50,18 @@ func TestWhatTheQueueStarts(t *testing.T) {
 		task.ResumeAt = until
 		return task
 	}
+	on := func(cluster, id string) Task {
+		task := in(Queued, id, id, "x")
+		task.Cluster = cluster
+		return task
+	}
 	for name, test := range map[string]struct {
 		tasks []Task
 		want  string
 		next  time.Time
 	}{
 		"the oldest two":             {tasks: []Task{in(Queued, "c", "1", "x"), in(Queued, "b", "2", "x"), in(Queued, "a", "3", "x")}, want: "bc"},
+		"two on each backend":        {tasks: []Task{on("k", "a"), on("k", "b"), on("k", "c"), on("", "d"), on("l", "e")}, want: "abde"},
 		"no finished task":           {tasks: []Task{in(Done, "a", "1", "x"), in(Queued, "b", "1", "x")}, want: "b"},
 		"one task for each box":      {tasks: []Task{in(Queued, "a", "1", "x"), in(Queued, "b", "1", "x"), in(Queued, "c", "2", "x")}, want: "ac"},
 		"running tasks come first":   {tasks: []Task{in(Queued, "a", "1", "x"), in(Running, "b", "2", "x"), in(Running, "c", "3", "x")}, want: "bc"},

@@ -8,7 +8,6 @@ import (
 	"os"
 	"time"
 
-	"agentbox/launcher/internal/services"
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
@@ -16,6 +15,7 @@ import (
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/mailbox"
 	"agentbox/launcher/internal/network"
+	"agentbox/launcher/internal/services"
 	"agentbox/launcher/internal/session"
 	"agentbox/runtime"
 )

@@ -60,6 +60,9 @@ var engineKinds = []struct {
 		has.Native, has.Overlay, has.CPUs, has.Memory = false, false, 2, 2<<30
 	}},
 	{"another machine", func(has *backend.Capabilities, _ *runtime.User) { has.Native, has.Elsewhere = false, "ssh://far" }},
+	{"a cluster", func(has *backend.Capabilities, _ *runtime.User) {
+		has.Native, has.Elsewhere, has.HoldsVolumes, has.ReservesLimits = false, "a namespace", true, true
+	}},
 }
 
 // TestGoldenPlans compares each plan with its file in testdata. After a change that is meant, run it with -update and read the diff.
