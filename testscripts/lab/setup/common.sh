@@ -31,6 +31,14 @@ in_background() {
 	setsid "${@:2}" >>"$run/logs/$1" 2>&1 </dev/null &
 }
 
+# function_in_background NAME FUNCTION does the same for a shell function, which Ctrl-C must not end either.
+function_in_background() {
+	(
+		trap '' INT
+		"$2"
+	) >>"$run/logs/$1" 2>&1 </dev/null &
+}
+
 # wait_for NAME COMMAND... repeats the command until it succeeds. If it never does, the log of the server NAME is shown.
 wait_for() {
 	local deadline=$((SECONDS + ${start_timeout:-120}))

@@ -22,12 +22,13 @@ add_api_server_command() {
 		exit 1
 	END
 	chmod 755 "$run/bin/lab-api-server"
-	serve_api_server_requests <>"$cluster/requests" 4<>"$cluster/replies" >>"$run/logs/lab-api-server" 2>&1 &
+	function_in_background lab-api-server serve_api_server_requests
 }
 
 serve_api_server_requests() {
 	local sender action status api_server_pid=
-	while read -r sender action; do
+	exec 3<>"$cluster/requests" 4<>"$cluster/replies"
+	while read -r sender action <&3; do
 		status=0
 		case $action in
 		start) start_api_server || status=$? ;;

@@ -55,12 +55,12 @@ make_pod_network() {
 	END
 }
 
-# start_network_policies keeps the set of isolated addresses up to date. While the API server is away, the set stays as it is.
-start_network_policies() {
+# enforce_network_policies keeps the set of isolated addresses up to date. While the API server is away, the set stays as it is.
+enforce_network_policies() {
 	{
 		watch_objects pods /api/v1/pods &
 		watch_objects policies /apis/networking.k8s.io/v1/networkpolicies
-	} 2>>"$run/logs/network-policies" | print_isolated_addresses 2>>"$run/logs/network-policies" | isolate >>"$run/logs/network-policies" 2>&1 &
+	} | print_isolated_addresses | isolate
 }
 
 # watch_objects KIND PATH prints a line for each object, and then for each change. Every list, such as the one after a restart of the

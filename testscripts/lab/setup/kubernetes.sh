@@ -41,7 +41,7 @@ start_cluster() {
 	push_pause_image
 	start_control_plane
 	start_kubelet
-	start_network_policies
+	function_in_background network-policies enforce_network_policies
 	wait_for kube-controller-manager admin_kubectl get serviceaccount default
 	wait_for kubelet node_accepts_pods
 	add_kubectl
