@@ -216,9 +216,13 @@ lab)
 	as_root env "PATH=$PATH" "$root/testscripts/lab/lab.sh" "$@"
 	;;
 bench)
+	(cd "$root" && go build -o "$scratch/bench" ./testscripts/bench)
+	if [ "${1:-}" = kubernetes ]; then
+		"$root/dev.sh" lab kubernetes -- "$scratch/bench" -only kubernetes "${@:2}"
+		exit
+	fi
 	set_up_both_engines
 	build "$scratch/agentbox"
-	(cd "$root" && go build -o "$scratch/bench" ./testscripts/bench)
 	as_tester "$scratch/bench" -binary "$scratch/agentbox" "$@"
 	;;
 release)
@@ -228,6 +232,6 @@ setup)
 	set_up_both_engines
 	;;
 *)
-	die "usage: dev.sh run [AGENTBOX ARGS] | test [--ci|--all] [-test.run=PATTERN] | lab NAME [OPTIONS] | bench [FLAGS] | release [URL] | setup"
+	die "usage: dev.sh run [AGENTBOX ARGS] | test [--ci|--all] [-test.run=PATTERN] | lab NAME [OPTIONS] | bench [kubernetes] [FLAGS] | release [URL] | setup"
 	;;
 esac

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -44,14 +45,21 @@ func (c *clusterChoice) Decode(ctx *kong.DecodeContext) error {
 	return nil
 }
 
-// withClusterFlags adds those flags to the ones that the user's defaults may name.
-func (a *app) withClusterFlags(flags flagSet) flagSet {
-	for _, flag := range flagsOf(child(a.model, "doctor")) {
-		if known, _ := flags.long(flag.Name); known == nil && slices.Contains(clusterFlagNames, flag.Name) {
-			flags = append(slices.Clip(flags), flag)
+// withClusterFlags adds the cluster flags that a command has to those that the user's defaults may name.
+func (s flagSet) withClusterFlags(command flagSet) flagSet {
+	for _, flag := range command {
+		if known, _ := s.long(flag.Name); known == nil && slices.Contains(clusterFlagNames, flag.Name) {
+			s = append(slices.Clip(s), flag)
 		}
 	}
-	return flags
+	return s
+}
+
+// isForOtherCommands is true for a line of default-flags that starts with a cluster flag, if this set has none.
+func (s flagSet) isForOtherCommands(line string) bool {
+	name := strings.TrimPrefix(line[:endOfWord(line, " \t=")], "--")
+	known, _ := s.long(name)
+	return known == nil && (slices.Contains(clusterFlagNames, name) || name == "no-accept-open-network")
 }
 
 // settings returns nil unless the flags choose a cluster. Engine is the one that is to build the image.

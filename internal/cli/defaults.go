@@ -14,7 +14,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-// fromFile reads default-flags, apart from the lines that are for merge.
+// fromFile reads default-flags, apart from the lines that are for other commands.
 func (s flagSet) fromFile(path string) ([]assignment, error) {
 	lines, err := textfile.Lines(path)
 	if err != nil {
@@ -22,7 +22,7 @@ func (s flagSet) fromFile(path string) ([]assignment, error) {
 	}
 	var assignments []assignment
 	for _, line := range lines {
-		if isVerifyLine(line.Text) {
+		if isVerifyLine(line.Text) || s.isForOtherCommands(line.Text) {
 			continue
 		}
 		result, err := s.scan(s.splitLine(line.Text), line.Place)

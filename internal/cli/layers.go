@@ -120,7 +120,7 @@ func (a *app) readDefaults(flags flagSet, rule string) (l layers, err error) {
 		l.environment, err = flagsOf(a.model).fromEnvironment()
 		return l, err
 	}
-	session = a.withClusterFlags(session)
+	session = session.withClusterFlags(flags)
 	fromFile, fileErr := session.layered().fromFile(a.dirs.Setting(config.FlagsFile))
 	fromEnvironment, err := session.layered().fromEnvironment()
 	return layers{usersFile: flags.adopt(fromFile), environment: flags.adopt(fromEnvironment)}, errors.Join(fileErr, err)

@@ -164,9 +164,11 @@ func (p *pod) state(container string) containerState {
 	return containerState{}
 }
 
-// hasEnded is false for a container that is still to start.
+// hasEnded is false for a container that is still to start. The box of a deleted Pod counts as ended at once, because a node
+// reports nothing more of such a Pod until its grace period is over.
 func (p *pod) hasEnded(container string) bool {
-	return p.state(container).Terminated != nil || p.Status.Phase == "Failed" || p.Status.Phase == "Succeeded"
+	isEvicted := container == boxContainer && !p.Metadata.DeletionTimestamp.IsZero()
+	return isEvicted || p.state(container).Terminated != nil || p.Status.Phase == "Failed" || p.Status.Phase == "Succeeded"
 }
 
 // isGone is true for a Pod that agentbox has removed, or whose grace period is over. One on a lost node stays listed in that state.

@@ -131,11 +131,8 @@ func (p project) idleSupervisors() error {
 	var shares, residents []float64
 	for _, lock := range locks {
 		pid, _ := os.ReadFile(lock)
-		var resident, share float64
-		rollup, _ := os.ReadFile("/proc/" + string(pid) + "/smaps_rollup")
-		_, figures, _ := strings.Cut(string(rollup), "Rss:")
-		if _, err := fmt.Sscanf(figures, "%f kB\nPss: %f", &resident, &share); err == nil {
-			shares, residents = append(shares, share*1024/1e6), append(residents, resident*1024/1e6)
+		if resident, share, err := memoryOf(string(pid)); err == nil {
+			shares, residents = append(shares, share), append(residents, resident)
 		}
 	}
 	if len(shares) != 5 {
@@ -144,4 +141,12 @@ func (p project) idleSupervisors() error {
 	resident := fmt.Sprintf("resident %.0f MB", slices.Max(residents))
 	p.report("an idle supervisor's share of memory, "+p.engine, resident, "", slices.Max(shares), 20, " MB")
 	return nil
+}
+
+// memoryOf returns a process's resident megabytes, and its share of those if each shared page is divided among its users.
+func memoryOf(pid string) (resident, share float64, err error) {
+	rollup, _ := os.ReadFile("/proc/" + pid + "/smaps_rollup")
+	_, figures, _ := strings.Cut(string(rollup), "Rss:")
+	_, err = fmt.Sscanf(figures, "%f kB\nPss: %f", &resident, &share)
+	return resident * 1024 / 1e6, share * 1024 / 1e6, err
 }

@@ -66,6 +66,7 @@ func (b *bench) groups() ([]group, error) {
 		{"activity", onEach(b.activity)},
 		{"serve", onEach(b.hotReload)}, {"install", onEach(b.install)}, {"large", b.largeRepository}, {"change", onEach(b.largeChange)},
 		{"history", b.history}, {"ready", onEach(b.timeToReady)}, {"import", b.imported}, {"task", b.tasks}, {"gate", b.gate},
+		{"kubernetes", b.cluster},
 		{"refs", b.scale("refs")}, {"boxes", b.scale("boxes")}, {"records", b.scale("records")}, {"files", b.scale("files")},
 	}
 	if b.only == "" {

@@ -15,7 +15,7 @@ use_environment() {
 
 # run_scenarios [-test.FLAG...] puts the scripts' folders in the home, which is all that a VM shares.
 run_scenarios() {
-	local box_reaches_host_at=127.0.0.1 tests='^TestLab$'
+	local box_reaches_host_at=127.0.0.1 tests='^TestLab(Contract)?$'
 	[[ " ${traits[*]} " != *" own-loopback "* ]] || box_reaches_host_at=$host_address
 	[ -z "${AGENTBOX_TEST_ALL:-}" ] || [ -z "$slower_scripts" ] || tests+="|^TestEngine$/^$engine$/^($slower_scripts)$"
 	as_user mkdir -p "$home/tmp"
