@@ -99,6 +99,7 @@ func TestTracker(t *testing.T) {
 	for name, steps := range conversations {
 		t.Run(name, func(t *testing.T) {
 			tracker, now := NewTracker(madeUpRules), time.Unix(0, 0)
+			var lastPrompt string
 			for i, s := range steps {
 				if s.screen != "" {
 					tracker.See(Screen{Text: s.screen}, now)
@@ -106,7 +107,11 @@ func TestTracker(t *testing.T) {
 				tracker.Hear(s.event, now)
 				now = now.Add(s.pause)
 				got, _ := tracker.Read(now)
-				if want := (Reading{State: s.state, Message: s.message, Turns: s.turns, TakesPrompt: s.takes, Last: got.Last}); got != want {
+				if s.event.Kind == Prompted || s.event.Kind == Started {
+					lastPrompt = s.event.Text
+				}
+				want := Reading{State: s.state, Message: s.message, Turns: s.turns, TakesPrompt: s.takes, Prompt: lastPrompt, Last: got.Last}
+				if got != want {
 					t.Fatalf("after step %d: got %+v, want %+v", i, got, want)
 				}
 			}
