@@ -127,7 +127,7 @@ func describe(w *boxtest.World, summary plan.Summary) (lines []string) {
 	}
 	add("step", summary.Steps...)
 	// A program that is not static runs the guest through its loader.
-	command := ui.Quote(summary.Command...)
+	command := ui.Quote(summary.FullCommand...)
 	add("command", regexp.MustCompile(`\S+ --library-path \S+ `).ReplaceAllString(command, ""))
 	add("container", fmt.Sprintf("%s as %s in %s", summary.Name, summary.User, summary.Workdir))
 	add("network", summary.Net+" on "+summary.Network)

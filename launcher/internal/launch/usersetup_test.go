@@ -160,7 +160,7 @@ func TestASafeBoxGetsInstructionsAndDenyRulesOnly(t *testing.T) {
 	safe := spec.Request{Name: "a", Safe: true}
 	u.expectMounts(safe)
 	u.expectWarnings(safe, "does not get your hooks.PreToolUse")
-	if command := u.plan(safe).Command; strings.Contains(strings.Join(command, " "), "mcp") {
+	if command := u.plan(safe).Command; len(command) != 1 {
 		t.Errorf("the command is %q", command)
 	}
 	if got := u.seen(safe, "/home/agentbox/.claude/CLAUDE.md", "."); got != "mine" {

@@ -25,29 +25,41 @@ func (p *planner) checkArchitecture() error {
 
 func (p *planner) planCommand() {
 	command, of := p.spec.Command, p.spec.Agent
-	p.plan.Command = command.Args
-	serverArgs := p.giveServers()
-	if command.StartsAgent {
-		arguments := command.Args // in a task, the guest adds the agent's flags
-		if command.Task == nil {
-			arguments = of.Arguments(command.SkipPermissions, command.Args)
-		}
-		arguments = slices.Concat(serverArgs, p.giveGitNote(arguments))
-		if command.Resume {
-			arguments = slices.Concat(arguments, of.ResumeArgs)
-		}
-		p.plan.Command = append([]string{cmp.Or(p.observed.Install.Program, of.Binary)}, arguments...)
-	} else if len(command.Args) == 0 {
-		p.plan.Command = []string{"bash"}
+	serverArgs, arguments := p.giveServers(), command.Args
+	if command.StartsAgent && command.Task == nil { // in a task, the guest adds the agent's flags
+		arguments = of.Arguments(command.SkipPermissions, command.Args)
 	}
 	if command.StartsAgent && of.NeedsNode {
 		p.plan.interpreter = image.Node
 	}
-	if command.Task != nil {
-		driver := []string{"task", path.Join(mailbox.Inbox, mailbox.TaskFile), mailbox.Outbox, p.plan.interpreter}
-		p.plan.Command = slices.Concat(p.observed.Guest.Command(mailbox.Guest), driver, p.plan.Command)
+	p.plan.Command = p.commandWith(serverArgs, arguments)
+	p.plan.FullCommand = p.plan.Command
+	if command.StartsAgent {
+		p.plan.FullCommand = p.commandWith(serverArgs, p.giveGitNote(arguments))
+	}
+	if command.Task != nil { // the driver has taken it over
 		p.plan.interpreter = ""
 	}
+}
+
+// commandWith returns the session's command for the agent's arguments or, without an agent, for the user's words.
+func (p *planner) commandWith(serverArgs, arguments []string) []string {
+	command, of := p.spec.Command, p.spec.Agent
+	words := arguments
+	switch {
+	case command.StartsAgent:
+		words = slices.Concat([]string{cmp.Or(p.observed.Install.Program, of.Binary)}, serverArgs, arguments)
+		if command.Resume {
+			words = append(words, of.ResumeArgs...)
+		}
+	case len(words) == 0:
+		words = []string{"bash"}
+	}
+	if command.Task == nil {
+		return words
+	}
+	driver := []string{"task", path.Join(mailbox.Inbox, mailbox.TaskFile), mailbox.Outbox, p.plan.interpreter}
+	return slices.Concat(p.observed.Guest.Command(mailbox.Guest), driver, words)
 }
 
 // noteReturn says in one line that the box starts as it did before.

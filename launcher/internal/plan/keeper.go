@@ -31,7 +31,7 @@ func (p *planner) planKeeper() error {
 	}
 	request := keeper.Session{Box: s.Box.Name, Prompt: command.Prompt, Detached: command.Detach, Task: command.Task != nil}
 	if command.StartsAgent {
-		request.Agent, request.ArgCount = &s.Agent.Agent, len(p.plan.Command)-1
+		request.Agent, request.ArgCount = &s.Agent.Agent, len(p.plan.FullCommand)-1
 	}
 	content, err := json.Marshal(request)
 	// A VM's file sharing may serve the old content of a name.

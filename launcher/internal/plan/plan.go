@@ -83,10 +83,12 @@ type Summary struct {
 	Engine string         `json:"engine"`
 	Agent  string         `json:"agent"`
 	runtime.Spec
-	ImageSource image.Source      `json:"image_source"`
-	Worktree    *worktree.Plan    `json:"worktree,omitempty"`
-	History     boxgit.History    `json:"history"`
-	Command     []string          `json:"command"`
+	ImageSource image.Source   `json:"image_source"`
+	Worktree    *worktree.Plan `json:"worktree,omitempty"`
+	History     boxgit.History `json:"history"`
+	Command     []string       `json:"command"`
+	// FullCommand is what really runs: Command, with the arguments that give the agent its note on git.
+	FullCommand []string          `json:"full_command"`
 	Env         []config.Variable `json:"env"`
 	// Net is the network mode. Gateway is nil on the host's network.
 	Net     string             `json:"net"`

@@ -152,7 +152,7 @@ func mayReturnEarly(s *spec.Spec, o Observed, plan Plan, container state.Contain
 
 func sessionRequest(s *spec.Spec, o Observed, plan Plan, connect session.Connect) mailbox.Request {
 	request := mailbox.Request{
-		Command: plan.Command, Interpreter: plan.interpreter, Keeper: plan.keeperCommand(), SetUp: s.Command.SetUp,
+		Command: plan.FullCommand, Interpreter: plan.interpreter, Keeper: plan.keeperCommand(), SetUp: s.Command.SetUp,
 		ProjectSetUp: plan.setUpKey, ProjectDir: plan.Workdir, SetUpAnew: o.Snapshot.New && o.Decision.Reuses(),
 		Session: true, Env: plan.Env, PreStart: s.Command.PreStart,
 		StartGuest: plan.link.HoldCommand(), Spellings: plan.Layout.Spellings(), MarkEnd: connect.ReturnsEarly,
