@@ -43,6 +43,11 @@ func cmdNamespace(ts *testscript.TestScript, args []string) {
 	if out, err := create.CombinedOutput(); err != nil {
 		ts.Fatalf("%v\n%s", err, out)
 	}
+	ts.Defer(func() { // a Pod that a failed script has left would take the next one's room
+		remove := exec.Command("kubectl", "--context=admin", "delete", "namespace", "--wait=false", args[0])
+		remove.Env = create.Env
+		_ = remove.Run()
+	})
 	ts.Setenv("AGENTBOX_NAMESPACE", args[0])
 	ts.Setenv("AGENTBOX_REGISTRY", ts.Getenv("REGISTRY"))
 	ts.Setenv("ADMIN", "--context=admin")

@@ -61,22 +61,18 @@ func (c *cluster) checkNameIsFree(ctx context.Context, name string) error {
 
 // createWithinQuota waits for room in the quota, for as long as other tasks are using it.
 func (c *cluster) createWithinQuota(ctx context.Context, wanted pod, say backend.Say) (pod, error) {
-	for try := 1; ; try++ {
-		made, err := create(ctx, c.kubectl, c.path("pods"), wanted)
-		const lastTryWithoutOthers = 3 // a quota counts a Pod for a moment after its end
-		if !errors.Is(err, errQuota) {
-			return made, err
-		}
-		if c.otherTasksRun(ctx) {
-			try = min(try, lastTryWithoutOthers-1)
-		}
-		if try == 1 {
-			say("waiting, as %v", err)
-		}
-		if try == lastTryWithoutOthers || !proc.Sleep(ctx, 2*time.Second) {
-			return made, err
-		}
+	made, err := create(ctx, c.kubectl, c.path("pods"), wanted)
+	if errors.Is(err, errQuota) {
+		say("waiting, as %v", err)
 	}
+	// A quota goes on counting a Pod for some seconds after its end.
+	for othersSeen := time.Now(); errors.Is(err, errQuota) && time.Since(othersSeen) < patience && proc.Sleep(ctx, 2*time.Second); {
+		if c.otherTasksRun(ctx) {
+			othersSeen = time.Now()
+		}
+		made, err = create(ctx, c.kubectl, c.path("pods"), wanted)
+	}
+	return made, err
 }
 
 // otherTasksRun is true if room is going to become free. It is also true if the cluster cannot be asked.
