@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -13,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -143,13 +145,25 @@ func cmdScripted(ts *testscript.TestScript, _ []string) {
 	ts.Setenv("SCRIPTED_KEY", "dummy-key")
 }
 
-// freeport NAME sets a variable to an unused port on loopback.
+// lastPort starts at random, as another run of the tests may be going on.
+var lastPort = func() *atomic.Int32 {
+	port := new(atomic.Int32)
+	port.Store(10000 + rand.Int32N(15000))
+	return port
+}()
+
+// freeport NAME sets a variable to an unused port on loopback. It lies below those that the kernel gives out, so nothing takes it meanwhile.
 func cmdFreePort(ts *testscript.TestScript, args []string) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	ts.Check(err)
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	ts.Check(listener.Close())
-	ts.Setenv(args[0], port)
+	const roomForTheNextFreePorts = 10
+	for range 100 {
+		port := strconv.Itoa(int(lastPort.Add(roomForTheNextFreePorts)))
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			ts.Check(listener.Close())
+			ts.Setenv(args[0], port)
+			return
+		}
+	}
+	ts.Fatalf("no port is free")
 }
 
 // inBackticks finds a command in a message. A backtick inside the command's own quotes does not end it.

@@ -81,6 +81,7 @@ func (a StoredActivity) AfterExit(status *int, when time.Time) activity.Activity
 
 // ResetActivity comes before a session's start. Session is nil for one without a keeper.
 func (f Files) ResetActivity(session *Keeper) error {
+	_ = os.Remove(f.endSeenMark())
 	if session == nil {
 		_ = os.Remove(f.Path(ActivityFile))
 		return nil
@@ -92,6 +93,11 @@ func (f Files) ResetActivity(session *Keeper) error {
 	}
 	return disk.WriteJSON(f.Path(ActivityFile), first)
 }
+
+func (f Files) endSeenMark() string { return f.Path("end-seen") }
+
+// MarkEndSeen says that a terminal has shown the session's end. That terminal may have left before the supervisor learns of the end.
+func (f Files) MarkEndSeen() { _ = disk.Write(f.endSeenMark(), nil, 0o600) }
 
 func (f Files) keeperSocket() string { return f.Path("keeper.sock") }
 
@@ -218,7 +224,8 @@ func (w *activityWatch) tell() {
 	w.mu.Lock()
 	current := w.stored
 	// The gate's question does not show on the agent's screen.
-	isSeen := w.isWatched() && !current.AtGate || current.Final && w.watchedLast
+	isSeen := w.isWatched() && !current.AtGate
+	isSeen = isSeen || current.Final && (w.watchedLast || disk.Exists(w.files.endSeenMark()) && !w.status.Unfocused)
 	w.mu.Unlock()
 	hasFinished := current.State == activity.Done && (current.Turns > 0 || current.Final)
 	if !isSeen && (hasFinished || current.State == activity.Waiting || current.State == activity.Failed) && w.notices.allow(time.Now()) {

@@ -91,6 +91,9 @@ func Follow(ctx context.Context, b *box.Box, c Connection, onBegin func()) (Outc
 		return Outcome{}, err
 	}
 	f.wait(ctx)
+	if c.Terminal && c.Run.Main && c.Run.Ended() {
+		b.Supervisor().MarkEndSeen()
+	}
 	f.leaveTerminal()
 	if f.bridge != nil {
 		modes := f.bridge.Close()
