@@ -29,6 +29,9 @@ type Say func(format string, args ...any)
 // ErrNameTaken is in the error of Create if a container of that name exists.
 var ErrNameTaken = errors.New("the container exists already")
 
+// ErrGone is in the error of a backend that the user's settings no longer have.
+var ErrGone = errors.New("no longer exists")
+
 // BuilderOf returns the backend that builds the images of another. That is usually the same one.
 func BuilderOf(b Backend) Backend {
 	if holder, holds := b.(Holder); holds {

@@ -174,5 +174,9 @@ func (w *startWatch) explainEnd(p *pod) error {
 			why = *ended
 		}
 	}
-	return ui.Fail("the Pod has ended before its start: %s %s", why.Reason, why.Message).Hint("see `%s`", w.hint("get", "events"))
+	problem := ui.Fail("the Pod has ended before its start: %s %s", why.Reason, why.Message).Hint("see `%s`", w.hint("get", "events"))
+	if p.Status.Reason != "" { // its node has turned it away, and another may not
+		return passing(problem)
+	}
+	return problem
 }

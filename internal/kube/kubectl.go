@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"agentbox/internal/backend"
 	"agentbox/internal/proc"
 	"agentbox/internal/ui"
 	"agentbox/runtime"
@@ -96,8 +97,9 @@ func (k kubectl) exec(ctx context.Context, pod, container string, command []stri
 	call := k.command(k.execArgs(pod, container, stdin != nil, command)...)
 	call.Stdin, call.Stdout = stdin, stdout
 	err := k.runner.Run(ctx, call)
-	const killed = 128
-	if exit, ok := errors.AsType[*proc.ExitError](err); ok && exit.Status < killed && strings.Contains(exit.Stderr, "command terminated with exit code") {
+	const highestWithoutSignal = 128
+	exit, exited := errors.AsType[*proc.ExitError](err)
+	if exited && exit.Status <= highestWithoutSignal && strings.Contains(exit.Stderr, "command terminated with exit code") {
 		return err
 	}
 	if err == nil || ctx.Err() != nil {
@@ -134,6 +136,9 @@ func (k kubectl) explain(ctx context.Context, err error) error {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(err.Error(), word) })
 	}
 	switch {
+	case says("context was not found", `context "`+k.Context+`" does not exist`):
+		return ui.Fail("kubectl's context %s %w", k.Context, backend.ErrGone).
+			Hint("add it again; or give up what is still there with `agentbox rm --force BOX`")
 	case says("exceeded quota"):
 		return ui.Fail("%s %w: %s", k.Place(), errQuota, said).Hint("lower --cpus or --memory, or see `%s`", k.hint("describe", "quota"))
 	case says("cannot get", "cannot list", "cannot create", "cannot delete"): // an API server also says this for a moment after its start

@@ -71,7 +71,8 @@ func newPod(spec runtime.Spec, added template, client, arch string) pod {
 			Labels: overlaid(added.Metadata.Labels, map[string]string{
 				managedByLabel: "agentbox", clientLabel: client, nameKey: disk.HashName(spec.Name), podLabel: disk.RandomName(),
 			}),
-			Annotations: overlaid(added.Metadata.Annotations, map[string]string{nameKey: spec.Name}),
+			// Karpenter would evict the Pod merely to save a node.
+			Annotations: overlaid(map[string]string{"karpenter.sh/do-not-disrupt": "true"}, added.Metadata.Annotations),
 		},
 		Spec: podSpec{
 			placement: added.Spec, RestartPolicy: "Never", RuntimeClassName: spec.OCIRuntime,
@@ -80,6 +81,7 @@ func newPod(spec runtime.Spec, added template, client, arch string) pod {
 			SecurityContext:               podSecurity{RunAsNonRoot: true, RunAsUser: spec.User.UID, RunAsGroup: spec.User.GID},
 		},
 	}
+	p.Metadata.Annotations[nameKey] = spec.Name
 	p.Spec.SecurityContext.SeccompProfile.Type = "RuntimeDefault"
 	p.Spec.NodeSelector = overlaid(map[string]string{"kubernetes.io/os": "linux", "kubernetes.io/arch": arch}, added.Spec.NodeSelector)
 	for _, label := range spec.Labels {
@@ -90,7 +92,7 @@ func newPod(spec runtime.Spec, added template, client, arch string) pod {
 	box.Stdin, box.TTY = spec.Terminal, spec.Terminal
 	box.Resources.Limits = amountsOf(spec.CPUs, spec.Memory)
 	box.Resources.Requests = box.Resources.Limits
-	files := newContainer(filesContainer, []string{filesScript, "files", marksDir}, spec.Env)
+	files := newContainer(filesContainer, []string{filesScript, "files", marksDir}, nil) // a project's variables must not steer the check there
 	files.Resources = resources{Requests: amountsOf(0.01, 32<<20), Limits: amountsOf(1, 1<<30)}
 	for i, mount := range podMounts(spec.Mounts) {
 		made := volume{Name: "volume-" + strconv.Itoa(i), EmptyDir: &emptyDir{}}

@@ -88,23 +88,24 @@ func (c *cluster) RunOnVolumes(ctx context.Context, name string, command []strin
 // stopScript ends with the container. The box's processes may have been paused.
 const stopScript = `kill -s TERM 1; kill -s CONT -- -1; sleep "$1"; kill -s KILL -- -1`
 
-// Stop leaves the volumes, unless the box does not end.
+// Stop leaves the volumes.
 func (c *cluster) Stop(ctx context.Context, name string, grace time.Duration) error {
 	found, err := c.findPod(ctx, name)
 	if found == nil || found.hasEnded(boxContainer) {
 		return err
 	}
-	if found.state(boxContainer).Running == nil {
+	if found.state(boxContainer).Running == nil { // it has never started
 		return c.Remove(ctx, name)
 	}
 	bounded, cancel := context.WithTimeout(ctx, grace+30*time.Second)
 	defer cancel()
 	seconds := strconv.FormatFloat(grace.Seconds(), 'f', -1, 64)
 	// The container's end cuts this call off, so only the Pod's state tells whether it has worked.
-	_ = c.exec(bounded, found.Metadata.Name, boxContainer, []string{"/bin/sh", "-c", stopScript, "stop", seconds}, nil, nil)
+	execErr := c.exec(bounded, found.Metadata.Name, boxContainer, []string{"/bin/sh", "-c", stopScript, "stop", seconds}, nil, nil)
 	err = c.awaitPod(bounded, found.Metadata.Name, func(_ context.Context, p *pod) (bool, error) { return p == nil || p.hasEnded(boxContainer), nil })
 	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
-		return c.Remove(ctx, name)
+		return passing(ui.Fail("Pod %s has not stopped: %v", found.Metadata.Name, cmp.Or(execErr, err)).
+			Hint("try again, or evict it with `%s`", c.hint("delete", "pod", found.Metadata.Name)))
 	}
 	return err
 }

@@ -162,6 +162,11 @@ func (f Files) Authority() string { return f.Path("gateway-ca.pem") }
 // Outage exists from when a supervisor has lost the engine until one finds the container running.
 func (f Files) Outage() string { return f.Path("engine-outage") }
 
+func (f Files) linkedMark() string { return f.Path("linked") }
+
+// IsLinked reports whether the guest of a box on another machine is answering.
+func (f Files) IsLinked() bool { return disk.Exists(f.linkedMark()) && f.Running() }
+
 // NoticesFile is in the inbox, and holds the last refusals.
 const NoticesFile = "refusals"
 

@@ -200,6 +200,8 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 			_ = disk.Write(s.files.Outage(), nil, 0o600)
 		}
 		switch {
+		case errors.Is(err, backend.ErrGone):
+			return
 		case err != nil && s.Tripwire == nil && !s.Remote: // those containers must stay watched while they may be running
 			failures++
 		case err != nil:
@@ -237,6 +239,7 @@ func (s *supervisor) attach(ctx context.Context) error {
 	if s.Remote {
 		go link.CloseWhenSilent(session)
 		go s.followTranscript(session)
+		defer s.markWhileLinked(session)()
 	}
 	link.Serve(ctx, session, s.serve)
 	_ = session.Close()
@@ -246,6 +249,21 @@ func (s *supervisor) attach(ctx context.Context) error {
 		return fmt.Errorf("the guest said: %q", stderr.Bytes())
 	}
 	return nil
+}
+
+// markWhileLinked makes Files.IsLinked true from the guest's first answer until unmark is called, after the session's end.
+func (s *supervisor) markWhileLinked(session *yamux.Session) (unmark func()) {
+	_ = os.Remove(s.files.linkedMark())
+	var marking sync.WaitGroup
+	marking.Go(func() {
+		if _, err := session.Ping(); err == nil {
+			_ = disk.Write(s.files.linkedMark(), nil, 0o600)
+		}
+	})
+	return func() {
+		marking.Wait()
+		_ = os.Remove(s.files.linkedMark())
+	}
 }
 
 // serve is the link's handler. The box can open a stream of any kind, so each bridge checks for itself that it is turned on.

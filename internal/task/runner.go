@@ -38,6 +38,8 @@ type runner struct {
 	box  *launcher.Job
 	// copied counts the bytes of this attempt's transcript.
 	copied int64
+	// pausedSince is zero while the box can be reached.
+	pausedSince time.Time
 }
 
 // RunnerMain takes agentbox's folders and a task's id. If it is killed, the next runner finds the box and goes on.
@@ -252,12 +254,10 @@ func (r *runner) watch(ctx context.Context) error {
 	if r.box.IsRemote() { // there may be hundreds of those
 		interval = 100 * time.Millisecond
 	}
-	for wasPaused := false; ; time.Sleep(interval) {
-		isPaused := r.box.IsPaused()
-		if isPaused && !wasPaused {
-			r.l.Streams.Say("the task is paused until its machine can be reached again")
+	for ; ; time.Sleep(interval) {
+		if err := r.followPause(); err != nil {
+			return err
 		}
-		wasPaused = isPaused
 		r.copyTranscript()
 		if over, err := r.box.Over(ctx); over || err != nil {
 			return err
@@ -280,6 +280,20 @@ func (r *runner) watch(ctx context.Context) error {
 			return errors.Join(err, r.box.Stop(ctx))
 		}
 	}
+}
+
+// followPause tells the user when a pause begins, and fails once the other machine cannot have the box any more.
+func (r *runner) followPause() error {
+	switch {
+	case !r.box.IsPaused():
+		r.pausedSince = time.Time{}
+	case r.pausedSince.IsZero():
+		r.pausedSince = time.Now()
+		r.l.Streams.Say("the task is paused until its machine can be reached again")
+	case time.Since(r.pausedSince) > r.patience(0):
+		return errors.New("its machine could not be reached for more than a day")
+	}
+	return nil
 }
 
 // maxDecisions bounds what one attempt can add to that log.
@@ -313,6 +327,23 @@ func (r *runner) collectLogs() {
 	r.task.DecisionBytes += r.copyOut(driver.DecisionsFile, 0, maxDecisions, r.task.Decisions, r.task.DecisionBytes)
 }
 
+// withSpending returns the task with the time, turns and tokens of this attempt added.
+func (r *runner) withSpending(result driver.Result) Task {
+	t := r.task
+	lasted := r.box.Lasted().Round(time.Millisecond)
+	t.Spent.Seconds += lasted.Seconds()
+	t.GiveUpAt = t.GiveUpAt.Add(lasted)
+	t.Spent.FailedVerifications += max(0, result.FailedVerification)
+	if result.Usage != (driver.Usage{}) {
+		t.Usage = new(cmp.Or(t.Usage, &driver.Usage{}).Plus(result.Usage))
+	}
+	t.Turns += max(0, result.Turns)
+	if r.copied > 0 {
+		t.Turns = max(t.Turns, 1)
+	}
+	return t
+}
+
 // taskAfterAttempt returns the task as this attempt leaves it.
 func (r *runner) taskAfterAttempt() Task {
 	const maxInterruptions = 2
@@ -326,21 +357,10 @@ func (r *runner) taskAfterAttempt() Task {
 	if result.Outcome == driver.Stopped && (r.box.ExitStatus == nil || r.box.LostEngine() || r.box.MayBeEvicted()) {
 		result.Outcome = ""
 	}
-	t := r.task
+	t := r.withSpending(result)
 	reason := r.stopReason()
 	limit := r.box.Limit()
 	said := failureText(result, r.spec.Prompt)
-	lasted := r.box.Lasted().Round(time.Millisecond)
-	t.Spent.Seconds += lasted.Seconds()
-	t.GiveUpAt = t.GiveUpAt.Add(lasted)
-	t.Spent.FailedVerifications += max(0, result.FailedVerification)
-	if result.Usage != (driver.Usage{}) {
-		t.Usage = new(cmp.Or(t.Usage, &driver.Usage{}).Plus(result.Usage))
-	}
-	t.Turns += max(0, result.Turns)
-	if r.copied > 0 {
-		t.Turns = max(t.Turns, 1)
-	}
 	switch {
 	case result.Outcome == driver.Done && limit.Count == 0, result.Outcome == driver.Done && r.spec.Mode != Screen:
 		return t.ended(Done, "")
@@ -358,6 +378,9 @@ func (r *runner) taskAfterAttempt() Task {
 		return t.ended(Failed, result.Detail)
 	case r.box.ExitStatus != nil && *r.box.ExitStatus < 128 && r.copied == 0 && !r.box.LostEngine():
 		return t.ended(Failed, fmt.Sprintf("the box ended with status %d before the agent started; see %s", *r.box.ExitStatus, r.Log(t.ID)))
+	case r.box.NeverBegan:
+		t.State, t.Detail = Queued, "its start was cut off"
+		return t
 	case t.Spent.Interruptions >= maxInterruptions:
 		return t.ended(Failed, "its container was killed each time, by its memory limit or from outside")
 	}

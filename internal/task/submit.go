@@ -255,8 +255,9 @@ func (s Spec) environment(dirs config.Dirs) []string {
 	return proc.Environ(func(name string) bool {
 		looksSecret := slices.ContainsFunc(secretWords, func(word string) bool { return strings.Contains(strings.ToUpper(name), word) })
 		isGitSetting := name == "GIT_ASKPASS" || strings.HasPrefix(name, "GIT_AUTHOR_") || strings.HasPrefix(name, "GIT_CONFIG_KEY_")
+		isLoginFile := s.Cluster != "" && (strings.HasSuffix(name, "_FILE") || name == "GOOGLE_APPLICATION_CREDENTIALS") // for kubectl
 		// NPMAuth and ComposerAuth read files that may name any variable.
-		return looksSecret && !slices.Contains(named, name) && !s.Launch.NPMAuth && !s.Launch.ComposerAuth && !isGitSetting
+		return looksSecret && !isLoginFile && !slices.Contains(named, name) && !s.Launch.NPMAuth && !s.Launch.ComposerAuth && !isGitSetting
 	})
 }
 

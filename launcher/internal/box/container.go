@@ -69,6 +69,14 @@ func (b *Box) Live() bool {
 	return !mailbox.SessionRun(b.Folder, b.Record.Session).Ended() && (b.Record.Session.Main || b.Folder.Attached())
 }
 
+// NeedSharedFiles refuses a box that is running on another machine, whose files and git this one cannot change.
+func (b *Box) NeedSharedFiles() error {
+	if b.IsRemote() && b.Live() {
+		return ui.Fail("box %s is running on another machine", b.Record.Name).Hint("wait for its task, or end it with `agentbox stop %s`", b.Argument())
+	}
+	return nil
+}
+
 // Busy is Live, except for a session that only keeps an imported box up.
 func (b *Box) Busy() bool { return b.Live() && b.Record.Session.Purpose != state.Idle }
 

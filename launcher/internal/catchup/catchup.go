@@ -117,7 +117,7 @@ func (s *syncer) open(ctx context.Context) error {
 
 // prepare makes sure that the box has a git of its own.
 func (s *syncer) prepare(ctx context.Context) error {
-	if err := cmp.Or(s.box.NeedGit(ctx), s.box.CollectErr); err != nil {
+	if err := cmp.Or(s.box.NeedSharedFiles(), s.box.NeedGit(ctx), s.box.CollectErr); err != nil {
 		return err
 	}
 	if err := s.box.Git.CheckBranch(ctx); err != nil {

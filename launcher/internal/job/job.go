@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"agentbox/internal/backend"
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
@@ -25,6 +26,8 @@ type Job struct {
 	Began time.Time
 	// ExitStatus is set by Finish, unless the container was killed.
 	ExitStatus *int
+	// NeverBegan is set by Over if the attempt's launch was cut off.
+	NeverBegan bool
 	// Changes is the size of the branch's work. Finish sets it, unless the agent is to go on or git fails.
 	Changes *boxgit.DiffSize
 
@@ -109,9 +112,10 @@ func (j *Job) Over(ctx context.Context) (bool, error) {
 		return true, nil
 	}
 	if j.IsRemote() {
-		j.stopwatch.tick(time.Now(), j.IsPaused())
+		j.stopwatch.tick(time.Now(), !b.Supervisor().IsLinked())
 	}
 	if j.IsRemote() && !j.run.Begun() { // its launch was cut off, and the container may be waiting for a start that never comes
+		j.NeverBegan = true
 		err := j.Stop(ctx)
 		return err == nil, err
 	}
@@ -129,7 +133,7 @@ func (j *Job) Over(ctx context.Context) (bool, error) {
 	if err := b.FindContainer(ctx); err != nil { // an engine may restart, and a connection may come back
 		j.nextInspection = time.Now().Add(5 * time.Second)
 		j.unanswered++
-		if j.unanswered < maxUnanswered || j.IsRemote() {
+		if (j.unanswered < maxUnanswered || j.IsRemote()) && !errors.Is(err, backend.ErrGone) {
 			err = nil
 		}
 		return false, err

@@ -1,7 +1,7 @@
 package remote
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,11 +79,12 @@ func Fetch(ctx context.Context, b *box.Box, run mailbox.Run) error {
 	script := scriptStart(run.ID) + "agentbox_git_begin main\n"
 	for _, repo := range slices.Backward(g.Repos) {
 		script += "(cd " + ui.Quote(path.Join(remote.Workdir, repo.Path)) + " && dir=" + path.Join(boxgit.BoxDirs, repo.Key()) +
-			" && agentbox_git add --all &&\n{ agentbox_git diff --cached --quiet || agentbox_git commit --quiet -m 'Commit the loose work'; }) >&2 || exit\n"
+			" || exit\nagentbox_git add --all --ignore-errors\n" +
+			"{ agentbox_git diff --cached --quiet || agentbox_git commit --quiet -m 'Commit the loose work'; }) >&2 || exit\n"
 	}
 	folders := returning(b)
 	script += "agentbox_git_report >&2\n" + printArchive(folders, "")
-	if err := unpackOutput(folders, func(out io.Writer) error { return there.run(ctx, script, out) }); err != nil {
+	if err := unpackOutput(b, folders, func(out io.Writer) error { return there.run(ctx, script, out) }); err != nil {
 		return ui.Fail("cannot fetch the work of box %s from %s: %w", b.Record.Name, machine, err).
 			Hint("it stays there, and the next command on the box tries again")
 	}
@@ -115,7 +116,7 @@ func CollectLive(ctx context.Context, b *box.Box) error {
 	}
 	defer os.RemoveAll(reports)
 	folders[mailbox.Outbox] = reports
-	if err := unpackOutput(folders, func(out io.Writer) error { return runInBox(ctx, b, script, out) }); err != nil {
+	if err := unpackOutput(b, folders, func(out io.Writer) error { return runInBox(ctx, b, script, out) }); err != nil {
 		return err
 	}
 	defer b.Git.DropReport(runID)
@@ -139,30 +140,35 @@ func runInBox(ctx context.Context, b *box.Box, script string, out io.Writer) err
 	return err
 }
 
-// unpackOutput runs a script that ends with printArchive, and unpacks that archive into folders.
-func unpackOutput(folders map[string]string, run func(out io.Writer) error) error {
-	const maxSize, maxPadding = 8 << 30, 1 << 20
-	reader, writer := io.Pipe()
-	unpacked := make(chan error, 1)
-	go func() {
-		err := disk.Unpack(io.LimitReader(reader, maxSize), folders)
-		if errors.Is(err, io.ErrUnexpectedEOF) {
-			err = errCutOff
-		}
-		if err == nil {
-			if rest, _ := io.ReadAll(io.LimitReader(reader, maxPadding)); !bytes.HasSuffix(rest, []byte(endMark)) {
-				err = errCutOff
-			}
-		}
-		_ = reader.Close()
-		unpacked <- err
-	}()
-	runErr := run(writer)
-	_ = writer.Close()
-	if err := <-unpacked; err != nil && (runErr == nil || !errors.Is(err, errCutOff)) {
+// unpackOutput runs a script that ends with printArchive, and unpacks that archive into folders. It unpacks nothing of an archive that
+// is not whole, since a task's result must never arrive without its work.
+func unpackOutput(b *box.Box, folders map[string]string, run func(out io.Writer) error) error {
+	const maxSize = 8 << 30
+	archive, err := os.CreateTemp(b.Folder.Dir, "archive-")
+	if err != nil {
 		return err
 	}
-	return runErr
+	defer archive.Close()
+	if err := os.Remove(archive.Name()); err != nil {
+		return err
+	}
+	reader, writer := io.Pipe()
+	ran := make(chan error, 1)
+	go func() { ran <- errors.Join(run(writer), writer.Close()) }()
+	size, err := io.Copy(archive, io.LimitReader(reader, maxSize))
+	_ = reader.Close()
+	if size == maxSize {
+		err = errors.New("it is larger than the limit of 8 GiB")
+	}
+	if err = cmp.Or(err, <-ran); err != nil {
+		return err
+	}
+	end := make([]byte, len(endMark))
+	_, _ = archive.ReadAt(end, size-int64(len(end)))
+	if string(end) != endMark {
+		return errCutOff
+	}
+	return disk.Unpack(io.NewSectionReader(archive, 0, size), folders)
 }
 
 // checkOut brings the worktree's files up to the commits that have been collected.
@@ -191,4 +197,25 @@ func MakeLocal(ctx context.Context, b *box.Box) {
 	}
 	b.Streams.Tell(nil, warnings)
 	b.Record.Engine, b.Backend = backend.BuilderOf(b.Backend).Name(), nil
+}
+
+// ErrNotCollected is in the error for a box whose work has been fetched, and cannot be taken into the repository.
+var ErrNotCollected = errors.New("its last commits have not come home")
+
+// GiveUp makes a box one of this machine without its work from the other, if failure shows that this work cannot be had.
+// It reports whether it has.
+func GiveUp(ctx context.Context, b *box.Box, failure error) bool {
+	if !b.IsRemote() || !errors.Is(failure, backend.ErrGone) && !errors.Is(failure, ErrNotCollected) {
+		return false
+	}
+	g, err := b.OpenGit()
+	if err != nil {
+		return false
+	}
+	b.Streams.Warn("giving up what box %s has on another machine: %v", b.Record.Name, failure)
+	b.Supervisor().Stop()
+	_ = services.Remove(ctx, b)
+	g.MayHaveCommits = false
+	b.Record.Container, b.Record.Session, b.Record.Owned, b.Record.Engine = nil, nil, nil, ""
+	return errors.Join(g.Save(), b.Save()) == nil
 }

@@ -19,6 +19,7 @@ type Boxes interface {
 	Scope(ctx context.Context) (box.Scope, error)
 	FindEach(ctx context.Context, names []string) ([]*state.Record, error)
 	OpenWork(ctx context.Context, record *state.Record) (*box.Box, error)
+	GiveUpRemote(ctx context.Context, record *state.Record, failure error) bool
 }
 
 // Handler removes boxes.
@@ -51,8 +52,12 @@ func (h Handler) Remove(ctx context.Context, names []string, options Options) (f
 			return true, context.Cause(ctx)
 		}
 		b, err := h.Boxes.OpenWork(ctx, record)
+		force := options.Force && !options.Merged
+		if err != nil && force && h.Boxes.GiveUpRemote(ctx, record, err) {
+			b, err = h.Boxes.OpenWork(ctx, record)
+		}
 		if err == nil {
-			err = Box(ctx, b, options.Force && !options.Merged)
+			err = Box(ctx, b, force)
 			b.Unlock()
 		}
 		if box.IsRefusal(err) && options.Merged {

@@ -49,6 +49,10 @@ func Close(ctx context.Context, b *box.Box) error {
 		workspace.Of(b).EndWatches(ctx, b)
 	}
 	collectAtEnd(ctx, b, b.Container == nil || b.StaysStopped() && stopped)
+	if b.IsRemote() && b.CollectErr != nil { // only this session's report leads to those commits
+		return ui.Fail("box %s has ended, and %w: %w", b.Record.Name, remote.ErrNotCollected, b.CollectErr).
+			Hint("mend that, and run `agentbox diff %[1]s`; `agentbox rm --force %[1]s` gives them up", b.Argument())
+	}
 	if b.IsRemote() {
 		remote.MakeLocal(ctx, b)
 	}

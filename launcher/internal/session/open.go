@@ -14,6 +14,7 @@ import (
 	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/layout"
+	"agentbox/launcher/internal/remote"
 	"agentbox/launcher/internal/services"
 	"agentbox/launcher/internal/workspace"
 )
@@ -71,6 +72,16 @@ func (s Boxes) OpenWork(ctx context.Context, record *state.Record) (*box.Box, er
 		b.CollectCommits(ctx, box.Collection{})
 	}
 	return b, nil
+}
+
+// GiveUpRemote is remote.GiveUp for a box that could not be opened.
+func (s Boxes) GiveUpRemote(ctx context.Context, record *state.Record, failure error) bool {
+	b, err := s.Open(ctx, record.ID)
+	if err != nil {
+		return false
+	}
+	defer b.Unlock()
+	return b.Record != nil && !s.DryRun && remote.GiveUp(ctx, b, failure)
 }
 
 // OpenNamedWork is OpenWork for a BOX argument. It refuses a staged box, whose work is not in git.

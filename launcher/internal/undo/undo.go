@@ -59,6 +59,9 @@ func (h Handler) Undo(ctx context.Context, name string, options Options) error {
 		return err
 	}
 	defer b.Unlock()
+	if err := b.NeedSharedFiles(); err != nil {
+		return err
+	}
 	if files := b.Supervisor(); b.Live() && files.Running() && files.Activity().State == activity.Working {
 		return ui.Fail("the agent in box %s is working, and would write over the restored files", b.Record.Name).
 			Hint("interrupt it in `agentbox attach %[1]s`, or end it with `agentbox stop %[1]s`", b.Argument())
