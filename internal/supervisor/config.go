@@ -162,6 +162,9 @@ func (f Files) Authority() string { return f.Path("gateway-ca.pem") }
 // Outage exists from when a supervisor has lost the engine until one finds the container running.
 func (f Files) Outage() string { return f.Path("engine-outage") }
 
+// EndedElsewhere exists once the supervisor has seen that a session on another machine is over, although its status is yet to be fetched.
+func (f Files) EndedElsewhere() string { return f.Path("ended-elsewhere") }
+
 func (f Files) linkedMark() string { return f.Path("linked") }
 
 // IsLinked reports whether the guest of a box on another machine is answering.

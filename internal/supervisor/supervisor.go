@@ -9,8 +9,10 @@ import (
 	"io"
 	"net"
 	"os"
+	"path"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +21,7 @@ import (
 
 	"agentbox/internal/backend"
 	"agentbox/internal/backends"
+	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
 	"agentbox/internal/link"
@@ -189,6 +192,10 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 		if err := s.attach(ctx); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 		}
+		if s.findsEndInVolumes(ctx) {
+			s.containerEnded = true
+			return
+		}
 		if time.Since(began) > 10*time.Second {
 			wait = 50 * time.Millisecond
 		}
@@ -213,6 +220,21 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 			_ = os.Remove(s.files.Outage())
 		}
 	}
+}
+
+// findsEndInVolumes looks for the session's exit status where the backend holds the volumes. A cluster reports a container's end a
+// second late, and not at all while a node is evicting it.
+func (s *supervisor) findsEndInVolumes(ctx context.Context) bool {
+	holder, holds := s.backend.(backend.Holder)
+	if !holds || s.Keeper == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	var status strings.Builder
+	command := []string{"cat", path.Join(config.BoxOutbox, s.Keeper.StatusFile)}
+	_ = holder.RunOnVolumes(ctx, s.Container, command, nil, &cappedWriter{out: &status, room: 16})
+	return status.Len() > 0 && disk.Write(s.files.EndedElsewhere(), nil, 0o600) == nil
 }
 
 func (s *supervisor) attach(ctx context.Context) error {

@@ -34,6 +34,9 @@ func (b *Box) FindContainer(ctx context.Context) (err error) {
 	if err := backend.NeedSharedFiles(b.Backend); err != nil && !b.IsRemote() {
 		return err
 	}
+	if b.IsRemote() && disk.Exists(b.Supervisor().EndedElsewhere()) {
+		return nil
+	}
 	b.AwaitRemoval(ctx)
 	found, err := b.Backend.FindContainer(ctx, b.Record.Container.Name)
 	if b.Owns(found) {

@@ -78,6 +78,7 @@ func (s StartGateway) Apply(ctx context.Context, t *apply.Target) error {
 	}
 	_ = os.Remove(filepath.Join(b.Folder.Inbox(), supervisor.NoticesFile))
 	_ = os.Remove(files.Limit())
+	_ = os.Remove(files.EndedElsewhere())
 	settings.Secrets, settings.Began = slices.Clone(settings.Secrets), time.Now()
 	for i, secret := range settings.Secrets {
 		settings.Secrets[i].Check = checksum(b, secret.Name, secret.Value)

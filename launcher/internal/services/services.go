@@ -10,6 +10,7 @@ import (
 	"agentbox/internal/backend"
 	"agentbox/internal/image"
 	"agentbox/internal/lists"
+	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/apply"
 	"agentbox/launcher/internal/box"
@@ -94,7 +95,7 @@ func Remove(ctx context.Context, b *box.Box) error {
 		if !b.Host.Backends.Installed(owned.Engine) {
 			continue
 		}
-		owner, err := b.Host.ChooseBackend(ctx, owned.Engine)
+		owner, err := ownerOf(ctx, b, owned)
 		if err != nil {
 			return err
 		}
@@ -108,4 +109,12 @@ func Remove(ctx context.Context, b *box.Box) error {
 		}
 	}
 	return nil
+}
+
+// ownerOf prefers the box's own backend, which may remember where its containers are.
+func ownerOf(ctx context.Context, b *box.Box, owned state.Owned) (backend.Backend, error) {
+	if b.Backend != nil && b.Backend.Reference() == owned.Engine {
+		return b.Backend, nil
+	}
+	return b.Host.ChooseBackend(ctx, owned.Engine)
 }
