@@ -76,7 +76,7 @@ func differences(has, wanted []state.Setting) []string {
 	var lines []string
 	for _, setting := range slices.Concat(has, wanted) {
 		old, current := value(has, setting.Name), value(wanted, setting.Name)
-		line := fmt.Sprintf("%s: the box has %s, this launch has %s", setting.Name, cmp.Or(old, "none"), cmp.Or(current, "none"))
+		line := fmt.Sprintf("%s: the box has %s, this launch has %s", setting.Name, cmp.Or(old, "the default"), cmp.Or(current, "the default"))
 		if old != current && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}

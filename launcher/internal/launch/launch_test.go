@@ -61,7 +61,7 @@ func TestASessionRunsOnUntilItIsStopped(t *testing.T) {
 	expectCalls(t, w, request, "FindContainer") // a second launch joins it
 
 	request.Privileged = true
-	if _, err := w.Launch(request); err == nil || !strings.Contains(err.Error(), "--privileged: the box has none, this launch has on") {
+	if _, err := w.Launch(request); err == nil || !strings.Contains(err.Error(), "--privileged: the box has the default, this launch has on") {
 		t.Errorf("a launch with other settings gave %v", err)
 	}
 	if status, err := (execute.Handler{Boxes: boxes}).Execute(t.Context(), "fix", execute.Execution{Command: []string{"exit", "3"}}); status != 3 {
