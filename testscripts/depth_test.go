@@ -50,6 +50,7 @@ var (
 	// oneEngine are those that take the most time for what they add on their second engine, so that even CI leaves that out.
 	oneEngine = strings.Fields(`activity-desktop agent-login bridge-mcp bridge-paste bridge-ports agent-conflict git-churn-3
 		git-hooks git-landing git-pr git-pr-gitlab git-sync git-undo task-group
+		foreign-arch gate hints-restart net-policy project-setup-ends staged-session task-queue try-random
 		agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits
 		devcontainer-lifecycle foreign-images git-ahead git-churn-1 git-churn-2 git-merge-and-rm git-results images import-example installs keep
 		kills mounts net-services project-maven project-return project-settings project-tools prune
