@@ -43,12 +43,12 @@ func countAhead(ctx context.Context, siblings []*Box, parent string, counts map[
 	var beyond []string
 	if len(tips) > 1 && parent != "" {
 		if id, _ := objects.Commit(ctx, parent); id != "" { // without the parent, one call would list the whole history
-			beyond = negated(id)
+			beyond = git.Excluding(id)
 		}
 	}
 	if beyond == nil {
 		for b, tip := range tips {
-			out, _ := objects.Output(ctx, append([]string{"rev-list", "--count", "--ignore-missing", tip}, negated(b.Main().Base, parent)...)...)
+			out, _ := objects.Output(ctx, append([]string{"rev-list", "--count", "--ignore-missing", tip}, git.Excluding(b.Main().Base, parent)...)...)
 			counts[b], _ = strconv.Atoi(out)
 		}
 		return

@@ -30,7 +30,7 @@ func (r *BoxBranches) NoteRemoved(branch string, deleted bool) {
 // holders returns the tips of the local and remote branches that are neither a box's branch nor the branch named own.
 func (r *BoxBranches) holders(ctx context.Context, objects git.Git, own string) (ids []string, err error) {
 	if r.refs == nil {
-		if r.refs, err = objects.Refs(ctx, git.Heads, "refs/remotes/"); err != nil {
+		if r.refs, err = objects.Refs(ctx, git.Heads, git.Remotes); err != nil {
 			r.refs = nil
 			return nil, err
 		}
@@ -49,7 +49,7 @@ func (r *BoxBranches) belongsToBox(ref, own string) bool {
 		return name == own || r.names[name]
 	}
 	// A remote's own name may hold slashes too, so the branch's name may begin after any slash.
-	parts := strings.Split(strings.TrimPrefix(ref, "refs/remotes/"), "/")
+	parts := strings.Split(strings.TrimPrefix(ref, git.Remotes), "/")
 	for i := 1; i < len(parts); i++ {
 		if name := strings.Join(parts[i:], "/"); name == own || r.names[name] {
 			return true

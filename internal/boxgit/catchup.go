@@ -15,6 +15,7 @@ import (
 
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
+	"agentbox/internal/git"
 	"agentbox/internal/lists"
 	"agentbox/internal/ui"
 )
@@ -82,7 +83,7 @@ func (b *Box) PlanCatchUp(ctx context.Context, onto string) (plan CatchUp, err e
 	}
 	plan.Behind, _ = strconv.Atoi(count)
 	plan.IsCurrent = plan.Behind == 0 && plan.upstream == plan.Base && repo.namedBase() == Name{Ref: plan.Parent, ID: plan.Base}
-	remote, err := objects.Refs(ctx, remoteBranches+"*/"+repo.Branch())
+	remote, err := objects.Refs(ctx, git.Remotes+"*/"+repo.Branch())
 	plan.Pushed = len(remote) > 0
 	return plan, cmp.Or(err, b.checkChangedPaths(ctx, &plan))
 }

@@ -98,7 +98,7 @@ func (b *Box) CommitAll(ctx context.Context, message string) error {
 		checkout, _ := b.checkout(ctx, repo)
 		indexErr := checkout.Run(ctx, "read-tree", "--reset", "-i", commit)
 		// The commit exists by now, so it is mirrored even if the index could not be reset.
-		mirrorErr := b.mirror(ctx, repo, "+HEAD:"+b.Prefix+"host-"+short(commit))
+		mirrorErr := b.mirror(ctx, repo, "+HEAD:"+b.Prefix+"host-"+git.ShortID(commit))
 		return cmp.Or(indexErr, mirrorErr)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/git"
 	"agentbox/internal/lists"
 )
 
@@ -142,7 +143,7 @@ func (b *Box) above(ctx context.Context, repo *Repo, floor string, tips []string
 	if firstParent {
 		options = []string{"--first-parent"}
 	}
-	commits, err := b.commits(ctx, repo, append(negated(floor), tips...), options...)
+	commits, err := b.commits(ctx, repo, append(git.Excluding(floor), tips...), options...)
 	if err != nil {
 		return g, err
 	}

@@ -84,7 +84,7 @@ func (b *Box) Unexported(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	text, _ := os.ReadFile(b.exportedFile())
-	revisions := negated(strings.Fields(string(text))...)
+	revisions := git.Excluding(strings.Fields(string(text))...)
 	for _, ref := range refs {
 		revisions = append(revisions, ref.ID)
 	}

@@ -113,9 +113,9 @@ func (t *transaction) keep(kind Kind, name, id, commit string) {
 	}) {
 		return
 	}
-	label := strings.Join(nonEmpty(string(kind), refWord(name), short(commit)), "-")
+	label := strings.Join(nonEmpty(string(kind), refWord(name), git.ShortID(commit)), "-")
 	if kind == Tag {
-		label += "-" + short(id)[:4]
+		label += "-" + git.ShortID(id)[:4]
 	}
 	// The reference to an earlier tip of the same branch or tag is deleted.
 	t.kept = slices.DeleteFunc(t.kept, func(k Kept) bool {
@@ -174,7 +174,7 @@ func (t *transaction) keepOthers(ctx context.Context, entries []entry, tip strin
 	}
 	offBranch := map[string]bool{}
 	if len(named) > 0 {
-		commits, err := t.box.commits(ctx, t.repo, append(named, negated(tip)...))
+		commits, err := t.box.commits(ctx, t.repo, append(named, git.Excluding(tip)...))
 		if err != nil {
 			return err
 		}
@@ -188,7 +188,7 @@ func (t *transaction) keepOthers(ctx context.Context, entries []entry, tip strin
 		case isTag:
 			t.keep(Tag, name, e.id, e.commit)
 		case !offBranch[e.commit] || e.name == t.repo.Ref:
-		case e.name == git.Heads+"before-host-"+short(e.id): // git.sh made this branch, for a tip that is kept already
+		case e.name == git.Heads+"before-host-"+git.ShortID(e.id): // git.sh made this branch, for a tip that is kept already
 		case e.name == string(Stash), e.name == string(Staged), e.name == string(Detached) && t.repo.Ref != detached:
 			t.keep(Kind(e.name), "", e.id, e.commit)
 		case strings.HasPrefix(e.name, "refs/"):
@@ -210,7 +210,7 @@ func (t *transaction) commit(ctx context.Context, tip string) error {
 	}
 	if atRisk := lists.Without(union(t.atRisk), held); len(atRisk) > 0 {
 		// The box's own branch is left out of --branches: it may be about to move.
-		commits, err := t.box.commits(ctx, t.repo, append(atRisk, negated(held...)...),
+		commits, err := t.box.commits(ctx, t.repo, append(atRisk, git.Excluding(held...)...),
 			"--ignore-missing", "--not", "--exclude="+t.repo.Branch(), "--branches")
 		if err != nil {
 			return err

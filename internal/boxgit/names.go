@@ -24,7 +24,7 @@ type Name struct {
 
 // BaseName is the short name of the branch from which the box's branch was made.
 func (b *Box) BaseName() string {
-	return strings.TrimPrefix(strings.TrimPrefix(b.Parent, git.Heads), remoteBranches)
+	return strings.TrimPrefix(strings.TrimPrefix(b.Parent, git.Heads), git.Remotes)
 }
 
 // namedBase is empty if the box has no name for its base.

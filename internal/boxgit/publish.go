@@ -28,7 +28,7 @@ func (b *Box) Messages(ctx context.Context, tip, upstream string) (messages []Me
 		bases = nonEmpty(repo.Base)
 	}
 	args := []string{"rev-list", "--reverse", "--topo-order", "--no-merges", "--no-commit-header", "--format=%x00%H%n%s%n%b", tip}
-	records, err := objects.Fields(ctx, append(append(args, negated(bases...)...), "--")...)
+	records, err := objects.Fields(ctx, append(append(args, git.Excluding(bases...)...), "--")...)
 	for _, record := range records {
 		var message Message
 		message.Commit, record, _ = strings.Cut(record, "\n")
@@ -102,7 +102,7 @@ func (b *Box) mayReplace(ctx context.Context, repo *Repo, theirs string, wanted 
 		return ErrRemoteAhead
 	}
 	had, _ := objects.Lines(ctx, nil, "rev-list", "--walk-reflogs", repo.Ref, "--")
-	known := negated(union(had, wanted.Earlier, []string{wanted.Commit})...)
+	known := git.Excluding(union(had, wanted.Earlier, []string{wanted.Commit})...)
 	unseen, err := objects.Lines(ctx, append(known, theirs), "rev-list", "--max-count=1", "--ignore-missing", "--stdin")
 	if err != nil {
 		return err

@@ -18,7 +18,7 @@ func (b *Box) unmerged(ctx context.Context, branch string, boxBranches *BoxBranc
 	if err != nil {
 		return nil, err
 	}
-	held := negated(union(holders, []string{b.Main().Base, b.squashed(ctx)})...)
+	held := git.Excluding(union(holders, []string{b.Main().Base, b.squashed(ctx)})...)
 	list := func() ([]string, error) {
 		return objects.Lines(ctx, slices.Concat(revisions, held), "rev-list", "--oneline", "--ignore-missing", "--stdin")
 	}
@@ -30,7 +30,7 @@ func (b *Box) unmerged(ctx context.Context, branch string, boxBranches *BoxBranc
 	if tip == "" || !b.isMergedByContent(ctx, tip, b.baseTips(branch, boxBranches)) {
 		return commits, nil
 	}
-	held = append(held, negated(tip)...)
+	held = append(held, git.Excluding(tip)...)
 	return list()
 }
 
@@ -70,7 +70,8 @@ func (b *Box) KeptUnmerged(ctx context.Context) (unmerged []Kept, err error) {
 			if kept.Kind == Dropped || kept.Kind == Staged || !disk.IsDir(repo.CommonDir) {
 				continue
 			}
-			revisions := slices.Concat([]string{"-1", "--ignore-missing", kept.Ref}, negated(repo.Agreed, b.squashed(ctx)), []string{"--not", "--branches"})
+			accountedFor := git.Excluding(repo.Agreed, b.squashed(ctx))
+			revisions := slices.Concat([]string{"-1", "--ignore-missing", kept.Ref}, accountedFor, []string{"--not", "--branches"})
 			commits, err := b.oneLine(ctx, repo, revisions...)
 			if err != nil {
 				return nil, err
@@ -145,7 +146,7 @@ func (b *Box) releaseRefs(ctx context.Context, repo *Repo, deletedBranch string,
 		var commits []string
 		onBranch := ref.ID == tip && deletedBranch == "" && strings.HasPrefix(repo.Ref, git.Heads)
 		if !onBranch && !b.parentHas(ctx, repo, ref.ID, deletedBranch) {
-			commits, err = b.oneLine(ctx, repo, slices.Concat([]string{"-1", ref.ID}, negated(staying...), held)...)
+			commits, err = b.oneLine(ctx, repo, slices.Concat([]string{"-1", ref.ID}, git.Excluding(staying...), held)...)
 		}
 		switch {
 		case err != nil:

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/git"
 )
 
 // Script is the box's side, for the entry script to source.
@@ -124,7 +125,7 @@ func (b *Box) resolve(ctx context.Context, repo *Repo, entries []entry) ([]entry
 	}
 	for i, e := range entries {
 		if answers[2*i] != e.id && e.name != "reflog" {
-			return nil, fmt.Errorf("%s (%s) is missing from what the box sent", short(e.id), e.name)
+			return nil, fmt.Errorf("%s (%s) is missing from what the box sent", git.ShortID(e.id), e.name)
 		}
 		if commit := answers[2*i+1]; commit == e.id || isObjectID(commit) && strings.HasPrefix(e.name, "refs/tags/") {
 			entries[i].commit = commit

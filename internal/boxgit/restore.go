@@ -110,7 +110,7 @@ func (b *Box) CheckMovable(ctx context.Context, repo *Repo, commit string) error
 		return nil
 	}
 	if found, _ := b.objects(repo).Commit(ctx, commit); found == "" {
-		return fmt.Errorf("the repository no longer has commit %s", short(commit))
+		return fmt.Errorf("the repository no longer has commit %s", git.ShortID(commit))
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ func (b *Box) baseTips(own string, boxBranches *BoxBranches) (tips []string) {
 
 // branchName returns the name of a local or remote branch, without its remote.
 func branchName(ref string) string {
-	if rest, isRemote := strings.CutPrefix(ref, remoteBranches); isRemote {
+	if rest, isRemote := strings.CutPrefix(ref, git.Remotes); isRemote {
 		_, name, _ := strings.Cut(rest, "/")
 		return name
 	}

@@ -97,7 +97,7 @@ func (b *Box) countBehind(ctx context.Context, pairs []string, known map[string]
 	objects := b.objectsAt(b.Main().CommonDir)
 	ids := union(strings.Fields(strings.Join(unknown, " ")))
 	shared, _ := objects.Output(ctx, append([]string{"merge-base", "--octopus"}, ids...)...)
-	lines, err := objects.Lines(ctx, append(ids, negated(shared)...), "rev-list", "--parents", "--stdin")
+	lines, err := objects.Lines(ctx, append(ids, git.Excluding(shared)...), "rev-list", "--parents", "--stdin")
 	if err != nil {
 		return counts
 	}

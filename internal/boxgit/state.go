@@ -24,8 +24,7 @@ const (
 	stateVersion = 1
 	stateFile    = "git.json"
 	// detached is the Ref of a checkout that is on no branch.
-	detached       = "HEAD"
-	remoteBranches = "refs/remotes/"
+	detached = "HEAD"
 )
 
 // State is what the host knows of a box's repositories.
@@ -331,7 +330,7 @@ func (b *Box) commitOf(ctx context.Context, repo *Repo, ref string) (string, err
 
 // isBranch is true for the reference of a local or a remote branch.
 func isBranch(ref string) bool {
-	return strings.HasPrefix(ref, git.Heads) || strings.HasPrefix(ref, remoteBranches)
+	return strings.HasPrefix(ref, git.Heads) || strings.HasPrefix(ref, git.Remotes)
 }
 
 func isObjectID(text string) bool {
@@ -341,18 +340,8 @@ func isObjectID(text string) bool {
 // Branch is the name of the branch, for messages.
 func (r *Repo) Branch() string { return strings.TrimPrefix(r.Ref, git.Heads) }
 
-func short(id string) string { return id[:min(len(id), 8)] }
-
 func nonEmpty(values ...string) []string {
 	return slices.DeleteFunc(values, func(value string) bool { return value == "" })
-}
-
-func negated(ids ...string) []string {
-	var revisions []string
-	for _, id := range nonEmpty(ids...) {
-		revisions = append(revisions, "^"+id)
-	}
-	return revisions
 }
 
 // union returns the values of all lists, sorted, without duplicates and without empty strings.

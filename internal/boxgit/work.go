@@ -32,7 +32,7 @@ func (b *Box) Committed(ctx context.Context) (commits, paths []string, err error
 		return nil, nil, err
 	}
 	base := b.base(ctx, repo, tip)
-	if commits, err = b.oneLine(ctx, repo, append(negated(base), tip)...); err != nil {
+	if commits, err = b.oneLine(ctx, repo, append(git.Excluding(base), tip)...); err != nil {
 		return nil, nil, err
 	}
 	if base, err = treeish(ctx, b.objects(repo), base); err != nil {

@@ -169,7 +169,7 @@ func (c completer) branches(ctx context.Context, withRemote bool) []string {
 	refs, _ := git.In(c.launcher.Runner, c.launcher.Dir).Refs(ctx, "refs/heads", "refs/remotes")
 	var names []string
 	for _, ref := range refs {
-		name, remote := strings.CutPrefix(ref.Name, "refs/remotes/")
+		name, remote := strings.CutPrefix(ref.Name, git.Remotes)
 		if remote && !withRemote {
 			_, name, _ = strings.Cut(name, "/")
 		}

@@ -171,8 +171,24 @@ func (r *Repo) Exclude(pattern string) error {
 	return errors.Join(err, file.Close())
 }
 
-// Heads is the prefix of branch references.
-const Heads = "refs/heads/"
+// Heads is the prefix of branch references, and Remotes that of remote-tracking branches.
+const (
+	Heads   = "refs/heads/"
+	Remotes = "refs/remotes/"
+)
+
+// ShortID returns the first eight characters of an object's id.
+func ShortID(id string) string { return id[:min(len(id), 8)] }
+
+// Excluding returns the revisions that leave out these commits' histories. It skips empty names.
+func Excluding(commits ...string) (revisions []string) {
+	for _, name := range commits {
+		if name != "" {
+			revisions = append(revisions, "^"+name)
+		}
+	}
+	return revisions
+}
 
 // CheckBranchName refuses a name that git would refuse for a branch.
 func CheckBranchName(name string) error {

@@ -114,7 +114,7 @@ func (p *Plan) checkCollisions(repo *git.Repo, refs []git.Ref) error {
 func (p *Plan) chooseStart(ctx context.Context, repo *git.Repo, refs []git.Ref, from string) (err error) {
 	var remotes []git.Ref
 	for _, ref := range refs {
-		name, remote := strings.CutPrefix(ref.Name, "refs/remotes/")
+		name, remote := strings.CutPrefix(ref.Name, git.Remotes)
 		if _, branch, _ := strings.Cut(name, "/"); remote && branch == p.Branch && from == "" {
 			remotes = append(remotes, git.Ref{Name: name, ID: ref.ID})
 		}
@@ -158,7 +158,7 @@ func Create(ctx context.Context, repo *git.Repo, plan Plan, held *os.File) (undo
 	if plan.NewBranchAt != "" {
 		args := []string{"branch", "--no-track", "--", plan.Branch, plan.NewBranchAt}
 		if plan.Track != "" {
-			args = []string{"branch", "--track", "--", plan.Branch, "refs/remotes/" + plan.Track}
+			args = []string{"branch", "--track", "--", plan.Branch, git.Remotes + plan.Track}
 		}
 		if err := root.Run(uncancelled, args...); err != nil {
 			return nil, ui.Fail("cannot make branch %s: %w", plan.Branch, err)

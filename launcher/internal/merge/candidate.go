@@ -3,7 +3,6 @@ package merge
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 
 	"agentbox/internal/git"
@@ -90,18 +89,18 @@ func (c *candidate) squash(ctx context.Context, message string) (string, error) 
 		return c.head, err
 	}
 	if message == "" {
-		message = c.target.squashMessage(ctx, c.name, append(excluding(c.head, c.copied), c.tip)...)
+		message = c.target.squashMessage(ctx, c.name, append(git.Excluding(c.head, c.copied), c.tip)...)
 	}
 	return commitTree(ctx, c.target.Git, commit{tree: tree, parents: []string{c.head}, message: message})
 }
 
 // rebase does what git rebase does: it leaves out merge commits, and commits whose changes the branch has already.
 func (c *candidate) rebase(ctx context.Context) (string, error) {
-	merges, err := c.target.Lines(ctx, append(excluding(c.head, c.copied), c.tip), "rev-list", "--merges", "--stdin")
+	merges, err := c.target.Lines(ctx, append(git.Excluding(c.head, c.copied), c.tip), "rev-list", "--merges", "--stdin")
 	if err != nil || len(merges) == 0 && c.target.IsAncestor(ctx, c.head, c.tip) {
 		return c.tip, err
 	}
-	ids, err := c.target.Lines(ctx, append(excluding(c.copied), c.head+"..."+c.tip),
+	ids, err := c.target.Lines(ctx, append(git.Excluding(c.copied), c.head+"..."+c.tip),
 		"rev-list", "--reverse", "--topo-order", "--no-merges", "--cherry-pick", "--right-only", "--stdin")
 	if err != nil {
 		return "", err
@@ -200,12 +199,4 @@ func (c *candidate) isOntoBase() bool { return c.base == git.Heads+c.target.bran
 func (c *candidate) treeOf(ctx context.Context, id string) string {
 	tree, _ := c.target.Output(ctx, "rev-parse", "--verify", id+"^{tree}")
 	return cmp.Or(tree, id+"^{tree}")
-}
-
-// excluding returns the revisions that leave out these commits' histories. It passes over empty names.
-func excluding(commits ...string) (revisions []string) {
-	for _, name := range slices.DeleteFunc(slices.Clone(commits), func(name string) bool { return name == "" }) {
-		revisions = append(revisions, "^"+name)
-	}
-	return revisions
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"strings"
 
+	"agentbox/internal/git"
 	"agentbox/internal/lists"
 	"agentbox/internal/ui"
 )
@@ -28,9 +29,9 @@ func (c *candidate) sign(ctx context.Context, all bool) error {
 	if !all && (!c.target.signsCommits() || c.target.SkipsSigning(c.target.config)) {
 		return nil
 	}
-	left := excluding(c.head, c.tip)
+	left := git.Excluding(c.head, c.tip)
 	if all {
-		left = excluding(append(c.inherited, c.head)...)
+		left = git.Excluding(append(c.inherited, c.head)...)
 	}
 	ids, err := c.target.Lines(ctx, append(left, c.result), "rev-list", "--reverse", "--topo-order", "--ignore-missing", "--stdin")
 	if err != nil {

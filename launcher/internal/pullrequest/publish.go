@@ -183,9 +183,9 @@ func (s *subject) push(ctx context.Context, tip string) (bool, error) {
 	if push == nil {
 		return false, nil
 	}
-	what := shortID(tip) + " to branch " + s.head.Branch + " of " + strings.Join(push.URLs, " and ")
+	what := git.ShortID(tip) + " to branch " + s.head.Branch + " of " + strings.Join(push.URLs, " and ")
 	if push.Replaces != "" {
-		what += ", in place of " + shortID(push.Replaces)
+		what += ", in place of " + git.ShortID(push.Replaces)
 	}
 	if s.DryRun {
 		s.Streams.Say("would push %s", what)

@@ -12,6 +12,7 @@ import (
 	"agentbox/internal/audit"
 	"agentbox/internal/disk"
 	"agentbox/internal/gateway"
+	"agentbox/internal/git"
 	"agentbox/internal/policy"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
@@ -79,7 +80,7 @@ func readApprovals(ctx context.Context, log audit.Log, record *state.Record) (en
 }
 
 func (r receipt) String() string {
-	heading := "### Receipt\n\nWhat agentbox had recorded of the box when " + shortID(r.commit) + " was pushed.\n"
+	heading := "### Receipt\n\nWhat agentbox had recorded of the box when " + git.ShortID(r.commit) + " was pushed.\n"
 	return strings.Join([]string{heading, r.describeNetwork(), r.describeApprovals(), r.describeVerification()}, "\n")
 }
 
@@ -138,7 +139,7 @@ func (r receipt) describeVerification() string {
 			outcome = "passed"
 		}
 		if v.Commit != r.commit {
-			subject = shortID(v.Commit) + ", which is **not** this commit"
+			subject = git.ShortID(v.Commit) + ", which is **not** this commit"
 		}
 		when := v.Time.UTC().Format("2006-01-02 15:04 MST")
 		text = fmt.Sprintf("**Verification.** At %s, this command %s on the merge of %s:\n", when, outcome, subject) + listed([]string{v.Command})

@@ -17,7 +17,7 @@ type remote struct {
 }
 
 // trackingRef is where the repository keeps a branch of the remote.
-func (r remote) trackingRef(branch string) string { return "refs/remotes/" + r.name + "/" + branch }
+func (r remote) trackingRef(branch string) string { return git.Remotes + r.name + "/" + branch }
 
 // remotes is what the user's repository says of its remotes.
 type remotes struct {

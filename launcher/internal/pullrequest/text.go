@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"agentbox/internal/boxgit"
+	"agentbox/internal/git"
 	"agentbox/internal/ui"
 )
 
@@ -19,8 +20,6 @@ const (
 	maxMessage  = 4 << 10
 	maxMessages = 24 << 10
 )
-
-func shortID(commit string) string { return commit[:min(len(commit), 8)] }
 
 // cut returns the start of a text that is longer than limit bytes.
 func cut(text string, limit int) string {
@@ -45,14 +44,14 @@ func verbatim(text string) string { return prefixed("    ", text) }
 
 // titleFrom takes the first commit's subject. A title cannot be verbatim, so a full-width at sign keeps it from mentioning anybody.
 func titleFrom(messages []boxgit.Message) string {
-	subject := cmp.Or(strings.TrimSpace(messages[0].Subject), "Commit "+shortID(messages[0].Commit))
+	subject := cmp.Or(strings.TrimSpace(messages[0].Subject), "Commit "+git.ShortID(messages[0].Commit))
 	return cut(strings.ReplaceAll(ui.EscapeLine(subject), "@", "＠"), maxTitle)
 }
 
 func describeCommits(messages []boxgit.Message) string {
 	text := ui.Count(len(messages), "commit") + ":\n"
 	for at, message := range messages {
-		block := verbatim(cut(strings.TrimSpace(shortID(message.Commit)+" "+message.Subject+"\n\n"+message.Body), maxMessage))
+		block := verbatim(cut(strings.TrimSpace(git.ShortID(message.Commit)+" "+message.Subject+"\n\n"+message.Body), maxMessage))
 		if at > 0 && len(text)+len(block) > maxMessages {
 			return text + fmt.Sprintf("\nAnd %d more.\n", len(messages)-at)
 		}
