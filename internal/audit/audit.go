@@ -9,12 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
 	"agentbox/internal/disk"
 	"agentbox/internal/policy"
+	"agentbox/internal/ui"
 )
 
 // The kinds of action.
@@ -75,9 +75,7 @@ type spooled struct {
 
 // Append adds an entry to the spool, and reports whether the spool was empty. Of two entries with the same ID, only the first is kept.
 func (l Log) Append(e Entry) (first bool, err error) {
-	if len(e.Command) > MaxCommand {
-		e.Command = strings.ToValidUTF8(e.Command[:MaxCommand], "") + "…"
-	}
+	e.Command = ui.Cut(e.Command, MaxCommand)
 	line, err := json.Marshal(spooled{formatVersion, e})
 	if err != nil {
 		return false, err

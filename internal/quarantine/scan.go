@@ -80,10 +80,7 @@ type inspector struct {
 }
 
 func (s *inspector) note(kind string, line int, detail string) {
-	if len(detail) > maxDetail {
-		detail = strings.ToValidUTF8(detail[:maxDetail], "") + "…"
-	}
-	s.findings = append(s.findings, Finding{Kind: kind, Path: s.path, Line: line, Detail: detail})
+	s.findings = append(s.findings, Finding{Kind: kind, Path: s.path, Line: line, Detail: ui.Cut(detail, maxDetail)})
 }
 
 // scan reads a checkout that nothing has run in yet.

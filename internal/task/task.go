@@ -94,12 +94,8 @@ func (t Task) Finished() bool { return isFinal(t.State) }
 
 func (t Task) ended(state, detail string) Task {
 	const maxDetail = 500
-	detail = strings.Join(strings.Fields(detail), " ")
-	if len(detail) > maxDetail {
-		detail = strings.ToValidUTF8(detail[:maxDetail], "") + "…"
-	}
 	t.State = state
-	t.Detail = detail
+	t.Detail = ui.Cut(strings.Join(strings.Fields(detail), " "), maxDetail)
 	t.ExitStatus = new(exitStatuses[state])
 	t.Ended = time.Now()
 	t.ResumeAt = time.Time{}

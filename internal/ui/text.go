@@ -60,6 +60,14 @@ func EscapeLine(text string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(Escape(text), "\n", `\n`), "\t", `\t`)
 }
 
+// Cut returns a text unchanged if it has at most limit bytes, and otherwise its start followed by an ellipsis.
+func Cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
 // clipLines leaves out the middle of each line that would fill the screen, as one that quotes a huge value does.
 func clipLines(text string) string {
 	const kept = 2000

@@ -39,10 +39,10 @@ type prompt struct {
 // quoted marks each line as somebody else's, so that none can pass for a line of the prompt itself.
 func quoted(text string) string { return prefixed("| ", strings.ReplaceAll(text, "\r\n", "\n")) }
 
-func oneLine(text string) string { return cut(ui.EscapeLine(text), 200) }
+func oneLine(text string) string { return ui.Cut(ui.EscapeLine(text), 200) }
 
 func (p *prompt) addCheck(check forge.Check, log string) {
-	text := "\nFailed check:\n" + quoted(oneLine(check.Name)+" "+oneLine(check.URL)) + quoted(cut(check.Summary, 1<<10))
+	text := "\nFailed check:\n" + quoted(oneLine(check.Name)+" "+oneLine(check.URL)) + quoted(ui.Cut(check.Summary, 1<<10))
 	if log != "" {
 		text += "The end of its log:\n" + quoted(log)
 	}
@@ -57,12 +57,12 @@ func (p *prompt) addCheck(check forge.Check, log string) {
 func (p *prompt) addComment(comment forge.Comment) {
 	text := "\nComment by " + oneLine(cmp.Or(comment.Author.Name, "a deleted account"))
 	if comment.Path != "" {
-		text += fmt.Sprintf(" on %q", cut(comment.Path, 200))
+		text += fmt.Sprintf(" on %q", ui.Cut(comment.Path, 200))
 	}
 	if comment.Line > 0 {
 		text += fmt.Sprintf(", line %d", comment.Line)
 	}
-	text += ":\n" + quoted(cut(comment.Body, maxComment))
+	text += ":\n" + quoted(ui.Cut(comment.Body, maxComment))
 	if len(p.commentsText)+len(text) > roomForEach {
 		p.omitted++
 		return
@@ -113,7 +113,7 @@ func (l *logTail) String() string {
 		line = line[strings.LastIndexByte(line, '\r')+1:] // a progress bar writes over its line
 		line = timestamp.ReplaceAllString(ansi.Strip(line), "")
 		if strings.TrimSpace(line) != "" {
-			lines = append(lines, cut(ui.Escape(line), 500))
+			lines = append(lines, ui.Cut(ui.Escape(line), 500))
 		}
 	}
 	text = strings.Join(lines[max(0, len(lines)-maxLogLines):], "\n")

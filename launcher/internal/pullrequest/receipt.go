@@ -89,7 +89,7 @@ func listed(lines []string) string {
 	const maxLines, maxLine = 50, 160
 	lines = ui.Shorten(lines, maxLines)
 	for at, line := range lines {
-		lines[at] = cut(line, maxLine)
+		lines[at] = ui.Cut(line, maxLine)
 	}
 	return "\n" + verbatim(strings.Join(lines, "\n"))
 }

@@ -21,14 +21,6 @@ const (
 	maxMessages = 24 << 10
 )
 
-// cut returns the start of a text that is longer than limit bytes.
-func cut(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
-}
-
 // prefixed starts each line of a text with a prefix. Control characters, which could end a line too, are spelled out.
 func prefixed(prefix, text string) string {
 	var lines strings.Builder
@@ -45,13 +37,13 @@ func verbatim(text string) string { return prefixed("    ", text) }
 // titleFrom takes the first commit's subject. A title cannot be verbatim, so a full-width at sign keeps it from mentioning anybody.
 func titleFrom(messages []boxgit.Message) string {
 	subject := cmp.Or(strings.TrimSpace(messages[0].Subject), "Commit "+git.ShortID(messages[0].Commit))
-	return cut(strings.ReplaceAll(ui.EscapeLine(subject), "@", "＠"), maxTitle)
+	return ui.Cut(strings.ReplaceAll(ui.EscapeLine(subject), "@", "＠"), maxTitle)
 }
 
 func describeCommits(messages []boxgit.Message) string {
 	text := ui.Count(len(messages), "commit") + ":\n"
 	for at, message := range messages {
-		block := verbatim(cut(strings.TrimSpace(git.ShortID(message.Commit)+" "+message.Subject+"\n\n"+message.Body), maxMessage))
+		block := verbatim(ui.Cut(strings.TrimSpace(git.ShortID(message.Commit)+" "+message.Subject+"\n\n"+message.Body), maxMessage))
 		if at > 0 && len(text)+len(block) > maxMessages {
 			return text + fmt.Sprintf("\nAnd %d more.\n", len(messages)-at)
 		}
