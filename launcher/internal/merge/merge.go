@@ -78,12 +78,7 @@ func (h Handler) mergeInCheckout(ctx context.Context, record *state.Record, opti
 
 // open locks a box and collects its commits. The box gets a copy of the host, since a host remembers where the branches were.
 func (h Handler) open(ctx context.Context, record *state.Record) (merger, error) {
-	boxes := session.Boxes{Host: new(*h.Host)}
-	if record.Stage != nil {
-		return merger{}, ui.Fail("box %s is staged, so it has no branch or folder of its own", record.Name).
-			Hint("see its changes with `agentbox review %s`", boxes.Peek(record.ID, record).Argument())
-	}
-	opened, err := boxes.OpenWork(ctx, record)
+	opened, err := session.Boxes{Host: new(*h.Host)}.OpenGitWork(ctx, record)
 	return merger{opened}, err
 }
 

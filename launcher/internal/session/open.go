@@ -84,12 +84,17 @@ func (s Boxes) GiveUpRemote(ctx context.Context, record *state.Record, failure e
 	return b.Record != nil && !s.DryRun && remote.GiveUp(ctx, b, failure)
 }
 
-// OpenNamedWork is OpenWork for a BOX argument. It refuses a staged box, whose work is not in git.
+// OpenNamedWork is OpenGitWork for a BOX argument.
 func (s Boxes) OpenNamedWork(ctx context.Context, name string) (*box.Box, error) {
 	record, err := s.Find(ctx, name)
 	if err != nil {
 		return nil, err
 	}
+	return s.OpenGitWork(ctx, record)
+}
+
+// OpenGitWork is OpenWork, except that it refuses a staged box, whose work is not in git.
+func (s Boxes) OpenGitWork(ctx context.Context, record *state.Record) (*box.Box, error) {
 	if record.Stage != nil {
 		return nil, ui.Fail("box %s is staged, so it has no branch or folder of its own", record.Name).
 			Hint("see its changes with `agentbox review %s`", s.Peek(record.ID, record).Argument())
