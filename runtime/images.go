@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"agentbox/internal/disk"
@@ -110,7 +111,7 @@ func (e *Engine) Pull(ctx context.Context, ref string, progress io.Writer) error
 	return e.runner.Run(ctx, command)
 }
 
-var pushedDigest = regexp.MustCompile(`(?m)(?:^|digest: )(sha256:[0-9a-f]{64})(?: size|$)`)
+var pushedDigest = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)(?:^|digest: )(sha256:[0-9a-f]{64})(?: size|$)`) })
 
 // Push stores an image under a name in a registry, and returns its digest there.
 func (e *Engine) Push(ctx context.Context, image, name string) (digest string, err error) {
@@ -121,7 +122,7 @@ func (e *Engine) Push(ctx context.Context, image, name string) (digest string, e
 		said, err = e.output(ctx, "push", "--", name)
 		_ = e.RemoveImage(context.WithoutCancel(ctx), name) // the image keeps its other name
 	}
-	match := pushedDigest.FindStringSubmatch(said)
+	match := pushedDigest().FindStringSubmatch(said)
 	if err != nil || match == nil {
 		return "", cmp.Or(err, fmt.Errorf("%s push has named no digest", e.Name))
 	}

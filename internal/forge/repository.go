@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"agentbox/internal/proc"
 )
@@ -42,12 +43,12 @@ func (r Repository) At(path string) Repository {
 }
 
 var (
-	validHost = regexp.MustCompile(`^\w[\w.-]*(:\d+)?$`)
-	validPath = regexp.MustCompile(`^[\w.-]+(/[\w.-]+)+$`)
+	validHost = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.-]*(:\d+)?$`) })
+	validPath = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w.-]+(/[\w.-]+)+$`) })
 )
 
 func isValidPath(path string) bool {
-	return validPath.MatchString(path) && !slices.Contains(strings.Split(path, "/"), "..")
+	return validPath().MatchString(path) && !slices.Contains(strings.Split(path, "/"), "..")
 }
 
 // parseAddress also reads git's short form for SSH, USER@HOST:PATH. It returns nil for a folder.
@@ -56,7 +57,7 @@ func parseAddress(address string) *url.URL {
 		address = "ssh://" + host + "/" + strings.TrimPrefix(path, "/")
 	}
 	parsed, err := url.Parse(address)
-	if err != nil || !validHost.MatchString(parsed.Host) {
+	if err != nil || !validHost().MatchString(parsed.Host) {
 		return nil
 	}
 	return parsed

@@ -65,7 +65,7 @@ func TestATemplateCannotTakeAPodOutOfItsPolicy(t *testing.T) {
 	if labels[podLabel] == "mine" || labels[clientLabel] != "client" || labels["team"] != "tools" || !denyAll(p).Spec.PodSelector.matches(labels) {
 		t.Errorf("got the labels %v", labels)
 	}
-	if !namespacePattern.MatchString(p.Metadata.GenerateName+"abcde") || p.Spec.ActiveDeadlineSeconds != 60 {
+	if !namespacePattern().MatchString(p.Metadata.GenerateName+"abcde") || p.Spec.ActiveDeadlineSeconds != 60 {
 		t.Errorf("got the name %s and a deadline of %d", p.Metadata.GenerateName, p.Spec.ActiveDeadlineSeconds)
 	}
 }

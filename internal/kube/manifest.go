@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"agentbox/internal/disk"
@@ -59,11 +60,11 @@ func checkSpec(spec runtime.Spec) error {
 // literal keeps Kubernetes from expanding $(NAME) in a command or a variable.
 func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 
-var notInAName = regexp.MustCompile(`[^a-z0-9]+`)
+var notInAName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[^a-z0-9]+`) })
 
 // newPod has no image yet. The cluster completes its name, so a Pod that lingers on a lost node never blocks the next attempt.
 func newPod(spec runtime.Spec, added template, client, arch string) pod {
-	prefix := notInAName.ReplaceAllString(strings.ToLower(spec.Name), "-")
+	prefix := notInAName().ReplaceAllString(strings.ToLower(spec.Name), "-")
 	p := pod{
 		objectType: objectType{APIVersion: "v1", Kind: "Pod"},
 		Metadata: metadata{

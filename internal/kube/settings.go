@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
@@ -83,7 +84,7 @@ func (s Settings) Place() string { return "namespace " + s.Namespace + " of " + 
 // TemplateFile is in the settings folder, and is used unless the user names another.
 const TemplateFile = "kubernetes-pod.yaml"
 
-var namespacePattern = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
+var namespacePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`) })
 
 // Complete checks the user's settings, and fills in kubectl's current context and namespace. It does not contact the cluster.
 func (s Settings) Complete(ctx context.Context, runner proc.Runner, dirs config.Dirs) (Settings, error) {
@@ -103,7 +104,7 @@ func (s Settings) Complete(ctx context.Context, runner proc.Runner, dirs config.
 	if err := s.readContext(ctx, runner); err != nil {
 		return s, err
 	}
-	if !namespacePattern.MatchString(s.Namespace) {
+	if !namespacePattern().MatchString(s.Namespace) {
 		return s, ui.Usage("--namespace: %.80q cannot be the name of one", s.Namespace).Hint("`kubectl get namespaces` lists them")
 	}
 	var err error

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/charmbracelet/x/ansi"
 
@@ -98,7 +99,7 @@ func (l *logTail) Write(part []byte) (int, error) {
 	return len(part), nil
 }
 
-var timestamp = regexp.MustCompile(`^\d{4}-\d\d-\d\dT[\d:.]+Z `)
+var timestamp = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\d{4}-\d\d-\d\dT[\d:.]+Z `) })
 
 // String returns the last lines without colours and timestamps. It ends at GitHub's last error mark, since only the clean-up follows that.
 func (l *logTail) String() string {
@@ -111,7 +112,7 @@ func (l *logTail) String() string {
 	for line := range strings.Lines(text) {
 		line = strings.TrimRight(line, "\r\n")
 		line = line[strings.LastIndexByte(line, '\r')+1:] // a progress bar writes over its line
-		line = timestamp.ReplaceAllString(ansi.Strip(line), "")
+		line = timestamp().ReplaceAllString(ansi.Strip(line), "")
 		if strings.TrimSpace(line) != "" {
 			lines = append(lines, ui.Cut(ui.Escape(line), 500))
 		}
