@@ -2,6 +2,7 @@ package testscripts
 
 import (
 	_ "embed"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -35,17 +36,23 @@ $admin create --filename -
 $admin create rolebinding agentbox --role agentbox --user developer
 $admin wait --for=create --timeout=2m serviceaccount/default`
 
+// createNamespace runs makeNamespace. A nil env stands for the test's own environment.
+func createNamespace(name string, env []string) error {
+	create := exec.Command("sh", "-c", makeNamespace, "sh", name)
+	create.Env, create.Stdin = env, strings.NewReader(leastRole)
+	if out, err := create.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, out)
+	}
+	return nil
+}
+
 // namespace NAME makes one in the lab's cluster, and sends the script's tasks there. $ADMIN and $THERE are flags for kubectl.
 func cmdNamespace(ts *testscript.TestScript, args []string) {
-	create := exec.Command("sh", "-c", makeNamespace, "sh", args[0])
-	create.Env = []string{"PATH=" + ts.Getenv("PATH"), "HOME=" + ts.Getenv("HOME"), "KUBECONFIG=" + ts.Getenv("KUBECONFIG")}
-	create.Stdin = strings.NewReader(leastRole)
-	if out, err := create.CombinedOutput(); err != nil {
-		ts.Fatalf("%v\n%s", err, out)
-	}
+	env := []string{"PATH=" + ts.Getenv("PATH"), "HOME=" + ts.Getenv("HOME"), "KUBECONFIG=" + ts.Getenv("KUBECONFIG")}
+	ts.Check(createNamespace(args[0], env))
 	ts.Defer(func() { // a Pod that a failed script has left would take the next one's room
 		remove := exec.Command("kubectl", "--context=admin", "delete", "namespace", "--wait=false", args[0])
-		remove.Env = create.Env
+		remove.Env = env
 		_ = remove.Run()
 	})
 	ts.Setenv("AGENTBOX_NAMESPACE", args[0])
@@ -61,10 +68,8 @@ func TestLabContract(t *testing.T) {
 	}
 	t.Setenv("KUBECONFIG", kubeconfig)
 	settings := kube.Settings{Namespace: "contract-" + disk.RandomName(), Registry: os.Getenv("AGENTBOX_LAB_REGISTRY"), Engine: "docker"}
-	create := exec.Command("sh", "-c", makeNamespace, "sh", settings.Namespace)
-	create.Stdin = strings.NewReader(leastRole)
-	if out, err := create.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
+	if err := createNamespace(settings.Namespace, nil); err != nil {
+		t.Fatal(err)
 	}
 	settings, err := settings.Complete(t.Context(), proc.Runner{}, config.Dirs{State: t.TempDir(), Settings: t.TempDir()})
 	if err != nil {

@@ -147,6 +147,9 @@ func (b *Box) CheckFilesSurvive(ctx context.Context, plan CatchUp, changed []str
 		}
 	}
 	added, err := b.objects(repo).Fields(ctx, "log", "-z", "--format=", "--name-only", "--no-renames", "--diff-filter=A", plan.Base+"..."+plan.tip, "--")
+	if err != nil {
+		return err
+	}
 	var present []string
 	for _, name := range added {
 		info, err := os.Lstat(filepath.Join(b.workspace, name))
@@ -159,8 +162,8 @@ func (b *Box) CheckFilesSurvive(ctx context.Context, plan CatchUp, changed []str
 		}
 	}
 	ignored := b.Ignored(ctx, repo, present)
-	if err != nil || len(ignored) == 0 {
-		return err
+	if len(ignored) == 0 {
+		return nil
 	}
 	tracked, err := b.Tree(ctx, repo, plan.tip)
 	for _, name := range ignored {

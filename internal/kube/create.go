@@ -158,10 +158,10 @@ func (w *startWatch) findTrouble(ctx context.Context, p *pod) (kind string, prob
 
 // lastEvent returns the Pod's last event that has one of the reasons, or nil.
 func (w *startWatch) lastEvent(ctx context.Context, p *pod, reasons ...string) (last *reason) {
-	events, _ := list[event](ctx, w.kubectl, withQuery(w.path("events"), "fieldSelector", "involvedObject.uid="+p.Metadata.UID))
+	events, _ := list[reason](ctx, w.kubectl, withQuery(w.path("events"), "fieldSelector", "involvedObject.uid="+p.Metadata.UID))
 	for _, e := range events {
 		if slices.Contains(reasons, e.Reason) {
-			last = &e.reason
+			last = &e
 		}
 	}
 	return last

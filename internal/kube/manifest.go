@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"agentbox/internal/backend"
 	"agentbox/internal/disk"
 	"agentbox/internal/lists"
 	"agentbox/internal/ui"
@@ -50,7 +51,7 @@ func checkSpec(spec runtime.Spec) error {
 		return ui.Fail("on Kubernetes, a task has no network but the gateway, and no services").Hint("leave out --net host and --with")
 	}
 	for _, mount := range spec.Mounts {
-		if mount.Type != "volume" && mount.Type != "tmpfs" {
+		if mount.Type != backend.Volume && mount.Type != "tmpfs" {
 			return ui.Fail("on Kubernetes, a task cannot mount %s", mount.Source).Hint("run it on this machine")
 		}
 	}

@@ -129,11 +129,6 @@ type containerState struct {
 	Running             *struct{}
 }
 
-type event struct {
-	Type string
-	reason
-}
-
 type networkPolicy struct {
 	objectType
 	Metadata metadata `json:"metadata"`

@@ -38,12 +38,10 @@ func (h Handler) landEach(ctx context.Context, records []*state.Record, options 
 		}
 		if err != nil {
 			h.Streams.Report(err)
+			failed = append(failed, record.Name)
 		}
 		if _, isMerged := errors.AsType[afterMerge](err); err == nil || isMerged {
 			merged = append(merged, record.Name)
-		}
-		if err != nil {
-			failed = append(failed, record.Name)
 		}
 	}
 	if len(merged) > 0 && !h.DryRun {

@@ -71,12 +71,13 @@ func (s *subject) gather(ctx context.Context, everyone bool) (p *prompt, err err
 	if err != nil {
 		return nil, err
 	}
-	s.tracked.Commit, s.tracked.Checks = s.request.Commit, forge.Overall(checks)
+	overall := forge.Overall(checks)
+	s.tracked.Commit, s.tracked.Checks = s.request.Commit, overall
 	if err := s.remember(s.request); err != nil {
 		return nil, err
 	}
 	tip, _, _ := s.box.Git.Work(ctx)
-	p = &prompt{request: s.request, overall: forge.Overall(checks), isOtherCommit: tip != s.request.Commit}
+	p = &prompt{request: s.request, overall: overall, isOtherCommit: tip != s.request.Commit}
 	for _, check := range lists.Filter(checks, func(check forge.Check) bool { return check.Result == forge.Failed }) {
 		var log logTail
 		if check.HasLog() && p.checks < maxLogs {
