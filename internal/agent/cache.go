@@ -37,7 +37,7 @@ type Part struct {
 // Parts make up an installation: npm's global prefix, and the folder that vendors' scripts write.
 var Parts = []Part{{"npm-global", home + "/.npm-global"}, {"local", home + "/.local"}}
 
-// MainPart is the one into which the agent installs itself.
+// MainPart returns the part into which the agent installs itself.
 func (a Agent) MainPart() Part {
 	if a.Package == "" {
 		return Parts[1]

@@ -46,7 +46,7 @@ func (a All) Names() (names []string) {
 	return names
 }
 
-// Used lists those of all kinds.
+// Used lists the used backends of all kinds.
 func (a All) Used() (references []string) {
 	for _, kind := range a.kinds() {
 		references = append(references, kind.Used()...)

@@ -233,7 +233,7 @@ const (
 	Failed          Outcome = "failed"
 )
 
-// CatchUpResult also returns the files that conflict or, after a failure, what git has said. Both are the box's word.
+// CatchUpResult also returns the files that conflict or, after a failure, what git has said. Both come from the box, so they are not trusted.
 func (b *Box) CatchUpResult() (Outcome, []string) {
 	text, err := disk.ReadUntrusted(b.folder.Outbox(), catchUpResultFile, 1<<20)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 
 // This file is the git side of `agentbox pr`.
 
-// Message is a commit's message, which is the box's word.
+// Message is a commit's message. The box wrote it, so it is not trusted.
 type Message struct{ Commit, Subject, Body string }
 
 // Messages returns those of the commits up to tip that are the box's own, the oldest first and without merges. Upstream is the

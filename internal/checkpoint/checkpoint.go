@@ -38,7 +38,7 @@ type Checkpoint struct {
 	Number  int       `json:"number"`
 	Time    time.Time `json:"time"`
 	Reason  Reason    `json:"reason"`
-	// Prompt is the last one that the agent had taken. It is the box's word.
+	// Prompt is the last one that the agent had taken. The box reports it, so it is not trusted.
 	Prompt string `json:"prompt,omitempty"`
 	// Branch is the one that the project's checkout was on, and Parent its base branch. Blocked are the paths that the box could not see.
 	Branch  string   `json:"branch"`

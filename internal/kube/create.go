@@ -97,7 +97,7 @@ const patience = 25 * time.Second
 func (w *startWatch) isOver(ctx context.Context, p *pod) (bool, error) {
 	switch {
 	case p == nil || !p.Metadata.DeletionTimestamp.IsZero():
-		return true, passing(ui.Fail("the Pod was deleted before it started"))
+		return true, temporary(ui.Fail("the Pod was deleted before it started"))
 	case p.hasEnded(boxContainer) || p.hasEnded(filesContainer):
 		return true, w.explainEnd(p)
 	case p.state(boxContainer).Running != nil && p.state(filesContainer).Running != nil:
@@ -120,7 +120,7 @@ func (w *startWatch) isOver(ctx context.Context, p *pod) (bool, error) {
 		return false, nil
 	}
 	if kind == notPulled {
-		_ = os.Remove(w.image.memory) // the registry may have lost the image, so a retry pushes it again
+		_ = os.Remove(w.image.cacheFile) // the registry may have lost the image, so a retry pushes it again
 	}
 	return true, problem
 }
@@ -176,7 +176,7 @@ func (w *startWatch) explainEnd(p *pod) error {
 	}
 	problem := ui.Fail("the Pod has ended before its start: %s %s", why.Reason, why.Message).Hint("see `%s`", w.hint("get", "events"))
 	if p.Status.Reason != "" { // its node has turned it away, and another may not
-		return passing(problem)
+		return temporary(problem)
 	}
 	return problem
 }

@@ -30,7 +30,7 @@ func (c *cluster) start(ctx context.Context, podName string) error {
 	case err != nil || reached == "started":
 		return err
 	case reached == "":
-		return passing(ui.Fail("the connection to Pod %s has ended before its start", podName))
+		return temporary(ui.Fail("the connection to Pod %s has ended before its start", podName))
 	default:
 		return ui.Fail("%s does not enforce the Pod's NetworkPolicy: the Pod can connect to %.200s", c.Context, reached).
 			Hint("use a cluster whose network plugin enforces policies, %s", acceptHint)

@@ -105,7 +105,7 @@ func (k kubectl) exec(ctx context.Context, pod, container string, command []stri
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	return passing(ui.Fail("the connection to Pod %s has ended: %s", pod, lastLine(err)).Hint("see `%s`", k.hint("describe", "pod", pod)))
+	return temporary(ui.Fail("the connection to Pod %s has ended: %s", pod, lastLine(err)).Hint("see `%s`", k.hint("describe", "pod", pod)))
 }
 
 func lastLine(err error) string {
@@ -113,13 +113,13 @@ func lastLine(err error) string {
 	return text[strings.LastIndexByte(text, '\n')+1:]
 }
 
-// passingFault is a failure that may be gone at the next try, so a task waits instead of failing.
-type passingFault struct{ error }
+// temporaryFault is a failure that may be gone at the next try, so a task waits instead of failing.
+type temporaryFault struct{ error }
 
-func (p passingFault) Unwrap() error      { return p.error }
-func (passingFault) Is(target error) bool { return target == runtime.ErrNotWorking }
+func (t temporaryFault) Unwrap() error      { return t.error }
+func (temporaryFault) Is(target error) bool { return target == runtime.ErrNotWorking }
 
-func passing(problem *ui.Problem) error { return passingFault{problem} }
+func temporary(problem *ui.Problem) error { return temporaryFault{problem} }
 
 var (
 	errNotFound = errors.New("does not have that")
@@ -142,7 +142,7 @@ func (k kubectl) explain(ctx context.Context, err error) error {
 	case says("exceeded quota"):
 		return ui.Fail("%s %w: %s", k.Place(), errQuota, said).Hint("lower --cpus or --memory, or see `%s`", k.hint("describe", "quota"))
 	case says("cannot get", "cannot list", "cannot create", "cannot delete"): // an API server also says this for a moment after its start
-		return passing(ui.Fail("you lack a permission in %s: %s", k.Place(), said).Hint(roleHint))
+		return temporary(ui.Fail("you lack a permission in %s: %s", k.Place(), said).Hint(roleHint))
 	case says("RuntimeClass"):
 		return ui.Fail("%s refuses the Pod: %s", k.Place(), said).Hint("--oci-runtime takes a name from `%s`", k.hint("get", "runtimeclasses"))
 	case says("(NotFound)"):
@@ -150,5 +150,5 @@ func (k kubectl) explain(ctx context.Context, err error) error {
 	case says("(Forbidden)", "(BadRequest)", "(Invalid)", " is invalid", "denied the request"):
 		return ui.Fail("%s refuses the Pod: %v", k.Place(), err).Hint("check --cpus, --memory and --pod-template against the namespace's rules")
 	}
-	return passing(ui.Fail("cannot reach %s: %s", k.Context, said).Hint("check the network and your login with `%s`", k.hint("get", "pods")))
+	return temporary(ui.Fail("cannot reach %s: %s", k.Context, said).Hint("check the network and your login with `%s`", k.hint("get", "pods")))
 }

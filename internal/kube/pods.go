@@ -46,7 +46,7 @@ func (c *cluster) podName(ctx context.Context, name string) (string, error) {
 	}
 	found, err := c.findPod(ctx, name)
 	if found == nil {
-		return "", cmp.Or(err, passing(ui.Fail("%s %w for %s", c.Place(), errNoPod, name)))
+		return "", cmp.Or(err, temporary(ui.Fail("%s %w for %s", c.Place(), errNoPod, name)))
 	}
 	return found.Metadata.Name, nil
 }
@@ -104,7 +104,7 @@ func (c *cluster) Stop(ctx context.Context, name string, grace time.Duration) er
 	execErr := c.exec(bounded, found.Metadata.Name, boxContainer, []string{"/bin/sh", "-c", stopScript, "stop", seconds}, nil, nil)
 	err = c.awaitPod(bounded, found.Metadata.Name, func(_ context.Context, p *pod) (bool, error) { return p == nil || p.hasEnded(boxContainer), nil })
 	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
-		return passing(ui.Fail("Pod %s has not stopped: %v", found.Metadata.Name, cmp.Or(execErr, err)).
+		return temporary(ui.Fail("Pod %s has not stopped: %v", found.Metadata.Name, cmp.Or(execErr, err)).
 			Hint("try again, or evict it with `%s`", c.hint("delete", "pod", found.Metadata.Name)))
 	}
 	return err

@@ -12,8 +12,8 @@ import (
 	"agentbox/internal/ui"
 )
 
-// pushedImage is an image in the registry. Memory is the file that spares the next task its push.
-type pushedImage struct{ byDigest, memory string }
+// pushedImage is an image in the registry. The cacheFile holds byDigest, so that the next task need not push again.
+type pushedImage struct{ byDigest, cacheFile string }
 
 // push makes sure that the registry has an image of the engine's.
 func (c *cluster) push(ctx context.Context, tag string, say backend.Say) (pushed pushedImage, err error) {
@@ -22,13 +22,13 @@ func (c *cluster) push(ctx context.Context, tag string, say backend.Say) (pushed
 	if found == nil || !canPush {
 		return pushed, cmp.Or(err, error(ui.Fail("%s cannot push the image %s, or does not have it", c.Backend.Name(), tag).Hint("add --rebuild")))
 	}
-	pushed.memory = filepath.Join(c.MemoryDir(), "pushed", disk.HashName(found.ID, c.repository()))
-	release, err := disk.Lock(ctx, pushed.memory+".lock", func() { say("waiting for another agentbox to push the image") })
+	pushed.cacheFile = filepath.Join(c.MemoryDir(), "pushed", disk.HashName(found.ID, c.repository()))
+	release, err := disk.Lock(ctx, pushed.cacheFile+".lock", func() { say("waiting for another agentbox to push the image") })
 	if err != nil {
 		return pushed, err
 	}
 	defer release()
-	if known, _ := os.ReadFile(pushed.memory); len(known) > 0 {
+	if known, _ := os.ReadFile(pushed.cacheFile); len(known) > 0 {
 		pushed.byDigest = string(known)
 		return pushed, nil
 	}
@@ -41,5 +41,5 @@ func (c *cluster) push(ctx context.Context, tag string, say backend.Say) (pushed
 			Hint("check --registry, and log in with `%s`", ui.Quote(c.Backend.Name(), "login", host))
 	}
 	pushed.byDigest = c.repository() + "@" + digest
-	return pushed, disk.Write(pushed.memory, []byte(pushed.byDigest), 0o600)
+	return pushed, disk.Write(pushed.cacheFile, []byte(pushed.byDigest), 0o600)
 }

@@ -209,7 +209,7 @@ func (s *supervisor) keepAttached(ctx context.Context) {
 		switch {
 		case errors.Is(err, backend.ErrGone):
 			return
-		case err != nil && s.Tripwire == nil && !s.Remote: // those containers must stay watched while they may be running
+		case err != nil && s.Tripwire == nil && !s.Remote: // an imported or remote box must stay watched while it may be running
 			failures++
 		case err != nil:
 		case found == nil || !found.Running || found.Box != s.BoxID:

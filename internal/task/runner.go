@@ -251,7 +251,7 @@ func (r *runner) launch(ctx context.Context, attempt string) error {
 // watch returns when the box's session is over.
 func (r *runner) watch(ctx context.Context) error {
 	timeLeft, interval := r.spec.Timeout-time.Duration(r.task.Spent.Seconds*float64(time.Second)), 20*time.Millisecond
-	if r.box.IsRemote() { // there may be hundreds of those
+	if r.box.IsRemote() { // there may be hundreds of remote tasks, so each looks less often
 		interval = 100 * time.Millisecond
 	}
 	for ; ; time.Sleep(interval) {
@@ -296,7 +296,7 @@ func (r *runner) followPause() error {
 	return nil
 }
 
-// maxDecisions bounds what one attempt can add to that log.
+// maxDecisions bounds what one attempt can add to the decision log.
 const maxDecisions = 1 << 20
 
 // copyOut copies the bytes from..limit of a file in the outbox into a log, at base+from. The position is fixed, so that a runner

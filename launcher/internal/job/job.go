@@ -38,7 +38,7 @@ type Job struct {
 	// unanswered counts the inspections in a row that the backend has not answered.
 	unanswered int
 	lostEngine bool
-	// stopwatch is nil on this machine.
+	// stopwatch is nil unless the attempt runs on another machine.
 	stopwatch *stopwatch
 }
 
@@ -65,7 +65,7 @@ func (j *Job) Close() {}
 // IsRemote is true for an attempt on another machine.
 func (j *Job) IsRemote() bool { return j.stopwatch != nil }
 
-// IsPaused is true while such an attempt cannot be reached.
+// IsPaused is true while an attempt on another machine cannot be reached.
 func (j *Job) IsPaused() bool {
 	return j.IsRemote() && (j.unanswered > 0 || disk.Exists(j.box.Supervisor().Outage()))
 }

@@ -44,7 +44,7 @@ func (p Preview) PlanOn(ctx context.Context, on backend.Backend) (err error) {
 	return err
 }
 
-// Container returns the one that PlanOn has planned.
+// Container returns the container that PlanOn has planned.
 func (p Preview) Container() runtime.Spec { return p.launch.planned.Spec }
 
 // Missing names the parts of the user's set-up for the agent that would not work in the box. It comes after PlanOn has succeeded.

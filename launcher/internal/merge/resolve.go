@@ -22,7 +22,7 @@ type setback struct {
 
 func (s *setback) Unwrap() error { return s.error }
 
-// failure is how a check has ended. The output is the box's word.
+// failure is how a check has ended. The output comes from the box, so it is not trusted.
 type failure struct {
 	status int
 	output string

@@ -10,7 +10,7 @@ const (
 	SafeMemory    = 4 << 30
 	safeCPUs      = 4
 	SafeProcesses = 2048
-	// These are for a backend that sets the limits aside.
+	// These lower defaults are for a backend that reserves a container's limits, as a cluster does.
 	reservedMemory = 2 << 30
 	reservedCPUs   = 1
 )
