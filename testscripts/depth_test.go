@@ -38,7 +38,7 @@ const pinnedAgents = "claude-code=2.1.358 codex=0.177.3 qwen-code=0.24.4 gemini=
 var (
 	// onPodman are the scripts of engine/ whose first engine is podman. Any other script's is docker.
 	onPodman = strings.Fields(`agent-claude agent-settings bridge-ports bridge-ssh
-		build-ends conmon-dies doctor git-churn-1 git-ends git-guards git-home git-inside git-live
+		build-ends conmon-dies doctor git-churn-1 git-collect git-ends git-guards git-inside git-live
 		git-rescued git-kinds git-midway git-moved git-outbox git-side git-submodules git-unreadable git-unsaved hints import-example keep mounts
 		net-gvisor project-setup reattach remote-client session settings stash terminal try-installs try-layer twice worktrees`)
 	// long scripts are left to CI.

@@ -281,9 +281,9 @@ func (b *Box) Explain(err error) error {
 	advice := ", and the next command tries again; if git refuses one, undo it in the box and run `git reflog expire --expire=now --all` there"
 	switch main := b.Main(); {
 	case main != nil && !disk.IsDir(main.CommonDir):
-		advice = "; if you have moved the repository, any agentbox command in its new place brings them"
+		advice = "; if you have moved the repository, any agentbox command in its new place copies them"
 	case ui.DiskFull(err):
-		advice = "; make room on the disk, and `agentbox diff` or any other command on the box brings them"
+		advice = "; make room on the disk, and `agentbox diff` or any other command on the box copies them"
 	}
-	return ui.Fail("the box's commits did not come home: %w", err).Hint("they are safe in %s%s", b.folder.Path("git"), advice)
+	return ui.Fail("cannot copy the box's commits to your repository: %w", err).Hint("they are safe in %s%s", b.folder.Path("git"), advice)
 }

@@ -212,7 +212,7 @@ func (b *Box) retire(repo *Repo, warnings *[]string) error {
 		}
 		// Its commits build on those in the store.
 		_ = os.Rename(b.store(repo, "objects"), place+"-history")
-		*warnings = append(*warnings, "the box's git dir may hold commits that did not come home; it is now at "+place)
+		*warnings = append(*warnings, "the box's git dir may hold commits that did not reach your repository; it is now at "+place)
 	}
 	repo.Private = nil
 	return errors.Join(disk.RemoveAll(dir), disk.RemoveAll(b.store(repo)))

@@ -88,11 +88,11 @@ func (b *Box) sayArrival(arrival boxgit.Arrival) {
 		where = " in submodule " + arrival.Repo.Path
 	}
 	if arrival.Destroyed {
-		b.Streams.Warn("the box has deleted its own git dir%s, and with it any commit that had not come home yet", where)
+		b.Streams.Warn("the box has deleted its own git dir%s, and with it any commit that had not reached your repository yet", where)
 		b.Streams.Detail("its files are still in %s, and the next launch makes a new git dir", b.Record.Workspace)
 	}
 	if arrival.Moved && where != "" {
-		b.Streams.Say("the box's commits%s have come home", where)
+		b.Streams.Say("the box's commits%s have reached your repository", where)
 	} else if arrival.Moved && !b.WillSummarize {
 		b.Streams.Say("the box's commits are now on %s", arrival.Repo.Branch())
 	}

@@ -187,7 +187,7 @@ func (j *Job) Finish(ctx context.Context, message string, goesOn func() bool) er
 	case err != nil:
 		return err
 	case b.CollectErr != nil:
-		return ui.Fail("some of its commits have not come home: %w", b.CollectErr)
+		return ui.Fail("some of its commits have not reached your repository: %w", b.CollectErr)
 	}
 	if j.IsRemote() { // the connection may have been lost just when the container was to be removed
 		if err := services.Remove(ctx, b); err != nil {

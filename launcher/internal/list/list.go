@@ -171,7 +171,7 @@ func (l lister) describe(ctx context.Context, record *state.Record) (Status, *bo
 		return status, nil
 	}
 	if g.MayHaveCommits && record.Container == nil && record.Session == nil {
-		b.Streams.Warn("box %s may have commits that have not come home; `agentbox diff %s` brings them", record.Name, b.Argument())
+		b.Streams.Warn("box %s may have commits that have not reached your repository; `agentbox diff %s` copies them", record.Name, b.Argument())
 	}
 	status.Dirty, status.Changed = g.Dirty || record.Pending(), g.Changed
 	if main := g.Main(); main != nil {

@@ -171,7 +171,7 @@ func (l landing) try(ctx context.Context) error {
 // propose returns nil if there is nothing to merge.
 func (l landing) propose(ctx context.Context, b merger, target mergeTarget) (*candidate, error) {
 	if b.CollectErr != nil {
-		return nil, ui.Fail("some of the box's commits have not come home").Hint("see the error above")
+		return nil, ui.Fail("some of the box's commits have not reached your repository").Hint("see the error above")
 	}
 	c, err := newCandidate(ctx, b, target)
 	if err != nil {

@@ -174,7 +174,7 @@ func (b merger) checkMergeable(ctx context.Context, options Options) (*git.Repo,
 	case err != nil || repo.CommonDir != b.Record.Repository || repo.Checkout == "" || disk.IsWithin(b.Record.Workspace, b.Host.Dir):
 		return nil, ui.Fail("run merge in the checkout that is to get the work").Hint("run `cd %s && agentbox merge %s`", ui.Quote(b.Record.Project), name)
 	case b.CollectErr != nil:
-		return nil, ui.Fail("some of the box's commits have not come home").Hint("see the error above")
+		return nil, ui.Fail("some of the box's commits have not reached your repository").Hint("see the error above")
 	case options.Remove && b.Live():
 		return nil, ui.Fail("box %s is running", b.Record.Name).Hint("end it with `agentbox stop %s`, or leave out --rm", name)
 	}

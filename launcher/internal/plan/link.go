@@ -49,7 +49,7 @@ func (p *planner) planLink() error {
 	return nil
 }
 
-// followsWork is true if the session's commits come home as they are made, and its files get checkpoints.
+// followsWork is true if the session's commits are collected as they are made, and its files get checkpoints.
 func followsWork(s *spec.Spec, o Observed) bool {
 	return o.Snapshot.Direct && len(o.Snapshot.Places) > 0 && !isRemote(o) && s.Command.Purpose != state.Errand
 }

@@ -32,7 +32,7 @@ func Prepare(ctx context.Context, host *box.Host, boxID string, request link.Pus
 	}
 	b.CollectCommits(ctx, box.Collection{})
 	if b.CollectErr != nil {
-		return boxgit.Push{}, errors.New("the box's commits did not come home; `agentbox diff` on the host says why")
+		return boxgit.Push{}, errors.New("the box's commits did not reach the repository on the host; `agentbox diff` on the host says why")
 	}
 	return g.PlanPush(ctx, request)
 }

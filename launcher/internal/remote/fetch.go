@@ -71,7 +71,7 @@ func Fetch(ctx context.Context, b *box.Box, run mailbox.Run) error {
 	}
 	if isFilled := remote.Helper != ""; !exist || !isFilled {
 		if isFilled {
-			b.Streams.Warn("the box's files in %s are gone; the commits that had come home stay", machine)
+			b.Streams.Warn("the box's files in %s are gone; the commits that had already reached your repository stay there", machine)
 		}
 		g.MayHaveCommits = false
 		return g.Save()
@@ -92,7 +92,7 @@ func Fetch(ctx context.Context, b *box.Box, run mailbox.Run) error {
 	return b.Save()
 }
 
-// CollectLive brings home the commits of a box that is running, and the conversation that has led to them. The box must be locked,
+// CollectLive collects the commits of a box that is running, and the conversation that has led to them. The box must be locked,
 // with its git state open.
 func CollectLive(ctx context.Context, b *box.Box) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute) // the user's commands wait for the box's lock meanwhile
@@ -200,7 +200,7 @@ func MakeLocal(ctx context.Context, b *box.Box) {
 }
 
 // ErrNotCollected is in the error for a box whose work has been fetched, and cannot be taken into the repository.
-var ErrNotCollected = errors.New("its last commits have not come home")
+var ErrNotCollected = errors.New("its last commits have not reached your repository")
 
 // GiveUp makes a box one of this machine without its work from the other, if failure shows that this work cannot be had.
 // It reports whether it has.

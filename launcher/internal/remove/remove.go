@@ -114,7 +114,7 @@ func checkSaved(ctx context.Context, b *box.Box) error {
 		reasons = append(reasons, "its session is running")
 	}
 	if b.CollectErr != nil {
-		reasons = append(reasons, "some of its commits have not come home")
+		reasons = append(reasons, "some of its commits have not reached your repository")
 	}
 	unsaved, err := workspace.Of(b).Unsaved(ctx, b)
 	reasons = append(reasons, unsaved...)

@@ -153,7 +153,7 @@ func (*imported) Remove(ctx context.Context, b *box.Box) error {
 		}
 	}
 	if private := b.Folder.Path("git"); b.Git.MayHaveCommits && disk.IsDir(private) {
-		if err := keep(private, "-private-git", "commits that did not come home are"); err != nil {
+		if err := keep(private, "-private-git", "commits that were not copied out of the box are"); err != nil {
 			return err
 		}
 	}
