@@ -30,19 +30,36 @@ func manual(t *testing.T) map[string]string {
 	return texts
 }
 
+// shownCommands returns the shell code that a page shows: its sh blocks, what follows a "$ " prompt in any other block,
+// and the agentbox commands within its sentences.
+func shownCommands(text string) (commands []string) {
+	code := regexp.MustCompile("(?ms)^```sh\n(.*?)^```|^\\$ ((?:\\\\\n|[^\n])*)|`(agentbox [^`]*)`")
+	synopsis := strings.NewReplacer("[flags]", "", "[", "", "]", "", "…", "")
+	for _, match := range code.FindAllStringSubmatch(text, -1) {
+		commands = append(commands, synopsis.Replace(match[1]+match[2]+match[3]))
+	}
+	return commands
+}
+
+func TestShownCommands(t *testing.T) {
+	page := "Run `agentbox rm BOX…`, not `git rm`.\n" +
+		"```sh\nagentbox one\nagentbox two\n```\n" +
+		"```console\n$ agentbox merge one \\\n  --rm\nagentbox: merged one\n$ agentbox ls\nhint: run `agentbox doctor`\n```\n"
+	want := []string{"agentbox rm BOX", "agentbox one\nagentbox two\n", "agentbox merge one \\\n  --rm", "agentbox ls", "agentbox doctor"}
+	if got := shownCommands(page); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestManualsCommandsParse(t *testing.T) {
 	t.Setenv("AGENTBOX_HOME", t.TempDir())
-	code := regexp.MustCompile("(?s)```sh\n(.*?)```|`(agentbox [^`]*)`")
-	synopsis := strings.NewReplacer("[flags]", "", "[", "", "]", "", "…", "")
 	var lines []string
 	for _, p := range pages(wholeGrammar(), nil) {
 		lines = append(lines, p.examples...)
 	}
 	for path, text := range manual(t) {
-		for _, match := range code.FindAllStringSubmatch(text, -1) {
-			if filepath.Base(path) != "cli.md" {
-				lines = append(lines, synopsis.Replace(match[1]+match[2]))
-			}
+		if filepath.Base(path) != "cli.md" {
+			lines = append(lines, shownCommands(text)...)
 		}
 	}
 	quiet, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
