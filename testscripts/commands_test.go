@@ -33,6 +33,7 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"eventually": affirmative(cmdEventually),
 	"save":       affirmative(cmdSave),
 	"owned":      affirmative(cmdOwned),
+	"onecall":    affirmative(cmdOneCall),
 	"digest":     affirmative(cmdDigest),
 	"freeport":   affirmative(cmdFreePort),
 	"term":       affirmative(cmdTerm),
@@ -209,4 +210,16 @@ func offeredCommands(stderr string, args []string) []string {
 	}
 	slices.Sort(offered)
 	return slices.Compact(offered)
+}
+
+// linkCall matches the engine calls of a box's supervisor: it attaches the link, and later asks whether the container has ended.
+var linkCall = regexp.MustCompile(`agentbox-guest attach|^(--remote )?ps `)
+
+// onecall checks that a launch has made exactly one engine call since $WORK/calls was removed, and that this call came first.
+// The link's calls may follow it, since a command that lasts over a tenth of a second gets a link.
+func cmdOneCall(ts *testscript.TestScript, _ []string) {
+	calls := slices.Collect(strings.Lines(ts.ReadFile(ts.Getenv("WORK") + "/calls")))
+	if len(calls) == 0 || linkCall.MatchString(calls[0]) || len(slices.DeleteFunc(slices.Clone(calls), linkCall.MatchString)) != 1 {
+		ts.Fatalf("want one engine call, and after it only those of the link; got:\n%s", strings.Join(calls, ""))
+	}
 }
