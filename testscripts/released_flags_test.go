@@ -88,7 +88,7 @@ func listFlags(t *testing.T, program isolatedProgram) string {
 			name = heading[1]
 			names = append(names, name)
 		}
-		if strings.Contains(line, "It also takes the flags of start.") {
+		if strings.Contains(line, "It also takes the flags of start") {
 			flags[name] = slices.Clone(flags["start"])
 		}
 		if row := referenceFlag.FindStringSubmatch(line); row != nil {

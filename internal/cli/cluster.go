@@ -14,12 +14,12 @@ import (
 
 // clusterFlags send a task to Kubernetes. Like the session flags, they can come from default-flags and variables.
 type clusterFlags struct {
-	Kubernetes        clusterChoice `help:"run as a Pod, in kubectl's current context or with --kubernetes=CONTEXT in that one"`
-	NoKubernetes      bool          `help:"run on the engine, even if default-flags has --kubernetes"`
-	Namespace         string        `placeholder:"NAME" help:"the Pod's namespace, instead of the context's"`
-	Registry          string        `placeholder:"HOST/PATH" help:"push the Pod's image to HOST/PATH/agentbox"`
-	PodTemplate       string        `placeholder:"FILE" complete:"paths" help:"add this file's node selectors, tolerations and pull secrets to the Pod"`
-	AcceptOpenNetwork bool          `negatable:"" help:"start the Pod even if it can reach the network without the gateway"`
+	Kubernetes        clusterChoice `group:"cluster" help:"run the task as a Pod in kubectl's current context; --kubernetes=CONTEXT chooses another context"`
+	NoKubernetes      bool          `group:"cluster" help:"run the task with podman or docker, even if default-flags has --kubernetes"`
+	Namespace         string        `group:"cluster" placeholder:"NAME" help:"put the Pod in this namespace instead of the context's"`
+	Registry          string        `group:"cluster" placeholder:"HOST/PATH" help:"push the Pod's image to HOST/PATH/agentbox"`
+	PodTemplate       string        `group:"cluster" placeholder:"FILE" complete:"paths" help:"add this file's node selectors, tolerations and pull secrets to the Pod"`
+	AcceptOpenNetwork bool          `group:"cluster" negatable:"" help:"start the Pod even if the cluster lets it reach the network directly, which bypasses the allowlist"`
 }
 
 var clusterFlagNames = []string{"kubernetes", "no-kubernetes", "namespace", "registry", "pod-template", "accept-open-network"}

@@ -14,82 +14,98 @@ import (
 	"agentbox/runtime"
 )
 
-// sessionFlags can also come from default-flags and AGENTBOX_* variables.
+// sessionFlags are the flags of start, which can also come from default-flags and AGENTBOX_* variables. The `group` tag is a key
+// of flagGroups, and the `main` tag puts a flag's help on the first help page. `config show` lists the flags in this order.
 type sessionFlags struct {
-	Agent                      string `main:"" short:"a" placeholder:"NAME" complete:"agents" help:"${agents}"`
-	DangerouslySkipPermissions bool   `main:"" negatable:"" help:"turn the agent's own prompts off"`
-	NoAutostart                bool   `negatable:"autostart" help:"run a shell or the command after --, not the agent"`
-	RefreshCache               bool   `negatable:"" help:"install the agent's latest release first"`
-	Prompt                     string `main:"" placeholder:"TEXT" help:"start the agent on this; - reads standard input. With --staged it answers and ends"`
-	PromptFile                 string `placeholder:"FILE" complete:"paths" help:"read that prompt from a file"`
-	Notify                     string `placeholder:"PLACES" help:"where to say that the agent needs you: desktop,terminal (the default), phone or none"`
-	NotifyCommand              string `placeholder:"COMMAND" help:"have the shell run this then, in place of the desktop's notice"`
-	Fresh                      bool   `negatable:"" help:"use neither the box's last settings nor its conversation"`
+	Agent                      string `group:"agent" main:"" short:"a" placeholder:"NAME" complete:"agents" help:"the agent to run: ${agents}"`
+	DangerouslySkipPermissions bool   `group:"agent" main:"" negatable:"" help:"let the agent act without asking for your permission"`
+	NoAutostart                bool   `group:"agent" negatable:"autostart" help:"run a shell, or the command after --, instead of the agent"`
+	RefreshCache               bool   `group:"agent" negatable:"" help:"update the agent to its latest release before it starts"`
+	Prompt                     string `group:"agent" main:"" placeholder:"TEXT" help:"give the agent its first prompt; - reads standard input"`
+	PromptFile                 string `group:"agent" placeholder:"FILE" complete:"paths" help:"read the first prompt from a file"`
+	Notify                     string `group:"session" placeholder:"PLACES" help:"where to notify you when the agent needs you: desktop, terminal, phone or none, with commas between (default desktop,terminal)"`
+	NotifyCommand              string `group:"session" placeholder:"COMMAND" help:"run this shell command instead of showing a desktop notification"`
+	Fresh                      bool   `group:"session" negatable:"" help:"start a new conversation, without the flags that the box remembers from its last launch"`
 
-	From          string         `placeholder:"REF" complete:"branches" help:"start a new branch at REF instead of HEAD"`
-	UseStash      bool           `main:"" short:"s" negatable:"" help:"move uncommitted changes into the worktree"`
-	History       boxgit.History `placeholder:"N|all|none" help:"how many commits the box sees (default 1); none is no git"`
-	Hooks         bool           `negatable:"" help:"run the project's own commit hooks in the box"`
-	NoGitWorktree bool           `main:"" negatable:"git-worktree" help:"work in the current folder; BRANCH only names the box"`
-	WorktreeDir   string         `placeholder:"DIR" complete:"paths" help:"put a new worktree in DIR/PROJECT/BRANCH, outside the checkout"`
-	NoSetup       bool           `negatable:"setup" help:"skip the project's .agentbox/setup.sh"`
-	TrustProject  bool           `negatable:"" help:"allow all that the project's .agentbox/default-flags asks for"`
+	From          string         `group:"branch" placeholder:"REF" complete:"branches" help:"start a new branch at REF instead of HEAD"`
+	UseStash      bool           `group:"branch" main:"" short:"s" negatable:"" help:"move your uncommitted changes into the box's worktree"`
+	History       boxgit.History `group:"branch" placeholder:"N|all|none" help:"how many commits of the branch's history the box sees (default 1); with none, the box has no git"`
+	Hooks         bool           `group:"branch" negatable:"" help:"run the project's own commit hooks in the box"`
+	NoGitWorktree bool           `group:"branch" main:"" negatable:"git-worktree" help:"work in the current folder; BRANCH then only names the box"`
+	WorktreeDir   string         `group:"branch" placeholder:"DIR" complete:"paths" help:"put a new worktree in DIR/PROJECT/BRANCH instead of inside your checkout"`
+	NoSetup       bool           `group:"project" negatable:"setup" help:"do not run the project's set-up script, .agentbox/setup.sh"`
+	TrustProject  bool           `group:"project" negatable:"" help:"accept every flag in the project's .agentbox/default-flags without being asked"`
 
-	Staged        bool       `negatable:"" help:"work on a throwaway layer, and copy the edits out at the end"`
-	MinReleaseAge releaseAge `default:"7" placeholder:"DAYS" help:"with --staged: make npm and composer pass over younger releases (default 7)"`
-	NoOverlay     bool       `negatable:"overlay" help:"with --staged: copy the project instead of mounting an overlay"`
+	Staged        bool       `group:"staged" negatable:"" help:"let the agent work on a temporary copy of your checkout, and apply its edits to your files when it ends; with --prompt, the agent answers once and exits"`
+	MinReleaseAge releaseAge `group:"staged" default:"7" placeholder:"DAYS" help:"with --staged, make npm and composer skip package releases that are newer than this (default 7)"`
+	NoOverlay     bool       `group:"staged" negatable:"overlay" help:"with --staged, make a full copy of the project instead of using an overlay mount"`
 
-	Preset            string   `placeholder:"NAME[:VERSION]" complete:"presets" help:"use toolchains, with commas between: auto, ${presets}"`
-	Apt               []string `sep:"none" placeholder:"PACKAGE" help:"add a Debian package to the image"`
-	Image             string   `placeholder:"REF|PATH" complete:"paths" help:"use this image or Dockerfile"`
-	Devcontainer      string   `placeholder:"NAME|PATH" complete:"paths" help:"use this devcontainer.json, or \"auto\""`
-	NoDevcontainer    bool     `rival:"no-devcontainer" help:"ignore devcontainer.json"`
-	TrustDevcontainer bool     `negatable:"" help:"allow all that devcontainer.json asks of this machine"`
-	NoLifecycle       bool     `negatable:"lifecycle" help:"run none of devcontainer.json's commands"`
-	Rebuild           bool     `negatable:"" help:"build the image afresh; replace a kept container"`
+	Preset            string   `group:"image" placeholder:"NAME[:VERSION]" complete:"presets" help:"give the box these toolchains, with commas between: ${presets}; auto chooses from the project's files"`
+	Apt               []string `group:"image" sep:"none" placeholder:"PACKAGE" help:"add a Debian package to the image"`
+	Image             string   `group:"image" placeholder:"REF|PATH" complete:"paths" help:"use this image, or build this Dockerfile"`
+	Devcontainer      string   `group:"devcontainer" placeholder:"NAME|PATH" complete:"paths" help:"choose one of several devcontainer.json files; auto undoes --no-devcontainer"`
+	NoDevcontainer    bool     `group:"devcontainer" help:"ignore the project's devcontainer.json"`
+	TrustDevcontainer bool     `group:"devcontainer" negatable:"" help:"grant all the access to your machine that devcontainer.json requests, without being asked"`
+	NoLifecycle       bool     `group:"devcontainer" negatable:"lifecycle" help:"do not run the commands in devcontainer.json, such as postCreateCommand"`
+	Rebuild           bool     `group:"image" negatable:"" help:"build the image again without the cache, and replace the box's container if it was kept"`
 
-	Env         []string `short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"set or forward a variable"`
-	Mount       []string `sep:"none" placeholder:"HOST:BOX[:ro]" complete:"paths" help:"mount a host path"`
-	BlockFolder []string `sep:"none" placeholder:"PATH" complete:"paths" help:"hide a folder or file from the box"`
-	SSH         bool     `negatable:"" help:"mount ~/.ssh read-only, so that the agent can push"`
+	Env         []string `group:"host" short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"set an environment variable in the box; NAME alone passes your own value"`
+	Mount       []string `group:"host" sep:"none" placeholder:"HOST:BOX[:ro]" complete:"paths" help:"make the path HOST on your machine visible in the box as the path BOX; add :ro for read-only"`
+	BlockFolder []string `group:"host" sep:"none" placeholder:"PATH" complete:"paths" help:"hide a folder or file from the box"`
+	SSH         bool     `group:"host" negatable:"" help:"mount ~/.ssh read-only, so that the agent can push with your keys"`
 
-	SSHAgent  bool     `name:"ssh-agent" negatable:"" help:"let the box sign with your ssh-agent's keys, without reading them"`
-	MCP       []string `name:"mcp" sep:"none" placeholder:"NAME" help:"run this MCP server of yours on this machine, for the box"`
-	TrustMCP  bool     `name:"trust-mcp" negatable:"" help:"run it even if a box may have written its command"`
-	AutoPorts *bool    `negatable:"" help:"publish each port on which the box listens; the default, except with --safe"`
-	NoBrowser bool     `negatable:"browser" help:"keep the box from opening links in your browser"`
-	NoPaste   bool     `negatable:"paste" help:"keep pasted images and dragged files from the box"`
+	SSHAgent  bool     `group:"host" name:"ssh-agent" negatable:"" help:"let the box use the keys in your ssh-agent, without being able to read them"`
+	MCP       []string `group:"host" name:"mcp" sep:"none" placeholder:"NAME" help:"run one of your MCP servers on your machine, and connect the agent to it"`
+	TrustMCP  bool     `group:"host" name:"trust-mcp" negatable:"" help:"run the servers of --mcp without being asked, even if a box could have changed their commands"`
+	AutoPorts *bool    `group:"ports" negatable:"" help:"publish every port on which the box listens; this is the default, except with --safe"`
+	NoBrowser bool     `group:"host" negatable:"browser" help:"do not let the box open links in your browser"`
+	NoPaste   bool     `group:"host" negatable:"paste" help:"do not pass pasted images or dragged files to the box"`
 
-	Safe           bool     `main:"" negatable:"" help:"an allowlist, no privileges, limits, and none of your agent's files"`
-	Gate           *bool    `negatable:"" help:"ask you about unlisted hosts and pushes; part of --safe"`
-	Net            string   `placeholder:"MODE" help:"host (the default), none, allowlist or open"`
-	Allow          []string `sep:"none" placeholder:"HOST" help:"add a host to the allowlist"`
-	AllowLocal     []string `sep:"none" placeholder:"HOST:PORT" help:"open one port of a private or loopback address"`
-	Strict         bool     `negatable:"" help:"use neither your allowlist nor the project's"`
-	Learn          bool     `negatable:"" help:"run open, and then offer the hosts seen"`
-	TrustAllowlist bool     `negatable:"" help:"allow what is new in the project's allowlist"`
-	Secret         []string `sep:"none" placeholder:"NAME@HOST" help:"give the box a placeholder that works at HOST alone"`
-	ComposerAuth   bool     `negatable:"" help:"do that for composer's auth.json"`
-	NPMAuth        bool     `name:"npm-auth" negatable:"" help:"do that for the logins in ~/.npmrc"`
-	RealKeys       bool     `negatable:"" help:"give the agent its key itself, not a placeholder"`
-	Port           []string `short:"p" sep:"none" placeholder:"[HOST:]BOX" help:"publish a port on 127.0.0.1"`
-	With           []string `sep:"none" placeholder:"postgres|redis" help:"start that service beside the box"`
+	Safe bool   `group:"safety" main:"" negatable:"" help:"limit the box's network, privileges and access to your files"`
+	Gate *bool  `group:"safety" negatable:"" help:"ask for your approval when the box pushes, or contacts a host that is not on the allowlist; --safe turns this on"`
+	Net  string `group:"network" placeholder:"MODE" help:"what the box can reach: host (all that your machine can; the default), open (any public address), allowlist or none"`
+	allowlistFlags
+	secretFlags
+	RealKeys bool `group:"secrets" negatable:"" help:"give the agent its real API key instead of a placeholder"`
+	serviceFlags
 
-	Sudo              bool       `negatable:"" help:"let the box's user become root in the container"`
-	Privileged        bool       `negatable:"" help:"give the box full access to the host's devices"`
-	MountDockerSocket bool       `negatable:"" help:"let the box control the container engine"`
+	Sudo              bool       `group:"container" negatable:"" help:"let the box's user become root in the container"`
+	Privileged        bool       `group:"container" negatable:"" help:"give the box full access to your machine's devices"`
+	MountDockerSocket bool       `group:"container" negatable:"" help:"let the box control podman or docker, and through that your machine"`
 	Limits            limitFlags `embed:""`
 
-	KeepContainer bool `negatable:"" help:"keep the container and its files for the next launch"`
-	Detach        bool `main:"" negatable:"" help:"start in the background and return"`
+	KeepContainer bool `group:"container" negatable:"" help:"keep the container after the session, with all that was installed in it, for the next launch"`
+	Detach        bool `group:"session" main:"" negatable:"" help:"start in the background, and return at once"`
 }
 
-// limitFlags choose the engine, and what it gives a box.
+// allowlistFlags say which hosts a box may reach.
+type allowlistFlags struct {
+	Allow          []string `group:"network" sep:"none" placeholder:"HOST" help:"add a host to the box's allowlist"`
+	AllowLocal     []string `group:"network" sep:"none" placeholder:"HOST:PORT" help:"let the box reach one port on your machine or on a private network"`
+	Strict         bool     `group:"network" negatable:"" help:"ignore the hosts in your allowlist file and in the project's"`
+	Learn          bool     `group:"network" negatable:"" help:"run with an open network, and then offer to add the contacted hosts to the allowlist"`
+	TrustAllowlist bool     `group:"network" negatable:"" help:"accept new hosts in the project's allowlist without being asked"`
+}
+
+// secretFlags let a box use the user's credentials through placeholders.
+type secretFlags struct {
+	Secret       []string `group:"secrets" sep:"none" placeholder:"NAME@HOST" help:"let the box use your environment variable NAME, but only in requests to HOST"`
+	ComposerAuth bool     `group:"secrets" negatable:"" help:"let the box use the logins in composer's auth.json as secrets"`
+	NPMAuth      bool     `group:"secrets" name:"npm-auth" negatable:"" help:"let the box use the logins in ~/.npmrc as secrets"`
+}
+
+// serviceFlags publish a box's ports, and start services beside it.
+type serviceFlags struct {
+	Port []string `group:"ports" short:"p" sep:"none" placeholder:"[HOST:]BOX" help:"publish a port of the box on your 127.0.0.1; 8080:80 publishes the box's port 80 as 8080"`
+	With []string `group:"ports" sep:"none" placeholder:"postgres|redis" help:"start that service beside the box, and set DATABASE_URL or REDIS_URL"`
+}
+
+// limitFlags choose the container engine, and limit the container's resources.
 type limitFlags struct {
-	Memory     memory `placeholder:"SIZE" help:"limit memory: 4g, 512m, or a number of MiB; 0 for no limit"`
-	CPUs       cpus   `name:"cpus" placeholder:"N" help:"limit CPU time to N cores; 0 for no limit"`
-	OCIRuntime string `placeholder:"NAME" help:"use this OCI runtime, such as runsc"`
-	engineFlags
+	Memory      memory `group:"container" placeholder:"SIZE" help:"limit memory to a size such as 4g or 512m; a bare number counts MiB, and 0 is no limit"`
+	CPUs        cpus   `group:"container" name:"cpus" placeholder:"N" help:"limit CPU time to N cores; 0 is no limit"`
+	OCIRuntime  string `group:"container" placeholder:"NAME" help:"use this OCI runtime, such as runsc for gVisor"`
+	engineFlags `group:"container"`
 }
 
 type engineFlags struct {

@@ -98,10 +98,13 @@ func newParser(root *grammar, words []string) *kong.Kong {
 		kong.Name("agentbox"), kong.NoDefaultHelp(),
 		kong.Vars{"agents": strings.Join(agent.BuiltInNames(), ", "), "presets": strings.Join(preset.Names(), ", ")},
 	}
-	listsCommands := len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
+	showsHelp := len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
 		return slices.Contains([]string{"help", "completion", "--help", "-h"}, word)
 	})
-	// Every command but exec and gate needs the flags of start, by which default-flags is read.
+	if !showsHelp {
+		options = append(options, kong.PostBuild(dropFlagHelp))
+	}
+	// Every command but exec and gate needs the flags of start in order to read default-flags.
 	standsAlone := len(words) > 0 && (words[0] == "exec" || words[0] == "gate")
 	for field := range reflect.TypeFor[commands]().Fields() {
 		name, kind := commandName(field), field.Type
@@ -109,7 +112,7 @@ func newParser(root *grammar, words []string) *kong.Kong {
 		case len(words) > 1 && words[0] == name:
 			kind = narrowed(kind, words[1])
 		case slices.Contains(words, name), name == "start" && !standsAlone, name == importWord && slices.ContainsFunc(words, isImport):
-		case listsCommands:
+		case showsHelp:
 			kind = reflect.TypeFor[struct{}]()
 		default:
 			continue
@@ -117,6 +120,16 @@ func newParser(root *grammar, words []string) *kong.Kong {
 		options = append(options, kong.DynamicCommand(name, field.Tag.Get("help"), "", reflect.New(kind).Interface(), string(field.Tag)))
 	}
 	return kong.Must(root, options...)
+}
+
+// dropFlagHelp saves a third of the time that building the grammar takes, which kong spends searching help texts for variables.
+func dropFlagHelp(parser *kong.Kong) error {
+	return kong.Visit(parser.Model, func(node kong.Visitable, next kong.Next) error {
+		if flag, isFlag := node.(*kong.Flag); isFlag {
+			flag.Help = ""
+		}
+		return next(nil)
+	})
 }
 
 func wholeGrammar() *kong.Node {

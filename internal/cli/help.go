@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"text/tabwriter"
+	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 
@@ -43,55 +43,113 @@ var synopsis = []string{"agentbox [BRANCH] [flags] [-- agent args]", "agentbox C
 
 // printHelp does not use kong's printer, which cannot show the default command's flags at the root.
 func (a *app) printHelp(command *kong.Node) error {
-	out := tabwriter.NewWriter(a.Out, 0, 0, 2, ' ', 0)
-	section := func(title string, entries []entry) {
-		if len(entries) > 0 {
-			fmt.Fprintf(out, "\n%s:\n", title)
-		}
-		for _, e := range entries {
-			fmt.Fprintln(out, strings.TrimSuffix("  "+e.term+"\t"+e.help, "\t"))
-		}
+	const minWidth, maxWidth = 60, 100
+	width := maxWidth
+	if a.ToTerminal() {
+		_, columns := tty.Size(a.Out)
+		width = min(max(int(columns), minWidth), maxWidth)
 	}
-	examples := func(p page) {
-		section("Examples", lists.Map(p.examples, func(line string) entry { return entry{term: line} }))
-	}
-	start := child(a.model, "start")
-	if command == a.model {
-		fmt.Fprintf(out, "%s\n\nUsage: %s\n", summary, strings.Join(synopsis, "\n       "))
-		examples(pageOf(start))
-		main, others := summarizeFlags(slices.Concat(start.Flags, a.model.Flags))
-		section("Flags", main)
-		section("More flags, which `agentbox help start` explains", others)
-		section("Commands, which `agentbox help COMMAND` explains", commandGroups())
-		return out.Flush()
-	}
-	p := pageOf(command)
-	fmt.Fprintf(out, "%s\n\nUsage: %s\n", p.help, p.usage)
-	examples(p)
-	section("Arguments", p.arguments)
-	section("Commands", p.commands)
-	section("Flags", append(p.flags, flagEntries(a.model.Flags)...))
-	if command == start {
-		fmt.Fprintf(out, "\nEvery switch has an opposite (--no-ssh, --autostart). Set defaults with\n"+
-			"`agentbox config edit`. In a session, %s leaves the agent running.\n", tty.DetachKeys)
-	}
-	return out.Flush()
+	_, err := a.Out.WriteString(helpText(command, width))
+	return err
 }
 
-// summarizeFlags returns an entry with help for each flag that is tagged `main`, and lines with only the names of the others.
-func summarizeFlags(flags []*kong.Flag) (main, others []entry) {
-	const width = 78
-	for _, flag := range flags {
-		switch name, last := "--"+flag.Name, len(others)-1; {
-		case flag.Tag.Has("main"):
-			main = append(main, entry{spelling(flag), flag.Help})
-		case last >= 0 && len(others[last].term+" "+name) <= width:
-			others[last].term += " " + name
-		default:
-			others = append(others, entry{term: name})
+// helpText returns a command's help, or the first help page for the root of the grammar. Only examples can exceed the width.
+func helpText(command *kong.Node, width int) string {
+	out := helpWriter{width: width}
+	if command.Parent == nil {
+		out.overview(command)
+		return out.String()
+	}
+	p := pageOf(command)
+	out.paragraph("", p.help)
+	fmt.Fprintf(&out, "\nUsage: %s\n", p.usage)
+	for _, paragraph := range p.description {
+		out.WriteString("\n")
+		out.paragraph("", paragraph)
+	}
+	out.examples(p.examples)
+	out.section(section{title: "Arguments", entries: p.arguments})
+	out.section(section{title: "Commands", entries: p.commands})
+	ungrouped, groups := groupFlags(slices.Concat(p.flags, rootOf(command).Flags))
+	for _, group := range groups {
+		out.section(group)
+	}
+	if len(groups) == 0 {
+		out.section(section{title: "Flags", entries: ungrouped})
+	} else {
+		out.section(section{title: "Other flags", entries: ungrouped})
+	}
+	return out.String()
+}
+
+func rootOf(command *kong.Node) *kong.Node {
+	for command.Parent != nil {
+		command = command.Parent
+	}
+	return command
+}
+
+// helpWriter lays out help for a terminal of the given width.
+type helpWriter struct {
+	strings.Builder
+	width int
+}
+
+// overview writes the first help page, which has to fit one screen. It explains only the flags that are tagged `main`.
+func (w *helpWriter) overview(root *kong.Node) {
+	start := child(root, "start")
+	var main []entry
+	var others []string
+	for _, flag := range slices.Concat(start.Flags, root.Flags) {
+		if flag.Tag.Has("main") {
+			main = append(main, flagEntry(flag))
+		} else {
+			others = append(others, "--"+flag.Name)
 		}
 	}
-	return main, others
+	w.paragraph("", summary)
+	w.paragraph("", "A branch with its worktree and its container is called a box.")
+	fmt.Fprintf(w, "\nUsage: %s\n", strings.Join(synopsis, "\n       "))
+	w.examples(pageOf(start).examples[:4])
+	w.section(section{title: "Flags", entries: main})
+	w.WriteString("\nMore flags, which `agentbox help start` explains:\n")
+	w.paragraph("  ", strings.Join(others, " "))
+	w.section(section{title: "Commands, which `agentbox help COMMAND` explains", entries: commandGroups()})
+}
+
+func (w *helpWriter) examples(lines []string) {
+	fmt.Fprintf(w, "\nExamples:\n  %s\n", strings.Join(lines, "\n  "))
+}
+
+// section writes nothing if the section has no entries.
+func (w *helpWriter) section(s section) {
+	if len(s.entries) == 0 {
+		return
+	}
+	fmt.Fprintf(w, "\n%s:\n", s.title)
+	if s.intro != "" {
+		w.paragraph("  ", s.intro)
+		w.WriteString("\n")
+	}
+	termWidth := slices.Max(lists.Map(s.entries, func(e entry) int { return len(e.term) }))
+	for _, e := range s.entries {
+		w.paragraph(fmt.Sprintf("  %-*s  ", termWidth, e.term), e.help)
+	}
+}
+
+// paragraph writes text after a prefix, and indents further lines as far as the prefix reaches. It breaks lines only at spaces,
+// since a break at a hyphen would split the name of a flag.
+func (w *helpWriter) paragraph(prefix, text string) {
+	line, separator := prefix, ""
+	for word := range strings.FieldsSeq(text) {
+		if separator != "" && utf8.RuneCountInString(line+separator+word) > w.width {
+			w.WriteString(line + "\n")
+			line, separator = strings.Repeat(" ", len(prefix)), ""
+		}
+		line += separator + word
+		separator = " "
+	}
+	w.WriteString(line + "\n")
 }
 
 // commandGroups returns an entry for each `topic` tag. The entry names the tagged command and those up to the next topic.

@@ -19,28 +19,27 @@ const importWord = "@NAME"
 type importedCmd struct {
 	Name string `arg:"" hidden:""`
 
-	Net        string   `placeholder:"MODE" help:"none (at first), allowlist or open"`
-	Allow      []string `sep:"none" placeholder:"HOST" help:"allow a host, and the package registries"`
-	AllowLocal []string `sep:"none" placeholder:"HOST:PORT" help:"open one port of a private or loopback address"`
-	Port       []string `short:"p" sep:"none" placeholder:"[HOST:]BOX" help:"publish a port on 127.0.0.1"`
-	With       []string `sep:"none" placeholder:"postgres|redis" help:"start that service beside the box"`
-	Env        []string `short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"pass a variable, which the code can read"`
-	Secret     []string `sep:"none" placeholder:"NAME@HOST" help:"give the box a placeholder that works at HOST alone"`
+	Net        string   `group:"network" placeholder:"MODE" help:"what the box can reach: none (the default), allowlist, or open (any public address)"`
+	Allow      []string `group:"network" sep:"none" placeholder:"HOST" help:"let the box reach this host, and also the package registries"`
+	AllowLocal []string `group:"network" sep:"none" placeholder:"HOST:PORT" help:"let the box reach one port on your machine or on a private network"`
+	serviceFlags
+	Env    []string `group:"host" short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"set an environment variable, which the repository's code can read; NAME alone passes your own value"`
+	Secret []string `group:"secrets" sep:"none" placeholder:"NAME@HOST" help:"let the box use your environment variable NAME, but only in requests to HOST"`
 
-	Preset  string     `placeholder:"NAME[:VERSION]" complete:"presets" help:"${presets}; at first what the project needs"`
-	Image   string     `placeholder:"REF|PATH" complete:"paths" help:"use this image, or a Dockerfile of your own"`
-	Apt     []string   `sep:"none" placeholder:"PACKAGE" help:"add a Debian package to the image"`
+	Preset  string     `group:"image" placeholder:"NAME[:VERSION]" complete:"presets" help:"choose the toolchain instead of detecting it from the project: ${presets}"`
+	Image   string     `group:"image" placeholder:"REF|PATH" complete:"paths" help:"use this image, or build a Dockerfile of your own"`
+	Apt     []string   `group:"image" sep:"none" placeholder:"PACKAGE" help:"add a Debian package to the image"`
 	Limits  limitFlags `embed:""`
-	Reset   bool       `help:"first forget the flags above, which otherwise stick and add up"`
-	Rebuild bool       `negatable:"" help:"build the image afresh"`
+	Reset   bool       `help:"forget the flags that the box remembers from earlier commands"`
+	Rebuild bool       `group:"image" negatable:"" help:"build the image again without the cache"`
 
-	Agent                      string `short:"a" placeholder:"NAME" complete:"agents" help:"run an agent inside: ${agents}"`
-	AgentOnHost                bool   `negatable:"" help:"run your own Claude Code outside, with its commands sent into the box"`
-	AllowMCP                   bool   `name:"allow-mcp" negatable:"" help:"with --agent-on-host: start your MCP servers"`
-	DangerouslySkipPermissions bool   `negatable:"" help:"turn the agent's own prompts off"`
-	NoAutostart                bool   `negatable:"autostart" help:"run a shell or the command after --, not an agent"`
-	RefreshCache               bool   `negatable:"" help:"install the agent's latest release first"`
-	Detach                     bool   `negatable:"" help:"leave the agent or command in the background"`
+	Agent                      string `group:"agent" short:"a" placeholder:"NAME" complete:"agents" help:"run this agent inside the box: ${agents}"`
+	AgentOnHost                bool   `group:"agent" negatable:"" help:"run your own Claude Code on your machine, and have its shell commands run in the box"`
+	AllowMCP                   bool   `group:"agent" name:"allow-mcp" negatable:"" help:"with --agent-on-host, also start your MCP servers"`
+	DangerouslySkipPermissions bool   `group:"agent" negatable:"" help:"let the agent act without asking for your permission"`
+	NoAutostart                bool   `group:"agent" negatable:"autostart" help:"run a shell, or the command after --, instead of an agent"`
+	RefreshCache               bool   `group:"agent" negatable:"" help:"update the agent to its latest release before it starts"`
+	Detach                     bool   `negatable:"" help:"run the agent or the command in the background"`
 	JSON                       bool   `help:"with --dry-run, print the plan as JSON"`
 }
 

@@ -54,7 +54,7 @@ func TestShownCommands(t *testing.T) {
 func TestManualsCommandsParse(t *testing.T) {
 	t.Setenv("AGENTBOX_HOME", t.TempDir())
 	var lines []string
-	for _, p := range pages(wholeGrammar(), nil) {
+	for _, p := range pages(wholeGrammar()) {
 		lines = append(lines, p.examples...)
 	}
 	for path, text := range manual(t) {

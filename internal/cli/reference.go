@@ -2,27 +2,42 @@ package cli
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
+
+	"agentbox/internal/lists"
 )
 
 // entry is a term and what it means.
 type entry struct{ term, help string }
 
-// page is all that the grammar says of a command.
-type page struct {
-	title, usage, help         string
-	examples                   []string
-	arguments, commands, flags []entry
+// section is a list of entries under a heading, which a paragraph may introduce.
+type section struct {
+	title, intro string
+	entries      []entry
 }
 
+// page is everything that the help and the reference say about a command.
+type page struct {
+	title, usage, help    string
+	description, examples []string
+	arguments, commands   []entry
+	flags                 []*kong.Flag
+}
+
+// described is a command whose help has paragraphs, one on each line, besides the summary in its `help` tag. The command's
+// Help method, which kong calls, returns the examples.
+type described interface{ description() string }
+
 func pageOf(command *kong.Node) page {
-	p := page{title: strings.Join(commandPath(command), " "), usage: usage(command), flags: flagEntries(command.Flags)}
+	p := page{title: strings.Join(commandPath(command), " "), usage: usage(command), examples: strings.Split(command.Detail, "\n")}
 	p.help = strings.ToUpper(command.Help[:1]) + command.Help[1:] + "."
-	if command.Detail != "" {
-		p.examples = strings.Split(command.Detail, "\n")
+	p.flags = lists.Filter(command.Flags, func(flag *kong.Flag) bool { return !flag.Hidden })
+	if target, ok := reflect.TypeAssert[described](command.Target); ok {
+		p.description = strings.Split(target.description(), "\n")
 	}
 	for _, argument := range visible(command.Positional) {
 		p.arguments = append(p.arguments, entry{strings.ToUpper(argument.Name), argument.Help})
@@ -33,34 +48,37 @@ func pageOf(command *kong.Node) page {
 	return p
 }
 
-func flagEntries(flags []*kong.Flag) (entries []entry) {
-	for _, flag := range flags {
-		if !flag.Hidden {
-			entries = append(entries, entry{spelling(flag), flag.Help})
-		}
-	}
-	return entries
-}
+func flagEntry(flag *kong.Flag) entry { return entry{spelling(flag), flag.Help} }
 
-// pages returns a page for every command below node. The session flags are listed only on the page of start, and the other
-// commands that take them refer to that page.
-func pages(node *kong.Node, session []entry) (all []page) {
+// pages returns the reference page of every command below node.
+func pages(node *kong.Node) (all []page) {
+	start := child(rootOf(node), "start")
 	for _, command := range node.Children {
 		p := pageOf(command)
-		own := slices.DeleteFunc(slices.Clone(p.flags), func(flag entry) bool { return slices.Contains(session, flag) })
-		if command.Name == "start" && node.Parent == nil {
-			session = p.flags
-		} else if len(p.flags)-len(own) >= len(session)-1 && len(session) > 0 {
-			p.flags = own
-			p.help += " It also takes the flags of start."
+		if command != start && flagsOf(command).hasSessionFlags() {
+			p.referToStart(command, start)
 		}
-		all = append(append(all, p), pages(command, session)...)
+		all = append(append(all, p), pages(command)...)
 	}
 	return all
 }
 
-const referenceIntro = "The first word is a command if it is one of these, and else a branch for start. " +
-	"A switch that can have a default also has an opposite, such as --no-ssh."
+// referToStart replaces the flags that the page of start explains with a sentence that refers to that page.
+func (p *page) referToStart(command, start *kong.Node) {
+	explained := lists.Map(start.Flags, flagEntry)
+	p.flags = lists.Filter(p.flags, func(flag *kong.Flag) bool { return !slices.Contains(explained, flagEntry(flag)) })
+	var exceptions []string
+	for _, flag := range start.Flags {
+		if own, _ := flagsOf(command).long(flag.Name); own == nil || own.Hidden {
+			exceptions = append(exceptions, "--"+flag.Name)
+		}
+	}
+	p.description = append(p.description, "It also takes the flags of start, except "+strings.Join(exceptions, ", ")+".")
+}
+
+const referenceIntro = "If the first word after agentbox is one of the commands below, agentbox runs that command. " +
+	"Any other word is taken as the name of a branch for start. A branch with its worktree and its container is called a box. " +
+	"Every switch that can be set in default-flags has an opposite that turns it off, such as --no-ssh."
 
 func markdownReference(root *kong.Node) string {
 	var out strings.Builder
@@ -73,14 +91,25 @@ func markdownReference(root *kong.Node) string {
 		}
 	}
 	fmt.Fprintf(&out, "# Command reference\n\n<!-- Made by: go run . help --format markdown >docs/cli.md -->\n\n%s\n", referenceIntro)
-	table("Flag of every command", flagEntries(root.Flags))
-	for _, p := range pages(root, nil) {
+	table("Flag of every command", lists.Map(root.Flags, flagEntry))
+	for _, p := range pages(root) {
 		fmt.Fprintf(&out, "\n%s %s\n\n`%s`\n\n%s\n", strings.Repeat("#", 2+strings.Count(p.title, " ")), p.title, p.usage, p.help)
+		for _, paragraph := range p.description {
+			fmt.Fprintf(&out, "\n%s\n", paragraph)
+		}
 		if len(p.commands) == 0 {
 			fmt.Fprintf(&out, "\n```sh\n%s\n```\n", strings.Join(p.examples, "\n"))
 		}
 		table("Argument", p.arguments)
-		table("Flag", p.flags)
+		ungrouped, groups := groupFlags(p.flags)
+		table("Flag", ungrouped)
+		for _, group := range groups {
+			fmt.Fprintf(&out, "\n**%s**\n", group.title)
+			if group.intro != "" {
+				fmt.Fprintf(&out, "\n%s\n", group.intro)
+			}
+			table("Flag", group.entries)
+		}
 	}
 	return out.String()
 }
@@ -97,14 +126,22 @@ func manPage(root *kong.Node) string {
 	}
 	fmt.Fprintf(&out, ".TH AGENTBOX 1\n.nh\n.ad l\n.SH NAME\nagentbox \\- %s\n.SH SYNOPSIS\n.nf\n%s\n.fi\n.SH DESCRIPTION\n%s\nEvery command takes:\n",
 		strings.TrimSuffix(strings.ToLower(summary), "."), roff(strings.Join(synopsis, "\n")), roff(referenceIntro))
-	list(flagEntries(root.Flags))
+	list(lists.Map(root.Flags, flagEntry))
 	out.WriteString(".SH COMMANDS\n")
-	for _, p := range pages(root, nil) {
+	for _, p := range pages(root) {
 		fmt.Fprintf(&out, ".SS %s\n%s\n", roff(p.usage), roff(p.help))
+		for _, paragraph := range p.description {
+			fmt.Fprintf(&out, ".PP\n%s\n", roff(paragraph))
+		}
 		if len(p.commands) == 0 {
 			fmt.Fprintf(&out, ".IP\n.nf\n%s\n.fi\n", roff(strings.Join(p.examples, "\n")))
 		}
-		list(slices.Concat(p.arguments, p.flags))
+		ungrouped, groups := groupFlags(p.flags)
+		list(slices.Concat(p.arguments, ungrouped))
+		for _, group := range groups {
+			fmt.Fprintf(&out, ".PP\n\\fI%s\\fR\n.br\n%s\n", roff(group.title), roff(group.intro))
+			list(group.entries)
+		}
 	}
 	out.WriteString(".SH SEE ALSO\nThe manual, in /usr/share/doc/agentbox or the archive's docs folder.\n")
 	return out.String()

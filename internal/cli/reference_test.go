@@ -14,7 +14,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 }
 
 func TestEveryCommandHasAnExample(t *testing.T) {
-	for _, p := range pages(wholeGrammar(), nil) {
+	for _, p := range pages(wholeGrammar()) {
 		if !strings.Contains(strings.Join(p.examples, "\n"), "agentbox ") {
 			t.Errorf("%s has none", p.title)
 		}

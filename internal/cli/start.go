@@ -8,6 +8,7 @@ import (
 
 	"agentbox/internal/lists"
 	"agentbox/internal/staged"
+	"agentbox/internal/tty"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
@@ -15,12 +16,21 @@ import (
 type startCmd struct {
 	Branch string       `arg:"" optional:"" complete:"branches" help:"the branch to make or reuse; agentbox-YYYY-MM-DD if left out"`
 	Flags  sessionFlags `embed:""`
-	FromPR *int         `name:"from-pr" placeholder:"N" help:"start a new branch from that pull request; the branch is pr-N if left out"`
-	JSON   bool         `help:"with --dry-run, print the plan as JSON"`
+	FromPR *int         `group:"branch" name:"from-pr" placeholder:"N" help:"start a new branch from pull request N; its name is pr-N unless you give BRANCH"`
+	JSON   bool         `group:"session" help:"with --dry-run, print the plan as JSON"`
+}
+
+func (startCmd) description() string {
+	return "agentbox makes the branch and its worktree if they are missing, and starts the agent in a container. The three together are " +
+		"called a box. The agent's commits appear on the branch in your repository. Arguments after -- go to the agent unchanged.\nTo " +
+		"leave the agent running, close the terminal or press " + tty.DetachKeys + ". Run `agentbox BRANCH` again to return to it.\nTo set defaults for " +
+		"these flags, run `agentbox config edit`. Every switch has an opposite that overrides such a default, as --no-ssh does for --ssh, " +
+		"and --autostart for --no-autostart."
 }
 
 func (startCmd) Help() string {
-	return `agentbox fix-login --dangerously-skip-permissions
+	return `agentbox fix-login
+agentbox fix-login --safe --dangerously-skip-permissions
 agentbox fix-login --prompt "Fix the login test" --detach
 agentbox fix-login --agent codex -- exec "make the tests pass"
 agentbox fix-login --agent none -- npm test`

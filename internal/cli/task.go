@@ -37,23 +37,23 @@ func (taskCmd) Help() string {
 	return "agentbox task submit --verify 'npm test' 'Fix the flaky login test'"
 }
 
-// taskFlags take only the engine and the agent from default-flags and the variables.
+// taskFlags are the flags of task run and task submit. These commands take only the few defaults that harmlessDefaults lists.
 type taskFlags struct {
-	Text        []string `arg:"" name:"prompt" optional:"" help:"what to do; - or nothing reads standard input"`
-	File        string   `short:"f" placeholder:"FILE" complete:"paths" help:"read the prompt from a file"`
-	Branch      string   `placeholder:"NAME" complete:"branches" help:"work on this branch, instead of a new agentbox/…"`
-	Repo        string   `placeholder:"PATH|URL" complete:"paths" help:"work on this repository, instead of the current one"`
-	Workdir     string   `aliases:"cwd" placeholder:"DIR" help:"start the agent in this folder, named from the repository's root"`
-	Model       string   `placeholder:"NAME" help:"the agent's model"`
-	Mode        string   `placeholder:"tui|headless" help:"drive its screen, or its structured output"`
-	Verify      string   `placeholder:"COMMAND" help:"run this afterwards; it decides the verdict"`
-	VerifyTurns uint8    `default:"2" placeholder:"N" help:"how many failures of that go back to the agent (default 2)"`
-	Timeout     duration `default:"30m" placeholder:"TIME" help:"stop after this much work: 30m (the default), or seconds"`
-	MaxWait     duration `placeholder:"TIME" help:"give up if a rate limit lasts past this (run: the timeout; submit: 24h)"`
+	Text        []string `arg:"" name:"prompt" optional:"" help:"what the agent is to do; read from standard input if it is - or left out"`
+	File        string   `group:"task" short:"f" placeholder:"FILE" complete:"paths" help:"read the prompt from a file"`
+	Branch      string   `group:"task" placeholder:"NAME" complete:"branches" help:"work on this branch instead of a new one named agentbox/…"`
+	Repo        string   `group:"task" placeholder:"PATH|URL" complete:"paths" help:"work on this repository instead of the current one"`
+	Workdir     string   `group:"task" aliases:"cwd" placeholder:"DIR" help:"start the agent in this folder, relative to the repository's root"`
+	Model       string   `group:"task" placeholder:"NAME" help:"the model that the agent is to use"`
+	Mode        string   `group:"task" placeholder:"tui|headless" help:"control the agent through its interactive screen (tui) or its structured output (headless)"`
+	Verify      string   `group:"task" placeholder:"COMMAND" help:"run this command in the box after the agent; the task succeeds only if the command does"`
+	VerifyTurns uint8    `group:"task" default:"2" placeholder:"N" help:"if --verify fails, ask the agent to fix the failure up to N times (default 2)"`
+	Timeout     duration `group:"task" default:"30m" placeholder:"TIME" help:"stop the task when it has run this long (default 30m); a bare number counts seconds"`
+	MaxWait     duration `group:"task" placeholder:"TIME" help:"give up if a rate limit lasts longer than this; the default is the timeout for run, and 24h for submit"`
 
 	Session sessionFlags `embed:""`
 	Cluster clusterFlags `embed:""`
-	JSON    bool         `help:"print the task as JSON"`
+	JSON    bool         `group:"task" help:"print the task as JSON"`
 }
 
 func (f taskFlags) prompt(a *app) (text string, err error) {
@@ -170,7 +170,7 @@ func (f taskFlags) showPlans(ctx context.Context, a *app, l *launcher.Launcher, 
 
 type taskSubmitCmd struct {
 	taskFlags
-	Count int `default:"1" placeholder:"N" help:"queue N tasks with this prompt for each --agent, which can be repeated"`
+	Count int `group:"task" default:"1" placeholder:"N" help:"queue N tasks with this prompt for each agent; repeat --agent to name several"`
 }
 
 func (taskSubmitCmd) Help() string {

@@ -13,29 +13,21 @@ import (
 
 // runFlags are the flags of try and serve. These commands take only the few defaults that harmlessDefaults lists.
 type runFlags struct {
-	Name          string     `placeholder:"NAME" help:"name the box, to have several in one project"`
-	Preset        string     `placeholder:"NAME[:VERSION]" complete:"presets" help:"${presets}; by default what the command and project need"`
-	Image         string     `placeholder:"REF|PATH" complete:"paths" help:"use this image or Dockerfile"`
-	Apt           []string   `sep:"none" placeholder:"PACKAGE" help:"add a Debian package to the image"`
-	Rebuild       bool       `negatable:"" help:"build the image afresh"`
-	MinReleaseAge releaseAge `default:"7" placeholder:"DAYS" help:"make npm and composer pass over younger releases (default 7)"`
+	Name          string     `placeholder:"NAME" help:"name the box, so that one project can have several"`
+	Preset        string     `group:"image" placeholder:"NAME[:VERSION]" complete:"presets" help:"choose the toolchain instead of detecting it from the command and the project: ${presets}"`
+	Image         string     `group:"image" placeholder:"REF|PATH" complete:"paths" help:"use this image, or build this Dockerfile"`
+	Apt           []string   `group:"image" sep:"none" placeholder:"PACKAGE" help:"add a Debian package to the image"`
+	Rebuild       bool       `group:"image" negatable:"" help:"build the image again without the cache"`
+	MinReleaseAge releaseAge `default:"7" placeholder:"DAYS" help:"make npm and composer skip package releases that are newer than this (default 7)"`
 
-	Env          []string `short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"pass a variable, which the command can read"`
-	BlockFolder  []string `sep:"none" placeholder:"PATH" complete:"paths" help:"hide a folder or file from the box"`
-	Secret       []string `sep:"none" placeholder:"NAME@HOST" help:"give the box a placeholder that works at HOST alone"`
-	ComposerAuth bool     `negatable:"" help:"do that for composer's auth.json"`
-	NPMAuth      bool     `name:"npm-auth" negatable:"" help:"do that for the logins in ~/.npmrc"`
-
-	Strict         bool     `negatable:"" help:"use neither your allowlist nor the project's"`
-	Learn          bool     `negatable:"" help:"run with an open network, and record the hosts"`
-	Allow          []string `sep:"none" placeholder:"HOST" help:"add a host to the allowlist"`
-	AllowLocal     []string `sep:"none" placeholder:"HOST:PORT" help:"open one port of a private or loopback address"`
-	TrustAllowlist bool     `negatable:"" help:"allow what is new in the project's allowlist"`
-	Port           []string `short:"p" sep:"none" placeholder:"[HOST:]BOX" help:"publish a port on 127.0.0.1"`
-	With           []string `sep:"none" placeholder:"postgres|redis" help:"start that service beside the box"`
+	Env         []string `group:"host" short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"set an environment variable, which the command can read; NAME alone passes your own value"`
+	BlockFolder []string `group:"host" sep:"none" placeholder:"PATH" complete:"paths" help:"hide a folder or file from the box"`
+	secretFlags
+	allowlistFlags
+	serviceFlags
 
 	Limits        limitFlags `embed:""`
-	KeepContainer bool       `negatable:"" help:"keep the container, for shell and exec"`
+	KeepContainer bool       `group:"container" negatable:"" help:"keep the container afterwards, so that you can enter it with shell or exec"`
 }
 
 func (f runFlags) run(command []string) staged.Run {
