@@ -53,14 +53,21 @@ func (l *Layout) Mount(mount runtime.Mount) {
 	case mount.Type != "":
 	case !l.MayRelabel(mount.Source):
 		mount.Label = ""
-		if l.SELinux && !l.Unconfined {
-			l.Unconfined = true
-			l.Warn("SELinux does not confine this box: %s must not be relabelled", mount.Source)
+		if l.SELinux {
+			l.Unconfine(mount.Source)
 		}
 	case l.Labels:
 		mount.Label = cmp.Or(mount.Label, "z")
 	}
 	l.MountAsIs(mount)
+}
+
+// Unconfine turns SELinux separation off for the sake of a mount's source, and warns once if this machine enforces SELinux.
+func (l *Layout) Unconfine(source string) {
+	if l.SELinux && !l.Unconfined {
+		l.Warn("SELinux does not confine this box, because it mounts %s, which must not be relabelled", source)
+	}
+	l.Unconfined = true
 }
 
 // MountAsIs is Mount without a label for SELinux.

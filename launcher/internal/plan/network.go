@@ -163,6 +163,8 @@ func (p *planner) planSocket() error {
 
 func (p *planner) mountSocket(socket backend.Socket, target string) {
 	p.layout.MountAsIs(runtime.Mount{Source: socket.Path, Target: target})
-	p.layout.Unconfined = p.layout.Unconfined || p.layout.Labels
+	if p.layout.Labels {
+		p.layout.Unconfine(socket.Path)
+	}
 	p.plan.Groups = lists.Union(p.plan.Groups, socket.Groups...)
 }

@@ -80,6 +80,17 @@ func TestSELinuxLabels(t *testing.T) {
 	}
 }
 
+func TestTheEnginesSocketTurnsSELinuxOffWithAWarning(t *testing.T) {
+	home := t.TempDir()
+	s, o := inPlace(home, filepath.Join(home, "project"))
+	s.Host.SELinux, s.Container.DockerSocket = true, true
+	plan := mustMake(t, s, o)
+	want := "SELinux does not confine this box, because it mounts " + backend.UsualSocket + ", which must not be relabelled"
+	if !plan.Unconfined || !slices.Contains(plan.Warnings, want) {
+		t.Errorf("got %+v and the warnings %q", plan.Spec, plan.Warnings)
+	}
+}
+
 func TestLimitsFitTheBackend(t *testing.T) {
 	small := backend.Capabilities{CPUs: 2, Memory: 2 << 30}
 	for name, c := range map[string]struct {
