@@ -2,7 +2,7 @@ package task
 
 import (
 	"bytes"
-	"encoding/json"
+	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	fastjson "github.com/segmentio/encoding/json"
+	"github.com/segmentio/encoding/json"
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
@@ -26,6 +26,9 @@ import (
 
 // The journal has a line for each change of a task, and a task is its last whole line. One file
 // lets `ls` read ten thousand tasks at once, and makes each change a single append.
+//
+// All lines are decoded with segmentio's library, which is four times as fast as encoding/json. That library does not know
+// omitzero, so encoding/json writes them.
 
 func (s Store) journalFile() string { return filepath.Join(s.Dir, "journal.jsonl") }
 
@@ -45,7 +48,7 @@ func (s Store) locked(change func() error) error {
 // record appends a task to the journal, and returns when the line is on the disk. The caller must hold the journal's lock.
 func (s Store) record(t Task) error {
 	t.Version = formatVersion
-	line, err := json.Marshal(t)
+	line, err := stdjson.Marshal(t)
 	if err != nil {
 		return err
 	}
@@ -98,10 +101,9 @@ type entry struct {
 	copied bool
 }
 
-// decodeEntry runs for every line of the journal, so it uses a decoder that is four times as fast as encoding/json.
 func decodeEntry(line []byte) *entry {
 	e := &entry{line: line}
-	e.valid = fastjson.Unmarshal(line, e) == nil && e.Version > 0 && e.ID != "" && e.State != "" && !e.Created.IsZero()
+	e.valid = json.Unmarshal(line, e) == nil && e.Version > 0 && e.ID != "" && e.State != "" && !e.Created.IsZero()
 	return e
 }
 

@@ -1,11 +1,14 @@
 package task
 
 import (
+	"reflect"
 	"slices"
 	"testing"
 	"time"
 
+	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
+	"agentbox/internal/driver"
 )
 
 func TestRowsReadWhatWasRecorded(t *testing.T) {
@@ -22,6 +25,25 @@ func TestRowsReadWhatWasRecorded(t *testing.T) {
 	journal, err := store.Read()
 	if rows := journal.Rows(); err != nil || len(rows) != 1 || rows[0] != want {
 		t.Errorf("got %+v, %v", rows, err)
+	}
+}
+
+func TestGetReadsEveryFieldThatWasRecorded(t *testing.T) {
+	store := In(t.TempDir())
+	at := time.Unix(1700000000, 5).UTC()
+	want := Task{
+		Version: formatVersion, ID: "abc", State: Done, ExitStatus: new(0), Detail: "<é> \u2028 \x1b", Title: "🚀", Agent: "codex", Mode: Headless,
+		Project: "/p", Branch: "b", Box: "box", Transcript: "/t", Decisions: "/d", Cluster: "c", Group: "g", Changes: &boxgit.DiffSize{Files: 1},
+		Created: at, Started: at.Add(1), Ended: at.Add(2), ResumeAt: at.Add(3), GiveUpAt: at.Add(4),
+		Usage: &driver.Usage{InputTokens: 1 << 40, Cost: new(1e-7)}, Attempts: 1, Turns: 2, Spent: Spent{Seconds: 0.1, Limits: 1},
+		TranscriptBytes: 3, DecisionBytes: 4,
+	}
+	if err := store.locked(func() error { return store.record(want) }); err != nil {
+		t.Fatal(err)
+	}
+	journal, err := store.Read()
+	if got, found := journal.Get(want.ID); err != nil || !found || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
