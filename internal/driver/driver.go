@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
@@ -70,7 +71,7 @@ const (
 	Stopped     = "stopped"
 )
 
-// Result is how an attempt went. It is written after each turn, and has an Outcome at the end.
+// Result is how an attempt went. It is written after each turn, and has an Outcome at the end unless the attempt was interrupted.
 type Result struct {
 	Outcome, Detail string
 	// Shown is the end of the screen, if nothing else tells why the agent has failed. It may repeat the prompt.
@@ -121,7 +122,11 @@ func Run(args []string) error {
 	}
 	d.Outcome, d.Detail = d.work(ctx, c)
 	c.close()
-	if ctx.Err() != nil {
+	switch {
+	case errors.Is(context.Cause(ctx), proc.Interrupted{Signal: syscall.SIGHUP}):
+		// The container has lost its terminal, as when podman's conmon dies. Nobody has asked for a stop, so the attempt has no outcome.
+		d.Outcome, d.Detail = "", ""
+	case ctx.Err() != nil:
 		d.Outcome, d.Detail = Stopped, ""
 	}
 	if err := errors.Join(d.addMissingSummary(), d.save()); err != nil || d.Outcome == Done {
