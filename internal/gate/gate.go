@@ -182,7 +182,7 @@ func (v verdict) authorize(ctx context.Context) error {
 	if v.Bucket != policy.Approve {
 		// An allowed command runs even if it cannot be logged: on a full disk it may be the command that makes room.
 		if err := approvals.Record(v.Decided(v.Bucket == policy.Allow, approval.ByPolicy)); err != nil {
-			v.Warn("agentbox cannot write its audit log: %v", err)
+			v.Warn("this decision is not recorded, because agentbox cannot write its audit log: %v", err)
 		}
 		if v.Bucket == policy.Block {
 			return fmt.Errorf("%s. That is blocked, and cannot be approved", v.Reason)

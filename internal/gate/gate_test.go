@@ -3,6 +3,7 @@ package gate
 import (
 	"bytes"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -45,6 +46,26 @@ func TestAuthorize(t *testing.T) {
 		}
 		if !audit.In(g.Dirs.State).Waiting() {
 			t.Errorf("with %q nothing was logged", rules)
+		}
+	}
+}
+
+func TestWithoutAnAuditLogOnlyAllowedCommandsRun(t *testing.T) {
+	for rules, runs := range map[string]bool{"": true, "block make\n": false} {
+		g := tempGate(t, rules)
+		put(t, filepath.Dir(audit.In(g.Dirs.State).Path()), "a file in the place of the log's folder")
+		stderr, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		g.Err = stderr
+		v := g.judge(audit.Command, "make all", func() policy.Decision { return orAsk(g.Check([]string{"make", "all"})) })
+		if err := v.authorize(t.Context()); (err == nil) != runs {
+			t.Errorf("with %q got %v", rules, err)
+		}
+		_ = stderr.Close()
+		if said, _ := os.ReadFile(stderr.Name()); !strings.Contains(string(said), "warning: this decision is not recorded") {
+			t.Errorf("with %q the user was told %q", rules, said)
 		}
 	}
 }
