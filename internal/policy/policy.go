@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"agentbox/internal/ui"
 )
 
 // Bucket is what becomes of an action. The zero value blocks.
@@ -237,9 +239,5 @@ func containsAny(text, list string) string {
 // brief shortens text for a reason.
 func brief(text string) string {
 	const most = 160
-	text = strings.Join(strings.Fields(text), " ")
-	if len(text) > most {
-		return strings.ToValidUTF8(text[:most], "") + "…"
-	}
-	return text
+	return ui.Cut(strings.Join(strings.Fields(text), " "), most)
 }

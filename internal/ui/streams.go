@@ -120,7 +120,8 @@ func (s Streams) canDraw() bool { return isTerminal(s.Err) && os.Getenv("TERM") 
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// Table prints rows in aligned columns. It goes by the cells that a terminal gives each character.
+// Table prints rows in aligned columns. It goes by the cells that a terminal gives each character, whereas text/tabwriter
+// takes every character for one cell.
 func (s Streams) Table(rows [][]string) error {
 	const gap = 2
 	var widths []int
