@@ -40,10 +40,10 @@ func (i Installer) lock(ctx context.Context, t *apply.Target, file string) (rele
 	return disk.Lock(ctx, file, func() { t.Box.Streams.Say("waiting for another agentbox to install %s", i.Agent.Name) })
 }
 
-// scriptFailure is the installer's own failure, unlike an interrupt or an image that cannot be built.
-type scriptFailure struct{ error }
+// errInstallerFailed is the installer's own failure, unlike an interrupt or an image that cannot be built.
+var errInstallerFailed = errors.New("the installer failed")
 
-// run returns the end of the installer's output.
+// run returns the end of the installer's output or, if a failed installer has printed nothing, the text of its error.
 func (i Installer) run(ctx context.Context, t *apply.Target, mounts []runtime.Mount) (said string, err error) {
 	helper, err := box.BuiltInHelper(ctx, t.Builder)
 	if err != nil {
@@ -60,12 +60,13 @@ func (i Installer) run(ctx context.Context, t *apply.Target, mounts []runtime.Mo
 	step := t.Box.Streams.Step(t.Box.Host.Verbose, "installing %s", i.Agent.Name)
 	err = helper.Run(ctx, spec, strings.NewReader(mailbox.EnvScript(env, i.PreStart)), step, step)
 	step.Done()
+	said = step.Tail(12)
 	if err == nil {
 		t.Box.Streams.Say("installed %s %s", i.Agent.Name, step.Tail(1))
 	} else if ctx.Err() == nil {
-		err = scriptFailure{err}
+		return cmp.Or(said, err.Error()), errInstallerFailed
 	}
-	return step.Tail(12), err
+	return said, err
 }
 
 // Install is the operation that installs an agent in the cache, beside any installation in use, and makes it the current one.
@@ -118,10 +119,7 @@ func (i Install) installIn(ctx context.Context, t *apply.Target, cache agent.Cac
 	if err == nil && whole {
 		return install, cache.Publish(staged)
 	}
-	if failure, failed := errors.AsType[scriptFailure](err); failed {
-		said, err = cmp.Or(said, failure.Error()), nil
-	}
-	if err == nil {
+	if err == nil || errors.Is(err, errInstallerFailed) {
 		err = cmp.Or(t.Box.Backend.ExplainMountFailure(mounts, said), ui.Fail("cannot install %s:\n%s", i.Agent.Name, said).
 			Hint("check the network, HTTPS_PROXY and npm's registry; any earlier installation is unchanged"))
 	}
@@ -185,6 +183,9 @@ func (i InstallInVolumes) Apply(ctx context.Context, t *apply.Target) error {
 	}
 	if said, err := i.run(ctx, t, mounts); err != nil {
 		_ = on.RemoveAll(context.WithoutCancel(ctx), backend.Volume, names)
+		if !errors.Is(err, errInstallerFailed) {
+			return err
+		}
 		return ui.Fail("cannot install %s on %s:\n%s", i.Agent.Name, on.Capabilities().Elsewhere, said).Hint("check that machine's network")
 	}
 	_ = on.RemoveAll(ctx, backend.Volume, former) // this fails if a box uses them
