@@ -6,6 +6,7 @@ root=$(cd "$(dirname "$0")" && pwd)
 reference_version=0.91.0
 goreleaser_version=2.11.2
 test_user=agentbox-test
+registry_answers=true
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 chmod 755 "$scratch"
@@ -18,6 +19,9 @@ as_tester() {
 	(cd "$scratch" && runuser -u $test_user -g $test_user -G docker -- env -u XDG_RUNTIME_DIR \
 		-u XDG_CONFIG_HOME -u XDG_DATA_HOME -u XDG_CACHE_HOME -u XDG_STATE_HOME -u TMPDIR "$@")
 }
+
+# as_root_with_cache COMMAND... keeps the two variables that sudo would otherwise change.
+as_root_with_cache() { as_root env "PATH=$PATH" "AGENTBOX_LAB_CACHE=$cache" "$@"; }
 
 start_docker() {
 	docker info >/dev/null 2>&1 && return
@@ -55,14 +59,13 @@ install_podman() {
 # get_base_image RUNNER ENGINE
 get_base_image() {
 	"$@" image inspect "$base_image" >/dev/null 2>&1 && return
-	say "pulling $base_image with $2"
-	[ ! -e "$scratch/base.tar" ] && "$@" pull -q "$base_image" >&2 && return
-	if [ -e "$base_archive.complete" ]; then
-		import_base_archive "$base_archive" "$@"
-		return
+	if $registry_answers; then
+		say "pulling $base_image with $2"
+		"$@" pull -q "$base_image" >&2 && return
+		registry_answers=false
 	fi
-	[ -e "$scratch/base.tar" ] || build_base_archive "$scratch/base.tar"
-	import_base_archive "$scratch/base.tar" "$@"
+	[ -e "$base_archive.complete" ] || as_root_with_cache "$root/dev.sh" base-image-stand-in
+	import_base_archive "$@"
 }
 
 # get_service_images builds each image with docker, and copies it to podman.
@@ -213,7 +216,7 @@ test)
 	fi
 	;;
 lab)
-	as_root env "PATH=$PATH" "$root/testscripts/lab/lab.sh" "$@"
+	as_root_with_cache "$root/testscripts/lab/lab.sh" "$@"
 	;;
 bench)
 	(cd "$root" && go build -o "$scratch/bench" ./testscripts/bench)
@@ -230,6 +233,10 @@ release)
 	;;
 setup)
 	set_up_both_engines
+	;;
+base-image-stand-in) # get_base_image runs this as root
+	umask 022
+	provide_base_archive
 	;;
 *)
 	die "usage: dev.sh run [AGENTBOX ARGS] | test [--ci|--all] [-test.run=PATTERN] | lab NAME [OPTIONS] | bench [kubernetes] [FLAGS] | release [URL] | setup"

@@ -3,7 +3,7 @@
 
 base_image=$(sed -n 's/^FROM //p' "$root/Containerfile")
 
-# The lab keeps its downloads here. dev.sh uses the lab's stand-in for the base image, if there is one.
+# The lab's downloads are kept here, and so is the stand-in for the base image, which dev.sh uses too.
 cache=${AGENTBOX_LAB_CACHE:-/var/cache/agentbox-lab}
 programs=$cache/programs
 base_archive=$programs/base-image.tar
@@ -31,6 +31,20 @@ build() {
 	(cd "$root" && CGO_ENABLED=0 go build -trimpath -o "$1" .)
 }
 
+# cached PATH COMMAND... runs the command with PATH as its last argument, unless an earlier run has finished doing so. It needs root.
+cached() {
+	local path=$1
+	mkdir -p "$programs"
+	(
+		flock 9
+		[ ! -e "$path.complete" ] || exit 0
+		say "making $path"
+		rm -rf "$path"
+		"${@:2}" "$path"
+		touch "$path.complete"
+	) 9>"$path.lock"
+}
+
 # debian_mirror prints the mirror that this machine uses, or nothing on another distribution.
 debian_mirror() {
 	# shellcheck disable=SC2016
@@ -47,16 +61,19 @@ build_base_archive() {
 	micromamba create -q -y -p "$scratch/node" --relocate-prefix /opt/node --always-copy -c conda-forge nodejs=24 >&2
 	rm -rf "$scratch"/node/{include,share,conda-meta}
 	# shellcheck disable=SC2016
-	as_root mmdebstrap --quiet --variant=minbase --format=tar --include=ca-certificates \
+	mmdebstrap --quiet --variant=minbase --format=tar --include=ca-certificates \
 		--customize-hook="copy-in $scratch/node /opt" \
 		--customize-hook='for p in node npm npx; do ln -s /opt/node/bin/$p "$1/usr/local/bin/$p"; done' \
 		--customize-hook='chroot "$1" useradd --uid 1000 --create-home node' \
 		trixie "$1" ${mirror:+"$mirror"} </dev/null
 }
 
-# import_base_archive FILE RUNNER ENGINE
+# provide_base_archive needs root.
+provide_base_archive() { cached "$base_archive" build_base_archive; }
+
+# import_base_archive RUNNER ENGINE
 import_base_archive() {
-	"${@:2}" import --change 'CMD ["node"]' \
+	"$@" import --change 'CMD ["node"]' \
 		--change 'ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin' \
-		- "$base_image" <"$1" >&2
+		- "$base_image" <"$base_archive" >&2
 }

@@ -86,5 +86,5 @@ as_user() {
 }
 
 provide_base_image() {
-	as_user "$engine" image inspect "$base_image" >/dev/null 2>&1 || import_base_archive "$base_archive" as_user "$engine"
+	as_user "$engine" image inspect "$base_image" >/dev/null 2>&1 || import_base_archive as_user "$engine"
 }

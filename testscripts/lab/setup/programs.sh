@@ -9,20 +9,6 @@ old_podman_root=$programs/podman-bookworm
 kubernetes_version=1.34.3
 kubernetes_prefix=$programs/kubernetes-$kubernetes_version
 
-# cached PATH COMMAND... runs the command with PATH as its last argument, unless an earlier run has finished doing so.
-cached() {
-	local path=$1
-	mkdir -p "$programs"
-	(
-		flock 9
-		[ ! -e "$path.complete" ] || exit 0
-		say "making $path"
-		rm -rf "$path"
-		"${@:2}" "$path"
-		touch "$path.complete"
-	) 9>"$path.lock"
-}
-
 # conda_packages 'PACKAGE...' FOLDER
 conda_packages() {
 	has micromamba || die "the lab needs micromamba: https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
@@ -40,7 +26,7 @@ debian_packages() {
 
 install_basics() {
 	need git curl pgrep:procps ip:iproute2 iptables slirp4netns tini
-	cached "$base_archive" build_base_archive
+	provide_base_archive
 }
 
 install_new_git() {
