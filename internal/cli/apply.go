@@ -10,15 +10,20 @@ import (
 )
 
 type pendingArg struct {
-	Box string `arg:"" optional:"" complete:"boxes" help:"the staged box; this project's pending change if left out"`
+	Box string `arg:"" optional:"" complete:"boxes" help:"the box that holds the change; this project's pending change if left out"`
 }
 
 type applyCmd struct {
 	pendingArg
-	Without []string `sep:"none" placeholder:"PATH" complete:"paths" help:"leave out a file or folder, named from the project's root"`
-	Force   bool     `short:"f" xor:"clash" help:"overwrite what you have changed since the run"`
-	Branch  bool     `xor:"clash" help:"commit it on a new branch, and leave your files alone"`
-	JSON    bool     `help:"print what was done, or what is in the way, as JSON"`
+	Without []string `sep:"none" placeholder:"PATH" complete:"paths" help:"leave out a file or folder, relative to the project's root"`
+	Force   bool     `short:"f" xor:"clash" help:"apply the change even to files that you have edited since the run"`
+	Branch  bool     `xor:"clash" help:"commit the change on a new branch, and leave your files as they are"`
+	JSON    bool     `help:"print what was applied, or which of your edits conflict with the change, as JSON"`
+}
+
+func (applyCmd) description() string {
+	return "A pending change holds the edits of `agentbox try`, or of a --staged session, that you have neither applied nor discarded. To " +
+		"look at the change first, run `agentbox review`."
 }
 
 func (applyCmd) Help() string { return "agentbox apply\nagentbox apply --without .vscode" }

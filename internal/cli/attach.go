@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"agentbox/internal/activity"
+	"agentbox/internal/tty"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
@@ -14,10 +15,19 @@ type boxArg struct {
 	Box string `arg:"" optional:"" complete:"boxes" help:"a box's branch, name or id; the current folder's box if left out"`
 }
 
+// requiredBoxArg is the BOX argument of the laterVerbs, each of which names a branch if no BOX follows.
+type requiredBoxArg struct {
+	Box string `arg:"" complete:"boxes" help:"a box's branch, name or id, or . for the current folder's box"`
+}
+
 type attachCmd struct {
 	boxArg
-	Next bool `help:"join the box that has waited longest for you"`
-	All  bool `help:"with --next: look in every project"`
+	Next bool `help:"choose the box whose agent has waited longest for you"`
+	All  bool `help:"with --next, choose among the boxes of every project"`
+}
+
+func (attachCmd) description() string {
+	return "To leave again and keep the agent running, press " + tty.DetachKeys + "."
 }
 
 func (attachCmd) Help() string { return "agentbox attach fix-login\nagentbox attach --next" }

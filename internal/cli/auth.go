@@ -13,25 +13,35 @@ import (
 )
 
 type authCmd struct {
-	Login  authLoginCmd  `cmd:"" tail:"" defaults:"all" help:"save an agent's key, or log it in for all safe boxes"`
-	Logout authLogoutCmd `cmd:"" defaults:"all" help:"forget that key and that login"`
-	Status authStatusCmd `cmd:"" help:"say how each agent would log in"`
+	Login  authLoginCmd  `cmd:"" tail:"" defaults:"all" help:"save an agent's API key, or log the agent in for all safe boxes"`
+	Logout authLogoutCmd `cmd:"" defaults:"all" help:"remove an agent's saved key, and the login that safe boxes share"`
+	Status authStatusCmd `cmd:"" help:"show which keys and logins each agent has"`
+}
+
+func (authCmd) description() string {
+	return "An ordinary box uses the login that your agent has on this machine. A box started with --safe, and a task, never get that login, " +
+		"so they need an API key or a separate login."
 }
 
 func (authCmd) Help() string { return "agentbox auth login --agent codex" }
 
 // agentFlag is the one session flag that names an agent. Like the others, it can come from default-flags.
 type agentFlag struct {
-	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"the agent; by default that of your sessions"`
+	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"the agent; the default is the one that your sessions use"`
 }
 
 func (f agentFlag) name() string { return cmp.Or(f.Agent, agent.Default) }
 
 type authLoginCmd struct {
 	Chosen agentFlag `embed:""`
-	As     string    `placeholder:"VARIABLE" help:"the variable that the agent reads the key from, if not its usual one"`
-	InBox  bool      `help:"run the agent's own login in a box, and ask for no key"`
+	As     string    `placeholder:"VARIABLE" help:"give the key to the agent in this environment variable instead of its usual one"`
+	InBox  bool      `help:"run the agent's own login in a box instead of asking for a key"`
 	engineFlags
+}
+
+func (authLoginCmd) description() string {
+	return "At a terminal, agentbox asks you to paste the key. Otherwise it reads the key from standard input. The key is saved in your " +
+		"system's keychain, or else in a file that only you can read."
 }
 
 func (authLoginCmd) Help() string {
@@ -82,7 +92,7 @@ func (authLogoutCmd) Help() string { return "agentbox auth logout --agent codex"
 func (c *authLogoutCmd) Run(l *launcher.Launcher) error { return l.Logout(c.Chosen.name()) }
 
 type authStatusCmd struct {
-	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"only this agent"`
+	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"show only this agent"`
 	JSON  bool   `help:"print JSON"`
 }
 

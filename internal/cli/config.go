@@ -22,15 +22,24 @@ import (
 )
 
 type configCmd struct {
-	Path configPathCmd `cmd:"" help:"print the settings folder"`
-	Init configInitCmd `cmd:"" help:"write commented templates of the settings files that are missing"`
+	Path configPathCmd `cmd:"" help:"print the path of the settings folder"`
+	Init configInitCmd `cmd:"" help:"create the missing settings files from commented templates"`
 	Show configShowCmd `cmd:"" help:"show each setting and where it came from"`
 	Edit configEditCmd `cmd:"" help:"open a settings file in your editor"`
 
-	TrustLink configTrustLinkCmd `cmd:"" help:"say that you have made a link in an agent's folder, so that boxes get what it leads to"`
+	TrustLink configTrustLinkCmd `cmd:"" help:"confirm that you made a symbolic link in an agent's settings folder"`
 }
 
-func (configCmd) Help() string { return "agentbox config edit auto_envs.conf" }
+func (configCmd) description() string {
+	return "A flag on the command line overrides an AGENTBOX_* environment variable. That overrides the project's .agentbox/default-flags, " +
+		"which overrides your own default-flags file."
+}
+
+func (configCmd) Help() string {
+	return `agentbox config edit
+agentbox config show
+agentbox config init --project`
+}
 
 type configPathCmd struct {
 	JSON bool `help:"print JSON, with the cache and state folders too"`
@@ -47,7 +56,7 @@ func (c *configPathCmd) Run(a *app) error {
 }
 
 type configInitCmd struct {
-	Project bool `help:"write this project's .agentbox/default-flags and .agentbox/setup.sh instead"`
+	Project bool `help:"create this project's .agentbox/default-flags and .agentbox/setup.sh instead of your own files"`
 }
 
 func (configInitCmd) Help() string { return "agentbox config init\nagentbox config init --project" }
@@ -89,10 +98,13 @@ func (a *app) writeTemplate(name string) error {
 }
 
 type configEditCmd struct {
-	File string `arg:"" optional:"" complete:"settings" help:"default-flags if left out; auto_envs.conf, default_mounts.conf, pre_start.sh, allow or gate-rules"`
+	File string `arg:"" optional:"" complete:"settings" help:"default-flags (the default), auto_envs.conf, default_mounts.conf, pre_start.sh, allow or gate-rules"`
 }
 
-func (configEditCmd) Help() string { return "agentbox config edit pre_start.sh" }
+func (configEditCmd) Help() string {
+	return `agentbox config edit
+agentbox config edit pre_start.sh`
+}
 
 func (c *configEditCmd) Run(ctx context.Context, a *app) error {
 	name := cmp.Or(c.File, config.FlagsFile)
@@ -128,7 +140,12 @@ func (c *configEditCmd) Run(ctx context.Context, a *app) error {
 }
 
 type configTrustLinkCmd struct {
-	Links []string `arg:"" name:"link" complete:"paths" help:"a symbolic link that a launch has warned of"`
+	Links []string `arg:"" name:"link" complete:"paths" help:"a symbolic link that agentbox has warned you about"`
+}
+
+func (configTrustLinkCmd) description() string {
+	return "Boxes get the targets of the links in an agent's folder, such as ~/.claude. A box could plant a link there to get at your files, " +
+		"so agentbox ignores a link that a box may have made until you confirm it."
 }
 
 func (configTrustLinkCmd) Help() string { return "agentbox config trust-link ~/.claude/skills/review" }

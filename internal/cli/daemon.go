@@ -12,16 +12,20 @@ import (
 )
 
 type daemonCmd struct {
-	Start  daemonStartCmd  `cmd:"" help:"start it, or resize its pool"`
-	Stop   daemonStopCmd   `cmd:"" help:"stop it; running tasks go on, and queued ones wait"`
-	Status daemonStatusCmd `cmd:"" help:"say whether it runs; the status is 1 if not"`
+	Start  daemonStartCmd  `cmd:"" help:"start the daemon, or change how many tasks it runs at once"`
+	Stop   daemonStopCmd   `cmd:"" help:"stop the daemon; running tasks continue, and queued tasks wait"`
+	Status daemonStatusCmd `cmd:"" help:"show whether the daemon is running, and exit with status 1 if it is not"`
+}
+
+func (daemonCmd) description() string {
+	return "The daemon is the background process that starts queued tasks. It starts by itself when you submit a task."
 }
 
 func (daemonCmd) Help() string { return "agentbox task daemon start --parallel 4" }
 
 type daemonStartCmd struct {
-	Parallel   *int `placeholder:"N" help:"run this many tasks at once, from now on (at first 2); each cluster is counted apart"`
-	Kubernetes bool `help:"make --parallel the number for each cluster, and leave the engine's as it is"`
+	Parallel   *int `placeholder:"N" help:"run up to N tasks at once, and remember that number (default 2); each Kubernetes cluster has a count of its own"`
+	Kubernetes bool `help:"apply --parallel only to Kubernetes clusters, and not to the tasks on podman or docker"`
 }
 
 func (daemonStartCmd) Help() string { return "agentbox task daemon start --parallel 4" }

@@ -12,13 +12,18 @@ import (
 )
 
 type importArg struct {
-	Box string `arg:"" optional:"" complete:"imports" help:"@NAME; in a workspace, its box if left out"`
+	Box string `arg:"" optional:"" complete:"imports" help:"the imported box, as @NAME; the current folder's box if left out"`
 }
 
 type depsCmd struct {
 	importArg
-	Cwd  string `placeholder:"DIR" help:"install in this folder, named from the workspace's root"`
+	Cwd  string `placeholder:"DIR" help:"install in this folder, relative to the repository's root"`
 	JSON bool   `help:"with --dry-run, print the plan as JSON"`
+}
+
+func (depsCmd) description() string {
+	return "agentbox runs the project's package manager, or the command after --. The box can reach the package registries only while that " +
+		"command runs."
 }
 
 func (depsCmd) Help() string {

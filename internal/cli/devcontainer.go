@@ -12,9 +12,9 @@ import (
 )
 
 type devcontainerCmd struct {
-	Name         string `arg:"" optional:"" complete:"paths" help:"the NAME or PATH of one configuration among several"`
-	Devcontainer string `placeholder:"NAME|PATH" complete:"paths" help:"the same, as a session takes it"`
-	Forget       bool   `help:"withdraw your consent, so that the next launch asks again"`
+	Name         string `arg:"" optional:"" complete:"paths" help:"the name or path of a devcontainer, if the project has several"`
+	Devcontainer string `placeholder:"NAME|PATH" complete:"paths" help:"another way to give NAME, as you would for a session"`
+	Forget       bool   `help:"withdraw the access that you have granted this devcontainer, so that the next launch asks again"`
 	JSON         bool   `help:"print JSON"`
 }
 

@@ -16,10 +16,13 @@ type diffCmd struct {
 	boxArg
 	Stat  bool `help:"show only how much each file changed"`
 	JSON  bool `help:"print the changed files as JSON"`
-	Since *int `placeholder:"N" help:"compare with this checkpoint instead of the base"`
+	Since *int `placeholder:"N" help:"compare with checkpoint N instead of the commit where the box's branch began"`
 }
 
-func (diffCmd) Help() string { return "agentbox diff fix-login --stat" }
+func (diffCmd) Help() string {
+	return `agentbox diff fix-login
+agentbox diff fix-login --stat`
+}
 
 func (c *diffCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	if c.JSON {

@@ -16,8 +16,14 @@ type doctorCmd struct {
 	JSON    bool         `help:"print JSON"`
 }
 
+func (doctorCmd) description() string {
+	return "Give the flags of the session that you want to check. The exit status is 1 if a check fails."
+}
+
 func (doctorCmd) Help() string {
-	return "agentbox doctor --agent codex --docker\nagentbox doctor --kubernetes --registry registry.example.com/team"
+	return `agentbox doctor
+agentbox doctor --agent codex --docker
+agentbox doctor --kubernetes --registry registry.example.com/team`
 }
 
 // request is a task's if the command line names a cluster. A default does not, since sessions never run there.

@@ -13,11 +13,15 @@ type execCmd struct {
 	boxArg
 	// Stray catches a command that lacks its --, for a better error than kong's.
 	Stray []string `arg:"" optional:"" hidden:""`
-	Cwd   string   `placeholder:"DIR" help:"run in this folder, named from the project's root"`
-	Sh    string   `placeholder:"STRING" help:"have bash run this, instead of a command after --"`
-	Env   []string `short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"set or forward a variable, for this command"`
+	Cwd   string   `placeholder:"DIR" help:"run in this folder, relative to the project's root"`
+	Sh    string   `placeholder:"STRING" help:"run this line with bash instead of a command after --"`
+	Env   []string `short:"e" sep:"none" placeholder:"NAME[=VALUE]" help:"set an environment variable for this command; NAME alone passes your own value"`
 	// ReportDir makes exec write the folder in which the --sh script has ended to descriptor 3. The hook of --agent-on-host uses it.
 	ReportDir bool `hidden:""`
+}
+
+func (execCmd) description() string {
+	return "If the box's session has ended, agentbox starts the box with its last flags, for this command only."
 }
 
 func (execCmd) Help() string {

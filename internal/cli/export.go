@@ -9,10 +9,10 @@ import (
 
 type exportCmd struct {
 	boxArg
-	Zip    bool   `help:"the files as they are now, less what git ignores"`
-	Patch  bool   `help:"all of the box's work, for git apply"`
-	Bundle bool   `help:"the branch with its history, for git clone or fetch"`
-	Output string `short:"o" placeholder:"FILE" complete:"paths" help:"where to write it; - is standard output"`
+	Zip    bool   `help:"save the files as they are now, without those that git ignores"`
+	Patch  bool   `help:"save all of the box's work as one patch, for git apply"`
+	Bundle bool   `help:"save the branch with its history, for git clone or git fetch"`
+	Output string `short:"o" placeholder:"FILE" complete:"paths" help:"write to this file instead of a new one in the current folder; - is standard output"`
 }
 
 func (exportCmd) Help() string { return "agentbox export fix-login --patch -o fix.patch" }

@@ -13,18 +13,24 @@ import (
 )
 
 type gateCmd struct {
-	Setup   gateSetupCmd   `cmd:"" help:"connect your phone through ntfy, or set how long a request waits"`
-	Run     gateRunCmd     `cmd:"" tail:"-- AGENT" help:"run an agent on this machine, with shims in front of it"`
-	On      gateOnCmd      `cmd:"" help:"put the shims in front of every new shell"`
-	Off     gateOffCmd     `cmd:"" help:"take them away again"`
-	Status  gateStatusCmd  `cmd:"" help:"show what is in place"`
-	Env     gateEnvCmd     `cmd:"" help:"print the shell code that gate on has each shell run"`
-	MCP     gateMCPCmd     `cmd:"" tail:"-- SERVER" name:"mcp" help:"run a stdio MCP server behind the gate"`
-	Check   gateCheckCmd   `cmd:"" tail:"-- COMMAND" help:"say what would become of a command; run nothing"`
-	Pending gatePendingCmd `cmd:"" help:"list the requests that wait"`
-	Approve gateApproveCmd `cmd:"" help:"let one go ahead"`
-	Deny    gateDenyCmd    `cmd:"" help:"refuse one"`
-	Audit   gateAuditCmd   `cmd:"" help:"list or verify the decisions"`
+	Setup   gateSetupCmd   `cmd:"" help:"connect your phone through the ntfy app, or set how long a request waits for you"`
+	Run     gateRunCmd     `cmd:"" tail:"-- AGENT" help:"run an agent outside a box, and check the commands that it starts"`
+	On      gateOnCmd      `cmd:"" help:"check the commands of every new shell, including your own"`
+	Off     gateOffCmd     `cmd:"" help:"stop checking the commands of your shells"`
+	Status  gateStatusCmd  `cmd:"" help:"show where the gate is on, and how it reaches you"`
+	Env     gateEnvCmd     `cmd:"" help:"print the shell code that turns the gate on in one shell"`
+	MCP     gateMCPCmd     `cmd:"" tail:"-- SERVER" name:"mcp" help:"run a stdio MCP server, and check each of its tool calls"`
+	Check   gateCheckCmd   `cmd:"" tail:"-- COMMAND" help:"show whether a command would be allowed, blocked or held for approval, without running it"`
+	Pending gatePendingCmd `cmd:"" help:"list the requests that are waiting for your approval"`
+	Approve gateApproveCmd `cmd:"" help:"approve a waiting request"`
+	Deny    gateDenyCmd    `cmd:"" help:"deny a waiting request"`
+	Audit   gateAuditCmd   `cmd:"" help:"list the gate's past decisions, or verify that their log is intact"`
+}
+
+func (gateCmd) description() string {
+	return "In a box started with --safe or --gate, the gate asks you before a git push, and before a connection to a host that is not on " +
+		"the allowlist.\nOutside a box, the gate works through shims: programs on PATH that stand in for commands such as rm and git, and " +
+		"check each call before it runs. Shims catch an agent's mistakes, but an agent can bypass them."
 }
 
 func (gateCmd) Help() string { return "agentbox gate setup\nagentbox gate run -- claude" }
@@ -141,7 +147,7 @@ func (c *gateOffCmd) Run(a *app) error {
 }
 
 type gateEnvCmd struct {
-	Fish bool `help:"print it for fish"`
+	Fish bool `help:"print the code for the fish shell"`
 }
 
 func (gateEnvCmd) Help() string { return `eval "$(agentbox gate env)"` }

@@ -22,11 +22,11 @@ import (
 const publicServer = "https://ntfy.sh"
 
 type gateSetupCmd struct {
-	Server  string   `placeholder:"URL" help:"your own ntfy server, instead of https://ntfy.sh"`
-	Token   bool     `help:"ask for an access token, or read it from standard input"`
-	Topic   string   `placeholder:"NAME" help:"use this topic, or \"new\" for another random one"`
-	Timeout duration `placeholder:"TIME" help:"deny what has no answer after this long: 30s to 600s (at first 120s)"`
-	NoPhone bool     `help:"forget the phone, and send nothing"`
+	Server  string   `placeholder:"URL" help:"use your own ntfy server instead of https://ntfy.sh"`
+	Token   bool     `help:"ask for the server's access token, or read it from standard input"`
+	Topic   string   `placeholder:"NAME" help:"use this ntfy topic; the name new makes a new random topic"`
+	Timeout duration `placeholder:"TIME" help:"deny a request that you have not answered after this long, from 30s to 600s (default 120s)"`
+	NoPhone bool     `help:"forget your phone, and stop sending messages to it"`
 	JSON    bool     `help:"print JSON instead of the QR code"`
 }
 
@@ -151,8 +151,8 @@ func (c *gateSetupCmd) show(a *app, settings approval.Settings) error {
 }
 
 type gatePendingCmd struct {
-	Watch bool `short:"f" aliases:"follow" help:"show each new one until interrupted; meanwhile boxes ask even without a phone"`
-	JSON  bool `help:"print JSON: an array or, with --watch, an object on each line"`
+	Watch bool `short:"f" aliases:"follow" help:"keep showing new requests until you press Ctrl-C; while this runs, boxes ask you even if no phone is set up"`
+	JSON  bool `help:"print a JSON array, or with --watch one JSON object on each line"`
 }
 
 func (gatePendingCmd) Help() string { return "agentbox gate pending --watch" }
@@ -232,8 +232,8 @@ func showRequest(a *app, r approval.Request) error {
 }
 
 type gateApproveCmd struct {
-	ID     string `arg:"" help:"the request's id, or its first four letters or more"`
-	Always bool   `help:"for a box's host: add it to the project's allowlist"`
+	ID     string `arg:"" help:"the request's id, or at least its first four characters"`
+	Always bool   `help:"if a box asks to contact a host, also add the host to the project's allowlist"`
 }
 
 func (gateApproveCmd) Help() string { return "agentbox gate approve k3v9" }
@@ -246,7 +246,7 @@ func (c *gateApproveCmd) Run(a *app) error {
 }
 
 type gateDenyCmd struct {
-	ID string `arg:"" help:"the request's id, or its first four letters or more"`
+	ID string `arg:"" help:"the request's id, or at least its first four characters"`
 }
 
 func (gateDenyCmd) Help() string { return "agentbox gate deny k3v9" }

@@ -15,11 +15,11 @@ import (
 )
 
 type gateAuditCmd struct {
-	Tail   bool   `short:"f" aliases:"follow" help:"show the last ten, and then each new one until interrupted"`
-	Since  moment `placeholder:"TIME" help:"start that long ago (30m, 2h, 7d), or at a date or time"`
-	Bucket string `enum:",allow,approve,block" default:"" placeholder:"allow|approve|block" help:"show only these"`
-	Verify bool   `help:"check that no row has been edited or removed; the status is 1 if one has"`
-	JSON   bool   `help:"print JSON: an array or, with --tail, an object on each line"`
+	Tail   bool   `short:"f" aliases:"follow" help:"show the last ten decisions, and then each new one until you press Ctrl-C"`
+	Since  moment `placeholder:"TIME" help:"show only the decisions of the last 30m, 2h, 7d and so on, or those since a date or time"`
+	Bucket string `enum:",allow,approve,block" default:"" placeholder:"allow|approve|block" help:"show only the actions that the policy allowed, held for approval, or blocked"`
+	Verify bool   `help:"check that no decision has been edited or removed, and exit with status 1 if one has"`
+	JSON   bool   `help:"print a JSON array, or with --tail one JSON object on each line"`
 }
 
 func (gateAuditCmd) Help() string {

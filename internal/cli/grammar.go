@@ -14,56 +14,56 @@ import (
 
 // grammar is the flags that all commands take.
 type grammar struct {
-	Verbose bool `short:"v" negatable:"" help:"print each engine and git command"`
+	Verbose bool `short:"v" negatable:"" help:"print each podman, docker and git command that agentbox runs"`
 	DryRun  bool `negatable:"" help:"say what would be done, and change nothing"`
 }
 
 // commands lists every command. A `complete` tag says what the shell offers for a value, and a `topic` tag starts a new line in
 // the help's list of commands.
 type commands struct {
-	Start  startCmd  `cmd:"" tail:"[-- agent args]" topic:"sessions" help:"run an agent on a branch (the default command)"`
-	Ls     lsCmd     `cmd:"" help:"list boxes"`
-	Attach attachCmd `cmd:"" help:"join a running session"`
-	Send   sendCmd   `cmd:"" tail:"" help:"give a box's agent its next prompt"`
+	Start  startCmd  `cmd:"" tail:"[-- agent args]" topic:"run and manage boxes" help:"run an agent on a branch (the default command)"`
+	Ls     lsCmd     `cmd:"" help:"list your boxes, and what their agents are doing"`
+	Attach attachCmd `cmd:"" help:"connect your terminal to a running session"`
+	Send   sendCmd   `cmd:"" tail:"" help:"send a prompt to a box's agent"`
 	Wait   waitCmd   `cmd:"" help:"wait until agents stop working"`
-	Logs   logsCmd   `cmd:"" help:"print a box's conversation"`
+	Logs   logsCmd   `cmd:"" help:"print the conversation with a box's agent"`
 	Shell  shellCmd  `cmd:"" help:"open a shell in a box"`
 	Exec   execCmd   `cmd:"" tail:"-- COMMAND" help:"run a command in a box"`
-	Path   pathCmd   `cmd:"" help:"print a box's folder"`
+	Path   pathCmd   `cmd:"" help:"print the path of the folder that a box works in"`
 	Open   openCmd   `cmd:"" help:"open a box's files in your editor"`
-	SSH    sshCmd    `cmd:"" help:"make a box an SSH host, for editors and other tools"`
-	Stop   stopCmd   `cmd:"" help:"end sessions; their work stays"`
-	Rm     rmCmd     `cmd:"" help:"remove boxes whose work is saved"`
+	SSH    sshCmd    `cmd:"" help:"let editors and other tools connect to a box over SSH"`
+	Stop   stopCmd   `cmd:"" help:"end sessions, and keep their work"`
+	Rm     rmCmd     `cmd:"" help:"remove boxes, unless they have work that would be lost"`
 
-	Diff   diffCmd   `cmd:"" topic:"their results" help:"show all of a box's work"`
-	Review reviewCmd `cmd:"" help:"look through a pending change or a box's work"`
+	Diff   diffCmd   `cmd:"" topic:"get a box's work" help:"show everything that a box has changed, committed or not"`
+	Review reviewCmd `cmd:"" help:"review a box's work, or the change that try has left pending"`
 	Merge  mergeCmd  `cmd:"" help:"merge a box's work into the current branch"`
 	Pr     prCmd     `cmd:"" help:"push a box's work, and open or update its pull request"`
-	Export exportCmd `cmd:"" help:"write a box's work as a zip, patch or bundle"`
+	Export exportCmd `cmd:"" help:"save a box's work as a zip file, a patch or a git bundle"`
 
-	Sync        syncCmd        `cmd:"" topic:"their history" help:"bring boxes up to date with their base branch"`
+	Sync        syncCmd        `cmd:"" topic:"update, undo or copy" help:"bring boxes up to date with their base branch"`
 	Checkpoints checkpointsCmd `cmd:"" help:"list the saved states of a box's files"`
-	Undo        undoCmd        `cmd:"" help:"put a box's files and branch back as they were"`
-	Fork        forkCmd        `cmd:"" help:"make a new box from another one"`
+	Undo        undoCmd        `cmd:"" help:"restore a box's files and branch from a checkpoint"`
+	Fork        forkCmd        `cmd:"" help:"copy a box to a new branch, to try another approach"`
 
-	Try     tryCmd     `cmd:"" tail:"COMMAND..." defaults:"command" topic:"try before you apply" help:"run a command on a throwaway layer, see what it did, then decide"`
-	Apply   applyCmd   `cmd:"" help:"bring a pending change into the project"`
-	Discard discardCmd `cmd:"" help:"drop a pending change"`
-	Serve   serveCmd   `cmd:"" tail:"[COMMAND...]" defaults:"command" help:"run the dev stack in a box that gets your edits"`
+	Try     tryCmd     `cmd:"" tail:"COMMAND..." defaults:"command" topic:"try a command safely" help:"run a command on a temporary copy of your project, and then decide whether to keep its changes"`
+	Apply   applyCmd   `cmd:"" help:"apply the change that try has left pending to your project"`
+	Discard discardCmd `cmd:"" help:"throw away the change that try has left pending"`
+	Serve   serveCmd   `cmd:"" tail:"[COMMAND...]" defaults:"command" help:"run your development server in a box that receives your edits as you save them"`
 
-	Import   importCmd   `cmd:"" defaults:"command" topic:"a stranger's code" help:"clone and scan a stranger's repository, into a box of its own"`
-	Imported importedCmd `cmd:"" tail:"[-- COMMAND or agent args]" defaults:"imported" name:"@NAME" help:"start or reconfigure an imported box, or run an agent on it"`
-	Deps     depsCmd     `cmd:"" tail:"[-- COMMAND]" help:"install an imported box's dependencies"`
-	Promote  promoteCmd  `cmd:"" help:"trust one quarantined file, or the whole repository"`
+	Import   importCmd   `cmd:"" defaults:"command" topic:"run untrusted code" help:"clone and scan a repository that you do not trust, and make a box for it"`
+	Imported importedCmd `cmd:"" tail:"[-- COMMAND or agent args]" defaults:"imported" name:"@NAME" help:"start an imported repository's box, change its settings, or run an agent on it"`
+	Deps     depsCmd     `cmd:"" tail:"[-- COMMAND]" help:"install an imported repository's dependencies in its box"`
+	Promote  promoteCmd  `cmd:"" help:"trust one quarantined file of an imported repository, or the whole repository"`
 
-	Task         taskCmd         `cmd:"" defaults:"task" topic:"unattended work" help:"hand work over, and come back to branches"`
-	Net          netCmd          `cmd:"" topic:"network, approvals" help:"see what a box has contacted, or allow a host"`
-	Gate         gateCmd         `cmd:"" help:"make dangerous actions wait for a tap on your phone"`
-	Auth         authCmd         `cmd:"" topic:"set-up" help:"keep an agent's key or login"`
+	Task         taskCmd         `cmd:"" defaults:"task" topic:"work unattended" help:"have an agent work on a prompt unattended, and get the result as a branch"`
+	Net          netCmd          `cmd:"" topic:"control access" help:"list the hosts that a box has contacted, or allow another host"`
+	Gate         gateCmd         `cmd:"" help:"make an agent's dangerous actions wait for your approval, on your phone or at a terminal"`
+	Auth         authCmd         `cmd:"" topic:"set up" help:"save or remove an agent's API key or login"`
 	Config       configCmd       `cmd:"" help:"find, create, show or edit the settings"`
-	Self         selfCmd         `cmd:"" help:"install agentbox or its skills, uninstall it, or prune its files"`
-	Doctor       doctorCmd       `cmd:"" help:"check that a session could start"`
-	Devcontainer devcontainerCmd `cmd:"" help:"explain what a session would make of devcontainer.json"`
+	Self         selfCmd         `cmd:"" help:"install or uninstall agentbox, install its skills, or delete its unused files"`
+	Doctor       doctorCmd       `cmd:"" help:"check that this machine can run a session, and say how to fix what is missing"`
+	Devcontainer devcontainerCmd `cmd:"" help:"show how agentbox would use the project's devcontainer.json"`
 	Completion   completionCmd   `cmd:"" tail:"" help:"print the completion script for a shell"`
 	Version      versionCmd      `cmd:"" help:"print the version"`
 	Help         helpCmd         `cmd:"" help:"show help for a command"`

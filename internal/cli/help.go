@@ -16,7 +16,7 @@ import (
 
 type helpCmd struct {
 	Command []string `arg:"" optional:"" complete:"commands" help:"the command to explain"`
-	Format  string   `enum:",markdown,man" default:"" placeholder:"markdown|man" help:"print the reference for all commands"`
+	Format  string   `enum:",markdown,man" default:"" placeholder:"markdown|man" help:"print the reference of all commands in this format"`
 }
 
 func (helpCmd) Help() string { return "agentbox help config show" }

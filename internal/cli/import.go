@@ -14,11 +14,17 @@ import (
 
 type importCmd struct {
 	Source   string      `arg:"" complete:"paths" help:"an https:// or git:// URL, or the path of a repository or bundle"`
-	Name     string      `placeholder:"NAME" help:"call the box @NAME; by default the repository's name"`
-	MaxSize  size        `default:"2g" placeholder:"SIZE" help:"refuse a larger download or checkout (default 2g)"`
-	MaxFiles int         `default:"500000" placeholder:"N" help:"refuse more files and folders (default 500000)"`
+	Name     string      `placeholder:"NAME" help:"call the box @NAME instead of naming it after the repository"`
+	MaxSize  size        `default:"2g" placeholder:"SIZE" help:"refuse a download or checkout that is larger than this (default 2g)"`
+	MaxFiles int         `default:"500000" placeholder:"N" help:"refuse a repository with more than N files and folders (default 500000)"`
 	Engine   engineFlags `embed:""`
 	JSON     bool        `help:"print the report as JSON"`
+}
+
+func (importCmd) description() string {
+	return "agentbox clones the repository into a new folder, the workspace, and reports what looks dangerous in it. Files that your editor, " +
+		"agent or shell would obey are moved to a quarantine folder. You can then edit the workspace as usual, and run its code in the " +
+		"box @NAME, which has no network by default."
 }
 
 func (importCmd) Help() string {

@@ -43,6 +43,12 @@ type importedCmd struct {
 	JSON                       bool   `help:"with --dry-run, print the plan as JSON"`
 }
 
+func (importedCmd) description() string {
+	return "NAME is the name of a repository that `agentbox import` has cloned. Its box runs until you stop it.\nThe box remembers the flags " +
+		"for its network, ports, services, variables, secrets, image and limits. Later flags add to the earlier ones until you pass " +
+		"--reset. New flags restart the box."
+}
+
 func (importedCmd) Help() string {
 	return "agentbox @task --with postgres -p 3000\nagentbox @task --net open --no-autostart -- npm run dev\nagentbox @task --agent-on-host"
 }

@@ -7,8 +7,8 @@ import (
 )
 
 type logsCmd struct {
-	Box    string `arg:"" complete:"boxes" help:"a branch, name or id, or . for the current folder's box"`
-	Follow bool   `short:"f" help:"go on until the session has ended"`
+	requiredBoxArg
+	Follow bool `short:"f" help:"keep printing until the session ends"`
 }
 
 func (logsCmd) Help() string { return "agentbox logs fix-login -f" }

@@ -19,11 +19,20 @@ import (
 
 type lsCmd struct {
 	All   bool `help:"list the boxes of every project"`
-	Watch bool `short:"w" xor:"form" help:"keep a live screen of the boxes, with keys to answer and manage them"`
+	Watch bool `short:"w" xor:"form" help:"show a live screen, from which you can answer and manage the boxes"`
 	JSON  bool `xor:"form" help:"print JSON"`
 }
 
-func (lsCmd) Help() string { return "agentbox ls --all\nagentbox ls --watch" }
+func (lsCmd) description() string {
+	return "AHEAD counts a box's own commits, and DIRTY its files with uncommitted changes. BEHIND counts the commits of its base branch " +
+		"that the box lacks. CONFLICTS names the branches and boxes that its commits would conflict with."
+}
+
+func (lsCmd) Help() string {
+	return `agentbox ls
+agentbox ls --watch
+agentbox ls --all`
+}
 
 func (c *lsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	if c.Watch && !a.Interactive() {

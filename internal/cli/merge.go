@@ -13,20 +13,21 @@ import (
 )
 
 type mergeCmd struct {
-	Box      []string `arg:"" optional:"" complete:"boxes" help:"the boxes to merge, in turn; the current folder's box if left out"`
+	Box      []string `arg:"" optional:"" complete:"boxes" help:"the boxes to merge, one after another; the current folder's box if left out"`
 	Squash   bool     `xor:"shape" help:"make one commit of all the box's work"`
-	Rebase   bool     `xor:"shape,message" help:"put the box's commits on top of the branch, with no merge commit"`
+	Rebase   bool     `xor:"shape,message" help:"put the box's commits on top of the current branch, without a merge commit"`
 	Message  *string  `short:"m" xor:"message" placeholder:"MESSAGE" help:"the message of the merge commit or the squashed commit"`
 	Sign     bool     `help:"sign the box's commits with your own key"`
-	Verify   *string  `placeholder:"COMMAND" help:"run this on the merged result in a throwaway box, and merge only if it passes"`
-	NoVerify bool     `help:"do not run the command that default-flags names"`
-	Resolve  bool     `help:"send a conflict or a failure back to the box's agent, at most 3 times"`
+	Verify   *string  `placeholder:"COMMAND" help:"run this command on the merged result in a temporary box, and merge only if it succeeds"`
+	NoVerify bool     `help:"do not run the --verify command from default-flags"`
+	Resolve  bool     `help:"ask the box's agent to fix a conflict or a failed --verify, up to 3 times"`
 	Rm       bool     `help:"remove the box afterwards"`
-	Commit   *bool    `negatable:"" help:"commit uncommitted work first without asking; --no-commit leaves it out"`
+	Commit   *bool    `negatable:"" help:"commit the box's uncommitted work first, without asking; --no-commit merges without that work"`
 }
 
 func (mergeCmd) Help() string {
-	return `agentbox merge fix-login --squash --rm
+	return `agentbox merge fix-login
+agentbox merge fix-login --squash --rm
 agentbox merge fix-login new-search --verify "npm test" --resolve
 agentbox merge fix-login --rebase --sign`
 }

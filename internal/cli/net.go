@@ -12,16 +12,24 @@ import (
 )
 
 type netCmd struct {
-	Log   netLogCmd   `cmd:"" help:"list what a box has contacted"`
-	Allow netAllowCmd `cmd:"" help:"add hosts to an allowlist, for running boxes too"`
+	Log   netLogCmd   `cmd:"" help:"list the hosts that a box has contacted or tried to contact"`
+	Allow netAllowCmd `cmd:"" help:"add hosts to an allowlist; running boxes can reach them at once"`
 }
 
-func (netCmd) Help() string { return "agentbox net log fix-login" }
+func (netCmd) description() string {
+	return "By default a box shares your machine's network, and nothing is recorded. To record and limit its connections, start the box with " +
+		"--safe or --net allowlist."
+}
+
+func (netCmd) Help() string {
+	return `agentbox net log fix-login
+agentbox net allow docs.example.com`
+}
 
 type netLogCmd struct {
-	Box    string `arg:"" optional:"" complete:"boxes" help:"the box; the current folder's if left out"`
-	Follow bool   `short:"f" help:"go on until the session ends"`
-	JSON   bool   `help:"print JSON: an array or, with -f, an object on each line"`
+	boxArg
+	Follow bool `short:"f" help:"keep printing until the session ends"`
+	JSON   bool `help:"print a JSON array, or with -f one JSON object on each line"`
 }
 
 func (netLogCmd) Help() string { return "agentbox net log fix-login -f" }
@@ -51,8 +59,8 @@ func (c *netLogCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error
 }
 
 type netAllowCmd struct {
-	Host []string `arg:"" help:"example.com with its subdomains, =api.example.com alone, or HOST:PORT"`
-	List string   `enum:",user,agent,commands" default:"" placeholder:"user|agent|commands" help:"your own list, .agentbox/agent-allow or .agentbox/allow; by default what this project's boxes use"`
+	Host []string `arg:"" help:"example.com allows that host and its subdomains, =example.com only that host, and HOST:PORT one port"`
+	List string   `enum:",user,agent,commands" default:"" placeholder:"user|agent|commands" help:"the list to add to: your own (user), .agentbox/agent-allow (agent) or .agentbox/allow (commands); the default is the one that this project's boxes use"`
 }
 
 func (netAllowCmd) Help() string {

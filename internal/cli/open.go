@@ -15,9 +15,9 @@ import (
 )
 
 type openCmd struct {
-	Box    string `arg:"" complete:"boxes" help:"a branch, name or id, or . for the current folder's box"`
-	InBox  bool   `help:"have VS Code, Cursor or Zed work inside the box, over SSH"`
-	Editor string `placeholder:"COMMAND" help:"the editor; by default $VISUAL, or the first of code, cursor and zed, or $EDITOR"`
+	requiredBoxArg
+	InBox  bool   `help:"connect VS Code, Cursor or Zed to the box over SSH, so that the editor uses the box's tools"`
+	Editor string `placeholder:"COMMAND" help:"the editor to run; the default is the first of $VISUAL, code, cursor, zed and $EDITOR that you have"`
 }
 
 func (openCmd) Help() string {

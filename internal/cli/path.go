@@ -9,8 +9,8 @@ import (
 )
 
 type pathCmd struct {
-	Box  string `arg:"" complete:"boxes" help:"a branch, name or id, or . for the current folder's box"`
-	JSON bool   `help:"print JSON"`
+	requiredBoxArg
+	JSON bool `help:"print JSON"`
 }
 
 func (pathCmd) Help() string { return `cd "$(agentbox path fix-login)"` }

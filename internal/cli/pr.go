@@ -13,18 +13,23 @@ import (
 )
 
 type prCmd struct {
-	Box         string  `arg:"" complete:"boxes" help:"a branch, name or id, or . for the current folder's box"`
-	Title       string  `placeholder:"TEXT" xor:"title" help:"the title; for a new request, the first commit's subject if left out"`
-	Body        *string `placeholder:"TEXT" xor:"body" help:"the description; for a new request, the commits' messages if left out"`
+	requiredBoxArg
+	Title       string  `placeholder:"TEXT" xor:"title" help:"the pull request's title; a new one gets the first commit's subject by default"`
+	Body        *string `placeholder:"TEXT" xor:"body" help:"the pull request's description; a new one gets the commit messages by default"`
 	BodyFile    string  `placeholder:"FILE" complete:"paths" xor:"body" help:"read the description from a file, or from standard input with -"`
-	Base        string  `placeholder:"BRANCH" complete:"branches" xor:"base" help:"the remote's branch to merge into, instead of the box's base"`
-	Remote      string  `placeholder:"NAME" xor:"remote" help:"the remote to push to, instead of the one that git would take"`
-	Draft       bool    `xor:"draft" help:"open the request as a draft"`
-	New         bool    `xor:"new" help:"open a request from your own branch, although the box was made from another request"`
-	Receipt     *bool   `negatable:"" xor:"receipt" help:"publish the hosts that the box has contacted, its approvals and its verify result"`
-	Fix         bool    `xor:"title,body,base,remote,draft,new,receipt" help:"push nothing, and send failed checks and review comments to the agent"`
+	Base        string  `placeholder:"BRANCH" complete:"branches" xor:"base" help:"ask to merge into this branch of the remote instead of the box's base branch"`
+	Remote      string  `placeholder:"NAME" xor:"remote" help:"push to this remote instead of the one that git push would use"`
+	Draft       bool    `xor:"draft" help:"open the pull request as a draft"`
+	New         bool    `xor:"new" help:"for a box made with --from-pr, open a pull request of your own instead of updating the original"`
+	Receipt     *bool   `negatable:"" xor:"receipt" help:"add to the description the hosts that the box contacted, the approvals that it asked for, and the result of merge --verify"`
+	Fix         bool    `xor:"title,body,base,remote,draft,new,receipt" help:"send the failed checks and the review comments to the box's agent, and push nothing"`
 	AllComments bool    `help:"with --fix, also send the comments of people without write access, and of bots"`
 	JSON        bool    `help:"print JSON"`
+}
+
+func (prCmd) description() string {
+	return "You need to be logged in with gh for GitHub, or with glab for GitLab. The push happens outside the box, so the box gets none of " +
+		"your credentials."
 }
 
 func (prCmd) Help() string {

@@ -11,15 +11,20 @@ import (
 
 type promoteCmd struct {
 	importArg
-	To    string `xor:"what" placeholder:"DIR" complete:"paths" help:"make an ordinary repository there, quarantined files included"`
-	Force bool   `short:"f" help:"with --to: despite uncommitted changes, or other files in DIR; nothing is overwritten"`
-	File  string `xor:"what" placeholder:"PATH" help:"put one quarantined file back, and trust its content"`
-	List  bool   `xor:"what" help:"list the quarantine"`
+	To    string `xor:"what" placeholder:"DIR" complete:"paths" help:"make an ordinary repository in DIR, including the quarantined files"`
+	Force bool   `short:"f" help:"with --to, continue even if there are uncommitted changes or DIR is not empty; no file is overwritten"`
+	File  string `xor:"what" placeholder:"PATH" help:"move one quarantined file back into the repository, and trust it until it changes"`
+	List  bool   `xor:"what" help:"list the quarantined files"`
 	JSON  bool   `help:"print JSON"`
 }
 
+func (promoteCmd) description() string {
+	return "agentbox keeps the files that your editor, agent or shell would obey, such as .vscode/tasks.json, out of an imported repository. " +
+		"They wait in a quarantine folder until you trust them."
+}
+
 func (promoteCmd) Help() string {
-	return "agentbox promote @task --file .vscode/settings.json\nagentbox promote @task --to ~/code/task"
+	return "agentbox promote @task --list\nagentbox promote @task --file .vscode/settings.json\nagentbox promote @task --to ~/code/task"
 }
 
 func (c *promoteCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {

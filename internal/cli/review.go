@@ -15,10 +15,15 @@ import (
 )
 
 type reviewCmd struct {
-	Box  string `arg:"" optional:"" complete:"boxes" help:"the box; the pending change, or else the current folder's box, if left out"`
-	JSON bool   `help:"print a pending change's report, or the list, as JSON"`
-	List bool   `xor:"part" help:"list every path of a pending change"`
-	Read string `xor:"part" placeholder:"PATH" help:"print a staged file, named from the project's root"`
+	Box  string `arg:"" optional:"" complete:"boxes" help:"the box to review; if left out, the project's pending change, or else the current folder's box"`
+	JSON bool   `help:"print the report, or the list of --list, as JSON"`
+	List bool   `xor:"part" help:"list every path that a pending change adds, changes or deletes"`
+	Read string `xor:"part" placeholder:"PATH" help:"print a file as the pending change has it; PATH is relative to the project's root"`
+}
+
+func (reviewCmd) description() string {
+	return "The review is an interactive screen with the changed files and the contacted hosts. Approving it merges a box's branch, or " +
+		"applies a pending change to your project."
 }
 
 func (reviewCmd) Help() string {

@@ -9,9 +9,14 @@ import (
 
 type rmCmd struct {
 	Box    []string `arg:"" optional:"" complete:"boxes" help:"the boxes to remove; the current folder's box if left out"`
-	Force  bool     `short:"f" help:"also if it runs or has unsaved work; undo can bring it back for a week, but not its ignored files"`
-	Merged bool     `help:"only boxes with no work of their own; all of this project's if none is named"`
-	All    bool     `help:"every box of this project"`
+	Force  bool     `short:"f" help:"remove a box even if it is running or has unsaved work; for a week, undo can restore that work, except for files that git ignores"`
+	Merged bool     `help:"remove only boxes that have no unmerged work; without BOX, every such box of this project"`
+	All    bool     `help:"remove every box of this project"`
+}
+
+func (rmCmd) description() string {
+	return "agentbox removes the box's container, worktree and conversations. It deletes the branch only if agentbox made the branch and it " +
+		"has been merged."
 }
 
 func (rmCmd) Help() string { return "agentbox rm fix-login\nagentbox rm --merged" }

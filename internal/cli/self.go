@@ -14,10 +14,10 @@ import (
 )
 
 type selfCmd struct {
-	Install   selfInstallCmd   `cmd:"" help:"copy agentbox to ~/.local/bin/agentbox/, and add PATH and completion to your shell"`
-	Uninstall selfUninstallCmd `cmd:"" help:"undo install; settings and boxes stay"`
-	Skills    selfSkillsCmd    `cmd:"" help:"install two Claude Code skills that update or fix many repositories through try"`
-	Prune     selfPruneCmd     `cmd:"" help:"remove the images, agent installs and leftovers that no box uses"`
+	Install   selfInstallCmd   `cmd:"" help:"copy agentbox to ~/.local/bin/agentbox/, and set up PATH and completion in your shell"`
+	Uninstall selfUninstallCmd `cmd:"" help:"remove what install has added, and keep your settings and boxes"`
+	Skills    selfSkillsCmd    `cmd:"" help:"install two Claude Code skills that use try to update or fix the dependencies of many repositories"`
+	Prune     selfPruneCmd     `cmd:"" help:"delete the images, agent installations and other files that no box uses"`
 }
 
 func (selfCmd) Help() string { return "agentbox self install" }

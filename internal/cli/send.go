@@ -12,10 +12,15 @@ import (
 )
 
 type sendCmd struct {
-	Box   string   `arg:"" complete:"boxes" help:"a branch, name or id, or . for the current folder's box"`
-	Text  []string `arg:"" optional:"" help:"the prompt; - or nothing reads standard input"`
+	requiredBoxArg
+	Text  []string `arg:"" optional:"" help:"the prompt; read from standard input if it is - or left out"`
 	File  string   `short:"f" placeholder:"FILE" complete:"paths" help:"read the prompt from a file"`
-	Force bool     `help:"type it at once, even into what may be a dialog"`
+	Force bool     `help:"type the prompt at once, even if the agent may be showing a dialog"`
+}
+
+func (sendCmd) description() string {
+	return "If the agent is busy, it gets the prompt when it has finished. If the session has ended, agentbox starts it again in the " +
+		"background, and the conversation continues."
 }
 
 func (sendCmd) Help() string {

@@ -11,8 +11,13 @@ import (
 
 type serveCmd struct {
 	Flags  runFlags `embed:""`
-	Detach bool     `negatable:"" help:"start in the background and return"`
+	Detach bool     `negatable:"" help:"start in the background, and return at once"`
 	JSON   bool     `help:"with --dry-run, print the plan as JSON"`
+}
+
+func (serveCmd) description() string {
+	return "agentbox installs the dependencies in the box and runs COMMAND, which by default is the dev script of composer.json or " +
+		"package.json. Ports 8000 and 5173 are published unless you name others. Nothing that the box writes reaches your project."
 }
 
 func (serveCmd) Help() string { return "agentbox serve\nagentbox serve -p 3000 npm run dev" }

@@ -15,12 +15,19 @@ import (
 )
 
 type sshCmd struct {
-	Box    string `arg:"" complete:"boxes" help:"a branch, name or id, or . for the current folder's box"`
-	Stdio  bool   `help:"be the box's SSH server on standard input and output, as a ProxyCommand"`
-	Config bool   `help:"print the lines for ~/.ssh/config that make ssh BOX.agentbox work"`
+	requiredBoxArg
+	Stdio  bool `help:"act as the box's SSH server on standard input and output; ssh runs this as its ProxyCommand"`
+	Config bool `help:"print the lines to add to ~/.ssh/config"`
 }
 
-func (sshCmd) Help() string { return "agentbox ssh fix-login --config >>~/.ssh/config" }
+func (sshCmd) description() string {
+	return "Add the lines that --config prints to ~/.ssh/config once. After that, every box is an SSH host with the name BOX.agentbox."
+}
+
+func (sshCmd) Help() string {
+	return `agentbox ssh fix-login --config >>~/.ssh/config
+ssh fix-login.agentbox`
+}
 
 func (c *sshCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	host, err := l.SSHHost(ctx, c.Box)

@@ -14,7 +14,7 @@ import (
 )
 
 type startCmd struct {
-	Branch string       `arg:"" optional:"" complete:"branches" help:"the branch to make or reuse; agentbox-YYYY-MM-DD if left out"`
+	Branch string       `arg:"" optional:"" complete:"branches" help:"the branch to create or reuse; agentbox-YYYY-MM-DD if left out"`
 	Flags  sessionFlags `embed:""`
 	FromPR *int         `group:"branch" name:"from-pr" placeholder:"N" help:"start a new branch from pull request N; its name is pr-N unless you give BRANCH"`
 	JSON   bool         `group:"session" help:"with --dry-run, print the plan as JSON"`

@@ -9,11 +9,16 @@ import (
 
 type syncCmd struct {
 	Box     []string `arg:"" optional:"" complete:"boxes" help:"the boxes to bring up to date, or . for the current folder's box"`
-	All     bool     `help:"every box of this project that has a base branch"`
-	Merge   *bool    `negatable:"rebase" help:"merge the base instead of rebasing onto it; the default once the branch is pushed"`
-	Onto    string   `placeholder:"BRANCH" complete:"branches" xor:"onto" help:"make that branch the base, and move only the box's own commits onto it"`
-	Resolve bool     `xor:"conflict" help:"ask the box's agent to finish a conflict, and wait for that"`
-	Abort   bool     `xor:"conflict,onto" help:"go back to before a sync that has stopped at a conflict"`
+	All     bool     `help:"update every box of this project that has a base branch"`
+	Merge   *bool    `negatable:"rebase" help:"merge the base branch instead of rebasing onto it; this is the default once the box's branch has been pushed"`
+	Onto    string   `placeholder:"BRANCH" complete:"branches" xor:"onto" help:"make BRANCH the base branch, and move only the box's own commits onto it"`
+	Resolve bool     `xor:"conflict" help:"ask the box's agent to resolve a conflict, and wait until it has"`
+	Abort   bool     `xor:"conflict,onto" help:"cancel a sync that has stopped at a conflict, and put the box back as it was"`
+}
+
+func (syncCmd) description() string {
+	return "The base branch is the one from which a box's branch was made, usually main. agentbox rebases the box's commits onto that " +
+		"branch, and keeps uncommitted changes. It does not fetch, so pull in your own checkout first."
 }
 
 func (syncCmd) Help() string {

@@ -21,20 +21,26 @@ import (
 )
 
 type taskCmd struct {
-	Run    taskRunCmd    `cmd:"" tail:"[-- agent args]" help:"do a task, and wait for its verdict"`
-	Submit taskSubmitCmd `cmd:"" tail:"[-- agent args]" help:"queue a task, and print its id"`
+	Run    taskRunCmd    `cmd:"" tail:"[-- agent args]" help:"run a task, and wait until it has finished"`
+	Submit taskSubmitCmd `cmd:"" tail:"[-- agent args]" help:"queue a task to run in the background, and print its id"`
 	Ls     taskLsCmd     `cmd:"" help:"list tasks"`
-	Status taskLsCmd     `cmd:"" help:"the same as ls"`
-	Logs   taskLogsCmd   `cmd:"" help:"print a task's transcript"`
-	Wait   taskWaitCmd   `cmd:"" help:"wait for tasks, and exit as the first that is not done"`
-	Cancel taskCancelCmd `cmd:"" help:"end tasks; their work stays"`
-	Retry  taskRetryCmd  `cmd:"" help:"queue a task again, to go on where it ended"`
-	Mode   taskModeCmd   `cmd:"" help:"show or set how agents are driven"`
-	Daemon daemonCmd     `cmd:"" help:"start, stop or look at the process that runs the queue"`
+	Status taskLsCmd     `cmd:"" help:"list tasks, as ls does"`
+	Logs   taskLogsCmd   `cmd:"" help:"print what a task's agent has said and done"`
+	Wait   taskWaitCmd   `cmd:"" help:"wait for tasks, and exit with the status of the first that did not succeed"`
+	Cancel taskCancelCmd `cmd:"" help:"cancel tasks, and keep their work"`
+	Retry  taskRetryCmd  `cmd:"" help:"queue tasks again, so that their agents continue where they stopped"`
+	Mode   taskModeCmd   `cmd:"" help:"show or set whether tasks use an agent's interactive screen or its structured output"`
+	Daemon daemonCmd     `cmd:"" help:"start, stop or check the background process that runs queued tasks"`
+}
+
+func (taskCmd) description() string {
+	return "A task runs in a safe box on a new branch, with the agent's permission prompts turned off. When the task ends, agentbox commits " +
+		"any uncommitted work. You can then use diff, review and merge on its box."
 }
 
 func (taskCmd) Help() string {
-	return "agentbox task submit --verify 'npm test' 'Fix the flaky login test'"
+	return `agentbox task submit --verify 'npm test' 'Fix the flaky login test'
+agentbox task ls --watch`
 }
 
 // taskFlags are the flags of task run and task submit. These commands take only the few defaults that harmlessDefaults lists.

@@ -41,9 +41,9 @@ func idsOf(tasks []task.Task) []string {
 }
 
 type taskLsCmd struct {
-	ID    []string `arg:"" optional:"" help:"the tasks to describe; without any, a table of all"`
+	ID    []string `arg:"" optional:"" help:"the tasks to describe in detail; if left out, all tasks are listed in a table"`
 	JSON  bool     `help:"print JSON"`
-	Watch bool     `short:"f" aliases:"follow" help:"print it again at each change, until interrupted"`
+	Watch bool     `short:"f" aliases:"follow" help:"print the list again whenever it changes, until you press Ctrl-C"`
 }
 
 func (taskLsCmd) Help() string { return "agentbox task ls --watch" }
@@ -149,9 +149,9 @@ func describeTask(table *labelled, t task.Task) {
 }
 
 type taskLogsCmd struct {
-	ID        string `arg:"" help:"a task's id, the start of it, or its branch"`
-	Follow    bool   `short:"f" help:"go on until the task has finished"`
-	Decisions bool   `help:"print the decision log instead"`
+	ID        string `arg:"" help:"a task's id, the first characters of its id, or its branch"`
+	Follow    bool   `short:"f" help:"keep printing until the task has finished"`
+	Decisions bool   `help:"print the log in which the agent has noted its decisions instead"`
 }
 
 func (taskLogsCmd) Help() string { return "agentbox task logs -f k3v9" }
@@ -178,8 +178,8 @@ func (c *taskLogsCmd) Run(ctx context.Context, a *app) error {
 }
 
 type taskWaitCmd struct {
-	ID   []string `arg:"" optional:"" help:"the tasks to wait for; without any, all that have not finished"`
-	JSON bool     `help:"print them as JSON"`
+	ID   []string `arg:"" optional:"" help:"the tasks to wait for; all unfinished tasks if left out"`
+	JSON bool     `help:"print the tasks as JSON"`
 }
 
 func (taskWaitCmd) Help() string { return "agentbox task wait" }
@@ -222,7 +222,7 @@ func (c *taskWaitCmd) Run(ctx context.Context, a *app) error {
 }
 
 type taskCancelCmd struct {
-	ID []string `arg:"" help:"the tasks to end"`
+	ID []string `arg:"" help:"the tasks to cancel"`
 }
 
 func (taskCancelCmd) Help() string { return "agentbox task cancel k3v9" }
@@ -251,8 +251,8 @@ func (c *taskCancelCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) e
 }
 
 type taskRetryCmd struct {
-	ID      []string `arg:"" help:"tasks that have ended without being done"`
-	Timeout duration `placeholder:"TIME" help:"give them this much time, instead of what they had"`
+	ID      []string `arg:"" help:"the tasks to retry, which must have ended without success"`
+	Timeout duration `placeholder:"TIME" help:"use this timeout instead of the earlier one"`
 }
 
 func (taskRetryCmd) Help() string { return "agentbox task retry k3v9 --timeout 1h" }
@@ -272,8 +272,8 @@ func (c *taskRetryCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) er
 }
 
 type taskModeCmd struct {
-	Value string `arg:"" optional:"" enum:"tui,headless,default," default:"" help:"tui, headless, or default for each agent's own"`
-	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"show it for this agent"`
+	Value string `arg:"" optional:"" enum:"tui,headless,default," default:"" help:"the mode to save: tui (the interactive screen) or headless (structured output); default gives each agent its usual mode again"`
+	Agent string `short:"a" placeholder:"NAME" complete:"agents" help:"show the mode that this agent would use"`
 	JSON  bool   `help:"print JSON"`
 }
 

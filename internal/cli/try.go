@@ -40,9 +40,15 @@ func (f runFlags) run(command []string) staged.Run {
 }
 
 type tryCmd struct {
-	JSON      bool     `help:"print a report and stage the change, instead of showing the review"`
+	JSON      bool     `help:"print a JSON report and leave the change pending, instead of showing the review"`
 	Flags     runFlags `embed:""`
-	NoOverlay bool     `negatable:"overlay" help:"copy the project, even where an overlay mount works"`
+	NoOverlay bool     `negatable:"overlay" help:"make a full copy of the project instead of using an overlay mount"`
+}
+
+func (tryCmd) description() string {
+	return "The command runs in a box. When it ends, a review shows the files that it changed and the hosts that it contacted. Your project " +
+		"does not change until you approve. You can also leave the change pending, for `agentbox apply` or `agentbox discard`.\nPut " +
+		"agentbox's flags before COMMAND. Everything after COMMAND belongs to that command."
 }
 
 func (tryCmd) Help() string {

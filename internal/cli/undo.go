@@ -14,8 +14,13 @@ import (
 )
 
 type checkpointsCmd struct {
-	Box  string `arg:"" complete:"boxes" help:"a branch, name or id, or . for the current folder's box"`
-	JSON bool   `help:"print JSON"`
+	requiredBoxArg
+	JSON bool `help:"print JSON"`
+}
+
+func (checkpointsCmd) description() string {
+	return "agentbox saves a box's files, committed or not, while the agent works. Each saved state is a checkpoint, which `agentbox undo` " +
+		"can restore."
 }
 
 func (checkpointsCmd) Help() string {
@@ -73,9 +78,13 @@ func clockTime(when time.Time) string {
 }
 
 type undoCmd struct {
-	Box    string   `arg:"" complete:"boxes" help:"a branch, name or id, or . for the current folder's box"`
-	Number *int     `arg:"" optional:"" name:"n" help:"the checkpoint; the last one that differs if left out"`
-	Path   []string `placeholder:"PATH" sep:"none" complete:"paths" help:"restore only this file or folder, and leave the branch; repeatable"`
+	requiredBoxArg
+	Number *int     `arg:"" optional:"" name:"n" help:"the checkpoint's number; if left out, the last checkpoint that differs from the present state"`
+	Path   []string `placeholder:"PATH" sep:"none" complete:"paths" help:"restore only this file or folder, and leave the branch as it is; can be repeated"`
+}
+
+func (undoCmd) description() string {
+	return "`agentbox checkpoints BOX` lists the checkpoints. agentbox saves the present state first, so a second undo reverses the first."
 }
 
 func (undoCmd) Help() string {
@@ -87,9 +96,13 @@ func (c *undoCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 }
 
 type forkCmd struct {
-	Box string `arg:"" complete:"boxes" help:"a branch, name or id, or . for the current folder's box"`
+	requiredBoxArg
 	New string `arg:"" help:"the new box's branch"`
-	At  *int   `placeholder:"N" help:"take the commits and files of this checkpoint, not the present ones"`
+	At  *int   `placeholder:"N" help:"take the commits and files of checkpoint N instead of the present ones"`
+}
+
+func (forkCmd) description() string {
+	return "The new box has the same commits, files, settings and conversation. Files that git ignores are not copied."
 }
 
 func (forkCmd) Help() string {

@@ -11,10 +11,15 @@ import (
 )
 
 type waitCmd struct {
-	Boxes   []string `arg:"" complete:"boxes" help:"branches, names or ids, or . for the current folder's box"`
-	Any     bool     `help:"return as soon as one of them has stopped working"`
-	Timeout duration `placeholder:"TIME" help:"give up after this long, with status 124"`
+	Boxes   []string `arg:"" complete:"boxes" help:"the boxes to wait for, by branch, name or id, or . for the current folder's box"`
+	Any     bool     `help:"return as soon as one of the agents has stopped working"`
+	Timeout duration `placeholder:"TIME" help:"give up after this long, such as 90s or 30m"`
 	JSON    bool     `help:"print JSON"`
+}
+
+func (waitCmd) description() string {
+	return "The exit status is 0 if the agents are done, and 1 if one has failed. It is 2 if one needs an answer or agentbox cannot tell " +
+		"what it is doing, and 124 if --timeout has passed."
 }
 
 func (waitCmd) Help() string { return "agentbox wait fix-login && agentbox diff fix-login" }
