@@ -13,6 +13,7 @@ ask() {
 set_title() { printf '\033]0;%s\a' "$1"; }
 clear_screen() { printf '\033[H\033[2J'; }
 
+[[ $1 != --say ]] || { echo "$2" && exit; }
 [[ $1 != --resume ]] || echo "resumed after $(wc -l <"$PROMPTS") prompts"
 while set_title idle && read -rp '> ' prompt; do
 	[[ -n $prompt ]] || continue

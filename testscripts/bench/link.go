@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/creack/pty"
 
 	"agentbox/internal/config"
 	"agentbox/runtime"
@@ -50,27 +47,6 @@ func (p project) linkAtStart(bare []string) error {
 		p.report("the link, to the first output, "+p.engine, ms(times[0]), against, times[0]-times[1]+times[2]-times[3], 10, " ms")
 	}
 	return err
-}
-
-const firstOutput = "first-output"
-
-// timeToOutput runs a command on a terminal, and returns how long that took to show firstOutput.
-func (p project) timeToOutput(args []string) (took time.Duration, err error) {
-	cmd, started := p.command(args...), time.Now()
-	terminal, err := pty.Start(cmd)
-	if err != nil {
-		return 0, err
-	}
-	defer terminal.Close()
-	for lines := bufio.NewScanner(terminal); lines.Scan(); {
-		if took == 0 && strings.Contains(lines.Text(), firstOutput) {
-			took = time.Since(started)
-		}
-	}
-	if err := cmd.Wait(); err != nil || took == 0 {
-		return 0, fmt.Errorf("%q has failed or printed nothing: %w", args, err)
-	}
-	return took, nil
 }
 
 // portServer listens on any free port for each line of its input, and prints that port.

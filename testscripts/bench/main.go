@@ -61,7 +61,7 @@ func onEach(measure func(engine string) error) func([]string) error {
 func (b *bench) groups() ([]group, error) {
 	all := []group{
 		{"small", func(engines []string) error { return b.smallCommands(engines[0]) }},
-		{"warm", onEach(b.warmLaunches)}, {"second", onEach(b.secondProject)}, {"ten", onEach(b.tenAtOnce)},
+		{"start", onEach(b.firstOutputs)}, {"warm", onEach(b.warmLaunches)}, {"second", onEach(b.secondProject)}, {"ten", onEach(b.tenAtOnce)},
 		{"devcontainer", onEach(b.fullDevcontainer)}, {"gateway", onEach(b.gateway)}, {"link", onEach(b.link)},
 		{"activity", onEach(b.activity)},
 		{"serve", onEach(b.hotReload)}, {"install", onEach(b.install)}, {"large", b.largeRepository}, {"change", onEach(b.largeChange)},

@@ -55,7 +55,7 @@ func (b *bench) launchedProject(engine string, files map[string]string) (p proje
 func (p project) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir = p.dir
-	cmd.Env = append(os.Environ(), "AGENTBOX_HOME="+p.dir+"-home")
+	cmd.Env = append(os.Environ(), "AGENTBOX_HOME="+p.dir+"-home", "SCRIPTED_KEY=dummy")
 	return cmd
 }
 
