@@ -61,7 +61,9 @@ func (s Store) record(t Task) error {
 	end := make([]byte, min(size, 16<<10))
 	_, _ = file.ReadAt(end, size-int64(len(end)))
 	before, whole := bytes.CutSuffix(end, []byte("\n"))
-	if last := decodeEntry(before[bytes.LastIndexByte(before, '\n')+1:]); last.Version > formatVersion {
+	var last struct{ Version int } // preparing the decoder for a whole entry would add a millisecond to each submit
+	_ = json.Unmarshal(before[bytes.LastIndexByte(before, '\n')+1:], &last)
+	if last.Version > formatVersion {
 		return ui.NewerFormat(s.journalFile(), last.Version)
 	}
 	if size > 0 && !whole {

@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 )
 
@@ -130,7 +129,7 @@ func (s Streams) Table(rows [][]string) error {
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			widths[i] = max(widths[i], ansi.StringWidth(EscapeLine(cell)))
+			widths[i] = max(widths[i], width(EscapeLine(cell)))
 		}
 	}
 	out := bufio.NewWriterSize(s.Out, 64<<10)
@@ -139,7 +138,7 @@ func (s Streams) Table(rows [][]string) error {
 			cell = EscapeLine(cell)
 			_, _ = out.WriteString(cell)
 			if i < len(row)-1 {
-				_, _ = out.WriteString(strings.Repeat(" ", widths[i]+gap-ansi.StringWidth(cell)))
+				_, _ = out.WriteString(strings.Repeat(" ", widths[i]+gap-width(cell)))
 			}
 		}
 		_ = out.WriteByte('\n')
