@@ -126,6 +126,11 @@ func (l Log) Waiting() bool {
 	return err == nil && info.Size() > 0 || disk.Exists(l.file("batch"))
 }
 
+// IsUnused reports whether nothing has ever been logged, so that a reader need not make the database.
+func (l Log) IsUnused() bool {
+	return !l.Waiting() && !disk.Exists(l.Path()) && !disk.Exists(l.file("head"))
+}
+
 // Drain moves the spool into the database. If the process is killed meanwhile, the next Drain repeats the batch.
 func (db *DB) Drain(ctx context.Context) error {
 	if !db.log.Waiting() {

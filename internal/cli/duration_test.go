@@ -44,3 +44,17 @@ func TestDurationFlagsHaveTheirOwnUnitsAndLimits(t *testing.T) {
 		}
 	}
 }
+
+func TestSinceTakesALengthOfTimeOrADate(t *testing.T) {
+	for text, want := range map[string]time.Duration{"90": 90 * time.Second, "2h": 2 * time.Hour, "7d": 7 * day, "400d": 400 * day} {
+		var since moment
+		before := time.Now()
+		if err := since.UnmarshalText([]byte(text)); err != nil || since.Before(before.Add(-want)) || since.After(time.Now().Add(-want)) {
+			t.Errorf("%q: got %v, %v", text, since, err)
+		}
+	}
+	var since moment
+	if err := since.UnmarshalText([]byte("2026-03-01")); err != nil || !since.Equal(time.Date(2026, 3, 1, 0, 0, 0, 0, time.Local)) {
+		t.Errorf("a date: got %v, %v", since, err)
+	}
+}

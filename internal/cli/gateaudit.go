@@ -47,15 +47,27 @@ func (c *gateAuditCmd) Run(ctx context.Context, a *app) error {
 		return ui.Usage("--verify checks the whole log").Hint("leave out --tail, --since and --bucket")
 	}
 	log := audit.In(a.dirs.State)
+	// Opening the log creates its database, which is worth doing only in order to wait for decisions.
+	if waits := c.Tail && !a.grammar.DryRun; log.IsUnused() && !waits {
+		if c.Verify {
+			return c.printVerdict(a, audit.Link{}, nil)
+		}
+		return c.endList(a, 0)
+	}
 	db, err := log.Open(ctx)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	filter := audit.Filter{Since: c.Since.Time, Bucket: c.Bucket}
 	if c.Verify {
-		return c.verify(ctx, a, db)
+		end, err := db.Verify(ctx)
+		return c.printVerdict(a, end, err)
 	}
+	return c.list(ctx, a, log, db)
+}
+
+func (c *gateAuditCmd) list(ctx context.Context, a *app, log audit.Log, db *audit.DB) error {
+	filter := audit.Filter{Since: c.Since.Time, Bucket: c.Bucket}
 	if c.Tail && filter.Since.IsZero() {
 		filter.Last = 10
 	}
@@ -66,7 +78,7 @@ func (c *gateAuditCmd) Run(ctx context.Context, a *app) error {
 		count++
 		return c.write(out, row, count)
 	}
-	err = cmp.Or(db.Each(ctx, filter, show), out.Flush())
+	err := cmp.Or(db.Each(ctx, filter, show), out.Flush())
 	filter.Last = 0
 	for ; c.Tail && err == nil && ctx.Err() == nil && disk.Exists(log.Path()); time.Sleep(200 * time.Millisecond) {
 		err = cmp.Or(db.Drain(ctx), db.Each(ctx, filter, show), out.Flush())
@@ -74,13 +86,22 @@ func (c *gateAuditCmd) Run(ctx context.Context, a *app) error {
 	switch {
 	case c.Tail && ctx.Err() != nil:
 		return nil
-	case err != nil || c.Tail:
+	case err != nil:
+		return err
+	}
+	return c.endList(a, count)
+}
+
+// endList closes the JSON array after count rows, or says that there were none.
+func (c *gateAuditCmd) endList(a *app, count int) (err error) {
+	switch {
+	case c.Tail:
 	case c.JSON && count == 0:
 		_, err = a.Out.WriteString("[]\n")
 	case c.JSON:
 		_, err = a.Out.WriteString("\n]\n")
 	case count == 0:
-		a.Say("there is no such decision")
+		a.Say("the audit log has no matching decision")
 	}
 	return err
 }
@@ -114,8 +135,8 @@ func (c *gateAuditCmd) write(out *bufio.Writer, row audit.Row, count int) error 
 	return err
 }
 
-func (c *gateAuditCmd) verify(ctx context.Context, a *app, db *audit.DB) error {
-	end, err := db.Verify(ctx)
+// printVerdict reports the result of a verification: the last intact row, and the error.
+func (c *gateAuditCmd) printVerdict(a *app, end audit.Link, err error) error {
 	damage, damaged := errors.AsType[*audit.Damage](err)
 	switch {
 	case err != nil && !damaged:
