@@ -44,12 +44,26 @@ func (a *app) parse(ctx context.Context, all []string) (parsed *kong.Context, er
 		return nil, execUsage()
 	}
 	if err != nil {
-		return nil, ui.Usage("%w", err).Hint("see `%s`", ui.Quote(append([]string{"agentbox", "help"}, commandPath(command)...)...))
+		return nil, explainParseError(command, err)
 	}
 	if len(a.tail) > 0 && !command.Tag.Has(tailTag) {
 		return nil, ui.Usage("%s takes no words after --", command.Name).Hint("to run a command in a box, use `agentbox exec [BOX] -- COMMAND`")
 	}
 	return parsed, nil
+}
+
+// explainParseError adds a hint to an error of kong's. Kong has no public types for its errors, so they are told apart by their text.
+func explainParseError(command *kong.Node, err error) error {
+	problem := ui.Usage("%w", err)
+	help := ui.Quote(append([]string{"agentbox", "help"}, commandPath(command)...)...)
+	takesAgentArguments := strings.Contains(command.Tag.Get(tailTag), "agent args")
+	switch {
+	case takesAgentArguments && strings.HasPrefix(err.Error(), "unknown flag"):
+		return problem.Hint("if that flag is for the agent, put it at the end, after --; `%s` lists agentbox's own flags", help)
+	case takesAgentArguments && strings.HasPrefix(err.Error(), "unexpected argument"):
+		return problem.Hint("if that argument is for the agent, put it at the end, after --; see `%s`", help)
+	}
+	return problem.Hint("see `%s`", help)
 }
 
 // findCommand returns the command that the words mean, and the words that are left for that command. Kong cannot do this,
