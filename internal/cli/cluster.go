@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -53,13 +52,6 @@ func (s flagSet) withClusterFlags(command flagSet) flagSet {
 		}
 	}
 	return s
-}
-
-// isForOtherCommands is true for a line of default-flags that starts with a cluster flag, if this set has none.
-func (s flagSet) isForOtherCommands(line string) bool {
-	name := strings.TrimPrefix(line[:endOfWord(line, " \t=")], "--")
-	known, _ := s.long(name)
-	return known == nil && (slices.Contains(clusterFlagNames, name) || name == "no-accept-open-network")
 }
 
 // settings returns nil unless the flags choose a cluster. Engine is the one that is to build the image.

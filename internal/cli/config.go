@@ -10,11 +10,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alecthomas/kong"
+
 	"agentbox/configs"
 	"agentbox/internal/agent"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/gate"
+	"agentbox/internal/lists"
 	"agentbox/internal/proc"
 	"agentbox/internal/trust"
 	"agentbox/internal/ui"
@@ -153,67 +156,78 @@ func (configTrustLinkCmd) Help() string { return "agentbox config trust-link ~/.
 func (c *configTrustLinkCmd) Run(l *launcher.Launcher) error { return l.TrustLinks(c.Links) }
 
 type configShowCmd struct {
-	Flags sessionFlags `embed:""`
-	JSON  bool         `help:"print JSON"`
+	Flags   sessionFlags `embed:""`
+	Cluster clusterFlags `embed:""`
+	JSON    bool         `help:"print JSON"`
 }
 
 func (configShowCmd) Help() string { return "agentbox config show" }
 
-// shownSetting is a row of `config show`. It never holds the value of an environment variable, which may be secret.
-type shownSetting struct {
+// setting is a row of `config show`. It never holds the value of an environment variable, which may be secret.
+type setting struct {
 	Name   string `json:"name"`
 	Value  string `json:"value"`
 	Origin string `json:"origin"`
 }
 
-func (c *configShowCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+// builtIn is the origin of a setting that nobody has set.
+const builtIn = "built-in"
+
+func (c *configShowCmd) Run(ctx context.Context, a *app, l *launcher.Launcher, parsed *kong.Context) error {
+	checkout := l.UsersCheckout(ctx)
+	verify, err := a.verifySetting(checkout)
+	if err != nil {
+		return err
+	}
 	fromFiles, err := a.fileSettings(l.Dir)
 	if err != nil {
 		return err
 	}
-	settings := append(a.flagSettings(), fromFiles...)
-	if script := filepath.Join(l.UsersCheckout(ctx), config.SetUpFile); filepath.IsAbs(script) && disk.Exists(script) {
-		settings = append(settings, shownSetting{filepath.Base(script), "present", script})
+	settings := slices.Concat(a.flagSettings(parsed.Selected()), []setting{verify}, fromFiles)
+	if script := filepath.Join(checkout, config.SetUpFile); checkout != "" && disk.Exists(script) {
+		settings = append(settings, setting{filepath.Base(script), "present", script})
 	}
 	if c.JSON {
 		return ui.JSON(a.Streams, settings)
 	}
 	rows := [][]string{{"SETTING", "VALUE", "FROM"}}
-	for _, setting := range settings {
-		rows = append(rows, []string{setting.Name, cmp.Or(setting.Value, "-"), setting.Origin})
+	for _, one := range settings {
+		rows = append(rows, []string{one.Name, cmp.Or(one.Value, noValue), one.Origin})
 	}
 	return a.Table(rows)
 }
 
-func (a *app) flagSettings() (settings []shownSetting) {
-	for _, flag := range flagSet(slices.Concat(child(a.model, "start").Flags, a.model.Flags)).layered() {
-		before := len(settings)
-		for _, given := range a.assignments {
-			if given.flag.Name != flag.Name {
-				continue
-			}
-			if name, _, literal := strings.Cut(given.value, "="); literal && flag.Name == "env" {
+// flagSettings returns a row for each value of the flags that can have defaults.
+func (a *app) flagSettings(command *kong.Node) (settings []setting) {
+	for _, flag := range flagSet(slices.Concat(command.Flags, a.model.Flags)).layered() {
+		values := lists.Filter(a.assignments, func(given assignment) bool { return given.flag.Name == flag.Name })
+		if len(values) == 0 {
+			settings = append(settings, setting{flag.Name, builtInValue(flag), builtIn})
+		}
+		for _, given := range values {
+			if holdsValue(given) {
+				name, _, _ := strings.Cut(given.value, "=")
 				given.value = name + "=(hidden)"
 			}
-			settings = append(settings, shownSetting{flag.Name, given.value, given.origin})
-		}
-		if len(settings) == before {
-			setting := shownSetting{Name: flag.Name, Origin: "built-in"}
-			switch {
-			case flag.IsBool():
-				setting.Value = "false"
-			case flag.Name == "agent":
-				setting.Value = agent.Default
-			case flag.Name == "history":
-				setting.Value = "1"
-			}
-			settings = append(settings, setting)
+			settings = append(settings, setting{flag.Name, given.value, given.origin})
 		}
 	}
 	return settings
 }
 
-func (a *app) fileSettings(cwd string) (settings []shownSetting, err error) {
+func builtInValue(flag *kong.Flag) string {
+	switch {
+	case flag.IsBool():
+		return "false"
+	case flag.Name == "agent":
+		return agent.Default
+	case flag.Name == "history":
+		return "1"
+	}
+	return ""
+}
+
+func (a *app) fileSettings(cwd string) (settings []setting, err error) {
 	names, err := a.dirs.ForwardedNames()
 	if err != nil {
 		return nil, err
@@ -222,7 +236,7 @@ func (a *app) fileSettings(cwd string) (settings []shownSetting, err error) {
 		if _, set := os.LookupEnv(name.Text); !set {
 			name.Text += " (not set, skipped)"
 		}
-		settings = append(settings, shownSetting{"env", name.Text, name.Place})
+		settings = append(settings, setting{"env", name.Text, name.Place})
 	}
 	mounts, err := a.dirs.DefaultMounts(cwd)
 	if err != nil {
@@ -233,11 +247,11 @@ func (a *app) fileSettings(cwd string) (settings []shownSetting, err error) {
 		if mount.Missing() {
 			text += " (missing, skipped)"
 		}
-		settings = append(settings, shownSetting{"mount", text, mount.Origin})
+		settings = append(settings, setting{"mount", text, mount.Origin})
 	}
 	for _, name := range []string{config.PreStartFile, agent.FilesDir, config.SkillsDir, config.WorkflowsDir, config.Containerfile} {
 		if path := a.dirs.Setting(name); disk.Exists(path) {
-			settings = append(settings, shownSetting{name, "present", path})
+			settings = append(settings, setting{name, "present", path})
 		}
 	}
 	return settings, nil

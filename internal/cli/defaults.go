@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -22,7 +23,7 @@ func (s flagSet) fromFile(path string) ([]assignment, error) {
 	}
 	var assignments []assignment
 	for _, line := range lines {
-		if isVerifyLine(line.Text) || s.isForOtherCommands(line.Text) {
+		if s.isForOtherCommands(line.Text) {
 			continue
 		}
 		result, err := s.scan(s.splitLine(line.Text), line.Place)
@@ -44,6 +45,24 @@ func (s flagSet) fromFile(path string) ([]assignment, error) {
 	return assignments, nil
 }
 
+// notForSessions are the flags that default-flags may hold although start does not have them.
+var notForSessions = append([]string{verifyFlag, noVerifyFlag, "no-accept-open-network"}, clusterFlagNames...)
+
+// isForOtherCommands is true for a line of default-flags that starts with one of notForSessions, unless this set has that flag.
+func (s flagSet) isForOtherCommands(line string) bool {
+	name, isLong := strings.CutPrefix(leadingFlag(line), "--")
+	known, _ := s.long(name)
+	return isLong && known == nil && slices.Contains(notForSessions, name)
+}
+
+// leadingFlag returns the flag with which a line of default-flags starts, without its value.
+func leadingFlag(line string) string { return line[:endOfWord(line, " \t=")] }
+
+// textAfter returns what follows a line's leading flag, without the = or the spaces between them.
+func textAfter(flag, line string) string {
+	return strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(line[len(flag):]), "="))
+}
+
 // checkSize keeps default-flags within what a command line could hold. earlier counts the flags that were read before added.
 func checkSize(earlier int, added []assignment) error {
 	const maxFlags, maxValue = 1000, 128 << 10
@@ -62,17 +81,16 @@ func checkSize(earlier int, added []assignment) error {
 // spaces, and loses the quotes around it. Nothing in it is expanded or run.
 func (s flagSet) splitLine(line string) (words []string) {
 	for line != "" {
-		end := endOfWord(line, " \t=")
-		name, rest := line[:end], line[end:]
+		name := leadingFlag(line)
 		_, takesValue := s.read(name)
 		if !takesValue {
-			end = endOfWord(line, " \t")
-			words = append(words, line[:end])
-			line = strings.TrimSpace(line[end:])
+			word := firstWord(line)
+			words = append(words, word)
+			line = strings.TrimSpace(line[len(word):])
 			continue
 		}
 		var value string
-		value, line = cutValue(strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(rest), "=")), s)
+		value, line = cutValue(textAfter(name, line), s)
 		words = append(words, name)
 		if value != "" {
 			words = append(words, value)

@@ -46,13 +46,13 @@ type commands struct {
 	Undo        undoCmd        `cmd:"" help:"restore a box's files and branch from a checkpoint"`
 	Fork        forkCmd        `cmd:"" help:"copy a box to a new branch, to try another approach"`
 
-	Try     tryCmd     `cmd:"" tail:"COMMAND..." defaults:"command" topic:"try a command safely" help:"run a command on a temporary copy of your project, and then decide whether to keep its changes"`
+	Try     tryCmd     `cmd:"" tail:"COMMAND..." defaults:"untrusted" topic:"try a command safely" help:"run a command on a temporary copy of your project, and then decide whether to keep its changes"`
 	Apply   applyCmd   `cmd:"" help:"apply the change that try has left pending to your project"`
 	Discard discardCmd `cmd:"" help:"throw away the change that try has left pending"`
-	Serve   serveCmd   `cmd:"" tail:"[COMMAND...]" defaults:"command" help:"run your development server in a box that receives your edits as you save them"`
+	Serve   serveCmd   `cmd:"" tail:"[COMMAND...]" defaults:"untrusted" help:"run your development server in a box that receives your edits as you save them"`
 
-	Import   importCmd   `cmd:"" defaults:"command" topic:"run untrusted code" help:"clone and scan a repository that you do not trust, and make a box for it"`
-	Imported importedCmd `cmd:"" tail:"[-- COMMAND or agent args]" defaults:"imported" name:"@NAME" help:"start an imported repository's box, change its settings, or run an agent on it"`
+	Import   importCmd   `cmd:"" defaults:"untrusted" topic:"run untrusted code" help:"clone and scan a repository that you do not trust, and make a box for it"`
+	Imported importedCmd `cmd:"" tail:"[-- COMMAND or agent args]" defaults:"untrusted" name:"@NAME" help:"start an imported repository's box, change its settings, or run an agent on it"`
 	Deps     depsCmd     `cmd:"" tail:"[-- COMMAND]" help:"install an imported repository's dependencies in its box"`
 	Promote  promoteCmd  `cmd:"" help:"trust one quarantined file of an imported repository, or the whole repository"`
 
@@ -101,9 +101,10 @@ func newParser(root *grammar, words []string) *kong.Kong {
 	showsHelp := len(words) == 0 || slices.ContainsFunc(words, func(word string) bool {
 		return slices.Contains([]string{"help", "completion", "--help", "-h"}, word)
 	})
-	if !showsHelp {
-		options = append(options, kong.PostBuild(dropFlagHelp))
-	}
+	options = append(options, kong.PostBuild(func(parser *kong.Kong) error {
+		adjustHelp(parser.Model.Node, showsHelp)
+		return nil
+	}))
 	// Every command but exec and gate needs the flags of start in order to read default-flags.
 	standsAlone := len(words) > 0 && (words[0] == "exec" || words[0] == "gate")
 	for field := range reflect.TypeFor[commands]().Fields() {
@@ -122,14 +123,19 @@ func newParser(root *grammar, words []string) *kong.Kong {
 	return kong.Must(root, options...)
 }
 
-// dropFlagHelp saves a third of the time that building the grammar takes, which kong spends searching help texts for variables.
-func dropFlagHelp(parser *kong.Kong) error {
-	return kong.Visit(parser.Model, func(node kong.Visitable, next kong.Next) error {
-		if flag, isFlag := node.(*kong.Flag); isFlag {
+// adjustHelp completes the help of the flags below node or, if no help will be shown, drops it. Kong would otherwise spend a third
+// of its time searching those texts for variables.
+func adjustHelp(node *kong.Node, showsHelp bool) {
+	if !showsHelp {
+		for _, flag := range node.Flags {
 			flag.Help = ""
 		}
-		return next(nil)
-	})
+	} else if defaultsRule(node) == taskRule && flagsOf(node).hasSessionFlags() {
+		fitHelpToTasks(node.Flags)
+	}
+	for _, command := range node.Children {
+		adjustHelp(command, showsHelp)
+	}
 }
 
 func wholeGrammar() *kong.Node {
@@ -191,9 +197,9 @@ func (s flagSet) short(letter rune) *kong.Flag {
 	return nil
 }
 
-// layered returns the flags that default-flags and variables may set.
+// layered returns the flags that default-flags and variables may set. A --verify there is the check of merge, and never a task's.
 func (s flagSet) layered() flagSet {
 	return slices.DeleteFunc(slices.Clone(s), func(flag *kong.Flag) bool {
-		return slices.Contains([]string{"json", "prompt", "prompt-file", "from-pr", "min-release-age", "no-overlay"}, flag.Name)
+		return slices.Contains([]string{"json", "prompt", "prompt-file", "from-pr", "min-release-age", "no-overlay", verifyFlag}, flag.Name)
 	})
 }

@@ -17,15 +17,14 @@ import (
 // environment. Without the tag, a command with the session flags takes them all, and any other only --verbose and --dry-run.
 const defaultsTag = "defaults"
 
-// harmlessDefaults lists the defaults that a command takes, by the value of its `defaults` tag. These commands run untrusted
-// code, which no default mount or variable may reach. Each entry is a flag's name or, if only one value is harmless, the flag
-// with that value. The tag "all" has no list: such a command takes each default for which it has a flag.
+// harmlessDefaults lists the defaults that a command takes besides alwaysHarmless, by the value of its `defaults` tag. These commands
+// run untrusted code, which no default mount or variable may reach. Each entry is a flag's name or, if only one value is harmless,
+// the flag with that value. The tag "all" has no list: such a command takes each default for which it has a flag.
 var harmlessDefaults = map[string][]string{
-	taskRule:   append([]string{"worktree-dir", "hooks", "--no-browser=true", "--no-paste=true"}, clusterFlagNames...),
-	"imported": {"staged"},
-	"command":  {"staged", "--net=none"},
+	taskRule:    append([]string{"worktree-dir", "hooks", "--no-browser=true", "--no-paste=true"}, clusterFlagNames...),
+	"untrusted": nil,
 	// An agent under --staged is no less confined than in the user's other sessions.
-	stagedAgent: {"staged", "--net=none", "block-folder", "strict", "memory", "cpus", "oci-runtime", "--no-browser=true", "--no-paste=true"},
+	stagedAgent: append([]string{"staged", "block-folder", "memory", "cpus", "oci-runtime"}, confiningValues...),
 }
 
 // alwaysHarmless are the defaults that all of those commands take.

@@ -65,6 +65,12 @@ func TestHowDefaultsCombine(t *testing.T) {
 		{name: "repeatable flags add up", file: "-e A", line: "start -e B fix", want: "--env=A --env=B fix"},
 		{name: "the command line is never filtered", file: "-e A", line: "try -e B", want: "--env=B"},
 		{name: "a staged agent gets no open network", file: "--net open", line: "start --staged", want: "--staged=true"},
+		{
+			name: "a staged agent keeps the defaults that restrict it", line: "start --staged",
+			file: "--history none\n--no-setup\n--no-auto-ports\n--strict",
+			want: "--history=none --no-setup=true --auto-ports=false --strict=true --staged=true",
+		},
+		{name: "a staged agent gets no more history or ports", file: "--history all\n--auto-ports", line: "start --staged", want: "--staged=true"},
 		{name: "--staged in the file filters too", file: "--staged\n--ssh", line: "start", want: "--staged=true"},
 		{name: "--no-staged ends the filter", file: "--staged\n--ssh", line: "start --no-staged", want: "--ssh=true --staged=false"},
 	} {

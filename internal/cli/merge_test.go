@@ -22,7 +22,7 @@ func TestWhereMergeGetsItsCommand(t *testing.T) {
 		{variable: "AGENTBOX_VERIFY=b", line: "--verify c --no-verify", want: ""},
 		{project: "--no-verify", line: "--no-verify --verify c", want: "c"},
 		{project: "--verify", want: "default-flags:1: --verify needs a command"},
-		{project: "--no-verify --safe", want: "default-flags:1: --no-verify has more on its line"},
+		{project: "--no-verify --safe", want: "default-flags:1: --no-verify must be alone on its line"},
 		{line: "--verify=", want: "the command line: --verify needs a command"},
 	} {
 		t.Setenv("AGENTBOX_VERIFY", "")
@@ -40,20 +40,22 @@ func TestWhereMergeGetsItsCommand(t *testing.T) {
 		if _, err := a.withDefaults(t.Context(), child(a.model, "merge"), strings.Fields(c.line)); err != nil {
 			t.Fatal(err)
 		}
-		got, err := a.verifyCommand(checkout)
-		if err == nil && got != c.want || err != nil && (c.want == "" || !strings.HasSuffix(err.Error(), c.want)) {
+		got, err := a.verifySetting(checkout)
+		if err == nil && got.Value != c.want || err != nil && (c.want == "" || !strings.HasSuffix(err.Error(), c.want)) {
 			t.Errorf("%+v: got %q and %v", c, got, err)
 		}
 	}
 }
 
-func TestOtherCommandsPassOverTheCommandForMerge(t *testing.T) {
-	const file = "--verify go test -v --docker\n--no-verify\n--preset go\n"
+func TestCommandsPassOverTheDefaultsOfOthers(t *testing.T) {
+	const file = "--verify go test -v --docker\n--no-verify\n--namespace=agents\n--no-accept-open-network\n--preset go\n"
 	t.Chdir(t.TempDir())
 	if err := disk.Write(config.ProjectFlagsFile, []byte(file), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	for line, want := range map[string]string{"start": "--preset=go", "task run": "--preset=go", "try": ""} {
+	for line, want := range map[string]string{
+		"start": "--preset=go", "task run": "--namespace=agents --accept-open-network=false --preset=go", "try": "",
+	} {
 		if got, err := mergeDefaults(t, file, nil, line); err != nil || got != want {
 			t.Errorf("%s: got %q and %v", line, got, err)
 		}

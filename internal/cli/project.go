@@ -64,10 +64,8 @@ var (
 		--composer-auth=false --dangerously-skip-permissions=false --no-git-worktree=false
 		--ssh-agent=false --auto-ports=false --no-browser=true --no-paste=true
 		--trust-mcp=false --trust-devcontainer=false --trust-allowlist=false --trust-project=false`)
-	// notInSafeBoxes and notInTasks are left out of a project's flags where a launch would be refused for them.
+	// notInSafeBoxes are the values that a safe box refuses. They are left out of a project's flags, so that such a box still starts.
 	notInSafeBoxes = strings.Fields("--ssh=true --ssh-agent=true --privileged=true --mount-docker-socket=true --sudo=true --net=host")
-	notInTasks     = strings.Fields(`--safe=false --staged=true --use-stash=true --no-git-worktree=true --keep-container=true
-		--no-autostart=true --learn=true --history=none`)
 )
 
 // needsConsent is false for a flag that chooses the box's tools, or confines the box at least as much as the user's own settings do.

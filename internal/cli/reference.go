@@ -73,7 +73,7 @@ func (p *page) referToStart(command, start *kong.Node) {
 			exceptions = append(exceptions, "--"+flag.Name)
 		}
 	}
-	p.description = append(p.description, "It also takes the flags of start, except "+strings.Join(exceptions, ", ")+".")
+	p.description = append(p.description, "It also takes the flags of start. These do not apply: "+strings.Join(exceptions, ", ")+".")
 }
 
 const referenceIntro = "If the first word after agentbox is one of the commands below, agentbox runs that command. " +

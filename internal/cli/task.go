@@ -43,25 +43,6 @@ func (taskCmd) Help() string {
 agentbox task ls --watch`
 }
 
-// taskFlags are the flags of task run and task submit. These commands take only the few defaults that harmlessDefaults lists.
-type taskFlags struct {
-	Text        []string `arg:"" name:"prompt" optional:"" help:"what the agent is to do; read from standard input if it is - or left out"`
-	File        string   `group:"task" short:"f" placeholder:"FILE" complete:"paths" help:"read the prompt from a file"`
-	Branch      string   `group:"task" placeholder:"NAME" complete:"branches" help:"work on this branch instead of a new one named agentbox/…"`
-	Repo        string   `group:"task" placeholder:"PATH|URL" complete:"paths" help:"work on this repository instead of the current one"`
-	Workdir     string   `group:"task" aliases:"cwd" placeholder:"DIR" help:"start the agent in this folder, relative to the repository's root"`
-	Model       string   `group:"task" placeholder:"NAME" help:"the model that the agent is to use"`
-	Mode        string   `group:"task" placeholder:"tui|headless" help:"control the agent through its interactive screen (tui) or its structured output (headless)"`
-	Verify      string   `group:"task" placeholder:"COMMAND" help:"run this command in the box after the agent; the task succeeds only if the command does"`
-	VerifyTurns uint8    `group:"task" default:"2" placeholder:"N" help:"if --verify fails, ask the agent to fix the failure up to N times (default 2)"`
-	Timeout     duration `group:"task" default:"30m" placeholder:"TIME" help:"stop the task when it has run this long (default 30m); a bare number counts seconds"`
-	MaxWait     duration `group:"task" placeholder:"TIME" help:"give up if a rate limit lasts longer than this; the default is the timeout for run, and 24h for submit"`
-
-	Session sessionFlags `embed:""`
-	Cluster clusterFlags `embed:""`
-	JSON    bool         `group:"task" help:"print the task as JSON"`
-}
-
 func (f taskFlags) prompt(a *app) (text string, err error) {
 	text = cmp.Or(strings.Join(f.Text, " "), f.Session.Prompt)
 	f.File = cmp.Or(f.File, f.Session.PromptFile)
@@ -101,6 +82,9 @@ func (f taskFlags) specs(a *app, agents []string, maxWait time.Duration) (specs 
 	}
 	if f.Session.Staged || a.given("safe") == "false" {
 		return nil, ui.Usage("a task is always a safe box on a branch").Hint("leave out --staged and --no-safe")
+	}
+	if a.given("dangerously-skip-permissions") == "false" {
+		a.Warn("--no-dangerously-skip-permissions has no effect: a task always runs with the agent's permission prompts off")
 	}
 	for _, name := range agents {
 		mode, err := task.ChooseMode(a.dirs, f.Mode, name)
@@ -179,6 +163,11 @@ type taskSubmitCmd struct {
 	Count int `group:"task" default:"1" placeholder:"N" help:"queue N tasks with this prompt for each agent; repeat --agent to name several"`
 }
 
+func (taskSubmitCmd) description() string {
+	return "The task runs in a safe box on a new branch, with the agent's permission prompts turned off. To follow it, use `agentbox task " +
+		"ls` or `agentbox task logs`."
+}
+
 func (taskSubmitCmd) Help() string {
 	return "agentbox task submit 'Add a --quiet flag'\nagentbox task submit --agent codex --file plan.md\n" +
 		"agentbox task submit --agent claude-code --agent codex 'Speed up the parser'"
@@ -199,6 +188,9 @@ func (c *taskSubmitCmd) agents(a *app) (names []string) {
 }
 
 func (c *taskSubmitCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	if a.given("detach") == "false" {
+		a.Warn("--no-detach has no effect, as task submit never waits; to wait for a task, use `agentbox task run`")
+	}
 	specs, err := c.specs(a, c.agents(a), task.DefaultMaxWait)
 	if err != nil {
 		return err
@@ -223,11 +215,21 @@ func (c *taskSubmitCmd) print(a *app, tasks []task.Task) error {
 
 type taskRunCmd struct{ taskFlags }
 
+func (taskRunCmd) description() string {
+	return "The task runs in a safe box on a new branch, with the agent's permission prompts turned off. Ctrl-C cancels the task, but " +
+		"closing the terminal does not. To run a task in the background, use `agentbox task submit`.\nThe exit status is 0 if the task " +
+		"succeeded, and 1 if it failed or was cancelled. It is 2 if a rate limit lasted too long, 3 if there was no prompt, and 124 if " +
+		"the time ran out."
+}
+
 func (taskRunCmd) Help() string {
 	return "agentbox task run --verify 'go test ./...' 'Fix the parser test'"
 }
 
 func (c *taskRunCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	if a.given("detach") == "true" {
+		a.Warn("--detach has no effect, as task run always waits; to run a task in the background, use `agentbox task submit`")
+	}
 	specs, err := c.specs(a, []string{c.agent()}, c.Timeout.Duration)
 	if err != nil {
 		return err
