@@ -38,6 +38,7 @@ var commands = map[string]func(*testscript.TestScript, bool, []string){
 	"freeport":   affirmative(cmdFreePort),
 	"term":       affirmative(cmdTerm),
 	"churn":      affirmative(cmdChurn),
+	"trials":     affirmative(cmdTrials),
 	"sidebyside": affirmative(cmdSideBySide),
 	"registry":   affirmative(cmdRegistry),
 	"scripted":   affirmative(cmdScripted),

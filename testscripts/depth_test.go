@@ -37,12 +37,12 @@ const pinnedAgents = "claude-code=2.1.358 codex=0.177.3 qwen-code=0.24.4 gemini=
 
 var (
 	// onPodman are the scripts of engine/ whose first engine is podman. Any other script's is docker.
-	onPodman = strings.Fields(`agent-claude agent-settings bridge-ports bridge-ssh
+	onPodman = strings.Fields(`agent-claude agent-settings bridge-ports bridge-ssh kills-sync
 		build-ends conmon-dies doctor git-churn-1 git-collect git-ends git-guards git-inside git-live
 		git-rescued git-kinds git-midway git-moved git-outbox git-side git-submodules git-unreadable git-unsaved hints import-example keep mounts
 		net-gvisor project-setup reattach remote-client session settings stash terminal try-installs try-layer twice worktrees`)
 	// long scripts are left to CI.
-	long = strings.Fields(`agent-login bridge-paste bridge-ports
+	long = strings.Fields(`agent-login bridge-paste bridge-ports kills-checkpoints kills-landing kills-setup kills-sync kills-undo
 		agent-gemini agent-opencode agent-qwen bash-install devcontainer-edits foreign-images git-churn-1 git-churn-2 git-churn-3 agent-conflict
 		git-pr-gitlab project-maven project-tools reference-compose-network reference-features snap task-faults try-installs`)
 	// onlyWithAll scripts are left out even by CI.
@@ -53,7 +53,8 @@ var (
 		foreign-arch gate hints-restart net-policy project-setup-ends staged-session task-queue try-random
 		agent-codex agent-gemini agent-opencode agent-qwen bash-install devcontainer-consent devcontainer-edits
 		devcontainer-lifecycle foreign-images git-ahead git-churn-1 git-churn-2 git-merge-and-rm git-results images import-example installs keep
-		kills mounts net-services project-maven project-return project-settings project-tools prune
+		kills kills-checkpoints kills-landing kills-setup kills-sync kills-undo
+		mounts net-services project-maven project-return project-settings project-tools prune
 		reference-compose reference-entrypoint reference-features reference-lifecycle reference-mounts
 		reference-root reference-users reference-variables try-installs`)
 )
