@@ -3,6 +3,7 @@ package launch_test
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"agentbox/launcher/internal/boxtest"
 	"agentbox/launcher/internal/execute"
 	"agentbox/launcher/internal/launch"
+	"agentbox/launcher/internal/mailbox"
 	"agentbox/launcher/internal/remove"
 	"agentbox/launcher/internal/spec"
 	"agentbox/launcher/internal/stop"
@@ -77,6 +79,28 @@ func TestASessionRunsOnUntilItIsStopped(t *testing.T) {
 		t.Errorf("rm gave %v", err)
 	}
 	w.ExpectNothingLeft("")
+}
+
+func TestABoxStopsWaitingForAnAgentboxThatWasKilled(t *testing.T) {
+	t.Parallel()
+	w, request := boxtest.New(t), boxtest.Command("wait")
+	request.Detach = true
+	launched, err := w.Launch(request)
+	w.Must(err)
+	folder := w.Host.Store().Box(launched.BoxID)
+	saving, restoring := filepath.Join(folder.Inbox(), mailbox.SavingFolder), filepath.Join(folder.Inbox(), mailbox.RestoringFolder)
+	release, err := mailbox.Hold(folder, mailbox.SavingFolder)
+	w.Must(err)
+	defer release()
+	held := disk.List(saving)
+	w.Must(disk.Write(filepath.Join(saving, "abandoned"), nil, 0o600))
+	w.Must(disk.Write(filepath.Join(restoring, "abandoned"), nil, 0o600))
+
+	w.CallsOf(request)
+	if left := slices.Concat(disk.List(saving), disk.List(restoring)); len(held) != 1 || !slices.Equal(left, held) {
+		t.Errorf("the box waits at %q, and only %q is held", left, held)
+	}
+	w.Must(stop.Handler{Boxes: w.Boxes(), Streams: w.Host.Streams}.Stop(t.Context(), nil, true))
 }
 
 func TestAKeptContainerIsUsedAgain(t *testing.T) {

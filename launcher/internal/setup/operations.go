@@ -127,14 +127,14 @@ func (s Share) restore(ctx context.Context, t *apply.Target, files savedFiles) e
 func holdBox(ctx context.Context, t *apply.Target, folder string, work func(context.Context, ui.Streams)) error {
 	streams := t.Box.Streams
 	streams.Raw = streams.Interactive()
-	mark := filepath.Join(t.Box.Folder.Inbox(), folder, disk.RandomName())
-	if err := disk.Write(mark, nil, 0o600); err != nil {
+	release, err := mailbox.Hold(t.Box.Folder, folder)
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var working sync.WaitGroup
 	working.Go(func() {
-		defer os.Remove(mark)
+		defer release()
 		work(ctx, streams)
 	})
 	t.OnEnd(func() {
