@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"agentbox/internal/gateway"
 	"agentbox/internal/link"
 	"agentbox/internal/proc"
 	"agentbox/internal/terminals"
@@ -106,6 +107,9 @@ func parseLink(text string) (*url.URL, error) {
 	if address.User != nil || strings.ContainsFunc(address.Host, func(r rune) bool { return r > '~' || r == '%' }) {
 		return nil, errors.New("a link may have no user name, and only ASCII in its host name")
 	}
+	if _, err := gateway.DestinationOf(text); err != nil { // a browser reads 127.1 and 0x7f000001 as 127.0.0.1
+		return nil, fmt.Errorf("the link's host cannot be used: %w", err)
+	}
 	address.RawQuery = strings.ReplaceAll(address.RawQuery, " ", "%20")
 	return address, nil
 }
@@ -114,7 +118,7 @@ func parseLink(text string) (*url.URL, error) {
 func loopbackPort(address *url.URL) int {
 	host := strings.TrimSuffix(strings.ToLower(address.Hostname()), ".")
 	ip, _ := netip.ParseAddr(host)
-	if host != "localhost" && !strings.HasSuffix(host, ".localhost") && !ip.IsLoopback() && !ip.IsUnspecified() {
+	if host != "localhost" && !strings.HasSuffix(host, ".localhost") && !ip.IsLoopback() && !ip.Unmap().IsUnspecified() {
 		return 0
 	}
 	usual := "80"
