@@ -63,7 +63,7 @@ func (t Task) limited(reset time.Time) Task {
 		return t.ended(Limited, "a rate or usage limit, until at least "+reset.Local().Format(time.DateTime))
 	}
 	t.State = Waiting
-	t.ResumeAt = reset
+	t.ResumeAt = reset.Local() // a box can name a time zone that the journal cannot write
 	t.Detail = "a rate or usage limit, until " + reset.Local().Format(time.DateTime)
 	return t
 }
