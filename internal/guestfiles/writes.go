@@ -39,7 +39,7 @@ func ReadWrites(dir, name string) (writes []Write, whole bool) {
 			writes = append(writes, Write{Path: fields[2], Mode: fs.FileMode(mode), Size: size})
 		}
 	}
-	return writes, strings.HasSuffix(string(text), endOfList) && len(writes) < MaxWrites
+	return writes, strings.HasSuffix("\x00"+string(text), "\x00"+endOfList) && len(writes) < MaxWrites
 }
 
 type writeScanner struct {
