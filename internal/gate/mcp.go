@@ -24,7 +24,12 @@ import (
 	"agentbox/internal/ui"
 )
 
-const maxMessage = 64 << 20
+const (
+	maxMessage = 64 << 20
+	// A server may never answer a request for its tools, so only maxListings of them are remembered, and none with a longer id.
+	maxListings = 100
+	maxIDLength = 1 << 10
+)
 
 // proxy passes lines unchanged between an MCP client and its server, except for the tool calls that are denied or wait for approval.
 type proxy struct {
@@ -197,7 +202,11 @@ func (p *proxy) fromClient(ctx context.Context, line []byte) {
 		p.call(ctx, m, bytes.Clone(line))
 		return
 	case m.Method == "tools/list":
-		p.locked(func() { p.listing[idOf(m.ID)] = true })
+		p.locked(func() {
+			if len(p.listing) < maxListings && len(m.ID) <= maxIDLength {
+				p.listing[idOf(m.ID)] = true
+			}
+		})
 	case m.Method == "notifications/cancelled":
 		p.locked(func() {
 			if cancel := p.held[idOf(m.Params.RequestID)]; cancel != nil {
