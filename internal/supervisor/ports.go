@@ -58,6 +58,7 @@ func DescribePorts(ports *[]Port) string {
 // publisher holds the listeners on the host's loopback that lead into the box.
 type publisher struct {
 	file    string
+	listen  func(port int) (net.Listener, error)
 	forward func(client net.Conn, boxPort int)
 	// reserved are ports of the host's own servers, which the box uses. They stay free while such a server is down.
 	reserved []int
@@ -77,7 +78,7 @@ type publication struct {
 
 func (s *supervisor) newPublisher(ctx context.Context) *publisher {
 	return &publisher{
-		file: s.files.Path("ports.json"), reserved: s.Loopback, lastHostPort: map[int]int{},
+		file: s.files.Path("ports.json"), reserved: s.Loopback, lastHostPort: map[int]int{}, listen: listenIfUnused,
 		forward: func(client net.Conn, boxPort int) { s.forwardToGuest(ctx, client, link.Loopback, boxPort) },
 	}
 }
@@ -118,7 +119,7 @@ func (p *publisher) listenFrom(wanted int) (listener net.Listener, err error) {
 		if slices.Contains(p.reserved, port) {
 			continue
 		}
-		if listener, err = listenIfUnused(port); err == nil {
+		if listener, err = p.listen(port); err == nil {
 			return listener, nil
 		}
 	}
@@ -217,7 +218,7 @@ func (p *publisher) publishBriefly(port int, duration time.Duration) {
 	if port < firstUnprivilegedPort || slices.Contains(p.reserved, port) || len(p.open) >= 2*maxAutomaticPorts {
 		return
 	}
-	listener, err := listenIfUnused(port)
+	listener, err := p.listen(port)
 	if err != nil {
 		return
 	}
