@@ -50,9 +50,9 @@ func (b *Box) CollectCommits(ctx context.Context, c Collection) {
 		err = b.takeReport(ctx, c)
 	}
 	if errors.Is(err, boxgit.ErrNoReport) && !b.IsRemote() {
-		run := mailbox.NewRun(b.Folder)
-		c.RunID = run.ID
-		if err = b.askForReport(ctx, run); err == nil {
+		var run mailbox.Run
+		if run, err = b.askForReport(ctx); err == nil {
+			c.RunID = run.ID
 			err = b.takeReport(ctx, c)
 		}
 		run.Discard()
@@ -119,15 +119,26 @@ func (b *Box) sayArrival(arrival boxgit.Arrival) {
 
 // askForReport has the entry script report on git and do nothing else. That happens in the box's container if that
 // runs, and otherwise in a helper that sees only the private git dirs.
-func (b *Box) askForReport(ctx context.Context, run mailbox.Run) error {
+func (b *Box) askForReport(ctx context.Context) (run mailbox.Run, err error) {
+	if b.Host.Background || b.Container != nil && b.Container.Running {
+		run = mailbox.NewRun(b.Folder)
+		if err = run.Send(mailbox.Request{}); err == nil {
+			err = b.runBeside(ctx, run)
+		}
+		if err == nil || b.Host.Background {
+			return run, err
+		}
+		// The container may have ended during that run. The entry script would not take the same request again.
+		run.Discard()
+		b.Git.DropReport(run.ID)
+	}
+	run = mailbox.NewRun(b.Folder)
+	return run, b.runInHelper(ctx, run)
+}
+
+func (b *Box) runInHelper(ctx context.Context, run mailbox.Run) error {
 	if err := run.Send(mailbox.Request{}); err != nil {
 		return err
-	}
-	if b.Host.Background {
-		return b.runBeside(ctx, run)
-	}
-	if b.Container != nil && b.Container.Running && b.runBeside(ctx, run) == nil {
-		return nil
 	}
 	helper, err := b.Helper(ctx, b.Record.Image)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"agentbox/internal/agent"
 	"agentbox/internal/backend"
+	"agentbox/internal/backend/backendtest"
 	"agentbox/internal/disk"
 	"agentbox/internal/state"
 	"agentbox/launcher/internal/boxtest"
@@ -99,6 +100,31 @@ func TestABoxStopsWaitingForAnAgentboxThatWasKilled(t *testing.T) {
 	w.CallsOf(request)
 	if left := slices.Concat(disk.List(saving), disk.List(restoring)); len(held) != 1 || !slices.Equal(left, held) {
 		t.Errorf("the box waits at %q, and only %q is held", left, held)
+	}
+	w.Must(stop.Handler{Boxes: w.Boxes(), Streams: w.Host.Streams}.Stop(t.Context(), nil, true))
+}
+
+// The entry script takes no request twice: it would idle for ever.
+func TestAReportThatIsCutOffIsAskedForInANewRun(t *testing.T) {
+	t.Parallel()
+	w, request := boxtest.New(t), boxtest.Command("wait")
+	var reports []string
+	usual := w.Backend.Program
+	w.Backend.Program = func(p backendtest.Process) int {
+		if run := p.Command[len(p.Command)-1]; slices.Contains(p.Command, mailbox.Inbox+"/entry.sh") && run != "main" {
+			if reports = append(reports, run); len(reports) == 1 {
+				return 137
+			}
+		}
+		return usual(p)
+	}
+	request.Detach = true
+	w.CallsOf(request)
+	b, err := w.Boxes().OpenNamedWork(t.Context(), "fix")
+	w.Must(err)
+	b.Unlock()
+	if len(reports) != 2 || reports[0] == reports[1] || b.CollectErr != nil {
+		t.Errorf("the runs were %q, and gave %v", reports, b.CollectErr)
 	}
 	w.Must(stop.Handler{Boxes: w.Boxes(), Streams: w.Host.Streams}.Stop(t.Context(), nil, true))
 }
