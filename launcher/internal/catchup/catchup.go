@@ -84,6 +84,9 @@ func (h Handler) One(ctx context.Context, record *state.Record, options Options)
 	if record.Kind != state.Worktree {
 		return ui.Fail("box %s is %s, so it has no branch of its own to bring up to date", record.Name, record.Kind).Hint("use git in its folder")
 	}
+	if err := h.AwaitErrand(ctx, record); err != nil {
+		return err
+	}
 	if err := h.AwaitTurn(ctx, record); err != nil {
 		return err
 	}

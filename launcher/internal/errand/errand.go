@@ -4,8 +4,10 @@ package errand
 import (
 	"context"
 	"os"
+	"time"
 
 	"agentbox/internal/activity"
+	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/converse"
@@ -48,6 +50,30 @@ func (r Runner) Launch(ctx context.Context, like *state.Record, command []string
 	host := *r.Host
 	host.Dir, host.Streams.In, host.Streams.Out = memory.Dir, nothing, out
 	return launch.Launcher{Host: &host}.Launch(ctx, request)
+}
+
+// AwaitErrand waits for the end of an errand that another command has started in the box, and that may have outlived that command.
+// Such an errand is still changing the box's files, and its end would cut off any command beside it.
+func (r Runner) AwaitErrand(ctx context.Context, record *state.Record) error {
+	for first := true; record.Session != nil && record.Session.Purpose == state.Errand && !r.DryRun; first = false {
+		b, err := r.OpenExisting(ctx, record)
+		if err != nil {
+			return err
+		}
+		record = b.Record
+		isLive := b.Live()
+		b.Unlock()
+		if !isLive {
+			return nil
+		}
+		if first {
+			r.Streams.Say("waiting for an earlier command to finish in box %s", record.Name)
+		}
+		if !proc.Sleep(ctx, 200*time.Millisecond) {
+			return context.Cause(ctx)
+		}
+	}
+	return nil
 }
 
 // AwaitTurn returns at once unless the box's agent is working. It fails if the agent then waits for an answer.

@@ -29,7 +29,14 @@ type Options struct {
 
 // open opens a box that has checkpoints, with its commits collected.
 func (h Handler) open(ctx context.Context, name string) (*box.Box, error) {
-	b, err := h.OpenNamedWork(ctx, name)
+	record, err := h.Find(ctx, name)
+	if err == nil {
+		err = h.AwaitErrand(ctx, record)
+	}
+	if err != nil {
+		return nil, err
+	}
+	b, err := h.OpenGitWork(ctx, record)
 	if err != nil {
 		return nil, err
 	}
