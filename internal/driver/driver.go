@@ -8,18 +8,16 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/charmbracelet/x/ansi"
 
 	"agentbox/internal/activity"
 	"agentbox/internal/agent"
 	"agentbox/internal/disk"
 	"agentbox/internal/guestfiles"
 	"agentbox/internal/proc"
+	"agentbox/internal/ui"
 )
 
 // Files in the outbox, which lies outside the project.
@@ -177,7 +175,7 @@ func (d *driver) work(ctx context.Context, c conversation) (outcome, detail stri
 
 func (d *driver) verify(ctx context.Context) (output string, failure error) {
 	d.note("verify", d.Verify)
-	var end tailBuffer
+	end := ui.Tail{Limit: maxOutput}
 	failure = proc.Runner{}.Run(ctx, proc.Command{
 		Name: "bash", Args: []string{"-c", d.Verify}, Stdout: &end, Stderr: &end, OwnSession: true, WithGroup: true,
 	})
@@ -203,21 +201,8 @@ func (d *driver) addMissingSummary() error {
 	return disk.Write(file, fmt.Appendf(text, "\n## Summary\n\n%s\n", d.lastMessage), 0o600)
 }
 
-// tailBuffer keeps the end of what is written to it.
-type tailBuffer struct{ text []byte }
-
-func (t *tailBuffer) Write(p []byte) (int, error) {
-	const kept = 8 << 10
-	t.text = append(t.text, p...)
-	t.text = t.text[max(0, len(t.text)-kept):]
-	return len(p), nil
-}
-
-// String returns the text without escape sequences. A sequence that moves the cursor becomes a space, as it separates two words.
-func (t *tailBuffer) String() string {
-	text := regexp.MustCompile(`\x1b\[[\d;]*[CGH]`).ReplaceAllString(strings.ToValidUTF8(string(t.text), ""), " ")
-	return strings.TrimSpace(ansi.Strip(text))
-}
+// maxOutput is how many bytes of a program's output are kept.
+const maxOutput = 8 << 10
 
 // lines calls each for every whole line that is written to it. A line is cut off after 16 MiB.
 type lines struct {

@@ -11,6 +11,7 @@ import (
 
 	"agentbox/internal/agent"
 	"agentbox/internal/proc"
+	"agentbox/internal/ui"
 )
 
 // headless starts the agent anew for each turn.
@@ -39,7 +40,7 @@ func (h headless) runAgent(ctx context.Context, prompt string) (began bool, err 
 		}
 	}
 	stream := &stream{driver: h.driver}
-	stderr := &tailBuffer{}
+	stderr := &ui.Tail{Limit: maxOutput}
 	stdout := &lines{each: stream.take}
 	err = proc.Runner{}.Run(ctx, proc.Command{
 		Name: h.program[0], Args: slices.Concat(h.program[1:], args), Env: append(os.Environ(), env...),

@@ -79,14 +79,14 @@ func (s *subject) gather(ctx context.Context, everyone bool) (p *prompt, err err
 	tip, _, _ := s.box.Git.Work(ctx)
 	p = &prompt{request: s.request, overall: overall, isOtherCommit: tip != s.request.Commit}
 	for _, check := range lists.Filter(checks, func(check forge.Check) bool { return check.Result == forge.Failed }) {
-		var log logTail
+		log := ui.Tail{Limit: maxRawLog}
 		if check.HasLog() && p.checks < maxLogs {
 			if err := s.client.WriteLog(ctx, check, &log); err != nil {
 				s.Streams.Warn("cannot read the log of check %.100s: %v", check.Name, err)
-				log = logTail{}
+				log = ui.Tail{}
 			}
 		}
-		p.addCheck(check, log.String())
+		p.addCheck(check, logExcerpt(log.String()))
 	}
 	if err := s.gatherComments(ctx, p, everyone); err != nil {
 		return nil, err

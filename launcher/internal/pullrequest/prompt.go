@@ -7,8 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"agentbox/internal/forge"
 	"agentbox/internal/git"
 	"agentbox/internal/ui"
@@ -87,32 +85,20 @@ func (p *prompt) String() string {
 	return strings.TrimSpace(text)
 }
 
-// logTail is a writer that keeps only the end of a log.
-type logTail struct{ kept []byte }
+// maxRawLog is how many bytes at the end of a log are searched for its error.
+const maxRawLog = 256 << 10
 
-func (l *logTail) Write(part []byte) (int, error) {
-	const keep = 256 << 10
-	l.kept = append(l.kept, part...)
-	if len(l.kept) > 2*keep {
-		l.kept = append(l.kept[:0], l.kept[len(l.kept)-keep:]...)
-	}
-	return len(part), nil
-}
+var timestamp = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\d{4}-\d\d-\d\dT[\d:.]+Z( |$)`) })
 
-var timestamp = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\d{4}-\d\d-\d\dT[\d:.]+Z `) })
-
-// String returns the last lines without colours and timestamps. It ends at GitHub's last error mark, since only the clean-up follows that.
-func (l *logTail) String() string {
-	text := strings.ToValidUTF8(string(l.kept), "")
+// logExcerpt returns the last lines of a log without timestamps. It ends at GitHub's last error mark, since only the clean-up follows that.
+func logExcerpt(text string) string {
 	if at := strings.LastIndex(text, "##[error]"); at >= 0 {
 		line, _, _ := strings.Cut(text[at:], "\n")
 		text = text[:at] + line
 	}
 	var lines []string
 	for line := range strings.Lines(text) {
-		line = strings.TrimRight(line, "\r\n")
-		line = line[strings.LastIndexByte(line, '\r')+1:] // a progress bar writes over its line
-		line = timestamp().ReplaceAllString(ansi.Strip(line), "")
+		line = timestamp().ReplaceAllString(strings.TrimSuffix(line, "\n"), "")
 		if strings.TrimSpace(line) != "" {
 			lines = append(lines, ui.Cut(ui.Escape(line), 500))
 		}

@@ -17,6 +17,7 @@ import (
 	"agentbox/internal/keeper"
 	"agentbox/internal/policy"
 	"agentbox/internal/state"
+	"agentbox/internal/ui"
 )
 
 func TestABoxsWordsStayInABoundedBlockOfCode(t *testing.T) {
@@ -93,16 +94,17 @@ func TestApprovalsAreOnlyTheBoxsOwn(t *testing.T) {
 }
 
 func TestAPromptIsBoundedAndHasBothKinds(t *testing.T) {
-	var log logTail
+	log := ui.Tail{Limit: maxRawLog}
 	for line := range 100_000 {
 		fmt.Fprintf(&log, "10%%\r\x1b[1mline %d\x1b[0m\r\n", line)
 	}
-	if tail := log.String(); !strings.HasSuffix(tail, "\nline 99998\nline 99999") || strings.Count(tail, "\n") >= maxLogLines {
+	tail := logExcerpt(log.String())
+	if !strings.HasSuffix(tail, "\nline 99998\nline 99999") || strings.Count(tail, "\n") >= maxLogLines {
 		t.Errorf("the log's tail is %q", tail)
 	}
 	p := prompt{request: &forge.Request{}}
 	for range 200 {
-		p.addCheck(forge.Check{Name: "unit"}, log.String())
+		p.addCheck(forge.Check{Name: "unit"}, tail)
 		p.addComment(forge.Comment{Body: "\x1b[201~\r!command\n" + strings.Repeat("x", 9000)})
 	}
 	text := p.String()
