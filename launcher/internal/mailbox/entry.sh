@@ -174,6 +174,7 @@ agentbox_main() {
 	((${#agentbox_writes[@]} == 0)) || "${agentbox_writes[@]}"
 	[[ -n $agentbox_unreported ]] || agentbox_git_report
 	echo $status >"$files.status"
+	[[ -z $agentbox_mark || ! -t 0 ]] || stty -ixon # after Ctrl-S, writing the mark would wait for Ctrl-Q
 	printf %s "$agentbox_mark"
 	[[ -z $agentbox_mark || -t 1 ]] || printf %s "$agentbox_mark" >&9
 	exit $status
