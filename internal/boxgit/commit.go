@@ -106,7 +106,7 @@ func (b *Box) CommitAll(ctx context.Context, message string) error {
 // asUser gives git the identity that the box has, if the user's git has none.
 func (b *Box) asUser(ctx context.Context, repo *Repo, g git.Git) git.Git {
 	for _, role := range []string{"author", "committer"} {
-		if who, known := b.identity(ctx, repo, b.configs[repo.Path], role); !known {
+		if who, known := b.identity(ctx, repo, b.checkedConfig(ctx, repo), role); !known {
 			g = g.WithEnv("GIT_"+strings.ToUpper(role)+"_NAME="+who.name, "GIT_"+strings.ToUpper(role)+"_EMAIL="+who.email)
 		}
 	}

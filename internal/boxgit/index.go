@@ -36,7 +36,7 @@ func (b *Box) advanceIndex(ctx context.Context, repo *Repo, from, to string) (gi
 			removals = append(removals, record)
 		} else {
 			additions = append(additions, record)
-			if b.configs[repo.Path].Bool("core.sparsecheckout") && !disk.Exists(filepath.Join(b.dir(repo), change[1])) {
+			if b.checkedConfig(ctx, repo).Bool("core.sparsecheckout") && !disk.Exists(filepath.Join(b.dir(repo), change[1])) {
 				outsideCone = append(outsideCone, change[1])
 			}
 		}

@@ -64,7 +64,7 @@ func (b *Box) IgnoredFiles(ctx context.Context) (paths []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		names, err := checkout.Fields(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+		names, err := checkout.Ignored(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -90,7 +90,7 @@ func (b *Box) Filtered(ctx context.Context, repo *Repo, paths []string) []string
 // OutsideSparseCheckout returns those of the paths that a sparse checkout leaves out.
 func (b *Box) OutsideSparseCheckout(ctx context.Context, repo *Repo, paths []string) []string {
 	checkout, err := b.checkout(ctx, repo)
-	if err != nil || !b.configs[repo.Path].Bool("core.sparsecheckout") {
+	if err != nil || !b.checkedConfig(ctx, repo).Bool("core.sparsecheckout") {
 		return nil
 	}
 	entries, _ := checkout.Fields(ctx, "ls-files", "-z", "-t")

@@ -161,7 +161,7 @@ func (b *Box) findFilters(ctx context.Context, repo *Repo) (warnings []string) {
 	if err != nil {
 		return nil
 	}
-	for _, name := range b.configs[repo.Path].Filters() {
+	for _, name := range b.checkedConfig(ctx, repo).Filters() {
 		if files, _ := checkout.Fields(ctx, "ls-files", "-z", ":(attr:filter="+name+")"); len(files) > 0 {
 			repo.Private.Filters = append(repo.Private.Filters, name)
 			warnings = append(warnings, fmt.Sprintf(

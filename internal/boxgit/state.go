@@ -154,10 +154,9 @@ type Box struct {
 	runner    proc.Runner
 	folder    state.Box
 	workspace string
-	configs   map[string]git.Config
-	loaded    time.Time
-	// preloaded is the configuration that PreloadConfig has asked for, by git dir.
-	preloaded map[string]func() (git.Config, error)
+	// configs has, for each git dir, a function that reads git's configuration only once. The map was last emptied at loaded.
+	configs map[string]func() (git.Config, error)
+	loaded  time.Time
 }
 
 // Open reads a box's state. A box that has none yet has no Repos.
@@ -170,8 +169,7 @@ func Open(runner proc.Runner, folder state.Box, workspace string) (*Box, error) 
 func (b *Box) Reload() (err error) {
 	// Git's configuration is read again too, unless that was a moment ago.
 	if time.Since(b.loaded) > time.Second {
-		b.configs = map[string]git.Config{}
-		b.preloaded = nil
+		b.configs = map[string]func() (git.Config, error){}
 		b.loaded = time.Now()
 	}
 	path := b.folder.Path(stateFile)
@@ -202,6 +200,21 @@ func (b *Box) Save() error {
 func (b *Box) Adopt(branch string, place Place) {
 	b.Prefix = newPrefix(branch)
 	b.Repos = []*Repo{{Place: place, Ref: git.Heads + branch}}
+}
+
+// AdoptSubmodules adds submodules to the state that Adopt has started. The work in each begins at its present commit.
+func (b *Box) AdoptSubmodules(ctx context.Context, places []Place) (err error) {
+	for _, place := range places {
+		repo := &Repo{Place: place}
+		if repo.Ref, err = b.head(ctx, repo); err != nil {
+			return err
+		}
+		if repo.Base, err = b.tip(ctx, repo); err != nil {
+			return err
+		}
+		b.Repos = append(b.Repos, repo)
+	}
+	return nil
 }
 
 // newPrefix is random, so that a later box of the same name never writes over these references.
@@ -255,10 +268,8 @@ func writingTo(g git.Git, repo *Repo, dir string) git.Git {
 
 // PreloadConfig starts to read git's configuration, which Prepare will need.
 func (b *Box) PreloadConfig(ctx context.Context) {
-	if main := b.Main(); main != nil && b.configs[main.Path] == nil && disk.IsDir(main.GitDir) {
-		objects := b.objects(main)
-		read := sync.OnceValues(func() (git.Config, error) { return objects.Config(ctx) })
-		b.preloaded = map[string]func() (git.Config, error){main.GitDir: read}
+	if main := b.Main(); main != nil && disk.IsDir(main.GitDir) {
+		read := b.configReader(ctx, main)
 		go func() { _, _ = read() }()
 	}
 }
@@ -266,23 +277,30 @@ func (b *Box) PreloadConfig(ctx context.Context) {
 // Reopen is Reload for a workspace that may have moved.
 func (b *Box) Reopen(workspace string) error {
 	b.workspace = workspace
-	b.configs = map[string]git.Config{}
 	return b.Reload()
 }
 
-func (b *Box) config(ctx context.Context, repo *Repo) (git.Config, error) {
-	if b.configs[repo.Path] == nil {
-		read := b.preloaded[repo.GitDir]
-		if read == nil {
-			read = func() (git.Config, error) { return b.objects(repo).Config(ctx) }
-		}
-		config, err := read()
-		if err != nil {
-			return nil, err
-		}
-		b.configs[repo.Path] = config
+func (b *Box) configReader(ctx context.Context, repo *Repo) func() (git.Config, error) {
+	if b.configs[repo.GitDir] == nil {
+		objects := b.objects(repo)
+		b.configs[repo.GitDir] = sync.OnceValues(func() (git.Config, error) { return objects.Config(ctx) })
 	}
-	return b.configs[repo.Path], nil
+	return b.configs[repo.GitDir]
+}
+
+// config returns git's configuration for a repository. After a failure, the next call reads it again.
+func (b *Box) config(ctx context.Context, repo *Repo) (git.Config, error) {
+	config, err := b.configReader(ctx, repo)()
+	if err != nil {
+		delete(b.configs, repo.GitDir)
+	}
+	return config, err
+}
+
+// checkedConfig is config for a caller that has already dealt with a failure to read it, as by calling checkout.
+func (b *Box) checkedConfig(ctx context.Context, repo *Repo) git.Config {
+	config, _ := b.config(ctx, repo)
+	return config
 }
 
 func (b *Box) dir(repo *Repo) string { return filepath.Join(b.workspace, repo.Path) }

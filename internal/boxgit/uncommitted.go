@@ -217,7 +217,7 @@ func (b *Box) underGitlinks(ctx context.Context, repo *Repo, checkout git.Git) (
 // filtered returns those of the paths that one of the user's filters applies to. Without running
 // it, git cannot compare or commit them.
 func (b *Box) filtered(ctx context.Context, repo *Repo, checkout git.Git, paths []string) (matching []string) {
-	filters := b.configs[repo.Path].Filters()
+	filters := b.checkedConfig(ctx, repo).Filters()
 	if len(filters) == 0 || len(paths) == 0 {
 		return nil
 	}

@@ -87,10 +87,10 @@ func absolute(base, path string) string {
 	return filepath.Join(base, path)
 }
 
-// GitDirOf returns the git dir of one of the repository's checkouts.
+// GitDirOf returns the git dir of one of the repository's checkouts. For a folder that does not exist, it returns CommonDir.
 func (r *Repo) GitDirOf(checkout string) string {
-	// AdminDir would read every linked worktree's record before it gives up on the main checkout.
-	if filepath.Join(checkout, ".git") == r.CommonDir {
+	// AdminDir would read every linked worktree's record before it gives up on these.
+	if filepath.Join(checkout, ".git") == r.CommonDir || !disk.Exists(checkout) {
 		return r.CommonDir
 	}
 	return cmp.Or(r.AdminDir(checkout), r.CommonDir)
@@ -103,7 +103,8 @@ func (r *Repo) At(dir string) Git { return In(r.runner, dir) }
 func (r *Repo) InCheckout(dir, gitDir string) Git { return InCheckout(r.runner, dir, gitDir) }
 
 // AdminDir returns the git dir of the linked worktree at path, or "" if none is registered there.
-// It trusts the repository's records, not the worktree's .git file.
+// It trusts the repository's records, not the worktree's .git file. A record keeps its name through `git worktree move`,
+// so only a look at all of them shows that a path has none.
 func (r *Repo) AdminDir(path string) string {
 	base := filepath.Join(r.CommonDir, "worktrees")
 	if usual := filepath.Join(base, filepath.Base(path)); CheckoutOf(usual) == path {

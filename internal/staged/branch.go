@@ -68,7 +68,7 @@ func (c *change) readStatus(ctx context.Context, name string, statuses gitStatus
 		for _, file := range status.Unreadable {
 			statuses.unknown[path.Join(dir, file)] = true
 		}
-		ignored, _ := g.Fields(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+		ignored, _ := g.Ignored(ctx)
 		for _, file := range ignored {
 			statuses.ignored[path.Join(dir, file)] = true
 		}

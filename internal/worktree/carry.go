@@ -104,19 +104,12 @@ func (c *Carried) checkOverlap(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ignored, err := c.to.Fields(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+	ignored, err := c.to.Ignored(ctx)
 	if err != nil {
 		return err
 	}
-	for _, path := range c.Paths {
-		if slices.ContainsFunc(append(differing, ignored...), func(other string) bool {
-			other = strings.TrimSuffix(other, "/")
-			return path == other || strings.HasPrefix(other, path+"/") ||
-				strings.HasPrefix(path, other+"/") && (!disk.IsDir(c.toPath+"/"+other) || disk.Exists(c.toPath+"/"+path))
-		}) {
-			return ui.Fail("%s has uncommitted changes both here and in %s", path, c.toPath).
-				Hint("commit one of the two, or leave out --use-stash")
-		}
+	if both := c.to.Overwriting(c.Paths, append(differing, ignored...)); len(both) > 0 {
+		return ui.Fail("%s has uncommitted changes both here and in %s", both[0], c.toPath).Hint("commit one of the two, or leave out --use-stash")
 	}
 	return nil
 }

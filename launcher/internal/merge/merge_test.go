@@ -25,6 +25,9 @@ func TestMerge(t *testing.T) {
 		"squashed with a message":          {":", merge.Options{Commit: new(false), Squash: true, Message: "#1 done"}, "#1 done\nfirst\n"},
 		"a conflict":                       {"echo b >file; git add file; git commit -qm b", merge.Options{Commit: new(false)}, "conflicts in:\nfile"},
 		"an ignored file in the way":       {"echo file >>.git/info/exclude; touch file", merge.Options{Commit: new(false)}, "would overwrite file"},
+		"an ignored file below its path": {
+			"echo '*.log' >>.git/info/exclude; mkdir file; touch file/a.log", merge.Options{Commit: new(false)}, "would overwrite file",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,8 +74,9 @@ func (t mergeTarget) checkChanges(ctx context.Context, name, tip string) (change
 		return nil, ui.Fail("git cannot compare %s with %s: %w", name, t.branch, err).Hint("nothing is merged; see `git status`")
 	}
 	// Git would overwrite an ignored file, such as the user's .env, without a word.
-	if ignored := ignoredAmong(ctx, t.Git, changed); len(ignored) > 0 {
-		return nil, ui.Fail("the merge would overwrite %s, which git ignores here", strings.Join(ignored, ", ")).Hint("move that away first")
+	ignored, _ := t.Ignored(ctx)
+	if paths := t.Overwriting(changed, ignored); len(paths) > 0 {
+		return nil, ui.Fail("the merge would overwrite %s, which git ignores here", strings.Join(paths, ", ")).Hint("move that away first")
 	}
 	return changed, checkRoom(ctx, t.Git, tip, changed)
 }
@@ -157,16 +157,4 @@ func checkRoom(ctx context.Context, target git.Git, tip string, changed []string
 	}
 	return ui.Fail("the disk of %s is too full for the merge", paths[0]).
 		Hint("make room for %d MiB, and merge again; nothing is merged yet", needed>>20+1)
-}
-
-// ignoredAmong returns those of the paths that exist in the checkout as ignored files.
-func ignoredAmong(ctx context.Context, target git.Git, paths []string) []string {
-	ignored, _ := target.Fields(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-	top, _ := target.Output(ctx, "rev-parse", "--show-toplevel")
-	return slices.DeleteFunc(slices.Clone(paths), func(name string) bool {
-		return !slices.ContainsFunc(ignored, func(entry string) bool {
-			isInFolder := strings.HasSuffix(entry, "/") && strings.HasPrefix(name, entry)
-			return strings.TrimSuffix(entry, "/") == name || isInFolder && disk.Exists(filepath.Join(top, name))
-		})
-	})
 }

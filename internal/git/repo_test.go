@@ -1,0 +1,22 @@
+package git
+
+import (
+	"path/filepath"
+	"testing"
+
+	"agentbox/internal/proc"
+)
+
+func TestAWorktreeIsFoundAfterItWasMovedAndDeleted(t *testing.T) {
+	p := newProject(t)
+	p.shell("git worktree add -q first box && git worktree move first second && rm -r second")
+	repo, err := Discover(t.Context(), proc.Runner{}, p.dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for folder, want := range map[string]string{"second": filepath.Join(repo.CommonDir, "worktrees", "first"), "first": ""} {
+		if got := repo.AdminDir(filepath.Join(p.dir, folder)); got != want {
+			t.Errorf("the git dir of %s is %q, not %q", folder, got, want)
+		}
+	}
+}
