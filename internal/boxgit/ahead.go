@@ -83,7 +83,9 @@ func branchTips(ctx context.Context, siblings []*Box) map[*Box]string {
 				packed[ref.Name] = ref.ID
 			}
 		}
-		tips[b] = packed[main.Ref]
+		if tips[b] = packed[main.Ref]; tips[b] == "" {
+			tips[b] = b.renamedTip(ctx, main)
+		}
 	}
 	return tips
 }

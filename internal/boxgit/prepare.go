@@ -136,12 +136,21 @@ func (b *Box) chooseBase(ctx context.Context, repo *Repo, oldRef, tip string, se
 	case setup.Adopted && repo.Path == "." && b.Parent != "":
 		shared, _ := b.objects(repo).Output(ctx, "merge-base", b.Parent, tip)
 		return cmp.Or(shared, tip)
-	case oldRef != repo.Ref || setup.Restarted:
+	case setup.Restarted || oldRef != repo.Ref && !b.wasRenamed(ctx, repo, oldRef):
 		return tip
 	case setup.InPlace && tip != repo.Agreed: // what the user has committed in their own checkout is not the box's work
 		return tip
 	}
 	return repo.Base
+}
+
+// wasRenamed reports whether the branch that a worktree is on now is the branch oldRef under a new name.
+func (b *Box) wasRenamed(ctx context.Context, repo *Repo, oldRef string) bool {
+	if !isBranch(oldRef) {
+		return false
+	}
+	oldTip, err := b.commitOf(ctx, repo, oldRef)
+	return oldTip == "" && err == nil && b.renamedTip(ctx, repo) != ""
 }
 
 // create makes a new private git dir. If that fails, it leaves none.

@@ -43,7 +43,27 @@ func (b *Box) workTip(ctx context.Context, repo *Repo) (string, error) {
 	if side := b.sideBranch(ctx, repo); side != nil {
 		return side.ID, nil
 	}
-	return b.tip(ctx, repo)
+	tip, err := b.tip(ctx, repo)
+	if tip == "" && err == nil {
+		return b.renamedTip(ctx, repo), nil
+	}
+	return tip, err
+}
+
+// renamedTip is for a box whose branch is gone. If the user has renamed it, the worktree is on another branch that has
+// the box's commits, and renamedTip returns the tip of that. Otherwise it returns "".
+func (b *Box) renamedTip(ctx context.Context, repo *Repo) string {
+	if repo.GitDir == repo.CommonDir || !disk.IsDir(repo.GitDir) { // in the user's own checkout, that branch could be any of theirs
+		return ""
+	}
+	head, _ := b.head(ctx, repo)
+	if !isBranch(head) {
+		return ""
+	}
+	if tip, _ := b.commitOf(ctx, repo, head); b.objects(repo).IsAncestor(ctx, repo.Agreed, tip) {
+		return tip
+	}
+	return ""
 }
 
 // Work returns the last commit of the box's work, or "", and what to call the place where that is.

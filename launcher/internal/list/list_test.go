@@ -29,3 +29,22 @@ func TestTheStatesOfABox(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestARenamedBranchIsStillAhead(t *testing.T) {
+	w := boxtest.New(t)
+	w.CallsOf(boxtest.Command("true"))
+	expectAhead := func(when string, want int) {
+		t.Helper()
+		statuses, err := list.List(t.Context(), w.Host, false)
+		w.Must(err)
+		if statuses[0].Ahead != want {
+			t.Errorf("%s, the box is %d ahead, not %d", when, statuses[0].Ahead, want)
+		}
+	}
+	w.Shell("cd agentbox-worktrees/fix; git commit -q --allow-empty -m work; git branch -m fix renamed")
+	expectAhead("after the rename", 1)
+	w.Shell("git pack-refs --all")
+	expectAhead("with packed references", 1)
+	w.CallsOf(boxtest.Command("true"))
+	expectAhead("after the next launch", 1)
+}
