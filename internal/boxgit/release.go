@@ -137,7 +137,7 @@ func (b *Box) releaseRefs(ctx context.Context, repo *Repo, deletedBranch string,
 	for _, id := range union([]string{head, tip, repo.Agreed}) {
 		refs = append(refs, git.Ref{ID: id})
 	}
-	var staying []string
+	var staying, described []string
 	for _, ref := range refs {
 		if ref.Name == b.Pin() || strings.HasPrefix(ref.Name, b.Prefix+string(Staged)) { // a Staged commit is only uncommitted work
 			t.commands = append(t.commands, "delete "+ref.Name)
@@ -153,6 +153,7 @@ func (b *Box) releaseRefs(ctx context.Context, repo *Repo, deletedBranch string,
 			return err
 		case len(commits) > 0 || strings.HasPrefix(ref.Name, b.Prefix+string(Tag)):
 			staying = append(staying, ref.ID)
+			described = append(described, b.describeStaying(repo, ref, ref.ID == tip && deletedBranch != ""))
 			if ref.Name == "" {
 				t.keep(Dropped, "", ref.ID, ref.ID)
 			}
@@ -162,9 +163,21 @@ func (b *Box) releaseRefs(ctx context.Context, repo *Repo, deletedBranch string,
 	}
 	if len(staying) > 0 {
 		command := ui.Quote("git", "-C", repo.CommonDir, "for-each-ref", b.Prefix)
-		*notes = append(*notes, "commits that no branch has stay in the repository: `"+command+"`")
+		*notes = append(*notes, "your repository keeps "+strings.Join(union(described), ", and ")+"; to list them, run `"+command+"`")
 	}
 	return t.commit(ctx, "")
+}
+
+// describeStaying says what a reference holds that outlasts its box. IsMerged is true if a branch has its changes as other commits.
+func (b *Box) describeStaying(repo *Repo, ref git.Ref, isMerged bool) string {
+	wasDropped := slices.ContainsFunc(repo.Kept, func(kept Kept) bool { return kept.Ref == ref.Name && kept.Kind == Dropped })
+	switch {
+	case strings.HasPrefix(ref.Name, b.Prefix+string(Tag)):
+		return "the box's tags"
+	case isMerged || wasDropped:
+		return "a backup of the box's old commits, from before a rebase, amend, squash or reset"
+	}
+	return "the box's commits that are on no branch"
 }
 
 // releaseSubmodule moves a submodule's git dir aside, if the same submodule in the main checkout lacks any of its commits.

@@ -54,6 +54,8 @@ type Record struct {
 	LastLaunch *LastLaunch `json:"last_launch,omitempty"`
 	// WorktreeFolder holds the box's worktree, if --worktree-dir has put that outside the checkout.
 	WorktreeFolder string `json:"worktree_folder,omitempty"`
+	// Origin is set if agentbox has made the box's branch. It is written before the branch is, so that a kill cannot lose it.
+	Origin *Origin `json:"origin,omitempty"`
 	// Unchecked is when a session began whose files could not be checked for hazards, as the workspace had gone.
 	Unchecked time.Time `json:"unchecked,omitzero"`
 	// Container is nil when the box is known to have none.
@@ -74,6 +76,13 @@ type Record struct {
 	Job *Job `json:"job,omitempty"`
 	// Import is set for an imported box.
 	Import *Import `json:"import,omitempty"`
+}
+
+// Origin is where a branch was made.
+type Origin struct {
+	Commit string `json:"commit"`
+	// Parent is the reference that led to the commit, or "".
+	Parent string `json:"parent,omitempty"`
 }
 
 // LastLaunch is how the user last launched a box, for returning to it.
@@ -170,6 +179,8 @@ type Session struct {
 	// Main is true if the session is the container's main process, which outlives the launcher.
 	Main     bool      `json:"main"`
 	Settings []Setting `json:"settings"`
+	// Shell is true if the session is a shell that reads commands from its terminal.
+	Shell bool `json:"shell,omitempty"`
 	// Purpose is Errand, one of those of an imported box, or empty.
 	Purpose string `json:"purpose,omitempty"`
 }

@@ -4,6 +4,7 @@ package remove
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
@@ -109,9 +110,10 @@ func Box(ctx context.Context, b *box.Box, force bool) error {
 }
 
 func checkSaved(ctx context.Context, b *box.Box) error {
+	const isRunning = "its session is running"
 	var reasons []string
 	if b.Busy() {
-		reasons = append(reasons, "its session is running")
+		reasons = append(reasons, isRunning)
 	}
 	if b.CollectErr != nil {
 		reasons = append(reasons, "some of its commits have not reached your repository")
@@ -123,6 +125,9 @@ func checkSaved(ctx context.Context, b *box.Box) error {
 		return box.Refuse(err)
 	case err != nil:
 		return ui.Fail("cannot tell whether box %s has unsaved work: %w", b.Record.Name, err).Hint("look at %s, and add --force", b.Record.Workspace)
+	case slices.Equal(reasons, []string{isRunning}) && b.Record.Stage == nil: // the changes of a staged box are known only at its end
+		return box.Refuse(ui.Fail("box %s is still running", b.Record.Name).
+			Hint("end it with `agentbox stop %s`, or add --force to stop and remove it", b.Argument()))
 	case len(reasons) > 0:
 		return box.Refuse(workspace.Of(b).ExplainUnsaved(ctx, b, reasons))
 	}

@@ -40,3 +40,62 @@ func TestRemoveRefusesUnsavedWork(t *testing.T) {
 		})
 	}
 }
+
+// removeFix runs rm on the box fix, and returns what it has printed.
+func removeFix(t *testing.T, w *boxtest.World, options remove.Options, wantFailure bool) string {
+	t.Helper()
+	before := len(w.Said())
+	failed, err := remove.Handler{Boxes: w.Boxes(), Streams: w.Host.Streams}.Remove(t.Context(), []string{"fix"}, options)
+	if failed != wantFailure || err != nil {
+		t.Fatalf("rm gave %v and %v", failed, err)
+	}
+	return w.Said()[before:]
+}
+
+func TestARefusalClaimsUnsavedWorkOnlyIfThereIsSome(t *testing.T) {
+	t.Parallel()
+	w, request := boxtest.New(t), boxtest.Command("wait")
+	request.Detach = true
+	w.CallsOf(request)
+	expectRefusal := func(want string) {
+		t.Helper()
+		if said := removeFix(t, w, remove.Options{}, true); !strings.Contains(said, "error: "+want) {
+			t.Errorf("rm said %q, not %q", said, want)
+		}
+	}
+	expectRefusal("box fix is still running\nhint: end it with `agentbox stop fix`")
+	w.Shell("touch agentbox-worktrees/fix/new")
+	expectRefusal("box fix has work that is saved nowhere else:\n  its session is running\n  uncommitted new")
+	w.Must(w.Backend.Stop(t.Context(), "agentbox-project-fix", 0))
+	w.Shell("cd agentbox-worktrees/fix; rm new; git worktree lock .")
+	expectRefusal("box fix cannot be removed while its worktree is locked\nhint: run `git -C")
+}
+
+func TestTheCommitsOfAMergedBoxAreNotCalledUnmerged(t *testing.T) {
+	t.Parallel()
+	w := boxtest.New(t)
+	w.CallsOf(boxtest.Command("true"))
+	// The second launch notes the first version of the commit, and the third one keeps that version as dropped.
+	w.Shell("cd agentbox-worktrees/fix; git commit -q --allow-empty -m first-version")
+	w.CallsOf(boxtest.Command("true"))
+	w.Shell("cd agentbox-worktrees/fix; git commit -q --allow-empty --amend -m second-version")
+	w.CallsOf(boxtest.Command("true"))
+	w.Shell("git merge -q fix")
+	said := removeFix(t, w, remove.Options{Merged: true}, false)
+	if !strings.Contains(said, "a backup of") || strings.Contains(said, "no branch") || !strings.Contains(said, "removed box fix") {
+		t.Errorf("rm said %q", said)
+	}
+	if kept := w.Shell("git log --format=%s --glob=refs/agentbox --not main"); kept != "first-version\n" {
+		t.Errorf("the repository keeps %q", kept)
+	}
+}
+
+func TestACommitOnADetachedHeadIsCalledUnmerged(t *testing.T) {
+	t.Parallel()
+	w := boxtest.New(t)
+	w.CallsOf(boxtest.Command("true"))
+	w.Shell("cd agentbox-worktrees/fix; git switch -q --detach; git commit -q --allow-empty -m work")
+	if said := removeFix(t, w, remove.Options{Force: true}, false); !strings.Contains(said, "commits that are on no branch") {
+		t.Errorf("rm said %q", said)
+	}
+}

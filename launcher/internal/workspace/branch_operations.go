@@ -50,7 +50,7 @@ func (c createWorktree) Apply(ctx context.Context, t *apply.Target) error {
 		}
 	}
 	defer b.Streams.SayIfSlow("checking out %s", c.plan.Branch)()
-	if err := c.writeFirstRecord(t); err != nil {
+	if err := c.writeFirstRecord(ctx, t); err != nil {
 		return err
 	}
 	if c.pullRequest != nil {
@@ -74,17 +74,23 @@ func (c createWorktree) Apply(ctx context.Context, t *apply.Target) error {
 		if !c.findEdits(ctx) {
 			return nil
 		}
-		c.noteBase(ctx, b)
+		if g, err := b.OpenGit(); err == nil && g.Main() == nil && c.adopt(ctx, b, c.repo) == nil { // so that ls counts the user's commits
+			_ = g.Save()
+		}
 		return apply.ErrKeep
 	})
 	return c.findRepositories(ctx, c.repo, c.plan.Path)
 }
 
 // writeFirstRecord comes before the checkout, so that a kill leaves no worktree that `ls` does not show.
-func (c createWorktree) writeFirstRecord(t *apply.Target) error {
+func (c createWorktree) writeFirstRecord(ctx context.Context, t *apply.Target) error {
 	b := t.Box
+	var origin *state.Origin
+	if c.plan.NewBranchAt != "" {
+		origin = &state.Origin{Commit: c.plan.NewBranchAt, Parent: c.parentRef(ctx)}
+	}
 	if b.Record != nil {
-		b.Record.Workspace, b.Record.WorktreeFolder = c.identity.Workspace, c.folder
+		b.Record.Workspace, b.Record.WorktreeFolder, b.Record.Origin = c.identity.Workspace, c.folder, cmp.Or(origin, b.Record.Origin)
 		return b.Save()
 	}
 	newFolder := !disk.Exists(b.Folder.Dir)
@@ -97,7 +103,8 @@ func (c createWorktree) writeFirstRecord(t *apply.Target) error {
 		return os.RemoveAll(b.Folder.Path("box.json"))
 	})
 	b.Record = &state.Record{
-		Identity: c.identity, WorktreeFolder: c.folder, Agent: c.agent, Engine: b.Backend.Reference(), Created: time.Now(), Started: time.Now(),
+		Identity: c.identity, WorktreeFolder: c.folder, Origin: origin, Agent: c.agent, Engine: b.Backend.Reference(),
+		Created: time.Now(), Started: time.Now(),
 	}
 	return b.Save()
 }
@@ -185,24 +192,18 @@ func (k keepIfEdited) Apply(ctx context.Context, t *apply.Target) error {
 	return nil
 }
 
-// noteBase records where the new branch of a kept worktree began. Otherwise all of its history would count as the box's work.
-func (w *branch) noteBase(ctx context.Context, b *box.Box) {
-	g, err := b.OpenGit()
-	if err != nil || g.Main() != nil || w.plan.NewBranchAt == "" {
+// noteOrigin tells the git state where the branch comes from, if the state or the branch is new.
+func (w *branch) noteOrigin(ctx context.Context, b *box.Box, setup *boxgit.Setup) {
+	g, newBranch := b.Git, w.plan.NewBranchAt != ""
+	if g.Main() != nil && !newBranch {
 		return
 	}
-	g.Adopt(w.plan.Branch, w.places[0])
-	g.Main().Base, g.MadeBranch, g.Parent = w.plan.NewBranchAt, true, w.parentRef(ctx)
-	_ = g.Save()
-}
-
-// noteOrigin tells the git state where the branch comes from, if the state or the branch is new.
-func (w *branch) noteOrigin(ctx context.Context, g *boxgit.Box, setup *boxgit.Setup) {
-	newBranch := w.plan.NewBranchAt != ""
-	if g.Main() == nil || newBranch {
-		g.MadeBranch, g.Parent = newBranch, w.parentRef(ctx)
-		setup.Adopted, setup.Restarted = w.plan.Exists, newBranch
+	if origin := b.Record.Origin; origin != nil {
+		g.MadeBranch, g.Parent = true, origin.Parent
+	} else {
+		g.MadeBranch, g.Parent = false, w.parentRef(ctx)
 	}
+	setup.Adopted, setup.Restarted = w.plan.Exists, newBranch
 }
 
 // parentRef returns the reference from which this launch makes the branch, or "".

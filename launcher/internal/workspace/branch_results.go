@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
@@ -25,12 +26,32 @@ func worktreeFolder(b *box.Box) string {
 	return disk.Real(cmp.Or(b.Record.WorktreeFolder, filepath.Join(b.Record.Project, worktree.Folder)))
 }
 
-func (*branch) AdoptGit(ctx context.Context, b *box.Box) error {
+func (w *branch) AdoptGit(ctx context.Context, b *box.Box) error {
 	if repo, err := git.Discover(ctx, b.Host.Runner, b.Record.Repository); err == nil && repo.CommonDir == b.Record.Repository {
-		b.Git.Adopt(b.Record.Name, boxgit.Place{Path: ".", GitDir: repo.AdminDir(b.Record.Workspace), CommonDir: repo.CommonDir})
+		return w.adopt(ctx, b, repo)
 	}
 	return nil
 }
+
+// adopt makes the git state of a worktree in which no session has begun, or whose state file is lost. The git state must be open.
+func (w *branch) adopt(ctx context.Context, b *box.Box, repo *git.Repo) error {
+	dir := b.Record.Workspace
+	place := boxgit.Place{Path: ".", GitDir: repo.AdminDir(dir), CommonDir: repo.CommonDir}
+	b.Git.Adopt(b.Record.Name, place)
+	if origin := b.Record.Origin; origin != nil { // without that, all of the branch's history counts as the box's work
+		b.Git.Main().Base, b.Git.Parent, b.Git.MadeBranch = origin.Commit, origin.Parent, true
+	}
+	if place.GitDir == "" {
+		return nil
+	}
+	if err := w.findRepositories(ctx, repo, dir); err != nil {
+		return err
+	}
+	return b.Git.AdoptSubmodules(ctx, w.places[1:])
+}
+
+// isLocked is the reason against removing a worktree that the user has protected with `git worktree lock`.
+const isLocked = "its worktree is locked"
 
 // Unsaved also counts the files and the branch of a worktree that would be removed.
 func (w *branch) Unsaved(ctx context.Context, b *box.Box) (reasons []string, err error) {
@@ -45,7 +66,7 @@ func (w *branch) Unsaved(ctx context.Context, b *box.Box) (reasons []string, err
 	case main == nil || b.LostRepository(ctx):
 		return w.checkout.Unsaved(ctx, b)
 	case disk.Exists(filepath.Join(main.GitDir, "locked")):
-		reasons = append(reasons, "its worktree is locked")
+		reasons = append(reasons, isLocked)
 	}
 	uncommitted, err := b.Git.Unsaved(ctx)
 	if err != nil {
@@ -59,6 +80,10 @@ func (w *branch) Unsaved(ctx context.Context, b *box.Box) (reasons []string, err
 }
 
 func (*branch) ExplainUnsaved(ctx context.Context, b *box.Box, reasons []string) error {
+	if slices.Equal(reasons, []string{isLocked}) {
+		return ui.Fail("box %s cannot be removed while %s", b.Record.Name, isLocked).
+			Hint("run `%s`, or add --force", ui.Quote("git", "-C", b.Record.Project, "worktree", "unlock", b.Record.Workspace))
+	}
 	howToSave := "take the work with `agentbox merge " + b.Argument() + "`, which also names what it leaves out"
 	if uncommitted, _ := b.Git.Uncommitted(ctx); len(uncommitted) > 0 {
 		howToSave = "take the work with `agentbox merge " + b.Argument() + " --commit`"

@@ -7,6 +7,7 @@ import (
 	"agentbox/internal/git"
 	"agentbox/internal/worktree"
 	"agentbox/launcher/internal/apply"
+	"agentbox/launcher/internal/box"
 )
 
 // ignoreWorktrees has the repository's git ignore the folder of the boxes' worktrees.
@@ -23,8 +24,8 @@ func (i ignoreWorktrees) Apply(context.Context, *apply.Target) error { return wo
 type prepareGit struct {
 	apply.HostOnly
 	setup boxgit.Setup
-	// before may change the git state and the setup first.
-	before func(context.Context, *boxgit.Box, *boxgit.Setup)
+	// before may change the box's git state, which is open, and the setup first.
+	before func(context.Context, *box.Box, *boxgit.Setup)
 	// quiet leaves out the notes unless a git dir is new, for a box that starts without being asked to.
 	quiet bool
 }
@@ -46,7 +47,7 @@ func (p prepareGit) Apply(ctx context.Context, t *apply.Target) error {
 		return err
 	}
 	if p.before != nil {
-		p.before(ctx, g, &p.setup)
+		p.before(ctx, b, &p.setup)
 	}
 	defer b.Streams.SayIfSlow("copying the branch into the box's git")()
 	prepared, err := g.Prepare(ctx, p.setup)

@@ -155,7 +155,8 @@ type Ending struct {
 
 // Results deals with the work in a box.
 type Results interface {
-	// AdoptGit rebuilds the git state of a box that has lost it, so that its work is not overlooked.
+	// AdoptGit makes the git state of a box that has none, as after a kill during its first launch,
+	// so that its work is not overlooked.
 	AdoptGit(ctx context.Context, b *box.Box) error
 	// Unsaved lists the work that would be lost with the box. The git state must be open.
 	Unsaved(ctx context.Context, b *box.Box) ([]string, error)
