@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 
+	"agentbox/internal/agent"
 	"agentbox/internal/backend"
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
@@ -114,6 +115,9 @@ func (b *Box) recorded() state.Container {
 	}
 	return *b.Record.Container
 }
+
+// HasAgent is false for a box that was last started with --agent none.
+func (b *Box) HasAgent() bool { return b.Record.Agent != agent.None }
 
 // HasLink reports whether the box has a container with a guest, and so has settings for a supervisor.
 func (b *Box) HasLink() bool { return b.HasGateway() || b.recorded().Link > 0 }

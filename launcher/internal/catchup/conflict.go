@@ -37,9 +37,12 @@ func (s *syncer) stoppedAt(outcome boxgit.Outcome, files []string) error {
 	if len(files) > 0 {
 		text += " in:\n" + strings.Join(ui.Shorten(files, 20), "\n")
 	}
-	problem := ui.Fail("%s", text).Hint("have its agent finish with `agentbox sync %[1]s --resolve`, or do so yourself in `agentbox shell %[1]s`", name)
+	problem := ui.Fail("%s", text).Hint("resolve the conflict in `agentbox shell %s`", name)
+	if s.box.HasAgent() {
+		problem.Fix += ", or have its agent do that with `agentbox sync " + name + " --resolve`"
+	}
 	if g.Sync != nil {
-		problem.Fix += "; `agentbox sync " + name + " --abort` goes back"
+		problem.Fix += "; to cancel the sync, run `agentbox sync " + name + " --abort`"
 	}
 	return &conflict{error: problem, operation: operation}
 }

@@ -2,6 +2,7 @@
 package converse
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -74,6 +75,13 @@ func Wait(ctx context.Context, boxes session.Boxes, names []string, onlyFirst bo
 // check returns nil while the box works.
 func (w *waiter) check(ctx context.Context) (*list.Status, error) {
 	b := w.boxes.Peek(w.record.ID, w.record)
+	// A shell at its prompt, like an imported box that is only kept up, would never stop by itself.
+	if current := w.record.Session; current != nil && (current.Shell || current.Purpose == state.Idle) {
+		if status := list.One(ctx, b.Host, w.record.ID); status.IsLive() {
+			status.Activity.Message = cmp.Or(status.Activity.Message, "the box is running no agent or command to wait for")
+			return &status, nil
+		}
+	}
 	if files := b.Supervisor(); files.Running() && !files.Activity().Final {
 		// Before its first turn an agent is starting, and a command that is no agent has no turns.
 		stored := files.Activity()

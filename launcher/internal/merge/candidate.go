@@ -3,6 +3,7 @@ package merge
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 
 	"agentbox/internal/git"
@@ -17,6 +18,7 @@ type candidate struct {
 	head, tip, result string
 	// name is what to call the box's work, and argument names the box in a hint.
 	name, argument string
+	hasAgent       bool
 	// base is the reference from which the box's branch was made. Inherited are revisions whose commits are not the box's own.
 	base      string
 	inherited []string
@@ -27,7 +29,9 @@ type candidate struct {
 }
 
 func newCandidate(ctx context.Context, b merger, target mergeTarget) (c *candidate, err error) {
-	c = &candidate{target: target, argument: b.Argument(), base: b.Git.Parent, inherited: []string{b.Git.Main().Base, b.Git.Parent}}
+	c = &candidate{
+		target: target, argument: b.Argument(), hasAgent: b.HasAgent(), base: b.Git.Parent, inherited: []string{b.Git.Main().Base, b.Git.Parent},
+	}
 	if c.tip, c.name, err = b.Git.Work(ctx); err != nil {
 		return nil, err
 	}
@@ -185,11 +189,18 @@ func (c *candidate) conflictIn(ctx context.Context, paths []string) error {
 	case c.target.branch == "HEAD":
 		return problem.Hint("your checkout is untouched; resolve that here after `agentbox merge %s --no-verify`", c.argument)
 	case !c.isOntoBase():
-		return problem.Hint("your checkout is untouched; move the box onto this branch with `agentbox sync %s --onto %s --resolve`, and merge again",
-			c.argument, ui.Quote(c.target.branch))
+		return problem.Hint("your checkout is untouched; %s, and merge again", c.howToResolve(" --onto "+ui.Quote(c.target.branch)))
 	}
-	problem.Fix = "your checkout is untouched; have its agent resolve that with `agentbox sync " + c.argument + " --resolve`, and merge again"
+	problem.Fix = "your checkout is untouched; " + c.howToResolve("") + ", and merge again"
 	return &setback{error: problem, candidate: c}
+}
+
+// howToResolve says how to resolve a conflict in the box, by a sync with those flags.
+func (c *candidate) howToResolve(flags string) string {
+	if c.hasAgent {
+		return fmt.Sprintf("have the box's agent resolve the conflict with `agentbox sync %s%s --resolve`", c.argument, flags)
+	}
+	return fmt.Sprintf("run `agentbox sync %[1]s%[2]s`, resolve the conflict in `agentbox shell %[1]s`", c.argument, flags)
 }
 
 // isOntoBase reports whether a sync would give the box the commits of the target.

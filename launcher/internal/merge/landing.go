@@ -26,13 +26,15 @@ type landing struct {
 	record *state.Record
 	// repo is the repository as seen from the current folder.
 	repo *git.Repo
+	// moved is true once the user's branch has moved to the result. An error may still follow.
+	moved bool
 }
 
 // landEach goes on after a box that fails, and sums up.
 func (h Handler) landEach(ctx context.Context, records []*state.Record, options Options) error {
-	var merged, failed []string
+	var merged, unchanged, failed []string
 	for _, record := range records {
-		err := h.land(ctx, record, options)
+		moved, err := h.land(ctx, record, options)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -40,12 +42,17 @@ func (h Handler) landEach(ctx context.Context, records []*state.Record, options 
 			h.Streams.Report(err)
 			failed = append(failed, record.Name)
 		}
-		if _, isMerged := errors.AsType[afterMerge](err); err == nil || isMerged {
+		if moved {
 			merged = append(merged, record.Name)
+		} else if err == nil && !h.DryRun {
+			unchanged = append(unchanged, record.Name)
 		}
 	}
-	if len(merged) > 0 && !h.DryRun {
+	if len(merged) > 0 {
 		h.Streams.Say("merged: %s", strings.Join(merged, ", "))
+	}
+	if len(unchanged) > 0 {
+		h.Streams.Say("had nothing new to merge: %s", strings.Join(unchanged, ", "))
 	}
 	if len(failed) > 0 {
 		return ui.Fail("%d of %d boxes failed: %s", len(failed), len(records), strings.Join(failed, ", ")).Hint("see each one's error above")
@@ -53,36 +60,30 @@ func (h Handler) landEach(ctx context.Context, records []*state.Record, options 
 	return nil
 }
 
-// afterMerge marks an error that has come when the branch already had the box's work.
-type afterMerge struct{ error }
-
-func (a afterMerge) Unwrap() error { return a.error }
-
-func (h Handler) land(ctx context.Context, record *state.Record, options Options) error {
-	l := landing{Handler: h, Options: options, record: record}
+// land merges one box, and reports whether that has moved the user's branch.
+func (h Handler) land(ctx context.Context, record *state.Record, options Options) (moved bool, err error) {
+	l := &landing{Handler: h, Options: options, record: record}
 	wasLive := false
-	err := l.withBox(ctx, func(b merger) (err error) {
+	err = l.withBox(ctx, func(b merger) (err error) {
 		wasLive = b.Live()
 		l.repo, err = b.prepare(ctx, options)
 		return err
 	})
 	if err != nil {
-		return err
+		return false, err
 	}
 	if h.DryRun {
-		return l.withTarget(ctx, func(b merger, target mergeTarget) error { return l.describe(ctx, b, target) })
+		return false, l.withTarget(ctx, func(b merger, target mergeTarget) error { return l.describe(ctx, b, target) })
 	}
-	if err := l.tryUntilResolved(ctx); err != nil || !options.Remove {
-		return err
+	err = l.tryUntilResolved(ctx)
+	if err == nil && options.Remove {
+		err = l.removeBox(ctx, options.Resolve && !wasLive)
 	}
-	if err := l.removeBox(ctx, options.Resolve && !wasLive); err != nil {
-		return afterMerge{err}
-	}
-	return nil
+	return l.moved, err
 }
 
 // removeBox first ends the session if this command may have started it.
-func (l landing) removeBox(ctx context.Context, mayStop bool) error {
+func (l *landing) removeBox(ctx context.Context, mayStop bool) error {
 	if record, _ := l.Store().Box(l.record.ID).Load(); mayStop && record != nil && record.Session != nil {
 		if err := (stop.Handler{Boxes: l.Boxes, Streams: l.Streams}).Stop(ctx, []string{record.ID}, false); err != nil {
 			return err
@@ -91,7 +92,7 @@ func (l landing) removeBox(ctx context.Context, mayStop bool) error {
 	return l.withBox(ctx, func(b merger) error { return remove.Box(ctx, b.Box, false) })
 }
 
-func (l landing) withBox(ctx context.Context, use func(merger) error) error {
+func (l *landing) withBox(ctx context.Context, use func(merger) error) error {
 	b, err := l.open(ctx, l.record)
 	if err != nil {
 		return err
@@ -101,13 +102,13 @@ func (l landing) withBox(ctx context.Context, use func(merger) error) error {
 }
 
 // withTarget calls use with the locks of the box and of the repository held.
-func (l landing) withTarget(ctx context.Context, use func(merger, mergeTarget) error) error {
+func (l *landing) withTarget(ctx context.Context, use func(merger, mergeTarget) error) error {
 	return l.withBox(ctx, func(b merger) error {
 		return b.withTarget(ctx, l.repo, l.Squash, func(target mergeTarget) error { return use(b, target) })
 	})
 }
 
-func (l landing) describe(ctx context.Context, b merger, target mergeTarget) error {
+func (l *landing) describe(ctx context.Context, b merger, target mergeTarget) error {
 	tip, name, err := b.Git.Work(ctx)
 	if err != nil {
 		return err
@@ -134,7 +135,7 @@ func (l landing) describe(ctx context.Context, b merger, target mergeTarget) err
 }
 
 // try makes the result, verifies it, and moves the branch. Landings take turns, or each would move the branch under another's check.
-func (l landing) try(ctx context.Context) error {
+func (l *landing) try(ctx context.Context) error {
 	release, err := disk.Lock(ctx, filepath.Join(l.Dirs.State, "locks", disk.HashName("landing", l.repo.CommonDir)), func() {
 		l.Streams.Say("waiting for another merge in this repository")
 	})
@@ -164,12 +165,12 @@ func (l landing) try(ctx context.Context) error {
 	}
 	return l.withTarget(ctx, func(b merger, target mergeTarget) error {
 		// An interrupt would leave half of the files changed.
-		return b.fastForward(context.WithoutCancel(ctx), target, c)
+		return l.fastForward(context.WithoutCancel(ctx), b, target, c)
 	})
 }
 
 // propose returns nil if there is nothing to merge.
-func (l landing) propose(ctx context.Context, b merger, target mergeTarget) (*candidate, error) {
+func (l *landing) propose(ctx context.Context, b merger, target mergeTarget) (*candidate, error) {
 	if b.CollectErr != nil {
 		return nil, ui.Fail("some of the box's commits have not reached your repository").Hint("see the error above")
 	}
@@ -211,7 +212,7 @@ func (c *candidate) checkBranchUnmoved(ctx context.Context, now mergeTarget) err
 }
 
 // fastForward moves the branch and the checkout to the candidate's result.
-func (b merger) fastForward(ctx context.Context, target mergeTarget, c *candidate) error {
+func (l *landing) fastForward(ctx context.Context, b merger, target mergeTarget, c *candidate) error {
 	defer proc.Protect()()
 	if err := c.checkBranchUnmoved(ctx, target); err != nil {
 		return err
@@ -226,12 +227,13 @@ func (b merger) fastForward(ctx context.Context, target mergeTarget, c *candidat
 		err = errors.Join(cmp.Or(err, errors.New("the branch has not moved")), target.takeBack(ctx))
 		return ui.Fail("git cannot merge %s: %w", c.name, err).Hint("the box is unchanged; see `git status`")
 	}
+	l.moved = c.result != c.head
 	if !target.IsAncestor(ctx, c.tip, c.result) {
 		b.Git.Squash = &boxgit.Squash{Tip: c.tip, Result: c.result}
 	}
 	b.sayMergedHazards(ctx, target, changed)
 	if err := b.report(ctx, target, c.name, c.tip, changed); err != nil {
-		return afterMerge{err}
+		return err
 	}
 	if tip, _, _ := b.Git.Work(ctx); tip != c.tip {
 		b.Streams.Say("box %s has made newer commits meanwhile, which are not merged", b.Record.Name)

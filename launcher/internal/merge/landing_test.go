@@ -10,6 +10,7 @@ import (
 
 	"agentbox/internal/agent"
 	"agentbox/internal/disk"
+	"agentbox/internal/ui"
 	"agentbox/launcher/internal/boxtest"
 	"agentbox/launcher/internal/errand"
 	"agentbox/launcher/internal/merge"
@@ -147,6 +148,37 @@ func TestOneOfSeveralBoxesDoesNotStopTheOthers(t *testing.T) {
 	w.Host.DryRun = false
 	expectError(t, mergeBoxes(t, w, merge.Options{Remove: true}, "a", "b", "c"), "1 of 3 boxes failed: b")
 	expect(t, w, history+"; git status --porcelain; ls agentbox-worktrees", "Merge branch 'c'\na\nfirst\nb\n")
+}
+
+func TestTheSummarySetsApartABoxThatWasMergedBefore(t *testing.T) {
+	t.Parallel()
+	w := boxtest.New(t)
+	makeBox(w, "a", "put a a")
+	makeBox(w, "b", "put b b")
+	w.Shell("git merge -q a")
+	w.Must(mergeBoxes(t, w, merge.Options{}, "a", "b"))
+	if said := w.Said(); !strings.HasSuffix(said, "agentbox: merged: b\nagentbox: had nothing new to merge: a\n") {
+		t.Error("the summary is wrong")
+	}
+}
+
+func TestOnlyABoxWithAnAgentIsToldToResolve(t *testing.T) {
+	for _, name := range []string{agent.None, "codex"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := boxtest.New(t)
+			w.CallsOf(spec.Request{Name: "fix", Agent: name, Args: []string{"true"}})
+			inBox(w, "fix", "put one one")
+			w.Shell(put + "git branch other; put one main")
+			for _, script := range []string{":", "git switch -q other; put one other"} {
+				w.Shell(put + script)
+				problem, _ := errors.AsType[*ui.Problem](mergeBoxes(t, w, merge.Options{Rebase: true}, "fix"))
+				if !strings.Contains(problem.Fix, "agentbox sync fix") || strings.Contains(problem.Fix, "--resolve") != (name != agent.None) {
+					t.Errorf("the hint is %q", problem.Fix)
+				}
+			}
+		})
+	}
 }
 
 func TestOnlyNewCommitsLandASecondTime(t *testing.T) {

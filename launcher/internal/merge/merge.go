@@ -53,7 +53,8 @@ func (h Handler) Merge(ctx context.Context, names []string, options Options) err
 	case len(names) > 1:
 		return h.landEach(ctx, records, options)
 	case options.Verify != "" || options.Rebase || options.Sign || options.Resolve:
-		return h.land(ctx, records[0], options)
+		_, err := h.land(ctx, records[0], options)
+		return err
 	}
 	return h.mergeInCheckout(ctx, records[0], options)
 }

@@ -36,7 +36,7 @@ func (f failure) prompt(command, branch string) string {
 }
 
 // tryUntilResolved tries once or, with Resolve, again after each time that the agent has had a setback to mend.
-func (l landing) tryUntilResolved(ctx context.Context) error {
+func (l *landing) tryUntilResolved(ctx context.Context) error {
 	for returns := 0; ; returns++ {
 		err := l.try(ctx)
 		s, isSetback := errors.AsType[*setback](err)
@@ -56,7 +56,7 @@ func (l landing) tryUntilResolved(ctx context.Context) error {
 }
 
 // sendBack first gives the box the target's commits, without which its agent could not see what is wrong.
-func (l landing) sendBack(ctx context.Context, s *setback) error {
+func (l *landing) sendBack(ctx context.Context, s *setback) error {
 	c := s.candidate
 	if s.failure == nil || c.isOntoBase() && !c.target.IsAncestor(ctx, c.head, c.tip) {
 		options := catchup.Options{Resolve: true}
@@ -85,7 +85,7 @@ func (l landing) sendBack(ctx context.Context, s *setback) error {
 	return err
 }
 
-func (l landing) currentTip(ctx context.Context) (tip string, err error) {
+func (l *landing) currentTip(ctx context.Context) (tip string, err error) {
 	err = l.withBox(ctx, func(b merger) error {
 		tip, _, err = b.Git.Work(ctx)
 		return err

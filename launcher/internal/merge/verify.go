@@ -17,7 +17,7 @@ import (
 
 // verify runs the command on the candidate's result, in a throwaway box with the settings of the box that is merged.
 // If the command fails, the error is a setback.
-func (l landing) verify(ctx context.Context, c *candidate) error {
+func (l *landing) verify(ctx context.Context, c *candidate) error {
 	l.Streams.Say("verifying %s merged into %s: %s", c.name, c.target.branch, l.Verify)
 	temporary, err := l.newThrowaway(l.repo.CommonDir, c.ref)
 	if err != nil {
@@ -53,7 +53,10 @@ func (l landing) verify(ctx context.Context, c *candidate) error {
 		return nil
 	}
 	problem := ui.Fail("%s is not merged: together with %s, its check has failed with status %d", c.name, c.target.branch, result.Status).
-		Hint("your checkout is untouched; add --resolve to have its agent mend that, or do so yourself after `agentbox sync %s`", c.argument)
+		Hint("your checkout is untouched; run `agentbox sync %s`, fix the failure in the box, and merge again", c.argument)
+	if c.hasAgent {
+		problem.Fix += "; or add --resolve to have its agent do that"
+	}
 	return &setback{error: problem, candidate: c, failure: &failure{status: result.Status, output: output}}
 }
 
@@ -67,15 +70,14 @@ func relayOutput(shown io.Writer) (out *os.File, finish func() string, err error
 	if err != nil {
 		return nil, nil, err
 	}
-	var end []byte
+	end := &ui.Tail{Limit: maxOutput}
 	var relaying sync.WaitGroup
 	relaying.Go(func() {
 		reader := bufio.NewReaderSize(in, 64<<10)
 		for {
 			line, err := reader.ReadSlice('\n')
 			_, _ = io.WriteString(shown, ui.Escape(strings.Replace(string(line), "\r\n", "\n", 1)))
-			end = append(end, line...)
-			end = end[max(0, len(end)-maxOutput):]
+			_, _ = end.Write(line)
 			if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 				return
 			}
@@ -87,6 +89,6 @@ func relayOutput(shown io.Writer) (out *os.File, finish func() string, err error
 		_ = in.SetReadDeadline(time.Now().Add(5 * time.Second))
 		relaying.Wait()
 		_ = in.Close()
-		return strings.ToValidUTF8(string(end), "")
+		return end.String()
 	}, nil
 }

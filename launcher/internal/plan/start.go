@@ -59,6 +59,7 @@ func Start(s *spec.Spec, o Observed, plan Plan, attempt Attempt) (Started, error
 	record := session.RecordSession{
 		Container: container, Session: state.Session{Run: run.ID, Main: run.Main, Settings: s.Remembered.Session, Purpose: s.Command.Purpose},
 	}
+	record.Session.Shell = plan.Terminal && isShell(plan.Command)
 	if s.Command.Task != nil {
 		record.TaskID = s.Command.Task.ID
 	}

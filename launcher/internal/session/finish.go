@@ -31,7 +31,11 @@ func finish(ctx context.Context, b *box.Box, c Connection, outcome Outcome) (int
 	defer proc.Protect()()
 	ctx = context.WithoutCancel(ctx)
 	if outcome.left && !c.Run.Ended() {
-		if b.Record.Session.Purpose != state.Idle {
+		switch {
+		case b.Record.Session.Purpose == state.Idle:
+		case outcome.detached:
+			sayStarted(b)
+		default:
 			SayRunning(b)
 		}
 		if !outcome.detached {

@@ -19,6 +19,10 @@ func Send(ctx context.Context, b *box.Box, prompt keeper.Prompt) error {
 		return err
 	}
 	name, argument, files := b.Record.Name, b.Argument(), b.Supervisor()
+	if !b.HasAgent() {
+		return ui.Fail("box %s was started with --agent none, so it has no agent to send a prompt to", name).
+			Hint("run a command in it with `agentbox exec %s -- COMMAND`", argument)
+	}
 	if settings.Keeper == nil || !settings.Keeper.Agent {
 		return ui.Fail("the session in box %s is not an agent on its own screen, so it takes no prompt", name).
 			Hint("end it with `agentbox stop %s`, and send the prompt again", argument)

@@ -69,13 +69,22 @@ func summarizeWork(ctx context.Context, b *box.Box, nextSteps []string) {
 }
 
 // SayRunning tells the user how to get back to a session that goes on.
-func SayRunning(b *box.Box) {
+func SayRunning(b *box.Box) { sayInBackground(b, "box %s keeps running in container %s") }
+
+// sayStarted is SayRunning for a session that was started with --detach. Its command may end at any moment.
+func sayStarted(b *box.Box) { sayInBackground(b, "started box %s in the background, in container %s") }
+
+// sayInBackground takes a format for the names of the box and of its container.
+func sayInBackground(b *box.Box, format string) {
 	name := b.Argument()
 	if b.Launched && b.Record.Job != nil && b.Record.Job.Run == b.Record.Session.Run {
 		b.Streams.Say("the agent is at work; `agentbox attach %s` shows it", name)
 		return
 	}
-	b.Streams.Say("box %s keeps running in container %s", b.Record.Name, b.Record.Container.Name)
+	b.Streams.Say(format, b.Record.Name, b.Record.Container.Name)
+	if linkOf(b).Keeper != nil {
+		b.Streams.Detail("read it:  agentbox logs %s", name)
+	}
 	b.Streams.Detail("join it:  agentbox attach %s", name)
 	b.Streams.Detail("end it:   agentbox stop %s", name)
 	SayWorktree(b.Streams, b.Record.Identity)
