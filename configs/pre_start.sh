@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# bash sources this in the box before each session, so the agent gets what it exports.
-# It also runs once before an agent is installed, where the project is not mounted.
+# Bash sources this script in the box before each session, so the agent gets the variables that it exports.
+# The script also runs once before an agent is installed. The project is not available at that time.
 
 #export GOPRIVATE='git.example.com/*'
 #export NODE_OPTIONS=--max-old-space-size=4096

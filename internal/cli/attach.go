@@ -34,8 +34,10 @@ func (attachCmd) Help() string { return "agentbox attach fix-login\nagentbox att
 
 func (c *attachCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err error) {
 	switch {
-	case c.Next && c.Box != "", c.All && !c.Next:
-		return ui.Usage("attach takes either a box, or --next with or without --all").Hint("see `agentbox help attach`")
+	case c.Next && c.Box != "":
+		return ui.Usage("--next chooses the box, so it cannot go with a box's name").Hint("leave out one of them")
+	case c.All && !c.Next:
+		return ui.Usage("--all needs --next").Hint("run `agentbox attach --next --all`")
 	case c.Next:
 		if c.Box, err = nextBox(ctx, l, c.All); err != nil {
 			return err

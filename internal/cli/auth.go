@@ -61,7 +61,7 @@ func (c *authLoginCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (e
 	default:
 		text, err := io.ReadAll(io.LimitReader(a.In, maxKey+1))
 		if len(text) > maxKey {
-			return ui.Usage("the input is longer than the limit of 16 KiB").Hint("give the key alone")
+			return ui.Usage("the input is longer than the limit of 16 KiB").Hint("give only the key")
 		}
 		if err != nil {
 			return err
@@ -107,7 +107,7 @@ func (c *authStatusCmd) Run(a *app, l *launcher.Launcher) error {
 	rows := [][]string{{"AGENT", "KEY", "SAFE LOGIN", "HOST LOGIN"}}
 	for _, name := range names {
 		status, err := l.AuthStatus(name)
-		if err != nil && c.Agent == "" && !slices.Contains(agent.BuiltInNames(), name) { // one wrong file hides no other agent
+		if err != nil && c.Agent == "" && !slices.Contains(agent.BuiltInNames(), name) { // one faulty agent file must not hide the other agents
 			a.WarnError(err)
 			continue
 		}
@@ -128,11 +128,4 @@ func (c *authStatusCmd) Run(a *app, l *launcher.Launcher) error {
 		return ui.JSON(a.Streams, all)
 	}
 	return a.Table(rows)
-}
-
-func yesNo(yes bool) string {
-	if yes {
-		return "yes"
-	}
-	return "no"
 }

@@ -12,12 +12,13 @@ import (
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
+	"agentbox/internal/lists"
 	"agentbox/internal/proc"
 	"agentbox/internal/ui"
 	"agentbox/launcher"
 )
 
-// app is what a command is given.
+// app holds the parsed command line, and everything else that a command needs in order to run.
 type app struct {
 	ui.Streams
 	grammar       grammar
@@ -27,14 +28,16 @@ type app struct {
 	signals       <-chan syscall.Signal
 	// tail is the words after --.
 	tail []string
-	// assignments are the flags in force, for a command that takes session flags.
+	// assignments are the flags in force: those of the command line, and the defaults that they have not overridden.
 	assignments []assignment
-	// layers are those flags by where they come from, before one has overridden another.
+	// layers holds the flags of each source, before one source has overridden another.
 	layers layers
-	// dir replaces the current folder, and rule the command's `defaults` tag, if they are set.
-	dir, rule string
-	// asked is true once this command has had the user's answer about the project's flags.
-	asked bool
+	// dir replaces the current folder, if it is set.
+	dir string
+	// rule replaces the command's `defaults` tag, if it is set.
+	rule string
+	// consentHandled is true once this command has dealt with the project's flags that need consent, so that it asks and warns only once.
+	consentHandled bool
 	// saidStart is true if the word start comes before the branch.
 	saidStart bool
 	// status is the exit status if the command returns no error.
@@ -76,13 +79,8 @@ func (a *app) run(ctx context.Context, args []string) error {
 }
 
 // given returns a flag's value if it is on the command line.
-func (a *app) given(name string) (value string) {
-	for _, assignment := range a.assignments {
-		if assignment.flag.Name == name && assignment.origin == commandLine {
-			value = assignment.value
-		}
-	}
-	return value
+func (a *app) given(name string) string {
+	return valueOf(lists.Filter(a.assignments, func(one assignment) bool { return one.origin == commandLine }), name)
 }
 
 // hintAtBranch tells the user how to start a branch that has the same name as the command they typed.
@@ -102,7 +100,7 @@ func (a *app) runner() proc.Runner {
 func (a *app) launcher() (*launcher.Launcher, error) {
 	dir, err := filepath.Abs(a.dir)
 	if err != nil {
-		return nil, ui.Fail("cannot tell the current folder: %w", err).Hint("change to a folder that exists")
+		return nil, ui.Fail("cannot find the current folder: %w", err).Hint("change to a folder that exists")
 	}
 	return &launcher.Launcher{
 		Streams: a.Streams, Runner: a.runner(), Dirs: a.dirs, Dir: disk.Real(dir), Containerfile: a.containerfile,

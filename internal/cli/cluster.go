@@ -54,7 +54,7 @@ func (s flagSet) withClusterFlags(command flagSet) flagSet {
 	return s
 }
 
-// settings returns nil unless the flags choose a cluster. Engine is the one that is to build the image.
+// settings returns nil unless the flags choose a cluster. engine names the container engine that will build the Pod's image.
 func (f clusterFlags) settings(ctx context.Context, a *app, l *launcher.Launcher, engine string) (*kube.Settings, error) {
 	if !f.Kubernetes.isOn {
 		for _, name := range []string{"namespace", "registry", "pod-template"} {

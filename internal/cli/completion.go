@@ -21,7 +21,7 @@ import (
 
 type completionCmd struct {
 	Shell string `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish"`
-	// Complete is how the scripts call back, with the words typed so far after --.
+	// Complete is set when a completion script asks for candidates. The words typed so far follow the --.
 	Complete bool `hidden:""`
 }
 

@@ -69,9 +69,7 @@ func (c *configInitCmd) Run(ctx context.Context, a *app) error {
 		return a.initProject(ctx)
 	}
 	for _, name := range templateNames() {
-		if path := a.dirs.Setting(name); disk.Exists(path) {
-			a.Say("kept %s", path)
-		} else if err := a.writeTemplate(name); err != nil {
+		if err := a.writeTemplate(name); err != nil {
 			return err
 		}
 	}
@@ -87,17 +85,24 @@ func editableNames() []string { return append(templateNames(), trust.UserList, g
 
 // writeTemplate creates a settings file from its template. A file without a template is created empty.
 func (a *app) writeTemplate(name string) error {
-	path := a.dirs.Setting(name)
-	if a.grammar.DryRun {
-		a.Say("would write %s", path)
-		return nil
-	}
 	template, _ := configs.Templates.ReadFile(name)
-	err := disk.Write(path, template, 0o600)
-	if err == nil {
+	return a.createIfMissing(a.dirs.Setting(name), string(template), 0o600)
+}
+
+// createIfMissing writes a file unless it exists, and tells the user what it did.
+func (a *app) createIfMissing(path, text string, mode fs.FileMode) error {
+	switch {
+	case disk.Exists(path):
+		a.Say("kept %s", path)
+	case a.grammar.DryRun:
+		a.Say("would write %s", path)
+	default:
+		if err := disk.Write(path, []byte(text), mode); err != nil {
+			return err
+		}
 		a.Say("wrote %s", path)
 	}
-	return err
+	return nil
 }
 
 type configEditCmd struct {
@@ -205,7 +210,7 @@ func (a *app) flagSettings(command *kong.Node) (settings []setting) {
 			settings = append(settings, setting{flag.Name, builtInValue(flag), builtIn})
 		}
 		for _, given := range values {
-			if holdsValue(given) {
+			if hasEnvValue(given) {
 				name, _, _ := strings.Cut(given.value, "=")
 				given.value = name + "=(hidden)"
 			}

@@ -34,7 +34,8 @@ func (c *daemonStartCmd) Run(ctx context.Context, a *app) error {
 	store := task.In(a.dirs.State)
 	switch {
 	case c.Parallel != nil && (*c.Parallel < 1 || *c.Parallel > task.MaxParallel):
-		return ui.Usage("--parallel: %d is not from 1 to %d", *c.Parallel, task.MaxParallel).Hint("`agentbox task daemon stop` holds the queue")
+		return ui.Usage("--parallel: %d is not from 1 to %d", *c.Parallel, task.MaxParallel).
+			Hint("to pause the queue, run `agentbox task daemon stop`")
 	case a.grammar.DryRun:
 		a.Say("would start the daemon, with %s at once", ui.Count(*cmp.Or(c.Parallel, new(store.Parallel(c.Kubernetes))), "task"))
 		return nil
@@ -65,7 +66,7 @@ func (c *daemonStopCmd) Run(ctx context.Context, a *app) error {
 	case err != nil:
 		return err
 	default:
-		a.Say("stopped the daemon; tasks that run go on, and the next submit starts it again")
+		a.Say("stopped the daemon; running tasks continue, and submitting a task starts the daemon again")
 	}
 	return nil
 }

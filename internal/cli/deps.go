@@ -45,7 +45,7 @@ func (c *depsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	}
 	switch {
 	case c.Cwd != "" && (!inside || !disk.IsDir(dir)):
-		return ui.Usage("--cwd: the workspace has no folder %s", c.Cwd).Hint("name one from its root, %s", record.Workspace)
+		return ui.Usage("--cwd: the workspace has no folder %s", c.Cwd).Hint("give a path relative to %s", record.Workspace)
 	case l.DryRun:
 		return a.showPlan(ctx, l, request, c.JSON)
 	case c.JSON:

@@ -86,20 +86,10 @@ func describeDevcontainer(e launcher.Explanation) labelled {
 	rows.add("has consent to", granted...)
 	rows.add("needs consent to", wanted...)
 	rows.add("ignored", e.Ignored...)
-	rows.add("notes", append(e.Notes, "the image's own label is read at launch, and may add to this")...)
+	rows.add("notes", append(e.Notes, "the image's devcontainer.metadata label is read at launch, and may add more settings")...)
 	return rows
 }
 
 func keyValueLines(values map[string]string) []string {
 	return lists.Map(slices.Sorted(maps.Keys(values)), func(name string) string { return name + "=" + values[name] })
-}
-
-// labelled is a table whose first column names each group of rows.
-type labelled [][]string
-
-func (rows *labelled) add(label string, values ...string) {
-	for _, value := range values {
-		*rows = append(*rows, []string{label, value})
-		label = ""
-	}
 }

@@ -26,7 +26,8 @@ agentbox doctor --agent codex --docker
 agentbox doctor --kubernetes --registry registry.example.com/team`
 }
 
-// request is a task's if the command line names a cluster. A default does not, since sessions never run there.
+// request returns the launch to check: a session, or a task if the command line names a cluster. A cluster in the defaults is
+// ignored, since sessions never run there.
 func (c *doctorCmd) request(ctx context.Context, a *app, l *launcher.Launcher) (launcher.Request, error) {
 	session := c.Flags.request()
 	c.Cluster.Kubernetes.isOn = c.Cluster.Kubernetes.isOn && a.given("kubernetes") != ""

@@ -37,7 +37,7 @@ func (gateCmd) Help() string { return "agentbox gate setup\nagentbox gate run --
 
 func (a *app) needCommand(example string) error {
 	if len(a.tail) == 0 || a.tail[0] == "" {
-		return ui.Usage("there is no command after --").Hint("as in `%s`", example)
+		return ui.Usage("there is no command after --").Hint("add one, as in `%s`", example)
 	}
 	return nil
 }
@@ -45,14 +45,15 @@ func (a *app) needCommand(example string) error {
 // forUserOnly refuses a command that an agent runs from within `gate run`. Like the shims, this check can be bypassed.
 func forUserOnly(command string) error {
 	if gate.InSession() {
-		return ui.Fail("gate %s is for the user, and this is within `gate run`", command).Hint("the user can run it in another terminal")
+		return ui.Fail("gate %s is for the user, so a program under `gate run` cannot use it", command).
+			Hint("the user can run it in another terminal")
 	}
 	return nil
 }
 
-func (a *app) noteWhoAnswers() {
+func (a *app) mentionMissingPhone() {
 	if settings, _ := approval.Load(a.dirs); settings.Phone == nil {
-		a.Say("no phone is set up (`agentbox gate setup`), so requests wait for `agentbox gate pending` in another terminal")
+		a.Say("no phone is set up, so look for requests with `agentbox gate pending` in another terminal; `agentbox gate setup` connects a phone")
 	}
 }
 
@@ -89,12 +90,12 @@ func (c *gateRunCmd) Run(ctx context.Context, a *app) error {
 	}
 	g := gate.ForCurrentDir(a.dirs, a.Streams)
 	if a.grammar.DryRun {
-		a.Say("would run %s behind shims, with the workspace %s", ui.Quote(a.tail[0]), g.Workspace())
+		a.Say("would run %s and check its commands, with %s as its workspace", ui.Quote(a.tail[0]), g.Workspace())
 		return nil
 	}
 	if !gate.InSession() {
 		a.Say(gate.Caveat)
-		a.noteWhoAnswers()
+		a.mentionMissingPhone()
 	}
 	return g.Run(ctx, a.runner(), a.tail)
 }
@@ -108,7 +109,7 @@ func (c *gateMCPCmd) Run(ctx context.Context, a *app) (err error) {
 		return err
 	}
 	if a.grammar.DryRun {
-		a.Say("would run %s behind the gate", ui.Quote(a.tail[0]))
+		a.Say("would run %s and check its tool calls", ui.Quote(a.tail[0]))
 		return nil
 	}
 	a.status, err = gate.ForCurrentDir(a.dirs, a.Streams).ProxyMCP(ctx, a.runner(), a.tail, a.signals)
@@ -122,11 +123,12 @@ func (gateOnCmd) Help() string { return "agentbox gate on" }
 func (c *gateOnCmd) Run(ctx context.Context, a *app) error {
 	changes, err := gate.On(ctx, a.dirs, os.Getenv("SHELL"))
 	if err == nil {
-		err = a.apply(changes, `the gate is on in new shells, for your own commands too; for this one, run: eval "$(agentbox gate env)"`)
+		const done = `the gate is on in new shells, for your own commands too; to turn it on in this shell, run: eval "$(agentbox gate env)"`
+		err = a.applyChanges(changes, done)
 	}
 	if err == nil {
 		a.Say(gate.Caveat)
-		a.noteWhoAnswers()
+		a.mentionMissingPhone()
 	}
 	return err
 }
@@ -143,7 +145,7 @@ func (c *gateOffCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	return a.apply(changes, "the gate is off, in open shells too; boxes, `gate run` and `gate mcp` keep theirs")
+	return a.applyChanges(changes, "the gate is off, also in shells that are open; it stays on for boxes, `gate run` and `gate mcp`")
 }
 
 type gateEnvCmd struct {
@@ -182,7 +184,7 @@ func (c *gateStatusCmd) Run(a *app) error {
 	case status.Daemon:
 		table.add("daemon", "running")
 	case status.Active:
-		table.add("daemon", "not running, so all that needs approval is denied")
+		table.add("daemon", "not running, so every action that needs approval is denied")
 	default:
 		table.add("daemon", "not running")
 	}
@@ -195,11 +197,4 @@ func (c *gateStatusCmd) Run(a *app) error {
 		defer a.Say(gate.Caveat)
 	}
 	return cmp.Or(a.Table(table), err)
-}
-
-func onOff(on bool) string {
-	if on {
-		return "on"
-	}
-	return "off"
 }

@@ -68,7 +68,8 @@ func (c *gateSetupCmd) Run(ctx context.Context, a *app) error {
 	if settings.Phone != nil {
 		if err := settings.Phone.Test(ctx); err != nil {
 			return ui.Fail("cannot use %s: %w", settings.Phone.URL, err).
-				Hint("nothing has been saved; a server that needs a login takes --token, with the right to read and write TOPIC and TOPIC-reply (agentbox-*)")
+				Hint("nothing has been saved; if the server needs a login, add --token with a token that can read and write " +
+					"the topics TOPIC and TOPIC-reply (random topics match agentbox-*)")
 		}
 	}
 	if err := settings.Save(a.dirs); err != nil {
@@ -87,7 +88,7 @@ func (c *gateSetupCmd) phone(ctx context.Context, a *app, old *approval.Phone) (
 	destination, err := gateway.DestinationOf(server)
 	if parsed, _ := url.Parse(server); err != nil || parsed.User != nil || strings.ContainsAny(server, "?#") {
 		return nil, ui.Usage("--server is not a plain http or https address").
-			Hint("write one such as https://ntfy.example.com; a login goes by --token")
+			Hint("write one such as https://ntfy.example.com; if the server needs a login, add --token")
 	}
 	if server != phone.URL {
 		phone = approval.Phone{}
@@ -97,7 +98,8 @@ func (c *gateSetupCmd) phone(ctx context.Context, a *app, old *approval.Phone) (
 	if phone.Topic == "new" {
 		phone.Topic = approval.NewTopic()
 	} else if !regexp.MustCompile(`^[\w-]{1,58}$`).MatchString(phone.Topic) {
-		return nil, ui.Usage("--topic: %.80q is not up to 58 letters, digits, - and _", phone.Topic).Hint("leave it out for a random one")
+		return nil, ui.Usage("--topic: %.80q must have at most 58 characters, and only letters, digits, - and _", phone.Topic).
+			Hint("leave it out for a random one")
 	}
 	if c.Token {
 		if phone.Token, err = a.readToken(ctx); err != nil {
@@ -105,10 +107,10 @@ func (c *gateSetupCmd) phone(ctx context.Context, a *app, old *approval.Phone) (
 		}
 	}
 	if len(phone.Topic) < 20 && phone.Token == "" {
-		a.Warn("whoever guesses so short a topic can approve requests")
+		a.Warn("this topic is short enough to guess, and anyone who knows it can approve requests")
 	}
 	if strings.HasPrefix(server, "http:") && !destination.IsLoopback() {
-		a.Warn("over plain http, whoever is on the way can read and approve requests")
+		a.Warn("with plain http, anyone between you and the server can read and approve requests")
 	}
 	return &phone, nil
 }
@@ -121,7 +123,7 @@ func (a *app) readToken(ctx context.Context) (token string, err error) {
 	}
 	token = strings.TrimSpace(token)
 	if err == nil && !regexp.MustCompile(`^[!-~]{1,500}$`).MatchString(token) {
-		err = ui.Usage("--token: the input is not one word of up to 500 characters").Hint("give the token alone, such as tk_…")
+		err = ui.Usage("--token: the input is not one word of up to 500 characters").Hint("give only the token, such as tk_…")
 	}
 	return token, err
 }
@@ -146,7 +148,7 @@ func (c *gateSetupCmd) show(a *app, settings approval.Settings) error {
 	}
 	_, err = fmt.Fprintf(a.Out, "%s%s/%s\n", code.ToSmallString(false), phone.URL, phone.Topic)
 	a.Say("sent a test message; scan the code, or subscribe to the topic %s in the ntfy app", phone.Topic)
-	a.Say("keep the topic secret: whoever can read it can approve. No answer in %d s denies", shown.Seconds)
+	a.Say("keep the topic secret, since anyone who knows it can approve requests; a request is denied after %d s without an answer", shown.Seconds)
 	return err
 }
 
@@ -160,7 +162,7 @@ func (gatePendingCmd) Help() string { return "agentbox gate pending --watch" }
 func (c *gatePendingCmd) Run(ctx context.Context, a *app) error {
 	approvals := approval.In(a.dirs)
 	if c.Watch && a.grammar.DryRun {
-		a.Say("would start the daemon, and have boxes ask here")
+		a.Say("would start the daemon, and show each new request here")
 	} else if c.Watch {
 		return c.watch(ctx, a, approvals)
 	}
@@ -268,7 +270,7 @@ func (a *app) reply(id string, approved, always bool) (err error) {
 		request, err = approvals.Reply(id, approved, always)
 	}
 	if err != nil {
-		return ui.Fail("%w", err).Hint("`agentbox gate pending` lists those that wait")
+		return ui.Fail("%w", err).Hint("`agentbox gate pending` lists the waiting requests")
 	}
 	a.Say("%s: %s", verb, request.Command)
 	return nil

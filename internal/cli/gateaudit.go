@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"agentbox/internal/audit"
@@ -83,10 +84,8 @@ func (c *gateAuditCmd) list(ctx context.Context, a *app, log audit.Log, db *audi
 	for ; c.Tail && err == nil && ctx.Err() == nil && disk.Exists(log.Path()); time.Sleep(200 * time.Millisecond) {
 		err = cmp.Or(db.Drain(ctx), db.Each(ctx, filter, show), out.Flush())
 	}
-	switch {
-	case c.Tail && ctx.Err() != nil:
-		return nil
-	case err != nil:
+	// An interrupt is the normal way to end --tail.
+	if stoppedByUser := c.Tail && ctx.Err() != nil; err != nil && !stoppedByUser {
 		return err
 	}
 	return c.endList(a, count)
@@ -149,7 +148,9 @@ func (c *gateAuditCmd) printVerdict(a *app, end audit.Link, err error) error {
 			Damage *audit.Damage `json:"damage,omitempty"`
 		}{!damaged, end.Seq, end.Hash, damage}), err)
 	case damaged:
-		return ui.Fail("%w", err).Hint("the first %d rows are sound; to begin a new chain, move audit.db and audit.head aside", end.Seq)
+		return ui.Fail("%w", err).
+			Hint("the first %d rows are intact; to start a new log, move audit.db and audit.head out of %s",
+				end.Seq, filepath.Dir(audit.In(a.dirs.State).Path()))
 	}
 	_, err = fmt.Fprintf(a.Out, "intact: %s; the last hash is %s\n", ui.Count(int(end.Seq), "row"), cmp.Or(end.Hash, "none"))
 	return err

@@ -73,7 +73,8 @@ type commands struct {
 var firstWords = strings.Fields(`start ls attach shell exec stop rm diff review merge export try apply discard serve
 	import deps promote task net gate auth config self doctor devcontainer completion version help`)
 
-// laterVerbs are commands only when a BOX or --all follows, which was a usage error before they existed. Alone, each still names a branch.
+// laterVerbs are the commands that were added after firstWords was fixed. Each is a command only when a BOX or --all follows, which
+// used to be a usage error. Alone, the word still names a branch.
 var laterVerbs = []string{"path", "open", "ssh", "send", "wait", "logs", "sync", "checkpoints", "undo", "fork", "pr"}
 
 func isReserved(word string) bool {

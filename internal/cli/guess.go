@@ -21,7 +21,7 @@ func probableCommand(word string) string {
 	if guess := usualGuesses[word]; guess != "" {
 		return guess
 	}
-	isNear := func(command string) bool { return isOneSlipFrom(word, command) }
+	isNear := func(command string) bool { return isTypoOf(word, command) }
 	if at := slices.IndexFunc(laterVerbs, func(verb string) bool { return word == verb || isNear(verb) }); at >= 0 {
 		return laterVerbs[at] + " BOX"
 	}
@@ -31,8 +31,9 @@ func probableCommand(word string) string {
 	return ""
 }
 
-// isOneSlipFrom is true if a word has one letter more, less or other than a command, or two letters swapped. Among short words that is chance.
-func isOneSlipFrom(word, command string) bool {
+// isTypoOf is true if word differs from command by one added, missing or changed letter, or by two swapped letters. It is false
+// for words of under four letters, which are often that close by chance.
+func isTypoOf(word, command string) bool {
 	if len(word) < 4 || len(command) < 4 {
 		return false
 	}
@@ -44,7 +45,8 @@ func isOneSlipFrom(word, command string) bool {
 	return isSwap || rest(word) == command || word == rest(command) || rest(word) == rest(command)
 }
 
-// confirmBranch asks before a word that looks like a command makes a new branch. It is for a bare word at a terminal, so no script is asked.
+// confirmBranch asks the user before a new branch is named after a word that looks like a command. The caller uses it only for a
+// word without flags at a terminal, so a script is never asked.
 func (a *app) confirmBranch(ctx context.Context, word string) error {
 	meant := probableCommand(word)
 	if meant == "" || a.saidStart {

@@ -15,7 +15,7 @@ import (
 // importWord stands in the grammar for every first word that starts with @.
 const importWord = "@NAME"
 
-// importedCmd takes only the engine and the agent from default-flags and the variables.
+// importedCmd is `agentbox @NAME`. It takes only the few defaults that alwaysHarmless lists.
 type importedCmd struct {
 	Name string `arg:"" hidden:""`
 
@@ -83,7 +83,7 @@ func (c *importedCmd) request(l *launcher.Launcher, tail []string) (launcher.Req
 	case c.JSON && !l.DryRun:
 		return request, ui.Usage("--json needs --dry-run").Hint("`agentbox ls --json` describes the box")
 	case c.AllowMCP && !c.AgentOnHost:
-		return request, ui.Usage("--allow-mcp needs --agent-on-host").Hint("add that, or leave it out")
+		return request, ui.Usage("--allow-mcp needs --agent-on-host").Hint("add --agent-on-host, or leave out --allow-mcp")
 	case c.AgentOnHost && (c.Detach || c.NoAutostart):
 		return request, ui.Usage("--agent-on-host cannot go with --detach or --no-autostart").Hint("leave out one of them")
 	}
@@ -124,7 +124,8 @@ func (c *importedCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) err
 
 func (c *importedCmd) runOnHost(ctx context.Context, a *app, l *launcher.Launcher, request launcher.Request) error {
 	if named := a.given("agent"); named != "" && named != agent.Default {
-		return ui.Usage("--agent-on-host is for Claude Code, whose hooks it relies on").Hint("run %s inside the box, without that flag", named)
+		return ui.Usage("--agent-on-host works only with Claude Code, because it relies on that agent's hooks").
+			Hint("run %s inside the box, without that flag", named)
 	}
 	command, err := quarantine.OnHost{Args: a.tail, AllowMCP: c.AllowMCP, SkipPermissions: c.DangerouslySkipPermissions}.Command(l, c.Name)
 	if err != nil {

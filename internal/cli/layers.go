@@ -44,7 +44,7 @@ func defaultsRule(command *kong.Node) string {
 	return ""
 }
 
-// layers are the places from which a command's flags come, the weakest first.
+// layers holds a command's flags by their source. Each source overrides the ones before it.
 type layers struct{ usersFile, project, environment, given []assignment }
 
 func (l layers) effective() []assignment {
@@ -76,14 +76,14 @@ func (a *app) withDefaults(ctx context.Context, command *kong.Node, args []strin
 	}
 	l.given = given.assignments
 	var project projectFlags
-	// A task's --repo may be a URL, which has no checkout of the user's.
+	// If a task's --repo is a URL, there is no checkout from which to read the project's flags.
 	if repo := valueOf(l.given, "repo"); flags.hasSessionFlags() && (repo == "" || disk.IsDir(repo)) {
 		if project, err = a.readProjectFlags(ctx, flags, repo); err != nil {
 			return nil, err
 		}
 	}
 	isStaged := func() bool { return command.Name == "start" && hasToken(l.effective(), "--staged=true") }
-	if isStaged() { // nobody is asked about a flag that would be left out anyway
+	if isStaged() { // do not ask for consent to a flag that will be left out anyway
 		project.assignments = harmlessOf(project.assignments, slices.Concat(harmlessDefaults[stagedAgent], toolFlags))
 	}
 	l.restrict(rule)
@@ -125,7 +125,7 @@ func (a *app) readDefaults(flags flagSet, rule string) (l layers, err error) {
 	return layers{usersFile: flags.adopt(fromFile), environment: flags.adopt(fromEnvironment)}, errors.Join(fileErr, err)
 }
 
-// adopt returns the assignments for which s has a flag of the same name, with that flag.
+// adopt converts another command's assignments to the flags of s that have the same names, and drops the rest.
 func (s flagSet) adopt(assignments []assignment) (shared []assignment) {
 	for _, one := range assignments {
 		one.flag, _ = s.long(one.flag.Name)

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
 	"agentbox/internal/activity"
 	"agentbox/internal/forge"
-	"agentbox/internal/lists"
 	"agentbox/internal/supervisor"
 	"agentbox/internal/ui"
 	"agentbox/internal/watchui"
@@ -110,7 +108,7 @@ func describeConflicts(box launcher.Status) string {
 	return cmp.Or(strings.Join(box.Conflicts.Boxes, ","), noValue)
 }
 
-// describePullRequest gives the age of what can still change.
+// describePullRequest includes the age of the information only for an open pull request, since a closed one no longer changes.
 func describePullRequest(request *forge.Summary) string {
 	switch {
 	case request == nil:
@@ -126,17 +124,4 @@ func describePullRequest(request *forge.Summary) string {
 		text += ", checks " + string(request.Checks)
 	}
 	return text + " (" + ui.Age(request.AsOf) + " ago)"
-}
-
-// noValue stands in a cell that has nothing to say.
-const noValue = "-"
-
-// withoutEmptyColumns takes a table whose first row has the headings.
-func withoutEmptyColumns(rows [][]string) [][]string {
-	for at := len(rows[0]) - 1; at >= 0; at-- {
-		if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[at] != noValue }) {
-			rows = lists.Map(rows, func(row []string) []string { return slices.Delete(row, at, at+1) })
-		}
-	}
-	return rows
 }

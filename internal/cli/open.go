@@ -48,7 +48,7 @@ func (c *openCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 		return nil
 	}
 	if c.InBox && host.Confined {
-		a.Warn("an editor that works in a box trusts that box, and can give it a way round the gateway and onto this machine")
+		a.Warn("an editor trusts the box that it connects to, so the box could use the editor to bypass its network limits and reach this machine")
 	}
 	// As with git, the editor is a shell command.
 	return a.runner().Become(proc.Command{Name: "/bin/sh", Args: slices.Concat([]string{"-c", editor + ` "$@"`, "sh"}, args), Env: os.Environ()})
@@ -90,7 +90,7 @@ func (a *app) checkSSHConfig(ctx context.Context, host launcher.SSHHost) error {
 	case host.Unreachable != nil:
 		return host.Unreachable
 	case err != nil:
-		return ui.Fail("--in-box needs ssh: %w", err).Hint("install OpenSSH's client, or mend ~/.ssh/config")
+		return ui.Fail("--in-box needs ssh: %w", err).Hint("install OpenSSH's client, or fix ~/.ssh/config")
 	case !knowsBoxes(options):
 		return ui.Fail("ssh does not know the host %s yet", host.HostName).Hint("run `%s` once", addSSHConfig(host.ID))
 	case forwardsSecrets(options):

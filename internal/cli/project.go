@@ -99,7 +99,7 @@ func (p projectFlags) mayLeadOutside(value string) bool {
 	if filepath.IsAbs(value) {
 		return !disk.IsWithin(p.checkout, disk.Real(value))
 	}
-	// What is left would be looked for from the current folder.
+	// Any other path would be relative to the current folder, which need not be in the checkout.
 	return strings.HasPrefix(value, ".") || strings.Contains(value, "..") || disk.Exists(value) && !disk.IsDir(value)
 }
 
@@ -129,47 +129,49 @@ func hasToken(assignments []assignment, token string) bool {
 	return slices.ContainsFunc(assignments, func(given assignment) bool { return given.token() == token })
 }
 
-// admitProjectFlags returns those of a project's flags that apply between the user's file, below, and the settings above.
+// admitProjectFlags returns those of a project's flags that apply. below holds the flags of the user's file, which the project's
+// override, and above holds the variables and the command line, which override the project's.
 // It asks for consent only if the command is going to launch a box.
 func (a *app) admitProjectFlags(ctx context.Context, p projectFlags, below, above []assignment, isTask, launches bool) ([]assignment, error) {
 	all, own := effective(slices.Concat(below, p.assignments, above)), effective(slices.Concat(below, above))
 	safe := isTask || hasToken(own, "--safe=true")
-	var inForce, asks []assignment
+	var inForce, needingConsent []assignment
 	for _, given := range p.assignments {
 		switch {
 		case !slices.Contains(all, given), isTask && slices.Contains(notInTasks, given.token()):
 		case (isTask || safe && hasToken(all, "--safe=true")) && slices.Contains(notInSafeBoxes, given.token()):
 			a.Say("%s: %s is left out of a safe box", given.origin, given.spelling())
 		case p.needsConsent(given, own, safe):
-			asks = append(asks, given)
+			needingConsent = append(needingConsent, given)
 			inForce = append(inForce, given)
 		default:
 			inForce = append(inForce, given)
 		}
 	}
-	if len(asks) == 0 {
+	if len(needingConsent) == 0 {
 		return inForce, nil
 	}
-	repeated := a.asked
-	a.asked, launches = true, launches && !repeated && !hasToken(own, "--dry-run=true")
-	granted, err := a.obtainConsent(ctx, p.file(), asks, hasToken(own, "--trust-project=true"), launches)
+	repeated := a.consentHandled
+	a.consentHandled = true
+	launches = launches && !repeated && !hasToken(own, "--dry-run=true")
+	granted, err := a.obtainConsent(ctx, p.file(), needingConsent, hasToken(own, "--trust-project=true"), launches)
 	if granted || err != nil {
 		return inForce, err
 	}
 	if !repeated {
-		a.Warn("left out for lack of consent (--trust-project gives it):")
-		a.listAsks(asks)
+		a.Warn("these flags of the project are left out for lack of consent (--trust-project gives it):")
+		a.listProjectFlags(needingConsent)
 	}
-	return lists.Without(inForce, asks), nil
+	return lists.Without(inForce, needingConsent), nil
 }
 
 // obtainConsent remembers a yes for each flag with its value, so a changed line is asked about again.
-func (a *app) obtainConsent(ctx context.Context, file string, asks []assignment, trusted, launches bool) (granted bool, err error) {
+func (a *app) obtainConsent(ctx context.Context, file string, needingConsent []assignment, trusted, launches bool) (granted bool, err error) {
 	consent, err := trust.LoadConsent(a.dirs.State, file)
 	if err != nil {
 		return false, err
 	}
-	ids := lists.Map(asks, func(ask assignment) string { return disk.Digest(ask.token()) })
+	ids := lists.Map(needingConsent, func(one assignment) string { return disk.Digest(one.token()) })
 	yes, known := consent.Answer(ids)
 	switch {
 	case yes || known && !trusted:
@@ -179,11 +181,11 @@ func (a *app) obtainConsent(ctx context.Context, file string, asks []assignment,
 	}
 	answer := "yes"
 	if trusted {
-		a.Say("as --trust-project is given, this project's boxes get:")
-		a.listAsks(asks)
+		a.Say("because of --trust-project, this project's boxes get these flags:")
+		a.listProjectFlags(needingConsent)
 	} else {
 		a.Say("this project asks for more than your own settings give a box:")
-		a.listAsks(asks)
+		a.listProjectFlags(needingConsent)
 		if answer, err = a.Choose(ctx, "allow this? Without it the box still starts.", "no", "yes", "never"); err != nil || answer == "no" {
 			return false, err
 		}
@@ -196,9 +198,9 @@ func (a *app) obtainConsent(ctx context.Context, file string, asks []assignment,
 	return answer == "yes", consent.Save()
 }
 
-// listAsks never shortens the list, since the user agrees to all of it.
-func (a *app) listAsks(asks []assignment) {
-	for _, ask := range asks {
-		a.Detail("- %s (%s)", ui.EscapeLine(ask.spelling()), ask.origin)
+// listProjectFlags never shortens the list, since the user agrees to all of it.
+func (a *app) listProjectFlags(flags []assignment) {
+	for _, one := range flags {
+		a.Detail("- %s (%s)", ui.EscapeLine(one.spelling()), one.origin)
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"agentbox/launcher"
 )
 
-// initProject writes the project's two files for the toolchains and commit hooks that it finds. It keeps a file that exists.
+// initProject writes the project's default-flags and setup.sh for the toolchains and commit hooks that it finds. It keeps existing files.
 func (a *app) initProject(ctx context.Context) error {
 	l, err := a.launcher()
 	if err != nil {
@@ -23,11 +23,11 @@ func (a *app) initProject(ctx context.Context) error {
 	}
 	checkout := l.UsersCheckout(ctx)
 	if checkout == "" {
-		return ui.Fail("%s is not a project of yours", l.Dir).Hint("change to your own checkout")
+		return ui.Fail("%s is not in a checkout of your own", l.Dir).Hint("change to the project's checkout")
 	}
 	found := preset.Project{Dirs: []string{checkout}}.Detect()
 	flags := "# Flags for this project's boxes, one per line; `agentbox help start` lists them.\n" +
-		"# One that reaches beyond a box needs each user's consent.\n"
+		"# If a flag gives a box more access, agentbox asks each user before it uses the flag.\n"
 	if len(devcontainer.Find(checkout)) == 0 {
 		for _, flag := range found.Flags {
 			flags += flag + "\n"
@@ -36,33 +36,18 @@ func (a *app) initProject(ctx context.Context) error {
 	if boxgit.HasHooks(ctx, git.In(l.Runner, checkout), checkout) {
 		flags += "--hooks\n"
 	}
-	script := "#!/bin/bash\n# This runs in a new box before its command, and again when this file or a lock file changes.\n" +
-		"# The first command that fails ends it. What it adds to the project is saved for the next box.\n"
+	script := "#!/bin/bash\n# This script runs in each new box before the agent starts, and again when it or a lock file changes.\n" +
+		"# It stops at the first command that fails. The files that it adds to the project are reused for the next box.\n"
 	for _, command := range found.Commands {
 		script += command + "\n"
 	}
 	if len(found.Commands) == 0 {
 		a.Say("found no package manager's files in %s, so the set-up script has no command yet", checkout)
 	}
-	if err := a.writeProjectFile(filepath.Join(checkout, config.ProjectFlagsFile), flags); err != nil {
+	if err := a.createIfMissing(filepath.Join(checkout, config.ProjectFlagsFile), flags, 0o644); err != nil {
 		return err
 	}
-	return a.writeProjectFile(filepath.Join(checkout, config.SetUpFile), script)
-}
-
-func (a *app) writeProjectFile(path, text string) error {
-	switch {
-	case disk.Exists(path):
-		a.Say("kept %s", path)
-	case a.grammar.DryRun:
-		a.Say("would write %s", path)
-	default:
-		if err := disk.Write(path, []byte(text), 0o644); err != nil {
-			return err
-		}
-		a.Say("wrote %s", path)
-	}
-	return nil
+	return a.createIfMissing(filepath.Join(checkout, config.SetUpFile), script, 0o644)
 }
 
 // suggestProjectFiles tells the user, once for a project, if its boxes would start without their dependencies.
@@ -72,6 +57,6 @@ func (a *app) suggestProjectFiles(ctx context.Context, l *launcher.Launcher) {
 		return
 	}
 	if commands := (preset.Project{Dirs: []string{checkout}}).Detect().Commands; len(commands) > 0 && a.dirs.FirstTime("setup", checkout) {
-		a.Say("to start each box with `%s` done, run `agentbox config init --project`", strings.Join(commands, "; "))
+		a.Say("to have each new box run `%s` before the agent starts, run `agentbox config init --project`", strings.Join(commands, "; "))
 	}
 }

@@ -37,7 +37,7 @@ func (c *promoteCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err
 	case c.To != "":
 		done, err = quarantine.Promote(ctx, l, c.Box, c.To, c.Force)
 	default:
-		return ui.Usage("promote needs to know what").Hint("add --to DIR, --file PATH or --list")
+		return ui.Usage("promote needs a flag that says what to do").Hint("add --to DIR, --file PATH or --list")
 	}
 	if err != nil || !c.JSON {
 		return err

@@ -17,31 +17,32 @@ import (
 var forOneLaunch = strings.Fields(`rebuild refresh-cache use-stash from detach fresh no-setup learn json dry-run verbose prompt prompt-file
 	trust-devcontainer trust-allowlist trust-project trust-mcp from-pr`)
 
-// lastLaunch is what a box is to remember of this command. The default-flags files are read anew each time, and so are not in it.
+// lastLaunch returns the flags that the box will remember from this command. It leaves out the default-flags files, which every
+// launch reads again.
 func (a *app) lastLaunch() *state.LastLaunch {
 	last := &state.LastLaunch{Variables: storable(a.layers.environment)}
 	own := effective(slices.Concat(a.layers.environment, a.layers.given))
 	last.Flags = storable(own)
-	for _, given := range lists.Filter(own, holdsValue) {
+	for _, given := range lists.Filter(own, hasEnvValue) {
 		name, _, _ := strings.Cut(given.value, "=")
 		last.Unstored = append(last.Unstored, name)
 	}
 	return last
 }
 
-// holdsValue is true for --env NAME=VALUE, whose value may be a secret.
-func holdsValue(given assignment) bool {
+// hasEnvValue is true for --env NAME=VALUE, whose value may be a secret.
+func hasEnvValue(given assignment) bool {
 	return given.flag.Name == "env" && strings.Contains(given.value, "=")
 }
 
-// storable spells out the assignments that a box may remember.
+// storable returns the assignments that a box may remember, written as flags.
 func storable(assignments []assignment) []string {
 	return lists.Map(lists.Filter(assignments, func(given assignment) bool {
-		return !slices.Contains(forOneLaunch, given.flag.Name) && !holdsValue(given)
+		return !slices.Contains(forOneLaunch, given.flag.Name) && !hasEnvValue(given)
 	}), assignment.spelling)
 }
 
-// newVariables spells out the flags from variables that were not set for a box's last launch. They win over its memory.
+// newVariables returns the flags from variables that were not set at a box's last launch. They override the flags that the box remembers.
 func (a *app) newVariables(memory *launcher.Memory) ([]string, error) {
 	start := child(newParser(&grammar{}, []string{"start"}).Model.Node, "start")
 	now, err := flagsOf(start).layered().fromEnvironment()
@@ -59,11 +60,12 @@ func (a *app) isBare(apartFrom ...string) bool {
 	})
 }
 
-// requestAsBefore returns the request that launches a box with the settings that it remembers. It moves l to the folder of that launch.
+// requestAsBefore returns the request that launches a box with the settings that it remembers.
+// It sets l.Dir to the folder of that launch.
 func (a *app) requestAsBefore(ctx context.Context, l *launcher.Launcher, memory *launcher.Memory, more ...string) (launcher.Request, error) {
 	parser := newParser(&grammar{}, []string{"start"})
-	again := &app{Streams: a.Streams, dirs: a.dirs, model: parser.Model.Node, dir: memory.Dir, asked: a.asked}
-	if memory.Task { // what an unattended agent has written gets none of the user's defaults now either
+	again := &app{Streams: a.Streams, dirs: a.dirs, model: parser.Model.Node, dir: memory.Dir, consentHandled: a.consentHandled}
+	if memory.Task { // a task ran without the user's defaults, so its box does not get them now
 		again.rule = taskRule
 	}
 	variables, err := a.newVariables(memory)
@@ -83,18 +85,20 @@ func (a *app) requestAsBefore(ctx context.Context, l *launcher.Launcher, memory 
 	request := command.Flags.request()
 	request.Name, request.NoUserSettings, l.Dir = memory.Name, memory.Task, memory.Dir
 	if len(memory.Unstored) > 0 {
-		a.Warn("the box last had --env values for %s, which agentbox does not store", strings.Join(memory.Unstored, ", "))
+		a.Warn("the last launch set %s with --env NAME=VALUE; agentbox does not store such values, so this launch lacks them",
+			strings.Join(memory.Unstored, ", "))
 	}
 	return request, nil
 }
 
-// returnTo joins a box's session, or starts the box again as it was. Of the new request it takes the prompt, and with one also --detach.
+// returnTo joins a box's session, or starts the box again as it was. From the new request it takes only the prompt and, if there
+// is a prompt, --detach.
 func (a *app) returnTo(ctx context.Context, l *launcher.Launcher, memory *launcher.Memory, now launcher.Request) error {
 	variables, err := a.newVariables(memory)
 	if err != nil {
 		return err
 	}
-	// With a new variable the launch is compared with the session, which may not be what that variable asks for.
+	// A new variable may ask for other settings than the running session has. Launch compares the two, so it handles that case.
 	if memory.Live && !l.DryRun && len(variables) == 0 {
 		if now.Prompt != "" {
 			if err := l.Send(ctx, memory.ID, now.Prompt, false); err != nil || now.Detach {
@@ -120,10 +124,14 @@ func (a *app) returnTo(ctx context.Context, l *launcher.Launcher, memory *launch
 	return err
 }
 
-// forOneCommand are the flags that start a box for a command of the user's or of agentbox's.
-var forOneCommand = strings.Fields("--no-autostart --no-detach --no-use-stash --no-rebuild --no-refresh-cache")
+// These flags override the user's defaults when a command other than start has to start a box.
+var (
+	withoutSideEffects = []string{"--no-use-stash", "--no-rebuild", "--no-refresh-cache"}
+	forOneCommand      = append([]string{"--no-autostart", "--no-detach"}, withoutSideEffects...)
+	forPrompt          = append([]string{"--autostart", "--detach"}, withoutSideEffects...)
+)
 
-// relauncher is the launcher.CommandLine. It works on copies of the launcher, since a box's memory moves that to another folder.
+// relauncher implements launcher.CommandLine. It works on copies of the launcher, since requestAsBefore changes a launcher's folder.
 type relauncher struct {
 	app      *app
 	launcher launcher.Launcher

@@ -61,7 +61,8 @@ func (c *reviewCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error
 	return err
 }
 
-// commentsTo returns the function that sends a review's comments to a box's agent, or nil. If that fails, it prints them, so that none is lost.
+// commentsTo returns the function that sends a review's comments to a box's agent, or nil if the box has no agent. If sending
+// fails, the function prints the comments, so that none is lost.
 func (a *app) commentsTo(ctx context.Context, l *launcher.Launcher, box state.Identity) func(string) error {
 	if record, _ := (state.Store{Dir: a.dirs.State}).Box(box.ID).Load(); record == nil || record.Agent == agent.None {
 		return nil
@@ -110,7 +111,7 @@ func (c *reviewCmd) read(ctx context.Context, a *app, l *launcher.Launcher) erro
 	content, err := io.ReadAll(io.LimitReader(file, maxShown))
 	fmt.Fprint(a.Out, ui.Escape(string(content)))
 	if len(content) == maxShown {
-		a.Warn("a terminal gets only the first 16 MiB")
+		a.Warn("only the first 16 MiB are shown; redirect the output to get the whole file")
 	}
 	return err
 }

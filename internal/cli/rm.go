@@ -23,7 +23,7 @@ func (rmCmd) Help() string { return "agentbox rm fix-login\nagentbox rm --merged
 
 func (c *rmCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	if c.All && len(c.Box) > 0 {
-		return ui.Usage("--all takes no box names").Hint("give one or the other")
+		return ui.Usage("--all takes no box names").Hint("name the boxes, or give only --all")
 	}
 	failed, err := l.Remove(ctx, c.Box, launcher.RemoveOptions{All: c.All, Merged: c.Merged, Force: c.Force})
 	if failed {

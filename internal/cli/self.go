@@ -35,7 +35,7 @@ func (c *selfInstallCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	return a.apply(changes, "installed; open a new terminal to use it")
+	return a.applyChanges(changes, "installed; open a new terminal to use it")
 }
 
 type selfUninstallCmd struct{}
@@ -49,7 +49,7 @@ func (c *selfUninstallCmd) Run(a *app) error {
 		return err
 	}
 	if len(off) > 0 {
-		if err := a.apply(off, "the gate is off"); err != nil {
+		if err := a.applyChanges(off, "the gate is off"); err != nil {
 			return err
 		}
 	}
@@ -57,7 +57,7 @@ func (c *selfUninstallCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	return a.apply(changes, "uninstalled; your settings in "+a.dirs.Settings+" and your boxes stay")
+	return a.applyChanges(changes, "uninstalled; your settings in "+a.dirs.Settings+" and your boxes stay")
 }
 
 type selfSkillsCmd struct{}
@@ -70,7 +70,7 @@ func (c *selfSkillsCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	return a.apply(changes, `installed; ask Claude Code to "update all repositories in FOLDER", or to fix their vulnerable dependencies`)
+	return a.applyChanges(changes, `installed; ask Claude Code to "update all repositories in FOLDER", or to fix their vulnerable dependencies`)
 }
 
 type selfPruneCmd struct {
@@ -100,12 +100,12 @@ func (c *selfPruneCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) er
 	if l.DryRun {
 		verb = "would free"
 	}
-	defer a.Say("%s up to %s; images share layers", verb, ui.Size(total))
+	defer a.Say("%s up to %s; the real amount may be less, because images share layers", verb, ui.Size(total))
 	return a.Table(rows)
 }
 
-// apply makes and reports each change, and then says done. A dry run only describes the changes.
-func (a *app) apply(changes []selfinstall.Change, done string) error {
+// applyChanges makes and reports each change, and then prints the message done. A dry run only describes the changes.
+func (a *app) applyChanges(changes []selfinstall.Change, done string) error {
 	for _, change := range changes {
 		if a.grammar.DryRun {
 			a.Say("would %s", change.What)

@@ -43,7 +43,7 @@ func (c *sendCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 func (a *app) readPrompt(text, file string) (prompt string, err error) {
 	switch {
 	case text != "" && file != "":
-		return "", ui.Usage("there is a prompt, and also a file for one").Hint("give one of them")
+		return "", ui.Usage("the prompt is given both as text and as a file").Hint("give one of them")
 	case text == "-" || file == "-":
 		text, err = textfile.ReadFrom(a.In, "standard input")
 	case file != "":
@@ -59,19 +59,19 @@ func (a *app) readPrompt(text, file string) (prompt string, err error) {
 		return "", ui.Usage("the prompt is empty").Hint("say what the agent is to do")
 	case len(text) > keeper.MaxPrompt:
 		return "", ui.Usage("the prompt is longer than the limit of %d KiB", keeper.MaxPrompt>>10).
-			Hint("put the text in a file of the project, and name that")
+			Hint("save the text as a file in the project, and ask the agent to read that file")
 	}
 	return text, nil
 }
 
-// send gives a box's agent a prompt. It starts a box whose session has ended as it was, in the background.
+// send gives a box's agent a prompt. If the session has ended, it starts the box in the background with its last flags.
 func (a *app) send(ctx context.Context, l *launcher.Launcher, name, prompt string, force bool) error {
 	err := l.Send(ctx, name, prompt, force)
 	memory := launcher.EndedBox(err)
 	if memory == nil {
 		return err
 	}
-	request, err := a.requestAsBefore(ctx, l, memory, "--autostart", "--detach", "--no-use-stash", "--no-rebuild", "--no-refresh-cache")
+	request, err := a.requestAsBefore(ctx, l, memory, forPrompt...)
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func (c *sshCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 		return ui.Usage("ssh needs either --config or --stdio").
 			Hint("run `%s` once, and then `ssh %s`", addSSHConfig(c.Box), host.HostName)
 	case c.Config:
-		a.Say("with these lines in ~/.ssh/config, this box is `ssh %s`; they work for all other boxes too", host.HostName)
+		a.Say("once these lines are in ~/.ssh/config, `ssh %s` connects to this box; they work for all other boxes too", host.HostName)
 		if options, err := a.sshOptions(ctx, host); err == nil && forwardsSecrets(options) {
 			a.Warn("your ssh settings forward your keys or your display to every host, so these lines must go at the top of the file")
 		}
@@ -54,8 +54,8 @@ func (c *sshCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	return a.execute(ctx, l, host.ID, launcher.Execution{Command: []string{guestfiles.SSHServer}})
 }
 
-// sshOptions asks ssh what it would do for the box's host name. The first value of an option counts there, so one of the user's
-// earlier blocks can overrule agentbox's.
+// sshOptions asks ssh what it would do for the box's host name. ssh uses the first value that it finds for an option, so an
+// earlier block in the user's file can override agentbox's.
 func (a *app) sshOptions(ctx context.Context, host launcher.SSHHost) ([]string, error) {
 	output, err := a.runner().Output(ctx, proc.Command{Name: "ssh", Args: []string{"-G", host.HostName}})
 	return strings.Split(output, "\n"), err
@@ -89,10 +89,11 @@ func addSSHConfig(box string) string {
 	return "mkdir -p ~/.ssh && agentbox ssh " + ui.Quote(box) + " --config >>~/.ssh/config"
 }
 
-// sshConfig is one block for all boxes. The server's key is new for each connection, and proves nothing: the ProxyCommand has chosen the box.
+// sshConfig returns one block for all boxes. It turns off the check of the host key, which is new for each connection. The check is
+// not needed, because the ProxyCommand connects straight to the box.
 func sshConfig() string {
 	program, _ := os.Executable()
-	if onPath := proc.Find("agentbox"); onPath != "" && disk.Real(onPath) == disk.Real(program) { // that name outlasts an upgrade
+	if onPath := proc.Find("agentbox"); onPath != "" && disk.Real(onPath) == disk.Real(program) { // this path survives an upgrade
 		program = onPath
 	}
 	return fmt.Sprintf(`

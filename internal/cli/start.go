@@ -96,7 +96,7 @@ func (c *startCmd) request(ctx context.Context, a *app, l *launcher.Launcher) (r
 func (c *startCmd) fromPullRequest(ctx context.Context, a *app, l *launcher.Launcher, request launcher.Request) (launcher.Request, error) {
 	switch {
 	case *c.FromPR <= 0:
-		return request, ui.Usage("--from-pr takes the number of a pull request").Hint("take it from the end of the request's address")
+		return request, ui.Usage("--from-pr takes the number of a pull request").Hint("the number is at the end of the pull request's URL")
 	case a.given("from") != "":
 		return request, ui.Usage("--from and --from-pr both say where the branch starts").Hint("give one of them")
 	case request.InPlace || request.Staging != nil:
@@ -105,10 +105,10 @@ func (c *startCmd) fromPullRequest(ctx context.Context, a *app, l *launcher.Laun
 	return l.FromPullRequest(ctx, *c.FromPR, request)
 }
 
-// returnToTerminal takes the user's keys from their terminal, once a prompt has been read from a pipe.
+// returnToTerminal makes the terminal the session's input, after a prompt has been read from a pipe.
 func (a *app) returnToTerminal() {
 	if a.ToTerminal() && !a.FromTerminal() {
-		// The name /dev/tty cannot be waited on in macOS, but the output is that terminal too, and open for reading.
+		// macOS cannot poll a descriptor for /dev/tty. Standard output is the same terminal, and is also open for reading.
 		a.In = a.Out
 	}
 }

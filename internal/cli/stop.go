@@ -16,7 +16,7 @@ func (stopCmd) Help() string { return "agentbox stop fix-login\nagentbox stop --
 
 func (c *stopCmd) Run(ctx context.Context, l *launcher.Launcher) error {
 	if c.All && len(c.Box) > 0 {
-		return ui.Usage("--all takes no box names").Hint("give one or the other")
+		return ui.Usage("--all takes no box names").Hint("name the boxes, or give only --all")
 	}
 	return l.Stop(ctx, c.Box, c.All)
 }

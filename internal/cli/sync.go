@@ -27,7 +27,7 @@ func (syncCmd) Help() string {
 
 func (c *syncCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	if c.All == (len(c.Box) > 0) {
-		return ui.Usage("sync takes either box names or --all").Hint("give one or the other")
+		return ui.Usage("sync takes either box names or --all").Hint("name the boxes, or give only --all")
 	}
 	failed, err := l.Sync(ctx, a.relauncher(l), c.Box, launcher.SyncOptions{Merge: c.Merge, Onto: c.Onto, Resolve: c.Resolve, Abort: c.Abort})
 	if failed {

@@ -48,7 +48,7 @@ func (f taskFlags) prompt(a *app) (text string, err error) {
 	f.File = cmp.Or(f.File, f.Session.PromptFile)
 	switch {
 	case f.File != "" && text != "":
-		return "", ui.Usage("there is a prompt, and also --file").Hint("give one of them")
+		return "", ui.Usage("the prompt is given both as text and as a file").Hint("give one of them")
 	case f.File != "" && f.File != "-":
 		if text, err = textfile.Read(f.File); errors.Is(err, os.ErrNotExist) {
 			return "", noPrompt("there is no file " + f.File)
@@ -81,7 +81,7 @@ func (f taskFlags) specs(a *app, agents []string, maxWait time.Duration) (specs 
 		return nil, err
 	}
 	if f.Session.Staged || a.given("safe") == "false" {
-		return nil, ui.Usage("a task is always a safe box on a branch").Hint("leave out --staged and --no-safe")
+		return nil, ui.Usage("a task always runs in a safe box, on a branch of its own").Hint("leave out --staged and --no-safe")
 	}
 	if a.given("dangerously-skip-permissions") == "false" {
 		a.Warn("--no-dangerously-skip-permissions has no effect: a task always runs with the agent's permission prompts off")
@@ -92,7 +92,7 @@ func (f taskFlags) specs(a *app, agents []string, maxWait time.Duration) (specs 
 			return nil, err
 		}
 		if mode.Instead {
-			a.Say("the task is %s: %s", mode.Mode, mode.Source)
+			a.Say("the task runs in %s mode: %s", mode.Mode, mode.Source)
 		}
 		spec.Launch.Agent, spec.Mode = name, mode.Mode
 		specs = append(specs, spec)
@@ -100,7 +100,7 @@ func (f taskFlags) specs(a *app, agents []string, maxWait time.Duration) (specs 
 	return specs, nil
 }
 
-// agent is the one agent that the flags and the defaults choose.
+// agent returns the agent that the flags and the defaults choose. If there are several, it returns the last.
 func (f taskFlags) agent() string { return cmp.Or(f.Session.Agent, agent.Default) }
 
 // submit queues count tasks for each of the specs. In a dry run it prints their plans instead, and returns no task.
@@ -109,7 +109,7 @@ func (f taskFlags) submit(ctx context.Context, a *app, l *launcher.Launcher, spe
 		return nil, err
 	}
 	group, err := task.Prepare(ctx, l, specs, count, f.Repo)
-	// Among a task's exit statuses, the number of StatusNotRepository means that a limit was reached.
+	// StatusNotRepository is 2, which for a task means that a rate limit was reached.
 	if problem, ok := errors.AsType[*ui.Problem](err); ok && problem.Status == ui.StatusNotRepository {
 		problem.Status = ui.StatusFailure
 		problem.Fix = "run it in a repository, or name one with --repo"
@@ -130,7 +130,7 @@ func (f taskFlags) sendToCluster(ctx context.Context, a *app, l *launcher.Launch
 		return err
 	}
 	if settings.AcceptOpenNetwork {
-		a.Warn("with --accept-open-network, nothing checks that the task cannot go round the gateway")
+		a.Warn("with --accept-open-network, agentbox does not check that the cluster stops the task from bypassing its allowlist")
 	}
 	for i := range specs {
 		specs[i].Launch.Engine, specs[i].Cluster = settings.Reference(), settings.Context

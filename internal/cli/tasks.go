@@ -82,7 +82,7 @@ func (c *taskLsCmd) print(a *app, journal *task.Journal, ids []string) error {
 		return nil
 	}
 	if (daemon.Client{Dirs: a.dirs}).StoppedByUser() && slices.ContainsFunc(rows, func(row task.Row) bool { return row.State == task.Queued }) {
-		defer a.Say("the daemon is stopped; `agentbox task daemon start` goes on with the queue")
+		defer a.Say("the daemon is stopped, so queued tasks wait; start it with `agentbox task daemon start`")
 	}
 	return a.Table(taskTable(rows))
 }
@@ -100,7 +100,7 @@ func taskTable(rows []task.Row) [][]string {
 	}
 	add("ID", "STATE", "AGENT", "AGE", "BRANCH", "CHANGES", "PROMPT")
 	for _, row := range rows {
-		changes := "-"
+		changes := noValue
 		if compares && row.Changes != nil {
 			changes = row.Changes.String()
 		}
@@ -109,7 +109,7 @@ func taskTable(rows []task.Row) [][]string {
 	return table
 }
 
-// describeTasks ends with a table of all tasks that were submitted together with these.
+// describeTasks prints the details of each task, and then a table of all tasks that were submitted together with them.
 func (a *app) describeTasks(journal *task.Journal, ids []string) error {
 	var table labelled
 	var groups []string

@@ -68,7 +68,7 @@ func (c *tryCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) (err err
 		return a.showPlan(ctx, l, run.Request(state.Try, !c.JSON), c.JSON)
 	case !c.JSON && !a.Interactive():
 		return ui.Fail("the review needs a terminal").
-			Hint("add --json before the command, which stages the change for `agentbox apply` or `agentbox discard`")
+			Hint("add --json before the command, which leaves the change pending for `agentbox apply` or `agentbox discard`")
 	case !c.JSON:
 		a.status, err = staged.Try(ctx, l, run, reviewui.On(a.Streams))
 		return err

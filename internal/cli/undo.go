@@ -59,7 +59,7 @@ func (c *checkpointsCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) 
 	leftOut = append(leftOut, lists.Map(listing.Blocked, func(path string) string { return path + " (blocked)" })...)
 	leftOut = append(leftOut, lists.Map(listing.Ignored, func(path string) string { return path + " (git ignores it)" })...)
 	if len(leftOut) > 0 {
-		a.Say("these are not saved:")
+		a.Say("the checkpoints do not include these paths:")
 		a.List(leftOut, 10)
 	}
 	if listing.Removed {

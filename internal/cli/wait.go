@@ -30,12 +30,12 @@ const (
 	statusTimeout   = 124
 )
 
-var errWaitedEnough = errors.New("the time is up")
+var errWaitTimedOut = errors.New("the time is up")
 
 func (c *waitCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 	if c.Timeout.Duration > 0 {
 		var cancel func()
-		ctx, cancel = context.WithTimeoutCause(ctx, c.Timeout.Duration, errWaitedEnough)
+		ctx, cancel = context.WithTimeoutCause(ctx, c.Timeout.Duration, errWaitTimedOut)
 		defer cancel()
 	}
 	stopped, err := l.Wait(ctx, c.Boxes, c.Any)
@@ -43,7 +43,7 @@ func (c *waitCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
 		return slices.ContainsFunc(stopped, func(box launcher.Status) bool { return slices.Contains(states, box.Activity.State) })
 	}
 	switch {
-	case err != nil && errors.Is(context.Cause(ctx), errWaitedEnough):
+	case err != nil && errors.Is(context.Cause(ctx), errWaitTimedOut):
 		a.Say("still working after %s", c.Timeout.Duration)
 		a.status = statusTimeout
 	case err != nil:

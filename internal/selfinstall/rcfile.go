@@ -62,7 +62,8 @@ func (rc rcFile) block(dir string) string {
 	return strings.Join(append(lines, installSection.end()), "\n") + "\n"
 }
 
-// rewrite returns the change, if any is needed, that leaves block as the section's only text in the file.
+// rewrite returns the change that replaces a section of the file with block, or no change if the file is already right. An empty
+// block removes the section. verb starts the change's description.
 func (rc rcFile) rewrite(of section, verb, block string) ([]Change, error) {
 	path := disk.Real(rc.path) // it is often a link into a repository of dotfiles
 	content, err := os.ReadFile(path)
@@ -125,15 +126,15 @@ func removeAll(dirs config.Dirs, of section) (changes []Change, err error) {
 	return changes, nil
 }
 
-// GateOn lists what is left to do for the user's shell to get the gate's shims.
+// GateOn returns the changes that are still needed to put the gate's shims on the PATH of the user's shell.
 func GateOn(dirs config.Dirs, program, shell string) ([]Change, error) {
 	rc := rcFileFor(dirs.Home, filepath.Base(shell))
 	line := fmt.Sprintf(`[ ! -x %[1]s ] || eval "$(%[1]s gate env)"`, ui.Quote(program))
 	if rc.shell == "fish" {
 		line = fmt.Sprintf("not test -x %[1]s; or %[1]s gate env --fish | source", ui.Quote(program))
 	}
-	return rc.rewrite(gateSection, "put the shims on PATH in", gateSection.start()+"\n"+line+"\n"+gateSection.end()+"\n")
+	return rc.rewrite(gateSection, "turn the gate on in", gateSection.start()+"\n"+line+"\n"+gateSection.end()+"\n")
 }
 
-// GateOff lists what is left to do to undo GateOn.
+// GateOff returns the changes that are still needed to undo GateOn.
 func GateOff(dirs config.Dirs) ([]Change, error) { return removeAll(dirs, gateSection) }

@@ -1,4 +1,5 @@
-// Package selfinstall puts agentbox on the user's PATH, in the place where the bash tool lived.
+// Package selfinstall installs agentbox and its skills, and edits the user's shell start-up files. It installs into the folder that
+// the bash tool used. The bash tool is the shell script that came before this program.
 package selfinstall
 
 import (
@@ -10,7 +11,7 @@ import (
 	"agentbox/internal/disk"
 )
 
-// Change is one step, described as a command.
+// Change is one step of an installation. What describes the step in the imperative, such as "write FILE", and Do performs it.
 type Change struct {
 	What string
 	Do   func() error
@@ -23,7 +24,8 @@ const (
 	bashToolCopy     = "agentbox.bash-tool"
 )
 
-// programPath is inside the install folder, unless a copy of the program has that folder's name.
+// programPath returns where the program is installed. That is inside the install folder, unless the folder's path is itself a file,
+// which is then taken to be the program.
 func programPath(dirs config.Dirs) string {
 	if disk.Exists(dirs.Install()) && !disk.IsDir(dirs.Install()) {
 		return dirs.Install()
@@ -31,7 +33,7 @@ func programPath(dirs config.Dirs) string {
 	return filepath.Join(dirs.Install(), "agentbox")
 }
 
-// guestsBeside lists the Linux builds that come with a program for another system.
+// guestsBeside lists the Linux builds in the program's folder. A program for macOS comes with them, to run them in boxes.
 func guestsBeside(program string) (paths []string) {
 	for _, arch := range []string{"amd64", "arm64"} {
 		if path := filepath.Join(filepath.Dir(program), "agentbox-linux-"+arch); disk.Exists(path) {
@@ -41,7 +43,7 @@ func guestsBeside(program string) (paths []string) {
 	return paths
 }
 
-// Install lists what is left to do to install the given program for the user's shell.
+// Install returns the changes that are still needed to install the given program for the user's shell.
 func Install(dirs config.Dirs, program, shell string) ([]Change, error) {
 	content, err := os.ReadFile(program)
 	if err != nil {
@@ -49,14 +51,14 @@ func Install(dirs config.Dirs, program, shell string) ([]Change, error) {
 	}
 	var changes []Change
 	if !disk.Exists(dirs.Settings) {
-		// Otherwise the new install folder would be taken for the bash tool's, settings and all.
+		// Without a settings folder, agentbox would read its settings from the install folder, as the bash tool did.
 		changes = append(changes, Change{"make the settings folder " + dirs.Settings, func() error { return os.MkdirAll(dirs.Settings, 0o700) }})
 	}
 	target := programPath(dirs)
 	installed, _ := os.ReadFile(target)
 	if bytes.HasPrefix(installed, []byte("#!")) {
 		kept := filepath.Join(filepath.Dir(target), bashToolCopy)
-		changes = append(changes, write("keep the bash tool as "+kept, kept, installed, 0o644))
+		changes = append(changes, write("keep the earlier bash version of agentbox as "+kept, kept, installed, 0o644))
 	}
 	if !bytes.Equal(installed, content) {
 		changes = append(changes, write("copy agentbox to "+target, target, content, 0o755))
@@ -79,7 +81,7 @@ func Install(dirs config.Dirs, program, shell string) ([]Change, error) {
 	return append(changes, change...), err
 }
 
-// Uninstall lists what is left to do to undo Install.
+// Uninstall returns the changes that are still needed to undo Install.
 func Uninstall(dirs config.Dirs) ([]Change, error) {
 	changes, err := removeAll(dirs, installSection)
 	if err != nil {

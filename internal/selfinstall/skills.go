@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 )
 
-// Skills lists what is left to do to copy skills into an agent's folder. An existing file that differs is kept beside the new one,
-// because the user may have edited it.
+// Skills returns the changes that are still needed to copy skills into an agent's folder. An existing file that differs is kept
+// beside the new one, because the user may have edited it.
 func Skills(skills fs.FS, dir string) (changes []Change, err error) {
 	err = fs.WalkDir(skills, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
@@ -21,7 +21,7 @@ func Skills(skills fs.FS, dir string) (changes []Change, err error) {
 			return err
 		}
 		if len(existing) > 0 {
-			changes = append(changes, write("keep the earlier one as "+target+".earlier", target+".earlier", existing, 0o644))
+			changes = append(changes, write("keep the existing file as "+target+".earlier", target+".earlier", existing, 0o644))
 		}
 		changes = append(changes, write("write "+target, target, content, 0o644))
 		return nil
