@@ -130,7 +130,7 @@ func (b *Box) checkChangedPaths(ctx context.Context, plan *CatchUp) error {
 	plan.Submodules = len(lists.Filter(changed, func(name string) bool { return b.Repo(name) != nil })) > 0
 	blocked := lists.Filter(changed, func(name string) bool { return under(repo.Private.Hidden, name) })
 	if untouchable := slices.Concat(blocked, b.filtered(ctx, repo, checkout, changed)); len(untouchable) > 0 {
-		return ui.Fail("the base has changed %s, which is blocked in the box or needs a git filter of yours", untouchable[0]).
+		return ui.Fail("the base branch has changed %s, which is blocked in the box or needs one of your git filters", untouchable[0]).
 			Hint("check the box's files, and rebase with your own git: `%s`", ui.Quote("git", "-C", b.workspace, "rebase", "--autostash", plan.Parent))
 	}
 	return nil
@@ -143,7 +143,8 @@ func (b *Box) CheckFilesSurvive(ctx context.Context, plan CatchUp, changed []str
 		info, err := os.Lstat(filepath.Join(b.workspace, name))
 		isNowFolder := err == nil && info.IsDir() && !strings.HasSuffix(name, "/") && b.Repo(name) == nil
 		if isNowFolder || errors.Is(err, syscall.ENOTDIR) || disk.HasLink(b.workspace, path.Dir(name)) {
-			return ui.Fail("a file and a folder have changed places at %s, which git cannot set aside", name).Hint("have that committed first")
+			return ui.Fail("the uncommitted changes replace a file with a folder, or the reverse, at %s, and git cannot stash that", name).
+				Hint("commit that change in the box first")
 		}
 	}
 	added, err := b.objects(repo).Fields(ctx, "log", "-z", "--format=", "--name-only", "--no-renames", "--diff-filter=A", plan.Base+"..."+plan.tip, "--")
@@ -237,7 +238,7 @@ const (
 func (b *Box) CatchUpResult() (Outcome, []string) {
 	text, err := disk.ReadUntrusted(b.folder.Outbox(), catchUpResultFile, 1<<20)
 	if err != nil {
-		return Failed, []string{"the box has left no result"}
+		return Failed, []string{"the box did not report a result"}
 	}
 	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
 	return Outcome(lines[0]), lines[1:]
@@ -295,7 +296,7 @@ func (b *Box) CheckFollowed(ctx context.Context, live bool) error {
 	repo := b.Main()
 	tip, err := b.tip(ctx, repo)
 	if err == nil && live && b.hasRaced(ctx, repo, tip) {
-		return errors.New("its commits have been set aside, and only its next session builds on the branch again")
+		return errors.New("its branch has also changed on the host, and the box gets those commits only when its next session starts")
 	}
 	return cmp.Or(err, b.CheckMovable(ctx, repo, ""))
 }

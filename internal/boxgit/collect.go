@@ -184,7 +184,7 @@ func (b *Box) updateRefs(ctx context.Context, repo *Repo, entries []entry, arriv
 		repo.Private.Floor, repo.Private.Onto = repo.Private.Onto, ""
 	}
 	if indexErr != nil {
-		return fmt.Errorf("branch %s has them, but its index cannot be updated: %w", repo.Branch(), indexErr)
+		return fmt.Errorf("branch %s has the commits, but the worktree's index cannot be updated: %w", repo.Branch(), indexErr)
 	}
 	repo.Agreed = agreed
 	repo.Private.Tip = tip
@@ -278,7 +278,8 @@ func treeish(ctx context.Context, g git.Git, commit string) (string, error) {
 
 // Explain wraps an error of Collect for the user.
 func (b *Box) Explain(err error) error {
-	advice := ", and the next command tries again; if git refuses one, undo it in the box and run `git reflog expire --expire=now --all` there"
+	advice := ", and the next command tries again; " +
+		"if git refuses a commit, undo that commit in the box and run `git reflog expire --expire=now --all` there"
 	switch main := b.Main(); {
 	case main != nil && !disk.IsDir(main.CommonDir):
 		advice = "; if you have moved the repository, any agentbox command in its new place copies them"

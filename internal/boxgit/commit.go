@@ -58,7 +58,7 @@ func (b *Box) checkPrivateState(ctx context.Context, repo *Repo, side *Kept) err
 	onBranch := repo.Ref == detached || strings.TrimSpace(string(head)) == "ref: "+repo.Ref
 	buildsOnBranch := repo.Private.Head == repo.Agreed || side != nil && b.objects(repo).IsAncestor(ctx, repo.Agreed, side.ID)
 	if !onBranch && !buildsOnBranch {
-		return errors.New("the box has left " + repo.Branch() + ", and they are another branch's files")
+		return errors.New("the box has switched away from " + repo.Branch() + ", so its files belong to another branch")
 	}
 	inBox, _ := disk.ReadUntrusted(dir, sparseFile, 1<<20)
 	if onHost, _ := os.ReadFile(filepath.Join(repo.GitDir, sparseFile)); string(inBox) != string(onHost) {

@@ -50,11 +50,11 @@ func (k Kept) Describe(checkout string) (what, command string) {
 	case Diverged:
 		// The checkout has the box's files, which a merge would not overwrite and a stash would hide.
 		commitFiles := git + " add -A && " + git + " commit --allow-empty -m 'Add the files as the box left them'"
-		return "the box's commits, as " + k.Name + " has moved on the host", commitFiles + " && " + git + " merge --no-edit " + ui.Quote(k.Ref)
+		return "the box's commits, because " + k.Name + " has also changed on the host", commitFiles + " && " + git + " merge --no-edit " + ui.Quote(k.Ref)
 	case Rewritten:
-		return "the box's commits, as they replace one that came from the host; their changes are in the files", branch
+		return "the box's commits, because they rewrite a commit from your repository; their changes are still in the worktree", branch
 	case Busy:
-		return "the box's commits, as " + k.Name + " is no longer checked out there, or is in the middle of a merge or rebase", branch
+		return "the box's commits, because " + k.Name + " is no longer checked out in the worktree, or is in the middle of a merge or rebase", branch
 	case Branch:
 		return "the box's branch " + k.Name, branch
 	case Tag:

@@ -105,7 +105,7 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 	repo.Base = b.chooseBase(ctx, repo, oldRef, tip, setup)
 	hidden := relativeTo(repo.Path, setup.Hidden)
 	if reason := staleness(repo, oldRef, tip, setup.History, hidden); reason != "" {
-		result.Notes = append(result.Notes, "the box's git dir is replaced, as "+reason+"; its other branches and stashes stay under "+b.Prefix)
+		result.Notes = append(result.Notes, "the box gets a new git dir, because "+reason+"; its other branches and stashes stay under "+b.Prefix)
 		if err := b.retire(repo, &result.Warnings); err != nil {
 			return err
 		}
@@ -175,13 +175,13 @@ func staleness(repo *Repo, oldRef, tip string, history History, hidden []string)
 	switch private := repo.Private; {
 	case private == nil:
 	case private.Broken:
-		return "it was destroyed"
+		return "the old one was destroyed"
 	case oldRef != repo.Ref || tip == "" && repo.Agreed != "":
 		return "the checkout is on another branch"
 	case history < private.History:
-		return "it is to see less history"
+		return "--history now gives it less history"
 	case !slices.Equal(hidden, private.Hidden):
-		return "other paths are blocked"
+		return "the blocked paths have changed"
 	}
 	return ""
 }

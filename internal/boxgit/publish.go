@@ -54,7 +54,7 @@ type Publication struct {
 
 // Errors of PlanPublication.
 var (
-	ErrRemoteAhead   = errors.New("has commits that the box has never had")
+	ErrRemoteAhead   = errors.New("has commits that the box lacks")
 	ErrOthersCommits = errors.New("has commits by other people that the push would drop")
 )
 

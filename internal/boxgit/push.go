@@ -91,7 +91,7 @@ func (b *Box) PlanPush(ctx context.Context, request link.Push) (Push, error) {
 	}
 	if !b.objects(repo).IsAncestor(ctx, request.Commit, tip) {
 		return Push{}, Forbidden(fmt.Sprintf(
-			"commit %s is not on the host's branch %s, which may have moved apart from the box's", git.ShortID(request.Commit), repo.Branch()))
+			"commit %s is not on the host's branch %s, which may have diverged from the box's branch", git.ShortID(request.Commit), repo.Branch()))
 	}
 	p, urlErr := b.newPush(ctx, request.Remote, request.Commit)
 	p.Args = []string{"push", request.Remote, request.Commit + ":" + repo.Ref}

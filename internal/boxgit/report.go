@@ -27,7 +27,7 @@ const (
 )
 
 // ErrNoReport means that a run ended without reporting on its git dirs.
-var ErrNoReport = errors.New("the box left no report")
+var ErrNoReport = errors.New("the box did not report its commits")
 
 // report is what a box says of one private git dir. None of it is trusted.
 type report struct {

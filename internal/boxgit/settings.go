@@ -73,7 +73,7 @@ func (b *Box) writeSettings(ctx context.Context, repo *Repo, setup Setup, result
 			"git has no user.name and user.email here, so commits in the box are by "+author.name+" <"+author.email+">")
 	}
 	if repo.Path == "." && host.Bool("commit.gpgsign") {
-		result.Notes = append(result.Notes, "commits in the box are not signed: your key stays outside")
+		result.Notes = append(result.Notes, "commits in the box are not signed, because the box does not get your signing key")
 	}
 	mounted := relativeTo(repo.Path, slices.Concat(setup.Hidden, setup.Mounted))
 	return errors.Join(

@@ -158,7 +158,7 @@ func (b *Box) CheckBranch(ctx context.Context) error {
 		return err
 	}
 	return ui.Fail("branch %s no longer exists", b.Main().Branch()).
-		Hint("if you renamed it, launch the box once; its last commits are at %spin", b.Prefix)
+		Hint("if you renamed it, launch the box once; otherwise, the reference %spin has its last commits", b.Prefix)
 }
 
 // squashed returns the tip of which a merge took a squashed, rebased or signed copy, while some branch still has the result.

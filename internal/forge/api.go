@@ -81,7 +81,7 @@ func (a api) explain(err error, answer []byte) error {
 		}
 	}
 	return ui.Fail("a call to %s has failed: %.500s", a.Host, strings.Join(said, " ")).
-		Hint("if that is about the network or your rights, see `%s`", a.statusCommand())
+		Hint("if the cause is the network or your permissions, see `%s`", a.statusCommand())
 }
 
 func (a api) statusCommand() string {
@@ -109,7 +109,7 @@ func documents[T any](ctx context.Context, a api, in io.Reader, args ...string) 
 		all = append(all, one)
 	}
 	if err != nil {
-		return nil, ui.Fail("%s has not answered as %s does: %w", a.Host, a.Kind, err).Hint("see `%s`", a.statusCommand())
+		return nil, ui.Fail("%s gave an answer that does not look like one from %s: %w", a.Host, a.Kind, err).Hint("see `%s`", a.statusCommand())
 	}
 	return all, nil
 }

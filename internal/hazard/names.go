@@ -10,7 +10,7 @@ const (
 	hook    = "a git hook"
 	editor  = "editor settings or tasks"
 	agent   = "an agent's hooks or MCP servers"
-	onEnter = "run by your shell's tools in this folder"
+	onEnter = "a file that shell tools such as direnv run in this folder"
 )
 
 // runnable maps a file's name, its folder and name, or a folder with a final slash, to what it is.

@@ -59,11 +59,11 @@ func (k *keeper) withPrompts(own activity.Activity, now time.Time) activity.Acti
 	case own.State == activity.Waiting || own.State == activity.Working:
 		return own
 	case len(k.prompts) > 0 && k.promptIsStuck(now):
-		return activity.Activity{State: activity.Unknown, Message: "a prompt waits, as the agent's screen shows no place for it"}
+		return activity.Activity{State: activity.Unknown, Message: "a prompt is queued, because the agent's screen shows no input field"}
 	case len(k.prompts) > 0:
 		return activity.Activity{State: activity.Working, Message: k.prompts[0].Text}
 	case k.untakenAt != nil && *k.untakenAt == k.reading.Turns:
-		return activity.Activity{State: activity.Unknown, Message: "the agent has not taken the last prompt"}
+		return activity.Activity{State: activity.Unknown, Message: "the agent has not accepted the last prompt"}
 	}
 	return own
 }

@@ -171,7 +171,7 @@ func (m *model) act(key string, box entry) tea.Cmd {
 	case key == "x" && box.task != "":
 		m.confirm("Cancel the task on "+name+"?", "task", "cancel", box.task)
 	case box.State == queued:
-		m.report = report{text: "This task has yet to start. x cancels it."}
+		m.report = report{text: "This task has not started yet. Press x to cancel it."}
 	case key == "enter" && !box.IsLive() && box.Kind == state.Worktree:
 		return m.boxes.runOnTerminal(box.Project, "start", box.Name)
 	case key == "enter":
@@ -189,7 +189,7 @@ func (m *model) act(key string, box entry) tea.Cmd {
 	case key == "m":
 		m.confirm("Merge "+name+" into your current branch?", "merge", box.ID)
 	case key == "x":
-		m.confirm("Stop "+name+"? Its work stays.", "stop", box.ID)
+		m.confirm("Stop "+name+"? Its work is kept.", "stop", box.ID)
 	case key == "X":
 		m.confirm("Remove "+name+"? That is refused if work would be lost.", "rm", box.ID)
 	}

@@ -92,7 +92,7 @@ func (p *Plan) checkCollisions(repo *git.Repo, refs []git.Ref) error {
 		other, local := strings.CutPrefix(ref.Name, git.Heads)
 		if local && (strings.HasPrefix(other, p.Branch+"/") || strings.HasPrefix(p.Branch, other+"/")) {
 			return ui.Usage("branch %s cannot exist beside branch %s", p.Branch, other).
-				Hint("git keeps branches like files in folders; choose another name")
+				Hint("git cannot have both a branch NAME and a branch NAME/MORE; choose another name")
 		}
 	}
 	for parent := filepath.Dir(p.Branch); parent != "."; parent = filepath.Dir(parent) {
@@ -103,7 +103,7 @@ func (p *Plan) checkCollisions(repo *git.Repo, refs []git.Ref) error {
 	if entries, err := os.ReadDir(p.Path); len(entries) > 0 || err != nil && disk.Exists(p.Path) {
 		problem := ui.Fail("%s exists, but is not a worktree of this repository", p.Path)
 		if StrayAdminDir(repo, p.Branch) != "" {
-			return problem.Hint("the repository was moved or copied; a launch without --dry-run mends that")
+			return problem.Hint("the repository was moved or copied; a launch without --dry-run repairs the worktree")
 		}
 		return problem.Hint("move it away: `%s`", ui.Quote("mv", p.Path, p.Path+".old-"+disk.RandomName()[:4]))
 	}

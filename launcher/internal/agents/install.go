@@ -99,7 +99,7 @@ func (i Install) Apply(ctx context.Context, t *apply.Target) error {
 		}
 	}
 	if i.KeptContainer {
-		t.Box.Streams.Say("the kept container goes on with its own %s; --rebuild replaces the container", i.Agent.Name)
+		t.Box.Streams.Say("the kept container still uses its earlier version of %s; --rebuild replaces the container", i.Agent.Name)
 	} else {
 		t.Install = install
 	}

@@ -32,7 +32,7 @@ func (r *setupReader) warn(format string, args ...any) {
 // refuse warns of something that the box does not get. A box can cause any number of those.
 func (r *setupReader) refuse(format string, args ...any) (named bool) {
 	if len(r.Warnings) >= maxWarnings {
-		r.warn("the box lacks more of %s's files than can be named here", r.agent.Name)
+		r.warn("the box also does not get other files of %s; there are too many to list", r.agent.Name)
 		return false
 	}
 	r.warn(format, args...)

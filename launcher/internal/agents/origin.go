@@ -104,7 +104,7 @@ func TrustLinks(host *box.Host, paths []string) error {
 
 func trustLink(host *box.Host, path string) error {
 	if !disk.IsLink(path) {
-		return ui.Usage("%s is not a symbolic link", path).Hint("name the link that the warning names")
+		return ui.Usage("%s is not a symbolic link", path).Hint("give the path of the link exactly as the warning shows it")
 	}
 	target, links, err := resolve("/", path)
 	if err != nil {

@@ -88,7 +88,7 @@ func (r *setupReader) warnOfProjectPaths(origin, rules string) {
 	}
 	for _, spelling := range spellings {
 		if strings.Contains(rules, spelling+"/") {
-			r.warn("%s: a deny rule names %s, and the project has another path in a box; write the rule from the project's root", origin, spelling)
+			r.warn("%s: a deny rule names %s, but a box has the project at another path; make the rule relative to the project's root", origin, spelling)
 		}
 	}
 }

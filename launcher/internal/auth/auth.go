@@ -80,7 +80,7 @@ func (h Handler) SaveKey(name, variable, key string) error {
 	key = strings.TrimSpace(strings.TrimPrefix(key, "\ufeff"))
 	switch {
 	case key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return ui.Usage("that is no key: it is empty, or has spaces, several lines or other characters than ASCII").Hint("give the key alone")
+		return ui.Usage("that is not a valid key: it is empty, or has spaces, several lines or non-ASCII characters").Hint("give the key alone")
 	case len(of.Keys) == 0:
 		return ui.Usage("%s takes no key", name).Hint("run `agentbox auth login --agent %s --in-box`", name)
 	case variable == "":
@@ -100,7 +100,7 @@ func (h Handler) SaveKey(name, variable, key string) error {
 	if inKeychain {
 		streams.Say("saved as %s for %s, in the keychain", variable, name)
 	} else {
-		streams.Say("saved as %s for %s, in %s: no keychain answers, and only you can read that file", variable, name, h.keys().Path(name))
+		streams.Say("saved as %s for %s, in %s: no keychain is available, and only you can read that file", variable, name, h.keys().Path(name))
 	}
 	return nil
 }
@@ -129,7 +129,7 @@ func (h Handler) Login(ctx context.Context, request spec.Request) (int, error) {
 		return result.Status, err
 	}
 	if agents.SafeLogin(host.Dirs, of) == "" {
-		return max(result.Status, ui.StatusFailure), ui.Fail("%s has left no login", of.Name).Hint("try again, or paste a key instead")
+		return max(result.Status, ui.StatusFailure), ui.Fail("%s ended without saving a login", of.Name).Hint("try again, or paste a key instead")
 	}
 	if result.Status == 0 {
 		err = logins.Reset(logins.Dir(host.Dirs, of.Name), of)

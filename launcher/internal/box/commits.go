@@ -105,14 +105,14 @@ func (b *Box) sayArrival(arrival boxgit.Arrival) {
 			}
 		}
 		what, command := kept.Describe(checkout)
-		b.Streams.Say("kept%s: %s", where, what)
+		b.Streams.Say("kept outside the branch%s: %s", where, what)
 		b.Streams.Detail("get it:  %s", command)
 	}
 	if dropped > maxDropped {
 		b.Streams.Detail("and %d more like it:  git for-each-ref %s", dropped-maxDropped, ui.Quote(b.Git.Prefix))
 	}
 	for _, link := range arrival.Gitlinks {
-		b.Streams.Warn("%s is a new gitlink: your git obeys the config of any repository that is put there",
+		b.Streams.Warn("%s is a new gitlink (a submodule entry): your git would use the config of any repository that is put there",
 			ui.EscapeLine(path.Join(arrival.Repo.Path, link)))
 	}
 }

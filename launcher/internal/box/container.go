@@ -19,7 +19,7 @@ const StopGrace = 10 * time.Second
 const RemovalLock = "removal"
 
 // RebuildHint is the fix for a kept container that no longer fits.
-const RebuildHint = "add --rebuild to replace the container and lose its files outside the project"
+const RebuildHint = "add --rebuild to replace the container, which deletes its files outside the project"
 
 // FindContainer asks the record's backend for the record's container.
 func (b *Box) FindContainer(ctx context.Context) (err error) {

@@ -81,7 +81,7 @@ func (h *Host) Find(ctx context.Context, name string) (*state.Record, error) {
 	case notImported == nil || strings.HasPrefix(name, "@"):
 		return imported, notImported
 	case name == "" && len(scope.Listed()) > 0:
-		return nil, ui.Usage("this folder has no box; there are\n%s", Describe(scope.Listed())).Hint("name one")
+		return nil, ui.Usage("this folder is not a box's worktree; these boxes exist:\n%s", Describe(scope.Listed())).Hint("name one")
 	case name == "":
 		return nil, ui.Fail("there is no box here").Hint("start one with `agentbox BRANCH`")
 	}

@@ -48,7 +48,7 @@ func (b *Box) ReportHazards(ctx context.Context, began, ended time.Time) {
 			lines = append([]string{finding.Path + ": " + finding.What + ", which cannot be moved aside: " + err.Error()}, lines...)
 			continue
 		}
-		b.Streams.Warn("moved the nested repository %s aside, as your git would obey its config", ui.EscapeLine(finding.Path))
+		b.Streams.Warn("moved the nested repository %s aside, because its config could make your git run a program", ui.EscapeLine(finding.Path))
 		b.Streams.Detail("put it back:  %s", ui.Quote("mv", place, nested))
 	}
 	if len(lines) > 0 {

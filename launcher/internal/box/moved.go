@@ -110,7 +110,7 @@ func (b *Box) moveTo(ctx context.Context, repo *git.Repo) error {
 	workspace := moved(old.Workspace)
 	if main := g.Main(); main != nil && main.GitDir != main.CommonDir && disk.IsDir(main.GitDir) && disk.IsDir(workspace) {
 		if err := worktree.Relink(ctx, repo, workspace, main.GitDir, g.AsideDirs()); err != nil {
-			return ui.Fail("box %s cannot follow its repository to %s: %w", record.Name, repo.Root, err)
+			return ui.Fail("cannot update box %s for its repository's new place, %s: %w", record.Name, repo.Root, err)
 		}
 	}
 	if err := g.Save(); err != nil {
@@ -125,7 +125,7 @@ func (b *Box) moveTo(ctx context.Context, repo *git.Repo) error {
 	if container := record.Container; container != nil {
 		container.MadeFor, container.SafeAgent = cmp.Or(container.MadeFor, old.Workspace), moved(container.SafeAgent)
 	}
-	b.Streams.Say("box %s has followed its repository from %s", record.Name, old.Project)
+	b.Streams.Say("updated box %s, because its repository has moved here from %s", record.Name, old.Project)
 	if since := record.Unchecked; !since.IsZero() {
 		b.ReportHazards(ctx, since, since)
 	}

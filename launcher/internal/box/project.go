@@ -26,7 +26,7 @@ type Project struct {
 func (h *Host) FindProject(ctx context.Context) (Project, error) {
 	project := Project{Dir: h.Dir}
 	if name := h.ImportAround(); name != "" {
-		return project, ui.Fail("this folder belongs to the imported box %s, which takes no other box and no allowlist", name).
+		return project, ui.Fail("this folder belongs to the imported box %s, so you cannot start another box or edit an allowlist here", name).
 			Hint("use `agentbox %[1]s`, or once you trust it `agentbox promote %[1]s --to DIR`", name)
 	}
 	repo, err := h.Discover(ctx, h.Dir)

@@ -38,7 +38,7 @@ func (h Handler) Sync(ctx context.Context, names []string, options Options) (fai
 		return false, err
 	}
 	if len(records) == 0 {
-		h.Streams.Say("there is no such box here")
+		h.Streams.Say("there is no box to sync here")
 	}
 	for _, record := range records {
 		err := h.One(ctx, record, options)
@@ -59,7 +59,7 @@ func (h Handler) choose(ctx context.Context, names []string, options Options) ([
 	}
 	scope, err := h.Scope(ctx)
 	if err == nil && !scope.InProject {
-		err = ui.Usage("this folder is no project").Hint("run it in a project, or name the boxes")
+		err = ui.Usage("this folder is not in a project").Hint("run it in a project, or name the boxes")
 	}
 	return lists.Filter(scope.Project, func(record *state.Record) bool {
 		g, err := h.ReadGit(record)
@@ -180,7 +180,7 @@ func (s *syncer) catchUp(ctx context.Context) error {
 		s.Streams.Say("box %s is up to date with %s", s.record.Name, g.BaseName())
 		return nil
 	case s.DryRun:
-		s.Streams.Say("would give box %s %s of its base", s.record.Name, ui.Count(plan.Behind, "new commit"))
+		s.Streams.Say("would update box %s with %s from its base branch", s.record.Name, ui.Count(plan.Behind, "new commit"))
 		return nil
 	}
 	return s.carryOut(ctx, plan)
@@ -200,13 +200,13 @@ func (s *syncer) carryOut(ctx context.Context, plan boxgit.CatchUp) error {
 	g, merge := s.box.Git, s.merges(plan)
 	before, err := s.box.SaveCheckpoint(ctx, checkpoint.BeforeSync, "")
 	if before == nil {
-		return cmp.Or(err, error(ui.Fail("git no longer knows the folder of box %s", s.record.Name)))
+		return cmp.Or(err, error(ui.Fail("the folder of box %s is no longer a git worktree", s.record.Name)))
 	}
 	if err := g.CheckFilesSurvive(ctx, plan, s.box.Surveyed[0].Changed); err != nil {
 		return fmt.Errorf("box %s cannot be brought up to date: %w", s.record.Name, err)
 	}
 	if plan.HasMerges && !merge {
-		s.Streams.Warn("a rebase drops what the merge commits of box %s have changed themselves; checkpoint %d has that", s.record.Name, before.Number)
+		s.Streams.Warn("the rebase drops any changes that box %s made within its merge commits; checkpoint %d still has them", s.record.Name, before.Number)
 	}
 	earlier := g.Sync
 	g.BeginSync(before.Number)
@@ -244,7 +244,7 @@ func (s *syncer) plan(ctx context.Context) (boxgit.CatchUp, error) {
 	case errors.Is(err, boxgit.ErrNoBase) && s.Onto != "":
 		err = ui.Usage("--onto %s is not another branch of this repository", s.Onto).Hint("`git branch --all` lists them")
 	case errors.Is(err, boxgit.ErrNoBase) && g.Parent != "":
-		err = ui.Fail("the base of box %s, %s, is gone or is no branch", s.record.Name, g.BaseName()).Hint("name a branch with --onto")
+		err = ui.Fail("the base of box %s, %s, no longer exists or is not a branch", s.record.Name, g.BaseName()).Hint("name a branch with --onto")
 	case errors.Is(err, boxgit.ErrNoBase):
 		err = ui.Fail("box %s %w", s.record.Name, err).Hint("name one with --onto")
 	case errors.Is(err, boxgit.ErrBaseRewritten):
@@ -270,5 +270,5 @@ func (s *syncer) explainFailure(outcome boxgit.Outcome, lines []string) error {
 		return s.stoppedAt(outcome, lines)
 	}
 	return ui.Fail("git in box %s has refused:\n%s", s.record.Name, strings.Join(ui.Shorten(lines, 10), "\n")).
-		Hint("nothing is changed; mend that in `agentbox shell %s`", s.box.Argument())
+		Hint("nothing is changed; fix the cause in `agentbox shell %s`", s.box.Argument())
 }

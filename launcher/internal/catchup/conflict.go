@@ -94,7 +94,7 @@ func (s *syncer) resolve(ctx context.Context, stopped *conflict) error {
 func (s *syncer) abort(ctx context.Context) error {
 	name := s.box.Argument()
 	nothing := ui.Fail("no sync of box %s has stopped at a conflict", s.record.Name).
-		Hint("to go back before a finished one, find it in `agentbox checkpoints %s`", name)
+		Hint("to undo a sync that has finished, find its checkpoint in `agentbox checkpoints %s`", name)
 	if s.box.Git.Sync == nil {
 		return nothing
 	}

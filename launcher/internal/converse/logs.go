@@ -49,7 +49,7 @@ func Logs(ctx context.Context, boxes session.Boxes, name string, follow bool, ou
 		}
 	}
 	if !explainStart(b, out) && transcript.offset == 0 {
-		b.Streams.Say("box %s has no conversation yet; one is kept for an agent on a terminal, and for a detached command", record.Name)
+		b.Streams.Say("box %s has no log yet; agentbox keeps one only for an interactive agent, and for a command started with --detach", record.Name)
 	}
 	return nil
 }
@@ -64,7 +64,7 @@ func explainStart(b *box.Box, out io.Writer) bool {
 	if status, ended := run.Status(); ended {
 		session.ExplainEarlyEnd(b, session.Connection{Run: run, Program: "the session's program"}, status)
 	} else {
-		b.Streams.Say("the session has not reached its command")
+		b.Streams.Say("the session has not started its command yet")
 	}
 	return true
 }

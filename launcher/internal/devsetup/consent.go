@@ -64,7 +64,7 @@ func (d *Devcontainer) obtainConsent(ctx context.Context) error {
 			d.listAsks(asks)
 			return true, d.remember(ids, true)
 		}
-		streams.Say("the devcontainer asks to reach beyond its box. It wants to:")
+		streams.Say("the devcontainer asks for access outside its box. It wants to:")
 		d.listAsks(asks)
 		answer, err := streams.Choose(ctx, "allow this? Without it the box still starts.", "no", "yes", "never")
 		if err != nil || answer == "no" {
@@ -141,9 +141,9 @@ func (d *Devcontainer) SayLeftOut() {
 		return
 	}
 	if d.Options.NoHostAccess {
-		d.host.Streams.Warn("left out under --safe, the devcontainer may not:")
+		d.host.Streams.Warn("some settings are left out under --safe, so the devcontainer may not:")
 	} else {
-		d.host.Streams.Warn("left out for lack of consent (--trust-devcontainer gives it), the devcontainer may not:")
+		d.host.Streams.Warn("some settings are left out for lack of consent (--trust-devcontainer gives it), so the devcontainer may not:")
 	}
 	d.listAsks(asks)
 }

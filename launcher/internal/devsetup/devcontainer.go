@@ -69,7 +69,7 @@ func Open(ctx context.Context, host *box.Host, options Options, messages *ui.Mes
 			return nil, err
 		}
 		if name, _ := disk.Within(options.Project, chosen); slices.Contains(files.edited, name) && files.stored(chosen) == chosen {
-			return nil, ui.Fail("a box has made %s", name).Hint("read it, and accept it with --trust-devcontainer")
+			return nil, ui.Fail("%s was created while a box was working in this folder", name).Hint("read it, and accept it with --trust-devcontainer")
 		}
 		files.found = []string{chosen}
 	}

@@ -171,7 +171,8 @@ func (d *doctor) checkSharing(ctx context.Context, prober probe.Prober) {
 	case *shared:
 		d.report.OK("network", "localhost in a box is this machine")
 	default:
-		d.report.OK("network", "a box has its own localhost; its ports appear on yours, and --net host --allow-local localhost:PORT gives it one of yours")
+		d.report.OK("network", "a box has its own localhost, whose ports are forwarded to yours; "+
+			"to reach a port of yours, add --net host --allow-local localhost:PORT")
 	}
 	if !capabilities.Native {
 		d.checkFileEvents(ctx, prober)

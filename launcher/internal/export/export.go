@@ -97,7 +97,7 @@ func (e *export) defaultFile() (string, error) {
 	if e.Record.Import != nil {
 		stem = strings.TrimPrefix(e.Record.Name, "@")
 		if e.Host.ImportAround() != "" {
-			return "", ui.Usage("an export in this folder would go with the box").Hint("name a file elsewhere with -o")
+			return "", ui.Usage("an export in this folder would be deleted together with the box").Hint("name a file elsewhere with -o")
 		}
 	}
 	file := stem + "." + e.format
@@ -112,7 +112,7 @@ func (e *export) warnOfUncommitted(ctx context.Context) {
 		return
 	}
 	if uncommitted, err := e.Git.Uncommitted(ctx); err != nil {
-		e.Streams.Warn("a bundle holds only commits, and it cannot be told whether there is other work: %v", err)
+		e.Streams.Warn("a bundle holds only commits, and agentbox cannot tell whether the box also has uncommitted work: %v", err)
 	} else if len(uncommitted) > 0 {
 		e.Streams.Warn("a bundle holds only commits: it lacks the changes to %s", ui.Count(len(uncommitted), "file"))
 	}

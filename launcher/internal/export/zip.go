@@ -102,7 +102,7 @@ func (b zipper) zipWithheld(ctx context.Context, archive *zip.Writer) error {
 		}
 	}
 	if len(files) > 0 {
-		b.Streams.Warn("the zip has %s from the quarantine, as committed", ui.Count(len(files), "file"))
+		b.Streams.Warn("the zip includes the committed version of %s that agentbox had moved to the quarantine", ui.Count(len(files), "file"))
 	}
 	return err
 }

@@ -67,7 +67,7 @@ func listsInUse(host *box.Host, paths []string) []string {
 		}
 		running = lists.Union(running, settings.ProjectList)
 		if settings.Policy.Strict || settings.Policy.Mode == gateway.ModeNone {
-			host.Streams.Warn("box %s takes no list, as it runs with --strict or --net none", record.Name)
+			host.Streams.Warn("box %s does not use the allowlist, because it runs with --strict or --net none", record.Name)
 		}
 	}
 	switch {
@@ -87,7 +87,7 @@ func Contacts(ctx context.Context, host *box.Host, name string, follow bool, sho
 	}
 	files := host.Peek(record.ID, record).Supervisor()
 	if settings, _ := files.Load(); !settings.HasGateway() && !disk.Exists(files.Log()) {
-		return ui.Fail("box %s has only had the host's network, of which nothing is recorded", record.Name).
+		return ui.Fail("box %s has only run on the host's network, where its connections are not recorded", record.Name).
 			Hint("launch it with --net open or --net allowlist")
 	}
 	contacts, offset, err := gateway.Contacts(files.Log(), 0)

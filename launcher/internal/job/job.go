@@ -216,5 +216,5 @@ func commitRest(ctx context.Context, g *boxgit.Box, dir, message string) error {
 	if err == nil || errors.Is(err, boxgit.ErrUnreadable) {
 		return err
 	}
-	return ui.Fail("its loose work is not committed: %w", err).Hint("it is in %s", dir)
+	return ui.Fail("cannot commit its remaining changes: %w", err).Hint("it is in %s", dir)
 }

@@ -205,7 +205,7 @@ func TestDenyRulesThatDoNotReachTheBoxAreNamed(t *testing.T) {
 	u := newUser(t, `cd ../project; mkdir .claude; echo '{"permissions": {"deny": ["Bash"]}}' >.claude/settings.local.json
 		echo "{\"permissions\": {\"deny\": [\"Read(/$PWD/.env)\"]}}" >~/.claude/settings.json`)
 	u.CallsOf(claude("a"))
-	u.expectWarnings(claude("a"), "the project has another path in a box", "lacks your .claude/settings.local.json")
+	u.expectWarnings(claude("a"), "a box has the project at another path", "lacks your .claude/settings.local.json")
 }
 
 func TestAKeyFileIsMountedOnlyForItsCloud(t *testing.T) {

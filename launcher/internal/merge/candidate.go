@@ -174,7 +174,7 @@ func (c *candidate) mergeTrees(ctx context.Context, ours, theirs string, history
 	case proc.Exited(err, conflicts) && len(fields) > 0:
 		return "", c.conflictIn(ctx, fields[1:])
 	case proc.Exited(err, unknownOption):
-		return "", ui.Fail("only git 2.38 or later can merge away from your checkout").
+		return "", ui.Fail("this kind of merge is prepared outside your checkout, which needs git 2.38 or later").
 			Hint("upgrade git, or first bring the box up to date with `agentbox sync %s`", c.argument)
 	}
 	return "", ui.Fail("git cannot merge %s: %v", c.name, err).Hint("nothing is merged; see `agentbox diff %s`", c.argument)
@@ -187,7 +187,7 @@ func (c *candidate) conflictIn(ctx context.Context, paths []string) error {
 	case c.target.IsAncestor(ctx, c.head, c.tip):
 		return problem.Hint("the box has resolved that in a merge commit, which a rebase leaves out; merge with --squash, or without --rebase")
 	case c.target.branch == "HEAD":
-		return problem.Hint("your checkout is untouched; resolve that here after `agentbox merge %s --no-verify`", c.argument)
+		return problem.Hint("your checkout is untouched; run `agentbox merge %s --no-verify`, and resolve the conflict here", c.argument)
 	case !c.isOntoBase():
 		return problem.Hint("your checkout is untouched; %s, and merge again", c.howToResolve(" --onto "+ui.Quote(c.target.branch)))
 	}

@@ -71,7 +71,7 @@ func mergeArguments(ctx context.Context, target mergeTarget, name, tip string, o
 func (b merger) report(ctx context.Context, target mergeTarget, name, tip string, changed []string) error {
 	b.Streams.Say("merged %s into %s, changing %s", name, target.branch, ui.Count(len(changed), "file"))
 	if head, _ := target.Commit(ctx, "HEAD"); head != tip && target.SkipsSigning(target.config) {
-		b.Streams.Warn("the commit is not signed, as your signing program may lie in the project; `git commit --amend --no-edit` signs it")
+		b.Streams.Warn("the commit is not signed, because a box could have changed your signing program; `git commit --amend --no-edit` signs it")
 	}
 	if slices.ContainsFunc(b.Git.Repos, func(repo *boxgit.Repo) bool { return slices.Contains(changed, repo.Path) }) {
 		b.Streams.Say("submodules have changed: run `git submodule update --recursive`")
@@ -122,7 +122,8 @@ func (b merger) sayMergedHazards(ctx context.Context, target mergeTarget, change
 		filtered, _ := target.Fields(ctx, "ls-files", "-z", ":(attr:filter="+filter+")")
 		filtered = lists.Filter(filtered, func(name string) bool { return slices.Contains(changed, name) })
 		if len(filtered) > 0 {
-			b.Streams.Warn("the git filter %q did not run on these, as the box could have chosen it; to run it, delete and check them out again:", filter)
+			b.Streams.Warn("the git filter %q did not run on these files, because the box could have chosen it; "+
+				"to run it, delete and check them out again:", filter)
 			b.Streams.List(filtered, 15)
 		}
 	}

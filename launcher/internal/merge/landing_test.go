@@ -259,7 +259,7 @@ func TestSignaturesVerify(t *testing.T) {
 
 func TestSigningThatCannotBeDoneMergesNothing(t *testing.T) {
 	for setting, want := range map[string]string{
-		"gpg.ssh.program ./one":        "may lie in the project",
+		"gpg.ssh.program ./one":        "may be inside the project",
 		"user.signingkey /no/such/key": "cannot sign the commits of fix",
 	} {
 		w := signing(t)

@@ -161,7 +161,7 @@ func (b merger) checkMergeable(ctx context.Context, options Options) (*git.Repo,
 			Hint("use `agentbox export %[1]s --patch` or `agentbox promote %[1]s --to DIR`", name)
 	}
 	if b.Record.Kind == state.InPlace {
-		b.sayKept(ctx, "these are on no branch of yours:", "")
+		b.sayKept(ctx, "these commits of the box are not on any of your branches:", "")
 		return nil, ui.Fail("box %s works in place, so its work is in your checkout already", b.Record.Name).Hint("`agentbox diff %s` shows it", name)
 	}
 	if err := b.NeedGit(ctx); err != nil {
@@ -173,7 +173,8 @@ func (b merger) checkMergeable(ctx context.Context, options Options) (*git.Repo,
 	repo, err := b.Host.Discover(ctx, b.Host.Dir)
 	switch {
 	case err != nil || repo.CommonDir != b.Record.Repository || repo.Checkout == "" || disk.IsWithin(b.Record.Workspace, b.Host.Dir):
-		return nil, ui.Fail("run merge in the checkout that is to get the work").Hint("run `cd %s && agentbox merge %s`", ui.Quote(b.Record.Project), name)
+		return nil, ui.Fail("merge must be run in the checkout that you want to merge into").
+			Hint("run `cd %s && agentbox merge %s`", ui.Quote(b.Record.Project), name)
 	case b.CollectErr != nil:
 		return nil, ui.Fail("some of the box's commits have not reached your repository").Hint("see the error above")
 	case options.Remove && b.Live():
@@ -185,7 +186,7 @@ func (b merger) checkMergeable(ctx context.Context, options Options) (*git.Repo,
 // sayLeftOut names the box's commits that the merge does not take.
 func (b merger) sayLeftOut(ctx context.Context) {
 	tip, name, _ := b.Git.Work(ctx)
-	b.sayKept(ctx, "these are not on "+name+", so they are not merged:", tip)
+	b.sayKept(ctx, "these commits of the box are not on "+name+", so they are not merged:", tip)
 	if main := b.Git.Main(); b.Git.SideBranch(ctx) != nil && !git.In(b.Host.Runner, main.CommonDir).IsAncestor(ctx, main.Agreed, tip) {
 		take := ui.Quote("git", "merge", "--no-edit", main.Branch())
 		b.Streams.Warn("branch %s has commits that %s lacks; take them with `%s`", main.Branch(), name, take)
@@ -226,12 +227,12 @@ func (b merger) offerToCommit(ctx context.Context, decided *bool) error {
 	}
 	switch obstacle := b.Git.CheckCommittable(ctx); {
 	case b.Live():
-		return ui.Fail("the box is running, so they cannot be committed from outside").
+		return ui.Fail("agentbox cannot commit those changes while the box is running").
 			Hint("end it with `agentbox stop %s`, or merge only its commits with --no-commit", b.Argument())
 	case errors.Is(obstacle, boxgit.ErrUnreadable):
 		return obstacle
 	case obstacle != nil:
-		return ui.Fail("they cannot be committed from outside: %w", obstacle).
+		return ui.Fail("agentbox cannot commit those changes: %w", obstacle).
 			Hint("commit them yourself, in the box or in %s; or leave them out with --no-commit", b.Record.Workspace)
 	case decided == nil && !b.Streams.CanAsk():
 		return ui.Fail("there is no terminal to ask whether to commit them").Hint("pass --commit, or --no-commit to leave them out")
@@ -240,7 +241,7 @@ func (b merger) offerToCommit(ctx context.Context, decided *bool) error {
 			return err
 		}
 	}
-	if err := b.Git.CommitAll(context.WithoutCancel(ctx), "Commit loose work of box "+b.Record.Name); err != nil {
+	if err := b.Git.CommitAll(context.WithoutCancel(ctx), "Commit the remaining changes of box "+b.Record.Name); err != nil {
 		return ui.Fail("cannot commit them: %w", err).Hint("they are unchanged, in %s", b.Record.Workspace)
 	}
 	_, err = b.Git.Uncommitted(ctx)

@@ -48,7 +48,7 @@ func (l *landing) tryUntilResolved(ctx context.Context) error {
 				Hint("your checkout is untouched; see `agentbox logs %s`", s.candidate.argument)
 		}
 		l.Streams.Say("%v", err)
-		l.Streams.Say("sending that back to box %s (%d of %d)", l.record.Name, returns+1, maxReturns)
+		l.Streams.Say("asking the agent in box %s to fix that (try %d of %d)", l.record.Name, returns+1, maxReturns)
 		if err := l.sendBack(ctx, s); err != nil {
 			return err
 		}

@@ -19,8 +19,8 @@ func (t mergeTarget) checkCanSign(ctx context.Context) error {
 	if err != nil || !t.SkipsSigning(config) {
 		return err
 	}
-	return ui.Fail("your signing program may lie in the project, where a box could have changed it").
-		Hint("name one outside the project, by its whole path; `git config --show-origin --get-regexp '^gpg[.]'` shows the settings")
+	return ui.Fail("your signing program may be inside the project, where a box could have changed it").
+		Hint("configure one outside the project, by its absolute path; `git config --show-origin --get-regexp '^gpg[.]'` shows the settings")
 }
 
 // sign replaces the result with a signed copy that has the same tree. With all, that takes in the box's own commits.
@@ -63,7 +63,7 @@ func (b merger) warnOfUnsigned(ctx context.Context, target mergeTarget, tip stri
 	commits, _ := target.Fields(ctx, "rev-list", "--header", tip, "^HEAD", "--")
 	unsigned := lists.Filter(commits, func(text string) bool { return !strings.Contains(text, "\ngpgsig") })
 	if len(unsigned) > 0 {
-		b.Streams.Warn("you sign your commits here, and box %s brings %s; --sign signs them as they land",
+		b.Streams.Warn("you sign your commits in this repository, but box %s has %s; add --sign to sign them during the merge",
 			b.Record.Name, ui.Count(len(unsigned), "unsigned commit"))
 	}
 }

@@ -52,7 +52,7 @@ func (l *landing) verify(ctx context.Context, c *candidate) error {
 	if verified.Passed {
 		return nil
 	}
-	problem := ui.Fail("%s is not merged: together with %s, its check has failed with status %d", c.name, c.target.branch, result.Status).
+	problem := ui.Fail("%s is not merged: together with %s, it fails the --verify command with status %d", c.name, c.target.branch, result.Status).
 		Hint("your checkout is untouched; run `agentbox sync %s`, fix the failure in the box, and merge again", c.argument)
 	if c.hasAgent {
 		problem.Fix += "; or add --resolve to have its agent do that"

@@ -74,8 +74,8 @@ func (r Run) Apply(ctx context.Context, t *apply.Target) error {
 		found.OwnNetworks = new(prober.HasOwnNetworks(ctx))
 		// No setting shows that a box will call a database of the user's, so they are told once.
 		if t.Box.Host.Dirs.FirstTime("own-localhost", r.Backend) {
-			t.Box.Streams.Say("with this %s each box has a localhost of its own, whose ports appear on yours", r.Backend)
-			t.Box.Streams.Detail("give it a port of yours, or of another container:  --net host --allow-local localhost:PORT")
+			t.Box.Streams.Say("with this %s, each box has its own localhost, whose ports are forwarded to yours", r.Backend)
+			t.Box.Streams.Detail("to let a box reach a port of yours, or of another container:  --net host --allow-local localhost:PORT")
 		}
 	}
 	if r.FileEvents {

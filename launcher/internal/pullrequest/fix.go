@@ -103,7 +103,7 @@ func (s *subject) gatherComments(ctx context.Context, p *prompt, everyone bool) 
 		return err
 	}
 	if !complete {
-		s.Streams.Warn("the request has more comments than agentbox reads; see %s", s.request.URL)
+		s.Streams.Warn("the pull request has more comments than agentbox reads; see %s", s.request.URL)
 	}
 	rights := writeAccess{client: s.client, known: map[forge.Author]bool{}}
 	for _, comment := range comments {
@@ -116,7 +116,7 @@ func (s *subject) gatherComments(ctx context.Context, p *prompt, everyone bool) 
 		}
 	}
 	if rights.err != nil {
-		s.Streams.Warn("cannot check the rights of every author: %v", rights.err)
+		s.Streams.Warn("cannot check every author's access to the repository: %v", rights.err)
 	}
 	if p.untrusted > 0 {
 		s.Streams.Say("left out %s by authors who are not known to have write access; read them at %s, and add --all-comments to send them",

@@ -110,7 +110,7 @@ func (s *subject) compose(ctx context.Context, tip string, options Options) (wan
 		wanted = *s.request
 	}
 	if options.Draft && !wanted.Draft {
-		s.Streams.Warn("--draft is only for a new request, and %s exists", wanted.URL)
+		s.Streams.Warn("--draft applies only to a new pull request, and %s exists already", wanted.URL)
 	}
 	if s.request == nil || options.Base != "" {
 		if wanted.Base, err = s.chooseBase(ctx, options.Base); err != nil {
@@ -123,14 +123,14 @@ func (s *subject) compose(ctx context.Context, tip string, options Options) (wan
 		return wanted, err
 	case s.request == nil && len(messages) == 0:
 		return wanted, ui.Fail("box %s has no commits that its base lacks", s.box.Record.Name).
-			Hint("see its work with `agentbox diff %s`, and have that committed", s.box.Argument())
+			Hint("see its work with `agentbox diff %s`, and commit that first", s.box.Argument())
 	case s.request == nil:
 		wanted.Title, wanted.Body = titleFrom(messages), commitsSection.set("", describeCommits(messages))
 	case commitsSection.isIn(wanted.Body) && len(messages) > 0:
 		wanted.Body = commitsSection.set(wanted.Body, describeCommits(messages))
 	}
 	if unpublished > 0 {
-		s.Streams.Warn("the box builds on %s that no remote has, which the push takes along", ui.Count(unpublished, "commit"))
+		s.Streams.Warn("the push also publishes %s that the box started from, and that no remote has yet", ui.Count(unpublished, "commit"))
 	}
 	wanted.Title, wanted.Commit = cmp.Or(options.Title, wanted.Title), tip
 	if options.Body != nil {
@@ -150,7 +150,7 @@ func (s *subject) chooseBase(ctx context.Context, chosen string) (string, error)
 	}
 	base := cmp.Or(chosen, s.baseOnRemote(), usual)
 	if s.request == nil && s.head.Path == s.target.Path && (s.head.Branch == base || s.head.Branch == usual) {
-		return "", ui.Fail("a push of box %s would change %s itself, without a request", s.box.Record.Name, s.head.Branch).
+		return "", ui.Fail("a push of box %s would change %s directly, without a pull request", s.box.Record.Name, s.head.Branch).
 			Hint("put its work on another branch: `agentbox fork %s %s`", s.box.Argument(), ui.Quote(s.head.Branch+"-proposal"))
 	}
 	if err = s.client.CheckBranch(ctx, base); errors.Is(err, forge.ErrNotFound) {
@@ -225,7 +225,7 @@ func (s *subject) submit(ctx context.Context, wanted forge.Request) (request *fo
 		}
 	}
 	if err != nil {
-		s.Streams.Say("the branch is on the remote, and the same command tries the request again")
+		s.Streams.Say("the branch is pushed; run the same command again to retry the pull request")
 		return nil, err
 	}
 	request.Commit = wanted.Commit // the forge may not have noticed the push yet

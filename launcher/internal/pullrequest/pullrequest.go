@@ -37,7 +37,8 @@ type subject struct {
 func (h Handler) findBox(ctx context.Context, name string) (*state.Record, error) {
 	record, err := h.Find(ctx, name)
 	if err == nil && record.Kind != state.Worktree {
-		return nil, ui.Fail("box %s is %s, so it has no branch of its own to propose", record.Name, record.Kind).Hint("use git and gh or glab yourself")
+		return nil, ui.Fail("box %s is %s, so it has no branch of its own for a pull request", record.Name, record.Kind).
+			Hint("use git and gh or glab yourself")
 	}
 	return record, err
 }
@@ -137,7 +138,7 @@ func (s *subject) destination() (string, error) {
 	if address := forge.SiblingAddress(s.target.address, s.head.Path); address != "" {
 		return address, nil
 	}
-	return "", ui.Fail("the fork behind %s is gone", s.request.URL).Hint("open a request of your own with `agentbox pr %s --new`", s.box.Argument())
+	return "", ui.Fail("the fork behind %s is gone", s.request.URL).Hint("open a pull request of your own with `agentbox pr %s --new`", s.box.Argument())
 }
 
 // explainPush is for an error of planning or running the push to a destination.
@@ -150,7 +151,7 @@ func (s *subject) explainPush(ctx context.Context, err error, destination, commi
 		pull := ui.Quote("git", "-C", s.box.Record.Workspace, "-c", "core.hooksPath=/dev/null", "pull", "--no-rebase", "--no-edit", destination, ref)
 		return ui.Fail("%s %w, so nothing was pushed", place, err).Hint("check the box's files, and merge those commits with `%s`", pull)
 	case s.request != nil && s.remotes.named(destination) == nil:
-		return ui.Fail("cannot push to %s: %w", place, err).Hint("open a request of your own with `agentbox pr %s --new`", s.box.Argument())
+		return ui.Fail("cannot push to %s: %w", place, err).Hint("open a pull request of your own with `agentbox pr %s --new`", s.box.Argument())
 	}
 	return ui.Fail("cannot push to %s: %w", place, err).
 		Hint("if git needs to ask for a password, push with `%s`", s.remotes.gitCommand("push", destination, commit+":"+ref))

@@ -46,7 +46,8 @@ func (h Handler) StartFrom(ctx context.Context, number int, launch spec.Request)
 		h.Streams.Warn("pull request %d is %s, so `agentbox pr` would open a new one", number, request.State)
 	}
 	if remotes.of(target.At(request.Head.Path)) == nil && !launch.Safe {
-		h.Streams.Warn("pull request %d comes from a fork, and its files can steer the agent and your set-up script; --safe confines them", number)
+		h.Streams.Warn("pull request %d comes from a fork, so a stranger's files can influence the agent and your set-up script; "+
+			"add --safe to limit that", number)
 	}
 	launch.From = request.Commit
 	launch.PullRequest = &forge.Start{
@@ -73,7 +74,7 @@ func (h Handler) checkNewBranch(ctx context.Context, branch string) (string, err
 	tip, err := project.Repo.Commit(ctx, git.Heads+branch)
 	if tip != "" {
 		err = ui.Fail("branch %s exists, and --from-pr makes a new one", branch).
-			Hint("choose another name, or go on with that branch: `agentbox start %s`", ui.Quote(branch))
+			Hint("choose another name, or continue on that branch: `agentbox start %s`", ui.Quote(branch))
 	}
 	return project.Repo.CommonDir, err
 }

@@ -62,7 +62,7 @@ func (h Handler) Remove(ctx context.Context, names []string, options Options) (f
 			b.Unlock()
 		}
 		if box.IsRefusal(err) && options.Merged {
-			h.Streams.Say("box %s stays: it is running, or has work that is not merged", record.Name)
+			h.Streams.Say("box %s is not removed: it is running, or has work that is not merged", record.Name)
 		} else if err != nil {
 			failed = true
 			h.Streams.Report(err)
@@ -77,7 +77,8 @@ func (h Handler) choose(ctx context.Context, names []string, options Options) ([
 	}
 	scope, err := h.Boxes.Scope(ctx)
 	if err == nil && !scope.InProject {
-		err = ui.Usage("this folder is no project, and rm does not sweep them all").Hint("run it in a project, or name the boxes")
+		err = ui.Usage("this folder is not in a project, and rm does not remove the boxes of all projects at once").
+			Hint("run it in a project, or name the boxes")
 	}
 	return scope.Project, err
 }
@@ -104,7 +105,7 @@ func Box(ctx context.Context, b *box.Box, force bool) error {
 	}
 	b.Streams.Say("removed box %s", b.Record.Name)
 	if canUndo && !disk.IsDir(b.Record.Workspace) {
-		b.Streams.Detail("for a week, this brings it back:  agentbox undo %s", ui.Quote(b.Record.Name))
+		b.Streams.Detail("to restore it within a week:  agentbox undo %s", ui.Quote(b.Record.Name))
 	}
 	return nil
 }

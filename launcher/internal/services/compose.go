@@ -40,7 +40,7 @@ func (c BuildCompose) Apply(ctx context.Context, t *apply.Target) error {
 		if service.Withheld != "" && service.Image == "" {
 			c.Devcontainer.SayLeftOut()
 			return ui.Fail("service %s cannot be built without %s", service.Name, service.Withheld).
-				Hint("give it an image, or consent if that is what is missing")
+				Hint("give the service an image; if it lacks only your consent, add --trust-devcontainer")
 		}
 		if service.Dockerfile == "" {
 			continue
@@ -89,7 +89,7 @@ func (c StartCompose) Apply(ctx context.Context, t *apply.Target) error {
 	step.Done()
 	c.sayFailed(ctx, b)
 	if _, failed := errors.AsType[*proc.ExitError](err); failed {
-		return ui.Fail("compose cannot start the services:\n%s", step.Tail(4)).Hint("-v shows all that it said")
+		return ui.Fail("compose cannot start the services:\n%s", step.Tail(4)).Hint("add -v to see its full output")
 	}
 	if err != nil {
 		return err

@@ -51,7 +51,7 @@ func Close(ctx context.Context, b *box.Box) error {
 	collectAtEnd(ctx, b, b.Container == nil || b.StaysStopped() && stopped)
 	if b.IsRemote() && b.CollectErr != nil { // only this session's report leads to those commits
 		return ui.Fail("box %s has ended, and %w: %w", b.Record.Name, remote.ErrNotCollected, b.CollectErr).
-			Hint("mend that, and run `agentbox diff %[1]s`; `agentbox rm --force %[1]s` gives them up", b.Argument())
+			Hint("fix the cause, and run `agentbox diff %[1]s` to try again; `agentbox rm --force %[1]s` discards those commits", b.Argument())
 	}
 	if b.IsRemote() {
 		remote.MakeLocal(ctx, b)
@@ -153,7 +153,7 @@ func EraseUnsaved(ctx context.Context, b *box.Box) (saved bool, err error) {
 		last, saveErr = b.SaveLastCheckpoint(ctx)
 		b.WarnOfCheckpoint(saveErr)
 		if last != nil && len(last.LeftOut()) > 0 {
-			b.Streams.Warn("these are in no checkpoint:")
+			b.Streams.Warn("these files are not saved in any checkpoint:")
 			b.Streams.List(last.LeftOut(), 10)
 		}
 		// While a sync has stopped, the uncommitted changes from before it are not among the files.

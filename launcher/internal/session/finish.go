@@ -149,7 +149,7 @@ func ExplainEarlyEnd(b *box.Box, c Connection, status int) int {
 		return max(status, ui.StatusFailure)
 	case mailbox.StageLifecycleFailed:
 		b.Streams.Report(ui.Fail("the devcontainer could not be set up, so the session did not start").
-			Hint("the next launch goes on from the failed command; for a shell without it, run `%s`",
+			Hint("the next launch continues from the failed command; for a shell without it, run `%s`",
 				workspace.Of(b).LaunchCommand(b, "--no-lifecycle", "--no-autostart")))
 	case mailbox.StageSetUpFailed:
 		b.Streams.Report(ui.Fail("%s failed, so the session did not start", config.SetUpFile).
@@ -179,7 +179,7 @@ func sayKept(b *box.Box, c Connection) {
 		b.Streams.Say("container kept; enter it with `agentbox shell %[1]s`, and remove it with `agentbox rm %[1]s`", name)
 		return
 	}
-	b.Streams.Say("container kept; launch the box again to go on in it, or")
+	b.Streams.Say("container kept; launch the box again to continue in it, or")
 	if b.HasGateway() { // the engine's own exec would not start the gateway
 		b.Streams.Detail("open a shell:  agentbox shell %s", name)
 	} else {

@@ -161,7 +161,7 @@ func CheckKeptPlace(b *box.Box) error {
 		return nil
 	}
 	return ui.Fail("box %s has a kept container that mounts the project's old place, %s", b.Record.Name, kept.MadeFor).
-		Hint("replace it, and lose its files outside the project, with `%s && %s`",
+		Hint("replace the container, which deletes its files outside the project, with `%s && %s`",
 			ui.Quote(b.Record.Engine, "rm", "-f", kept.Name), workspace.Of(b).LaunchCommand(b))
 }
 

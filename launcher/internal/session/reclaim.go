@@ -44,7 +44,7 @@ func ReclaimFiles(ctx context.Context, b *box.Box, since time.Time) {
 		err = helper.Run(ctx, chown, strings.NewReader(paths.String()), nil, nil)
 	}
 	if err != nil {
-		b.Streams.Warn("some files that root made in %s are not yours: %v", b.Record.Workspace, err)
+		b.Streams.Warn("some files that the box made in %s still belong to root: %v", b.Record.Workspace, err)
 	}
 }
 

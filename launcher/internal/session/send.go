@@ -24,7 +24,7 @@ func Send(ctx context.Context, b *box.Box, prompt keeper.Prompt) error {
 			Hint("run a command in it with `agentbox exec %s -- COMMAND`", argument)
 	}
 	if settings.Keeper == nil || !settings.Keeper.Agent {
-		return ui.Fail("the session in box %s is not an agent on its own screen, so it takes no prompt", name).
+		return ui.Fail("the session in box %s is not an interactive agent, so it cannot be sent a prompt", name).
 			Hint("end it with `agentbox stop %s`, and send the prompt again", argument)
 	}
 	if settings.Keeper.Task {
@@ -45,7 +45,7 @@ func Send(ctx context.Context, b *box.Box, prompt keeper.Prompt) error {
 		return ui.Fail("the agent in box %s waits for an answer, so nothing was typed: %s", name, refusal.Checked().Line(200)).
 			Hint("answer it with `agentbox attach %s`", argument)
 	case refusal.State == activity.Unknown:
-		return ui.Fail("the screen of box %s may be a dialog, so nothing was typed", name).
+		return ui.Fail("the agent in box %s may be showing a dialog, so nothing was typed", name).
 			Hint("look at it with `agentbox attach %s`, or add --force", argument)
 	default:
 		return ui.Fail("box %s has too many prompts waiting already", name).Hint("run `agentbox wait %s` first", argument)

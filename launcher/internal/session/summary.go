@@ -27,8 +27,8 @@ func Summarize(ctx context.Context, b *box.Box) {
 	}
 	// The command that starts a staged session reviews its change itself, unless it no longer follows the session.
 	if b.Record.Pending() && !b.Launched {
-		b.Streams.Say("nothing has reached the project yet")
-		b.Streams.Detail("decide:  agentbox review %s", ui.Quote(b.Record.Name))
+		b.Streams.Say("the box's changes have not been applied to the project yet")
+		b.Streams.Detail("apply or discard them:  agentbox review %s", ui.Quote(b.Record.Name))
 	}
 }
 
@@ -46,7 +46,7 @@ func summarizeWork(ctx context.Context, b *box.Box, nextSteps []string) {
 	}
 	uncommitted := boxgit.DescribeChanges(b.Surveyed)
 	if err := errors.Join(commitsErr, uncommittedErr, g.Save()); err != nil {
-		b.Streams.WarnError(fmt.Errorf("cannot sum up the box's work: %w", err))
+		b.Streams.WarnError(fmt.Errorf("cannot summarize the box's work: %w", err))
 	}
 	if len(commits) > 0 {
 		_, place, _ := g.Work(ctx)

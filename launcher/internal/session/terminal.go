@@ -85,7 +85,7 @@ func linkQuestion(boxName string, request terminals.Request) string {
 	address, _ := url.Parse(request.Link)
 	question := fmt.Sprintf("agentbox: box %s asks your browser to open\n  %s\n", ui.EscapeLine(boxName), ui.EscapeLine(request.Link))
 	if request.CallBackPort != 0 {
-		question += fmt.Sprintf("For the login's call back, your port %d then leads into the box for ten minutes.\n", request.CallBackPort)
+		question += fmt.Sprintf("So that the login can finish, your port %d is then forwarded to the box for ten minutes.\n", request.CallBackPort)
 	}
 	return question + "Open this link to " + ui.EscapeLine(address.Host) + "?"
 }

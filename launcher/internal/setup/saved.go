@@ -212,7 +212,7 @@ func (s saved) open(workspace string) (savedFiles, error) {
 	for _, name := range stored.Paths {
 		target := filepath.Join(workspace, name)
 		if disk.Exists(target) || !disk.IsDir(filepath.Dir(target)) || disk.HasLink(workspace, name) {
-			return savedFiles{}, fmt.Errorf("the saved set-up does not fit this branch at %s", name)
+			return savedFiles{}, fmt.Errorf("the saved set-up conflicts with this branch's files at %s", name)
 		}
 	}
 	return savedFiles{from: s, paths: stored.Paths, entries: entries}, os.Chtimes(string(s), time.Time{}, time.Now())

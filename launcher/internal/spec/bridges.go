@@ -80,7 +80,7 @@ func (r *Resolver) readSSHAgent() error {
 	}
 	r.Bridges.SSHAgent = socket
 	if r.Network != nil && r.Network.Gate != nil {
-		r.Messages.Note("with --ssh-agent the box can use your keys, and can push to a host that it may reach without the gate's approval")
+		r.Messages.Note("with --ssh-agent the box can use your keys, so it can push to any allowed host without asking for your approval")
 	}
 	return nil
 }

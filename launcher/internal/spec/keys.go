@@ -35,7 +35,7 @@ func (r *Resolver) readKeyFiles() error {
 		}
 	}
 	if len(chosen) > 0 && !hasKey && len(r.Container.Mounts) == 0 {
-		r.Messages.Note("%s is set, and the box gets no key for it; %s", chosen[0].When, chosen[0].Hint)
+		r.Messages.Note("%s is set, but the box gets no credentials for that service; %s", chosen[0].When, chosen[0].Hint)
 	}
 	return nil
 }

@@ -206,6 +206,6 @@ func (r *Resolver) readGate() {
 		r.Network.Gate = &supervisor.Gate{Box: r.Box.Name, Folder: cmp.Or(r.Box.Workspace, r.Box.Project), Push: flags.History != boxgit.NoGit}
 	}
 	if asksForGate(flags) && flags.SSH {
-		r.Messages.Note("with --ssh the box has your keys, and can push to a host that it may reach without the gate's approval")
+		r.Messages.Note("with --ssh the box has your keys, so it can push to any allowed host without asking for your approval")
 	}
 }

@@ -14,9 +14,10 @@ func (r *Resolver) readPrompt() (err error) {
 	case !r.Command.StartsAgent:
 		return ui.Usage("--prompt needs an agent that starts").Hint("leave out --agent none and --no-autostart")
 	case r.Agent.AnswersOnce(flags.Args):
-		return ui.Usage("--prompt is for the agent's own screen, which the arguments after -- turn off").Hint("give the prompt in one way only")
+		return ui.Usage("--prompt is for an interactive agent, and the arguments after -- make this one non-interactive").
+			Hint("give the prompt in one way only")
 	case r.Agent.Screen.Input == "":
-		return ui.Usage("agentbox cannot tell when %s takes a prompt, as its file has no rule for that", r.Agent.Name).
+		return ui.Usage("agentbox cannot tell when %s is ready for a prompt, because its agent file has no rule for that", r.Agent.Name).
 			Hint("start it without a prompt, and then use `agentbox send %s --force TEXT`", ui.Quote(r.Box.Name))
 	case len(flags.Prompt) > keeper.MaxPrompt:
 		return ui.Usage("the prompt is longer than the limit of %d KiB", keeper.MaxPrompt>>10).Hint("put the text in a file of the project, and name that")

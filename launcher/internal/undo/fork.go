@@ -113,7 +113,7 @@ func (h Handler) makeBox(ctx context.Context, from source, branch string, reason
 	}
 	if err != nil {
 		b.Unlock()
-		return nil, ui.Fail("box %s has not got all of the files: %w", branch, err).
+		return nil, ui.Fail("box %s did not get all of the files: %w", branch, err).
 			Hint("remove it with `agentbox rm --force %s`, and try again", b.Argument())
 	}
 	return b, nil

@@ -95,10 +95,10 @@ func (h Handler) DiffSince(ctx context.Context, name string, number int, out io.
 	}
 	now, err := files.Save(ctx, b.Git.Survey, func(captured *checkpoint.Checkpoint) { captured.Reason = checkpoint.FilesChanged })
 	if now == nil {
-		return cmp.Or(err, b.CheckWorkspaceExists(), error(ui.Fail("git no longer knows the folder of box %s", b.Record.Name)))
+		return cmp.Or(err, b.CheckWorkspaceExists(), error(ui.Fail("the folder of box %s is no longer a git worktree", b.Record.Name)))
 	}
 	if leftOut := lists.Union(then.LeftOut(), now.LeftOut()...); len(leftOut) > 0 {
-		b.Streams.Warn("these are not compared:")
+		b.Streams.Warn("these files are not compared:")
 		b.Streams.List(leftOut, 10)
 	}
 	return files.Diff(ctx, then, now, out, options...)

@@ -59,7 +59,7 @@ func (h Handler) bringBack(ctx context.Context, from source, options Options) (e
 	}
 	if disk.IsDir(from.record.Workspace) {
 		return ui.Fail("box %s has been removed, but its files are still in %s", name, from.record.Workspace).
-			Hint("go on with those: `agentbox start %s`", ui.Quote(name))
+			Hint("continue with those files: `agentbox start %s`", ui.Quote(name))
 	}
 	tip, err := git.In(h.Runner.Runner, from.record.Repository).Commit(ctx, git.Heads+name)
 	if err != nil {

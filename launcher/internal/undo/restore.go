@@ -51,7 +51,7 @@ func Restore(ctx context.Context, b *box.Box, r Restoration) (result Restored, e
 	}
 	result = Restored{Target: p.target, Before: p.planner.Now, Paths: p.plan.Paths()}
 	if len(p.plan.Skipped) > 0 {
-		b.Streams.Warn("these are left as they are:")
+		b.Streams.Warn("these files are left as they are:")
 		b.Streams.List(p.plan.Skipped, 10)
 	}
 	if b.Host.DryRun {

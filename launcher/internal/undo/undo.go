@@ -97,7 +97,7 @@ func candidates(b *box.Box, options Options) ([]*checkpoint.Checkpoint, error) {
 	}
 	chosen, err := load(b.Checkpoints().Store, *options.Number, b.Argument())
 	if err == nil && !isOfThisBranch(chosen) && len(options.Paths) == 0 {
-		err = ui.Fail("checkpoint %d is of %s, and the box is now on %s", chosen.Number, chosen.Branch, b.Git.Main().Ref).
+		err = ui.Fail("checkpoint %d was saved on %s, but the box is now on %s", chosen.Number, chosen.Branch, b.Git.Main().Ref).
 			Hint("take only its files with `agentbox undo %s %d --path .`", b.Argument(), chosen.Number)
 	}
 	return []*checkpoint.Checkpoint{chosen}, err
@@ -127,10 +127,10 @@ func report(b *box.Box, result Restored, options Options) error {
 	name := b.Argument()
 	switch {
 	case result.Target == nil && options.Number != nil:
-		b.Streams.Say("nothing to restore: checkpoint %d does not differ", *options.Number)
+		b.Streams.Say("nothing to restore: checkpoint %d is the same as the box is now", *options.Number)
 		return nil
 	case result.Target == nil:
-		return ui.Fail("nothing to undo: no checkpoint of box %s differs", b.Record.Name).
+		return ui.Fail("nothing to undo: no checkpoint of box %s differs from its present state", b.Record.Name).
 			Hint("`agentbox checkpoints %s` lists them, and what they leave out", name)
 	}
 	verb := "restored"
@@ -144,7 +144,7 @@ func report(b *box.Box, result Restored, options Options) error {
 		b.Streams.Say("branch %s goes from %.8s to %.8s", b.Git.Main().Branch(), result.Before.Main().Head, head)
 	}
 	if !b.Host.DryRun {
-		b.Streams.Detail("take this back:  agentbox undo %s %d", name, result.Before.Number)
+		b.Streams.Detail("to reverse this:  agentbox undo %s %d", name, result.Before.Number)
 	}
 	return nil
 }

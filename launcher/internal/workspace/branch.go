@@ -77,7 +77,7 @@ func (w *branch) Observe(ctx context.Context, b *box.Box, s *spec.Spec) (err err
 	name := s.Box.Name
 	// The repository may have been copied, or moved without its box.
 	if admin := worktree.StrayAdminDir(w.repo, name); admin != "" && !b.Host.DryRun {
-		b.Streams.Say("the worktree of %s has come along from %s, and now belongs to this repository", name, git.CheckoutOf(admin))
+		b.Streams.Say("the worktree of %s was moved or copied from %s, and now belongs to this repository", name, git.CheckoutOf(admin))
 		if err := worktree.Relink(ctx, w.repo, worktree.Path(w.repo, name), admin, []string{boxgit.AsideIn(w.repo.CommonDir)}); err != nil {
 			return err
 		}
@@ -185,7 +185,7 @@ func (*branch) Repair(ctx context.Context, b *box.Box) error {
 		if err != nil {
 			return err
 		}
-		b.Streams.Say("an earlier launch was killed during the checkout; its part of the files is now in %s", place)
+		b.Streams.Say("an earlier launch was killed during the checkout; the incomplete worktree is now in %s", place)
 	}
 	if err := worktree.Forget(repo, dir); err != nil {
 		return err
@@ -201,5 +201,5 @@ func (*branch) LaunchCommand(b *box.Box, more ...string) string {
 }
 
 func (*branch) Ending(*box.Box) Ending {
-	return Ending{NextSteps: []string{"take it:    agentbox merge %s", "remove it:  agentbox rm %s"}}
+	return Ending{NextSteps: []string{"merge it:   agentbox merge %s", "remove it:  agentbox rm %s"}}
 }

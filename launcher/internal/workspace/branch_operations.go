@@ -134,7 +134,8 @@ func (c createWorktree) addIgnoredFiles(ctx context.Context, host *box.Host) err
 		streams.Say("copied %s that %s names", ui.Count(copied, "ignored file"), worktree.IncludeFile)
 	}
 	if names := worktree.LeftBehind(ctx, c.repo, c.usersCheckout); len(names) > 0 && host.Dirs.FirstTime("include", c.usersCheckout) {
-		streams.Say("git ignores %s, so boxes start without; to copy such files in, list them in %s", strings.Join(names, ", "), worktree.IncludeFile)
+		streams.Say("git ignores %s, so a new box does not get that; to copy such files into boxes, list them in %s",
+			strings.Join(names, ", "), worktree.IncludeFile)
 	}
 	return err
 }

@@ -62,7 +62,7 @@ func (w *branch) Unsaved(ctx context.Context, b *box.Box) (reasons []string, err
 	case git.IsDenied(dir):
 		return nil, b.Git.Unreadable(".")
 	case disk.IsDir(dir) && (main == nil || !disk.IsDir(main.GitDir)):
-		return []string{"git no longer knows its folder, so all files in it count as unsaved"}, nil
+		return []string{"its folder is no longer a git worktree, so all files in it count as unsaved"}, nil
 	case main == nil || b.LostRepository(ctx):
 		return w.checkout.Unsaved(ctx, b)
 	case disk.Exists(filepath.Join(main.GitDir, "locked")):
@@ -84,9 +84,9 @@ func (*branch) ExplainUnsaved(ctx context.Context, b *box.Box, reasons []string)
 		return ui.Fail("box %s cannot be removed while %s", b.Record.Name, isLocked).
 			Hint("run `%s`, or add --force", ui.Quote("git", "-C", b.Record.Project, "worktree", "unlock", b.Record.Workspace))
 	}
-	howToSave := "take the work with `agentbox merge " + b.Argument() + "`, which also names what it leaves out"
+	howToSave := "merge the work with `agentbox merge " + b.Argument() + "`, which lists anything that it does not merge"
 	if uncommitted, _ := b.Git.Uncommitted(ctx); len(uncommitted) > 0 {
-		howToSave = "take the work with `agentbox merge " + b.Argument() + " --commit`"
+		howToSave = "merge the work with `agentbox merge " + b.Argument() + " --commit`"
 	}
 	return refuseRemoval(ctx, b, reasons, howToSave)
 }

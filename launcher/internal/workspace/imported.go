@@ -124,10 +124,10 @@ func checkKey(of spec.Agent) error {
 	switch {
 	case len(of.Keys) == 0:
 	case !of.HasKey:
-		return ui.Fail("%s needs a key in an imported box, whose code could read a login", of.Name).
+		return ui.Fail("%s needs an API key in an imported box, because the code there could steal a login", of.Name).
 			Hint("set %s or save one with `agentbox auth login --agent %s`; or keep Claude Code outside with --agent-on-host", of.Keys[0], of.Name)
 	case !of.KeyStaysOutside:
-		return ui.Fail("the key of %s cannot be a placeholder, so an imported box's code could read it", of.Name).Hint("choose another agent")
+		return ui.Fail("the key of %s cannot be kept outside the box, so an imported box's code could read it", of.Name).Hint("choose another agent")
 	}
 	return nil
 }
@@ -230,7 +230,7 @@ func (w *imported) Hide(in Input, l *layout.Layout) {
 		// A volume over committed files would make them look deleted.
 		if !l.Files.IsVacant(filepath.Join(in.Tree, name)) || l.Files.HasLink(in.Tree, name) {
 			if w.launch.Purpose == state.Deps {
-				l.Warn("%s has files on your machine already, so it gets no volume", name)
+				l.Warn("%s already has files on your machine, so the dependencies are installed there and not in a volume", name)
 			}
 			continue
 		}

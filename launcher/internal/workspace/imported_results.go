@@ -84,7 +84,7 @@ func (*imported) LaunchCommand(b *box.Box, more ...string) string {
 }
 
 func (*imported) Ending(*box.Box) Ending {
-	return Ending{NextSteps: []string{"take it:    agentbox export %s --patch"}}
+	return Ending{NextSteps: []string{"export it:  agentbox export %s --patch"}}
 }
 
 // ImportedGitSetup describes the git of an imported box, outside a launch.

@@ -81,5 +81,5 @@ func (*inPlace) LaunchCommand(b *box.Box, more ...string) string {
 }
 
 func (*inPlace) ExplainUnsaved(ctx context.Context, b *box.Box, reasons []string) error {
-	return refuseRemoval(ctx, b, reasons, "take a reference with `git merge`")
+	return refuseRemoval(ctx, b, reasons, "merge each listed reference with `git merge`")
 }

@@ -67,7 +67,8 @@ func (w *staged) Identify(ctx context.Context, r *spec.Resolver) error {
 	r.Defaults.Allowlist, r.Defaults.FewFlags = true, !w.forAgent()
 	if w.staging.Observe && !flags.Strict && flags.Net == "" && !trust.Decided(r.Dirs.State, r.Allowlist()) {
 		flags.Learn = true
-		r.Messages.Note("this project has no %s yet, so the network is open and recorded; --strict closes it", trust.CommandList)
+		r.Messages.Note("this project has no %s yet, so the box can reach any host, and its connections are recorded; --strict restricts that",
+			trust.CommandList)
 	}
 	return w.chooseCommand(r)
 }

@@ -111,7 +111,7 @@ func (m makeLayer) Apply(ctx context.Context, t *apply.Target) (err error) {
 		err = layer.Make(ctx)
 	}
 	if err != nil {
-		return ui.Fail("cannot make the layer in %s: %w", layer.Dir, err).Hint("check the room on that disk")
+		return ui.Fail("cannot make the box's temporary copy of the project in %s: %w", layer.Dir, err).Hint("check the free space on that disk")
 	}
 	return nil
 }
@@ -122,13 +122,13 @@ type continueLayer struct {
 	stage state.Stage
 }
 
-func (continueLayer) Describe() []string { return []string{"go on with the pending work"} }
+func (continueLayer) Describe() []string { return []string{"continue with the pending work"} }
 
 func (c continueLayer) Apply(_ context.Context, t *apply.Target) error {
 	b, former := t.Box, t.Box.Record.Stage
-	b.Streams.Say("going on with the pending work of box %s", b.Record.Name)
+	b.Streams.Say("continuing with the pending work of box %s", b.Record.Name)
 	if more := lists.Without(c.stage.Masked, former.Masked); len(more) > 0 {
-		return ui.Fail("the pending work of box %s was done with %s in sight", b.Record.Name, strings.Join(more, ", ")).
+		return ui.Fail("the pending work of box %s was done while the box could see %s, which is now hidden", b.Record.Name, strings.Join(more, ", ")).
 			Hint("apply or discard it first")
 	}
 	c.stage.Masked, c.stage.Began = former.Masked, former.Began

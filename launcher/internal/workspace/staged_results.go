@@ -35,17 +35,17 @@ func ResumeApply(b *box.Box) error {
 	}
 	finished, err := Layer(b).Resume()
 	if clashed, ok := errors.AsType[*changes.ClashError](err); ok {
-		b.Streams.Warn("finished an apply that was cut short, apart from %s that you have changed since", ui.Count(len(clashed.Clashes), "path"))
+		b.Streams.Warn("finished an apply that had been interrupted, apart from %s that you have changed since", ui.Count(len(clashed.Clashes), "path"))
 		return nil
 	}
 	if err != nil {
-		return ui.Fail("cannot finish an apply that was cut short: %w", err).
+		return ui.Fail("cannot finish an apply that was interrupted: %w", err).
 			Hint("remove the cause, and run `agentbox apply %s` again", ui.Quote(b.Record.Name))
 	}
 	if !finished {
 		return nil
 	}
-	b.Streams.Say("finished an apply that was cut short")
+	b.Streams.Say("finished an apply that had been interrupted")
 	return CloseChange(b, state.Applied)
 }
 
@@ -109,8 +109,8 @@ func (*staged) Unsaved(ctx context.Context, b *box.Box) ([]string, error) {
 }
 
 func (*staged) ExplainUnsaved(_ context.Context, b *box.Box, reasons []string) error {
-	return ui.Fail("box %s is not done with:\n%s", b.Record.Name, strings.Join(reasons, "\n")).
-		Hint("see `agentbox review %[1]s`, or drop it all with `agentbox rm --force %[1]s`", b.Argument())
+	return ui.Fail("box %s cannot be removed yet:\n%s", b.Record.Name, strings.Join(reasons, "\n")).
+		Hint("see `agentbox review %[1]s`, or discard everything with `agentbox rm --force %[1]s`", b.Argument())
 }
 
 func (*staged) Remove(ctx context.Context, b *box.Box) error {
