@@ -64,7 +64,7 @@ func (r *resolver) resolveCompose() error {
 	for _, name := range wanted {
 		if services.get(name) == nil && (r.in.Composed != "" || document.get("include") == nil) {
 			return ui.Fail("%s: the compose file has no service %s", r.file.Path, name).
-				Hint("it has %s", cmp.Or(strings.Join(services.names(), ", "), "none"))
+				Hint("its services are: %s", cmp.Or(strings.Join(services.names(), ", "), "none"))
 		}
 	}
 	for name, service := range services.all {
@@ -91,7 +91,7 @@ func (r *resolver) interpolated(written *tree) (*tree, error) {
 	}
 	document, err := parseYAML(r.in.Composed)
 	if err != nil {
-		return nil, ui.Fail("cannot read what compose made of %s: %w", r.Compose.Files[0], err).Hint("install a later compose")
+		return nil, ui.Fail("cannot read compose's output for %s: %w", r.Compose.Files[0], err).Hint("install a newer version of compose")
 	}
 	document.rewrite(func(text string) string { return strings.ReplaceAll(text, "$$", "$") })
 	return document, nil

@@ -93,7 +93,7 @@ func Open(project, path string, stored func(path string) string) (*File, error) 
 		file.workspaceMount = new(readMount(mount))
 	}
 	if file.Kind() == KindCompose && file.service == "" {
-		f["dockerComposeFile"].fail("needs a service beside it, to say where the agent runs")
+		f["dockerComposeFile"].fail("also needs the property service, which names the service that the agent runs in")
 	}
 	for _, member := range root.members() {
 		if !slices.Contains(fileKeys, member.key) && !slices.Contains(entryKeys, member.key) && !member.isEmpty() {

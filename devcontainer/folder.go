@@ -30,7 +30,7 @@ func (r *resolver) resolveFolder() {
 	source := disk.Real(resolve(r.file.Project, r.onHost(spec.source).Reveal()))
 	if relative, inside := disk.Within(r.file.Project, source); inside && relative != "." && spec.kind == MountHost && usableTarget(target) {
 		r.ProjectPath = config.BoxWorkdir
-		r.skip("workspaceMount of %s alone: git works at %s, which has the whole project", relative, config.BoxWorkdir)
+		r.skip("workspaceMount: it mounts only %s, so git works only at %s, where the whole project is mounted", relative, config.BoxWorkdir)
 		r.addMount(&Mount{Kind: MountProject, Source: relative, Target: target})
 		return
 	}

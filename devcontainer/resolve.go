@@ -230,7 +230,7 @@ func (r *resolver) resolvePorts() {
 		fields := strings.Split(written, ":")
 		remapped := len(fields) > 1 && fields[len(fields)-1] != fields[len(fields)-2]
 		if remapped || r.Compose != nil || r.Network != "" || r.in.Isolated {
-			r.skip("appPort %s: ports are not mapped to others", written)
+			r.skip("appPort %s: this works only on the host's network, and cannot map a port to another number", written)
 		}
 	}
 	for _, p := range r.ports {
@@ -270,7 +270,7 @@ func (r *resolver) noteUnused() {
 		r.skip("shutdownAction: a box stops with its session, unless you pass --keep-container")
 	}
 	if f.hasGPU {
-		r.skip("hostRequirements.gpu: pass it in runArgs")
+		r.skip("hostRequirements.gpu: to give the box a GPU, put your engine's flag for that in runArgs")
 	}
 }
 

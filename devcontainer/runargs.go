@@ -67,7 +67,7 @@ func (a runArg) isOn() bool {
 
 func (r *resolver) resolveRunArgs() {
 	if r.Compose != nil && len(r.file.runArgs) > 0 {
-		r.skip("runArgs: with compose, the service says how it runs")
+		r.skip("runArgs: with compose, the service's settings in the compose file apply instead")
 		return
 	}
 	var published []string
@@ -76,7 +76,7 @@ func (r *resolver) resolveRunArgs() {
 		case slices.Contains(ownFlags, arg.flag) || arg.flag == "--label" && strings.HasPrefix(arg.value, "agentbox."):
 			r.skip("runArgs %s: agentbox sets that itself", arg)
 		case r.in.Isolated && (strings.HasPrefix(arg.flag, "--net") || strings.HasPrefix(arg.flag, "--publish") || arg.flag == "--pod"):
-			r.skip("runArgs %s: the box is behind the gateway", arg)
+			r.skip("runArgs %s: this box's only network is agentbox's gateway", arg)
 		case arg.flag == "--volume" || arg.flag == "--mount": // asked about as the mount that it is
 			r.applyRunArg(arg)
 		case arg.flag == "--privileged":

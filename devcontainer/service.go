@@ -258,7 +258,7 @@ func (c projectBuilder) takeFileMounts(s *Service, from, kind, folder string) (s
 		name := use.field("source")
 		file := c.document.get(kind).get(name).get("file").string()
 		if file == "" {
-			c.skip("%s: of %s, only files are used, and %s is none", from, kind, name)
+			c.skip("%s: only %s that come from a file are used, and %s does not", from, kind, name)
 			continue
 		}
 		target := resolve(folder, cmp.Or(use.get("target").string(), name))

@@ -55,7 +55,7 @@ func parseYAML(text string) (*tree, error) {
 func flatten(n *yaml.Node, budget *int, depth int) (*tree, error) {
 	*budget--
 	if *budget < 0 || depth > maxDepth {
-		return nil, fmt.Errorf("line %d: beyond the limits of %d values and %d levels", n.Line, maxYAMLValues, maxDepth)
+		return nil, fmt.Errorf("line %d: the file exceeds the limit of %d values or of %d levels of nesting", n.Line, maxYAMLValues, maxDepth)
 	}
 	if n.Kind == yaml.AliasNode {
 		return flatten(n.Alias, budget, depth+1)

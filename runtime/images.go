@@ -124,7 +124,7 @@ func (e *Engine) Push(ctx context.Context, image, name string) (digest string, e
 	}
 	match := pushedDigest().FindStringSubmatch(said)
 	if err != nil || match == nil {
-		return "", cmp.Or(err, fmt.Errorf("%s push has named no digest", e.Name))
+		return "", cmp.Or(err, fmt.Errorf("%s push did not report the image's digest", e.Name))
 	}
 	return match[1], nil
 }

@@ -59,5 +59,5 @@ func (e *Engine) importEmptyImage(ctx context.Context, tag string) error {
 
 func cacheError(cacheDir string, err error) error {
 	return ui.Fail("cannot write in agentbox's cache folder %s: %w", cacheDir, err).
-		Hint("make that folder writable and check the room on its disk, or set XDG_CACHE_HOME to another folder")
+		Hint("make that folder writable and check that its disk has room, or set XDG_CACHE_HOME to another folder")
 }

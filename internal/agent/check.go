@@ -37,9 +37,9 @@ func (f *agentFile) check(a Agent) error {
 	}
 	switch {
 	case len(a.MCP.Files) > 0 && a.MCP.Style == "":
-		return f.problem(f.lineOfTable("mcp", 0), "this table has no style")
+		return f.problem(f.lineOfTable("mcp", 0), "this table lists files, so it also needs the key style")
 	case a.Binary == "":
-		return f.problem(1, "the file names no binary").Hint(`add a line such as: binary = %q`, a.Name)
+		return f.problem(1, "the file lacks the key binary, which names the agent's program").Hint(`add a line such as: binary = %q`, a.Name)
 	case a.Package == "" && a.Script == "":
 		return f.problem(1, "the file names neither a package nor a script").Hint(`add its npm package, such as: package = %q`, a.Name)
 	}
@@ -53,7 +53,7 @@ func (api API) check() error {
 	case len(api.Keys) == 0:
 		return errors.New("this API has no keys")
 	case api.When == "" && (hasVariables || api.KeysAreFiles || api.Unless != "" || len(api.Forward)+len(api.OtherHosts) > 0):
-		return errors.New("only an API with a when can have unless, forward, other_hosts, keys_are_files, or variables in its hosts")
+		return errors.New("an API needs the key when before it can use unless, forward, other_hosts, keys_are_files, or variables in its hosts")
 	}
 	return nil
 }

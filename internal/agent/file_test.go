@@ -82,7 +82,7 @@ func TestAWrongFileNamesItsLine(t *testing.T) {
 		smallFile + "[screen]\nbusy = '('":                          ":5: screen.busy: error parsing regexp",
 		smallFile + "first_run = 'other'":                           ":4: first_run: ",
 		"binary = 'mine'":                                           ":1: the file does not give its format's version",
-		"version = 1":                                               ":1: the file names no binary",
+		"version = 1":                                               ":1: the file lacks the key binary",
 		"version = 2\nnew_key = 1":                                  " has version 2",
 		smallFile + strings.Repeat("#", maxFileSize):                " is larger than the limit",
 	} {

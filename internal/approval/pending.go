@@ -172,7 +172,7 @@ func (q *queue) reply(r reply, by string) (Request, error) {
 		return request, err
 	}
 	if r.Always && !request.OffersAlways {
-		return request, errors.New("only a box's host can be approved for always")
+		return request, errors.New("only a box's request to connect to a host can be approved permanently")
 	}
 	err = notWaiting(r.ID)
 	q.update(func() {

@@ -33,7 +33,7 @@ func (p Phone) Test(ctx context.Context) error {
 	}
 	_, err := p.Publish(ctx, ntfy.Message{
 		Topic: p.Topic, Title: "agentbox is set up",
-		Text: "This is a test. Requests for approval and the verdicts of tasks will arrive here.",
+		Text: "This is a test. Requests for approval and the results of tasks will arrive here.",
 	})
 	return err
 }
@@ -150,7 +150,7 @@ func (c *prompt) send(ctx context.Context) error {
 	for !c.hasSlot && ctx.Err() == nil {
 		c.hasSlot = c.limit.take()
 		if !c.hasSlot {
-			c.reportError("it has had ten requests within a minute")
+			c.reportError("agentbox sends it at most ten requests a minute")
 			proc.Sleep(ctx, time.Second)
 		}
 	}

@@ -51,7 +51,8 @@ func (db *DB) Verify(ctx context.Context) (end Link, err error) {
 	case end.Seq < noted.Seq:
 		return end, removed(end.Seq+1, noted.Seq)
 	case noted.LostAt > 0:
-		return end, &Damage{noted.LostAt, fmt.Sprintf("the note of its end has been lost, so rows after %d may have been removed", noted.LostAt)}
+		what := fmt.Sprintf("audit.head, which names its last row, was lost, so rows after %d may have been removed", noted.LostAt)
+		return end, &Damage{noted.LostAt, what}
 	}
 	return end, nil
 }

@@ -168,7 +168,7 @@ func (e engine) CheckHealth(ctx context.Context, report *health.Report) error {
 	case info.Native:
 		report.OK("machine", "this one: %s", resources)
 	default:
-		report.OK("machine", "a VM, or namespaces of the engine's own: %s", resources)
+		report.OK("machine", "a VM, or namespaces apart from this machine's: %s", resources)
 	}
 	if info.Storage == "vfs" {
 		report.Warn("storage", "the vfs driver copies the whole image at every start",

@@ -59,7 +59,7 @@ func (d Dirs) ParseMount(text, cwd, origin string) (Mount, error) {
 		return Mount{}, ui.Usage("%s: the container path %q must start with /, ./ or ~/", origin, fields[1]).Hint(mountForm)
 	}
 	if disk.IsWithin(mount.Target, BoxWorkdir) {
-		return Mount{}, ui.Usage("%s: a mount at %s would cover the project", origin, mount.Target).
+		return Mount{}, ui.Usage("%s: a mount at %s would hide the project", origin, mount.Target).
 			Hint("choose a folder of its own, such as ./data or /data")
 	}
 	if len(fields) == 2 {

@@ -18,7 +18,7 @@ const (
 	service      = "agentbox"
 )
 
-var errNoKeychain = errors.New("this session has none")
+var errNoKeychain = errors.New("no keychain is available in this login session")
 
 // Saved is an agent's key. Its file has the value only where there is no keychain.
 type Saved struct {

@@ -52,7 +52,7 @@ func (s *screen) start(ctx context.Context) error {
 	}
 	fmt.Print(clearScreen)
 	if err := s.keeper.tell(activity.Event{Kind: activity.Started}); err != nil {
-		return fmt.Errorf("the agent's screen cannot be followed: %w", err)
+		return fmt.Errorf("cannot read the agent's screen: %w", err)
 	}
 	s.refresh()
 	s.printed, s.typedBefore = time.Now(), s.now.Status.Typed
@@ -157,7 +157,7 @@ func (s *screen) ready(ctx context.Context) error {
 		s.Resume = false
 		return s.ready(ctx)
 	}
-	return s.failure(fmt.Sprint("the agent ended at its start, with status ", s.exitStatus))
+	return s.failure(fmt.Sprint("the agent exited while it was starting, with status ", s.exitStatus))
 }
 
 // send also types on a screen that no rule knows, as that of a new release may be. It never types into a dialog.
@@ -165,7 +165,7 @@ func (s *screen) send(prompt string) error {
 	reading := s.now.Reading
 	receipt, err := s.keeper.send(keeper.Prompt{Text: prompt, Force: !reading.TakesPrompt && reading.State != activity.Waiting})
 	if err == nil && receipt.Refusal != nil {
-		return s.failure("its screen takes no prompt")
+		return s.failure("the agent did not accept the prompt")
 	}
 	return err
 }
@@ -222,7 +222,7 @@ func (s *screen) verdict(ctx context.Context, result activity.Event, over bool) 
 	case !over && result.Kind == "":
 		return errors.New("a person has quit the agent before its turn was over")
 	case result.Kind == "":
-		return s.failure("its screen went idle, and no hook has said that the turn is over")
+		return s.failure("the agent's screen stopped changing, but no hook reported the end of its turn")
 	}
 	return nil
 }

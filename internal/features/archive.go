@@ -72,7 +72,7 @@ func extract(entries *tar.Reader, root *os.Root) error {
 		case errors.Is(err, io.EOF):
 			return checkLinks(root, links)
 		case errors.Is(err, tar.ErrHeader) || count == 0 && errors.Is(err, io.ErrUnexpectedEOF):
-			return badArchive("it is no tar archive")
+			return badArchive("it is not a tar archive")
 		case err != nil:
 			return err
 		}

@@ -98,7 +98,7 @@ func (c Cache) download(ctx context.Context, address, pin string) (digest string
 		digest = found.digest
 	}
 	if pin != "" && digest != pin {
-		return "", ui.Fail("the feature %s has changed: it is %s, and devcontainer-lock.json has %s", address, digest, pin).
+		return "", ui.Fail("the feature %s has changed: its digest is %s, but devcontainer-lock.json has %s", address, digest, pin).
 			Hint("if you expect that, update the lock file")
 	}
 	err = errors.Join(os.MkdirAll(filepath.Dir(c.folder(digest)), 0o700), os.Rename(scratch, c.folder(digest)))

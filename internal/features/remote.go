@@ -83,7 +83,7 @@ func (c Cache) findInRegistry(ctx context.Context, address, pin string) (downloa
 		return download{}, err
 	}
 	if len(manifest.Layers) == 0 || manifest.Layers[0].MediaType != layerType {
-		return download{}, fmt.Errorf("it is no feature, as it has no layer of the type %s", layerType)
+		return download{}, fmt.Errorf("it is not a feature, because it has no layer of the type %s", layerType)
 	}
 	return download{digest: found.Digest.String(), open: func() (io.ReadCloser, error) {
 		if manifest.Layers[0].Size > maxBytes {

@@ -128,7 +128,7 @@ func (b *boxGate) join(d gateway.Destination) (q *question, first bool, err erro
 		return q, false, nil
 	}
 	if b.denials[d.Host] >= maxDenials {
-		return nil, false, errors.New("the user has been asked about it twice")
+		return nil, false, errors.New("the user has been asked about this host twice already")
 	}
 	if err := b.countQuestion(); err != nil {
 		return nil, false, err
@@ -147,7 +147,7 @@ func (b *boxGate) askAbout(ctx context.Context, d gateway.Destination) approval.
 			err = list.Approve(ctx, []gateway.Rule{gateway.RuleFor(d)})
 		}
 		if err != nil {
-			fmt.Fprintln(os.Stderr, d, "is approved only once:", err)
+			fmt.Fprintln(os.Stderr, d, "is approved for this time only, because the approval cannot be saved:", err)
 		}
 	}
 	return answer

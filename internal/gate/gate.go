@@ -74,7 +74,8 @@ func Rules(dirs config.Dirs) (rules []policy.Rule, err error) {
 	const maxRules = 1000
 	lines, err := textfile.Lines(dirs.Setting(RulesFile))
 	if len(lines) > maxRules {
-		return nil, ui.Usage("%s has more rules than the limit of %d", dirs.Setting(RulesFile), maxRules).Hint("a * stands for any text")
+		return nil, ui.Usage("%s has more rules than the limit of %d", dirs.Setting(RulesFile), maxRules).
+			Hint("combine rules with *, which matches any text")
 	}
 	for _, line := range lines {
 		// A no-break space, as copied from a web page, would keep a rule from ever matching.

@@ -59,7 +59,7 @@ func Off(dirs config.Dirs) ([]selfinstall.Change, error) {
 	s := hostShims(dirs)
 	if stored, found := readShims(s.dir); found && !stored.Off || s.check() != nil {
 		s.Off = true
-		changes = append(changes, selfinstall.Change{What: "let everything through the shims in " + s.dir, Do: s.save})
+		changes = append(changes, selfinstall.Change{What: "turn off the checks of the shims in " + s.dir, Do: s.save})
 	}
 	return changes, err
 }

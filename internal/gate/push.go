@@ -75,7 +75,7 @@ func (b *boxGate) push(ctx, wanted context.Context, requested link.Push, say fun
 	if answer := b.asks.ask(wanted, b.approvals, request); !answer.Approved {
 		return errors.New("a push needs approval, and " + answer.Why)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, time.Hour, errors.New("the push has taken an hour"))
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Hour, errors.New("the push did not finish within an hour"))
 	defer cancel()
 	output, err := push.Run(ctx)
 	if output != "" {

@@ -24,7 +24,7 @@ const (
 )
 
 // Caveat is shown to the user wherever shims are put in place.
-const Caveat = "host shims catch mistakes, and can be got round (as by /bin/rm); only a box confines an agent"
+const Caveat = "the gate on the host only catches mistakes: a full path such as /bin/rm bypasses it, and only a box confines an agent"
 
 // InSession reports whether this process is below `gate run`.
 func InSession() bool { return os.Getenv(sessionVariable) != "" }
@@ -60,7 +60,7 @@ func (g Gate) Run(ctx context.Context, runner proc.Runner, command []string) err
 	set(sinceVariable, time.Now().Format(time.RFC3339Nano))
 	path := proc.Find(command[0])
 	if path == "" {
-		return &ui.Problem{Cause: fmt.Errorf("there is no program %s", command[0]), Fix: "name one on PATH, after --", Status: statusMissing}
+		return &ui.Problem{Cause: fmt.Errorf("there is no program %s", command[0]), Fix: "after --, name a program that is on PATH", Status: statusMissing}
 	}
 	return cmp.Or(err, runner.Become(proc.Command{Name: path, As: command[0], Args: command[1:], Env: os.Environ()}))
 }

@@ -60,7 +60,7 @@ func (s shims) check() error {
 	case stored.Version > shimsVersion:
 		return ui.NewerFormat(path, stored.Version)
 	case !found && disk.Exists(path):
-		return ui.Fail("%s is damaged, so new shells get no shims", path).Hint("run `agentbox gate on` or `agentbox gate off`")
+		return ui.Fail("%s is damaged, so the gate checks no commands in new shells", path).Hint("run `agentbox gate on` or `agentbox gate off`")
 	}
 	return nil
 }
@@ -125,7 +125,7 @@ func (s shims) save() error {
 // link adds the shims that are missing, or lead to another agentbox.
 func (s shims) link(names []string) error {
 	if strings.Contains(s.dir, ":") {
-		return ui.Fail("%s cannot be put on PATH, as it has a colon", s.dir).Hint("set AGENTBOX_HOME to another folder")
+		return ui.Fail("%s cannot be put on PATH, because its path contains a colon", s.dir).Hint("set AGENTBOX_HOME to another folder")
 	}
 	target, err := program()
 	if err = errors.Join(err, s.save()); err != nil {

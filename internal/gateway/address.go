@@ -25,7 +25,7 @@ var blockedRanges = slices.Concat(
 	ranges("a link-local address", "169.254.0.0/16", "fe80::/10"),
 	ranges("a private address", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16",
 		"100.64.0.0/10", "fc00::/7", "fec0::/10", "64:ff9b:1::/48", "2001::/32"),
-	ranges("no single host's address", "224.0.0.0/3", "ff00::/8"),
+	ranges("a multicast or reserved address", "224.0.0.0/3", "ff00::/8"),
 )
 
 // embeddedIPv4Offsets maps each IPv6 range that embeds an IPv4 address to the byte offset of that address.

@@ -50,7 +50,7 @@ func ParseDestination(text string, defaultPort int) (Destination, error) {
 func DestinationOf(address string) (Destination, error) {
 	parsed, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" {
-		return Destination{}, errors.New("it is no http or https URL")
+		return Destination{}, errors.New("it is not an http or https URL")
 	}
 	return ParseDestination(parsed.Host, schemePort(parsed.Scheme))
 }
@@ -68,7 +68,7 @@ func splitHost(text string) (host string, port int, err error) {
 	if name, digits, splitErr := net.SplitHostPort(text); splitErr == nil {
 		number, err := strconv.ParseUint(digits, 10, 16)
 		if err != nil || number == 0 {
-			return "", 0, errors.New("its port is no number from 1 to 65535")
+			return "", 0, errors.New("its port is not a number from 1 to 65535")
 		}
 		host, port = name, int(number)
 	} else if inner, bracketed := strings.CutPrefix(text, "["); bracketed {
@@ -90,13 +90,13 @@ func normalise(host string) (string, error) {
 	if strings.ContainsFunc(host, func(r rune) bool { return r > 127 }) {
 		var err error
 		if name, err = idna.Lookup.ToASCII(host); err != nil {
-			return "", errors.New("it is no host name")
+			return "", errors.New("it is not a host name")
 		}
 	}
 	labels := strings.Split(strings.TrimSuffix(name, "."), ".")
 	for _, label := range labels {
 		if label == "" || len(label) > 63 || len(name) > maxName || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
-			return "", errors.New("it is no host name")
+			return "", errors.New("it is not a host name")
 		}
 	}
 	// A resolver or a proxy would read 0x7f.1 or 2130706433 as an address.
@@ -104,7 +104,7 @@ func normalise(host string) (string, error) {
 		if address, err := netip.ParseAddr(strings.Join(labels, ".")); err == nil {
 			return address.String(), nil
 		}
-		return "", errors.New("it is an address in an unusual spelling")
+		return "", errors.New("it is an IP address in a non-standard notation")
 	}
 	return strings.Join(labels, "."), nil
 }

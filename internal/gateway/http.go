@@ -122,7 +122,7 @@ func (r *relay) routeRequest(ctx context.Context, request *request, scheme strin
 		return r.route(ctx, named, scheme)
 	}
 	if r.tunnel == nil || request.Method == http.MethodConnect && !r.lenient {
-		return invalidRoute(request.Host, errors.New("that is no request for a proxy to forward"))
+		return invalidRoute(request.Host, errors.New("that is not a request that a proxy can forward"))
 	}
 	hosts := []string{request.Host}
 	if request.origin != nil {

@@ -116,7 +116,7 @@ func parseRequest(lines head) (*request, error) {
 	plain := method + " / " + version + lines[1:].String()
 	parsed, err := http.ReadRequest(bufio.NewReader(strings.NewReader(plain)))
 	if err != nil || parsed.ProtoMajor != 1 || strings.ContainsFunc(target, func(r rune) bool { return r < ' ' }) {
-		return nil, errors.New("it is no HTTP/1 request")
+		return nil, errors.New("it is not an HTTP/1 request")
 	}
 	hasLength, hasEncoding := false, false
 	for _, line := range lines.fields() {

@@ -91,7 +91,7 @@ func checkPlaceholders(secrets []Secret, request *request, d Destination, scheme
 			case isTransportHeader(name) || secret.Model && !isCredentialHeader(name):
 				return misplacedPlaceholder("the placeholder of " + secret.Name + " does not work in that header")
 			case secret.Value == "":
-				return misplacedPlaceholder("the gateway was started again without the value of " + secret.Name)
+				return misplacedPlaceholder("the gateway was restarted, and no longer has the value of " + secret.Name)
 			}
 		}
 	}

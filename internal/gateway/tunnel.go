@@ -136,7 +136,7 @@ func (g *Gateway) checkClientHello(r route, client, server *conn) (intercept boo
 	client.unread(recorder.read[recorder.passed:])
 	if hello == nil {
 		if g.checksNames(r) && len(recorder.read) > 1 && recorder.read[1] == tlsMajorVersion {
-			return false, "its TLS greeting cannot be read"
+			return false, "its TLS handshake cannot be read"
 		}
 		return false, ""
 	}
@@ -145,7 +145,7 @@ func (g *Gateway) checkClientHello(r route, client, server *conn) (intercept boo
 		if _, notAddress := netip.ParseAddr(r.Host); r.isOpenedLocally() || notAddress == nil && !g.checksNames(r) {
 			return false, ""
 		}
-		return false, fmt.Sprintf("its TLS greeting is for another name, %+.100q", hello.ServerName)
+		return false, fmt.Sprintf("its TLS handshake names another host, %+.100q", hello.ServerName)
 	}
 	speaksHTTP1 := len(hello.SupportedProtos) == 0 ||
 		slices.ContainsFunc(hello.SupportedProtos, func(name string) bool { return strings.HasPrefix(name, "http/1.") })
@@ -174,7 +174,7 @@ func (g *helloReader) readHello() (hello *tls.ClientHelloInfo) {
 func (g *helloReader) Read(p []byte) (int, error) {
 	const maxHello = 128 << 10
 	if len(g.read) > maxHello {
-		return 0, errors.New("too long for a greeting")
+		return 0, errors.New("too long for a TLS handshake")
 	}
 	looksLikeTLS := len(g.read) < 2 || g.read[1] == tlsMajorVersion
 	if g.reader.Buffered() == 0 && (!g.holdBack || !looksLikeTLS) {

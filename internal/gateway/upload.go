@@ -95,7 +95,7 @@ func (u *upload) passRest(client, server *conn, byteCounts *byteCounts) {
 	}
 }
 
-var errServerWrite = errors.New("the server takes no more of the request")
+var errServerWrite = errors.New("the server stopped reading the request")
 
 // serverWriter turns every write error into errServerWrite, so that the server's failures can be told from the client's.
 type serverWriter struct{ io.Writer }

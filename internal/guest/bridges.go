@@ -46,7 +46,7 @@ func openLink(args []string) error {
 func serveMCP(name string) error {
 	host, err := dialGuest(mcpSocket, 30*time.Second)
 	if err != nil {
-		return fmt.Errorf("the box has no link to the host, where the MCP server %s runs: %w", name, err)
+		return fmt.Errorf("the box has no connection to the host, where the MCP server %s runs: %w", name, err)
 	}
 	defer host.Close()
 	go func() {

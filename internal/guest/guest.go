@@ -52,7 +52,7 @@ func Main(args []string) int {
 	case len(args) > 4 && args[0] == "task":
 		err = driver.Run(args[1:])
 	default:
-		err = fmt.Errorf("this program is started by agentbox, and not with %q", args)
+		err = fmt.Errorf("this program is only for agentbox's own use, and does not take the arguments %q", args)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, guestfiles.Name+":", err)

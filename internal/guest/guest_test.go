@@ -93,7 +93,7 @@ func TestPushPassesOnTheHostsAnswer(t *testing.T) {
 	for reply, want := range map[string]string{
 		`{"Note":"waiting"} {"Done":true}`:     "agentbox: waiting\nok refs/heads/b\n\n",
 		`{"Done":true,"Error":"not\nallowed"}`: "error refs/heads/b agentbox: not allowed\n\n",
-		``:                                     "error refs/heads/b agentbox: the host has not answered, so it is not known whether it has pushed\n\n",
+		``:                                     "error refs/heads/b agentbox: the host did not answer, so the push may or may not have happened\n\n",
 	} {
 		requests := make(chan link.Push, 1)
 		fakeGateway(t, func(client net.Conn) {

@@ -94,7 +94,7 @@ func askHost(push link.Push) error {
 		err := replies.Decode(&reply)
 		switch {
 		case err != nil:
-			return errors.New("the host has not answered, so it is not known whether it has pushed")
+			return errors.New("the host did not answer, so the push may or may not have happened")
 		case reply.Error != "":
 			return errors.New(reply.Error)
 		case reply.Done:

@@ -53,7 +53,7 @@ func FindFor(cacheDir, arch string) (Files, error) {
 	}
 	info, err := os.Stat(sources[0])
 	if err != nil {
-		return Files{}, ui.Fail("the link to a box needs agentbox's Linux build at %s", sources[0]).
+		return Files{}, ui.Fail("agentbox's Linux build, which runs inside each box, is missing at %s", sources[0]).
 			Hint("make it in the source folder with `CGO_ENABLED=0 GOOS=linux GOARCH=%s go build -o %s .`", arch, ui.Quote(sources[0]))
 	}
 	if native {

@@ -253,7 +253,7 @@ func (b *Builder) buildSource(ctx context.Context, image Image, rebuild bool) (s
 	hint := "fix that file, or choose another image; -v shows the whole build"
 	if image.source.Dockerfile == "" {
 		announcement = "the " + image.source.Origin + " image"
-		hint = "it needs the image registry and Debian's packages: check the network and HTTPS_PROXY; -v shows the whole build"
+		hint = "the build downloads an image and Debian packages: check the network and HTTPS_PROXY; -v shows the whole build"
 	}
 	return tag, b.buildOnce(ctx, job{tag: tag, source: image.source, noCache: rebuild}, announcement, hint)
 }

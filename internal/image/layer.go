@@ -167,7 +167,7 @@ func (b *Builder) buildLayer(ctx context.Context, image Image, sourceID string, 
 	}
 	var tools string
 	if len(found.lacks) > 0 {
-		b.Streams.Say("adding agentbox's own %s, which the image lacks or has too old", strings.Join(found.lacks, ", "))
+		b.Streams.Say("adding agentbox's own %s, because the image's version is missing or too old", strings.Join(found.lacks, ", "))
 		if tools, err = b.buildTools(ctx); err != nil {
 			return Facts{}, err
 		}

@@ -11,7 +11,7 @@ while :; do
 	-v | -k | -K) [ $# -gt 1 ] || exit 0 ;;
 	-i | -s) [ $# -gt 1 ] || set -- "$1" bash ;;
 	-[EHnS] | --) ;;
-	-*) echo "sudo: this box's stand-in has no option $1; install the real one with it" >&2 && exit 1 ;;
+	-*) echo "sudo: this box has a minimal sudo, which lacks the option $1; install the sudo package to get it" >&2 && exit 1 ;;
 	*) break ;;
 	esac
 	shift

@@ -114,7 +114,7 @@ func (c *cluster) Do(ctx context.Context, call backend.Call) error {
 func (c *cluster) Connect(ctx context.Context, call backend.Call, streams proc.Command) (backend.Client, error) {
 	exec, isExec := call.(backend.Exec)
 	if !isExec || exec.Terminal {
-		return nil, ui.Fail("the screen of that Pod cannot be reached just now").Hint("try again in a moment, or read `agentbox task logs`")
+		return nil, ui.Fail("cannot reach the agent's screen in that Pod right now").Hint("try again in a moment, or read `agentbox task logs`")
 	}
 	podName, err := c.podName(ctx, exec.Container)
 	if err != nil {

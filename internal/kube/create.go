@@ -63,7 +63,7 @@ func (c *cluster) checkNameIsFree(ctx context.Context, name string) error {
 func (c *cluster) createWithinQuota(ctx context.Context, wanted pod, say backend.Say) (pod, error) {
 	made, err := create(ctx, c.kubectl, c.path("pods"), wanted)
 	if errors.Is(err, errQuota) {
-		say("waiting, as %v", err)
+		say("waiting, because %v", err)
 	}
 	// A quota goes on counting a Pod for some seconds after its end.
 	for othersSeen := time.Now(); errors.Is(err, errQuota) && time.Since(othersSeen) < patience && proc.Sleep(ctx, 2*time.Second); {
@@ -109,7 +109,7 @@ func (w *startWatch) isOver(ctx context.Context, p *pod) (bool, error) {
 	if kind != w.trouble {
 		w.trouble, w.troubleSince = kind, time.Now()
 		if problem != nil {
-			w.say("waiting, as %v", problem)
+			w.say("waiting, because %v", problem)
 		}
 	}
 	if problem == nil || time.Since(w.troubleSince) < patience {
@@ -135,7 +135,7 @@ const (
 func (w *startWatch) findTrouble(ctx context.Context, p *pod) (kind string, problem *ui.Problem) {
 	for _, condition := range p.Status.Conditions {
 		if condition.Type == "PodScheduled" && condition.Status == "False" {
-			return unschedulable, ui.Fail("no node takes the Pod: %s", condition.Message).
+			return unschedulable, ui.Fail("the Pod cannot be scheduled on any node: %s", condition.Message).
 				Hint("lower --cpus or --memory, or change --pod-template; the image needs a node for linux/%s", w.Capabilities().Platform)
 		}
 	}
@@ -174,7 +174,7 @@ func (w *startWatch) explainEnd(p *pod) error {
 			why = *ended
 		}
 	}
-	problem := ui.Fail("the Pod has ended before its start: %s %s", why.Reason, why.Message).Hint("see `%s`", w.hint("get", "events"))
+	problem := ui.Fail("the Pod ended before the task started: %s %s", why.Reason, why.Message).Hint("see `%s`", w.hint("get", "events"))
 	if p.Status.Reason != "" { // its node has turned it away, and another may not
 		return temporary(problem)
 	}

@@ -17,7 +17,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-const roleHint = "have the Role from docs/kubernetes.md bound to you there; `agentbox doctor --kubernetes` checks it"
+const roleHint = "ask the cluster's administrator for the Role in docs/kubernetes.md; `agentbox doctor --kubernetes` checks it"
 
 type permission struct {
 	Verb        string `json:"verb"`
@@ -106,10 +106,10 @@ func (c *cluster) CheckHealth(ctx context.Context, report *health.Report) error 
 	if err := c.checkPermissions(ctx); err != nil {
 		return err
 	}
-	report.OK("permissions", "all that a task needs in namespace %s", c.Namespace)
+	report.OK("permissions", "you have all that a task needs in namespace %s", c.Namespace)
 	report.Warn("processes", "a Pod cannot limit its own number of processes", "the cluster's administrator can set the kubelet's podPidsLimit")
 	if c.AcceptOpenNetwork {
-		report.Warn("isolation", "not checked, so a task may go round the gateway", "leave out --accept-open-network")
+		report.Warn("isolation", "not checked, so a task may be able to bypass the gateway", "leave out --accept-open-network")
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"agentbox/internal/ui"
 )
 
-const acceptHint = "or accept that a task can go round the gateway, with --accept-open-network"
+const acceptHint = "or add --accept-open-network to accept that a task can bypass the gateway"
 
 // startScript waits for the result of the check in files.sh, and lets the box begin if that allows it or the second argument is "any".
 const startScript = `
@@ -30,7 +30,7 @@ func (c *cluster) start(ctx context.Context, podName string) error {
 	case err != nil || reached == "started":
 		return err
 	case reached == "":
-		return temporary(ui.Fail("the connection to Pod %s has ended before its start", podName))
+		return temporary(ui.Fail("the connection to Pod %s ended before the task started", podName))
 	default:
 		return ui.Fail("%s does not enforce the Pod's NetworkPolicy: the Pod can connect to %.200s", c.Context, reached).
 			Hint("use a cluster whose network plugin enforces policies, %s", acceptHint)
@@ -46,7 +46,7 @@ func (c *cluster) checkOtherPolicies(ctx context.Context, labels map[string]stri
 	policies, err := list[networkPolicy](ctx, c.kubectl, c.policiesPath())
 	for _, policy := range policies {
 		if policy.letsOut(labels) {
-			return ui.Fail("the NetworkPolicy %s in %s would let the Pod out", policy.Metadata.Name, c.Place()).
+			return ui.Fail("the NetworkPolicy %s in %s would let the Pod bypass the gateway", policy.Metadata.Name, c.Place()).
 				Hint("use another --namespace, or have that policy leave out Pods with the label %s=agentbox; %s", managedByLabel, acceptHint)
 		}
 	}

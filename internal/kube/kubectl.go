@@ -52,7 +52,7 @@ func withQuery(path, key, value string) string {
 
 // call makes one request. Verb is get, create or delete.
 func (k kubectl) call(ctx context.Context, verb, path string, body []byte) ([]byte, error) {
-	bounded, cancel := context.WithTimeoutCause(ctx, 30*time.Second, errors.New("no answer has come within 30 seconds"))
+	bounded, cancel := context.WithTimeoutCause(ctx, 30*time.Second, errors.New("no answer within 30 seconds"))
 	defer cancel()
 	command := k.command(verb, "--raw", path)
 	if body != nil {
@@ -138,7 +138,7 @@ func (k kubectl) explain(ctx context.Context, err error) error {
 	switch {
 	case says("context was not found", `context "`+k.Context+`" does not exist`):
 		return ui.Fail("kubectl's context %s %w", k.Context, backend.ErrGone).
-			Hint("add it again; or give up what is still there with `agentbox rm --force BOX`")
+			Hint("add that context again, or abandon the work on that cluster with `agentbox rm --force BOX`")
 	case says("exceeded quota"):
 		return ui.Fail("%s %w: %s", k.Place(), errQuota, said).Hint("lower --cpus or --memory, or see `%s`", k.hint("describe", "quota"))
 	case says("cannot get", "cannot list", "cannot create", "cannot delete"): // an API server also says this for a moment after its start

@@ -105,7 +105,7 @@ func (s Settings) Complete(ctx context.Context, runner proc.Runner, dirs config.
 		return s, err
 	}
 	if !namespacePattern().MatchString(s.Namespace) {
-		return s, ui.Usage("--namespace: %.80q cannot be the name of one", s.Namespace).Hint("`kubectl get namespaces` lists them")
+		return s, ui.Usage("--namespace: %.80q is not a valid name for a namespace", s.Namespace).Hint("`kubectl get namespaces` lists them")
 	}
 	var err error
 	s.client, err = clientID(ctx, dirs.State)
@@ -121,7 +121,7 @@ func absolute(path string) string {
 
 // checkRegistry insists on a host, since an engine would take any other name for one on Docker Hub.
 func (s *Settings) checkRegistry() error {
-	const hint = "name one that you can push to and the cluster can pull from, such as --registry registry.example.com/team"
+	const hint = "name a registry that you can push to and the cluster can pull from, such as --registry registry.example.com/team"
 	if s.Registry == "" {
 		return ui.Usage("--kubernetes needs --registry").Hint(hint)
 	}

@@ -127,7 +127,7 @@ func passRequests(ctx context.Context, client, server mcp.Connection) error {
 			defer func() { <-calls }()
 			if err := server.Write(ctx, request); err != nil {
 				fmt.Fprintln(os.Stderr, describe(err))
-				failure := &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the server on the host has not taken the request"}
+				failure := &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the MCP server on the host did not accept the request"}
 				_ = client.Write(ctx, &jsonrpc.Response{ID: request.ID, Error: failure})
 			}
 		}()

@@ -46,8 +46,8 @@ func Parse(places, command string) (Settings, error) {
 		case "none":
 			return Settings{}, nil
 		default:
-			return settings, ui.Usage("--notify: %.40q is no place for a notice", place).
-				Hint("choose desktop, terminal and phone, with commas between, or none")
+			return settings, ui.Usage("--notify: agentbox cannot send notifications to %.40q", place).
+				Hint("give none, or a comma-separated list of desktop, terminal and phone")
 		}
 	}
 	return settings, nil

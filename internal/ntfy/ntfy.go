@@ -101,7 +101,7 @@ func (s Server) Publish(ctx context.Context, m Message) (id string, err error) {
 	var published Event
 	_ = json.NewDecoder(io.LimitReader(reply, 64<<10)).Decode(&published)
 	if published.ID == "" {
-		return "", errors.New("what answers there is no ntfy server")
+		return "", errors.New("the server at that address is not an ntfy server")
 	}
 	return published.ID, nil
 }

@@ -35,7 +35,7 @@ func TestPublishExplainsFailures(t *testing.T) {
 	}{
 		{http.StatusForbidden, `{"error":"wrong token"}`, "403, wrong token"},
 		{http.StatusFound, "", "302, found"}, // a redirect is not followed
-		{http.StatusOK, "<html>", "no ntfy server"},
+		{http.StatusOK, "<html>", "not an ntfy server"},
 	} {
 		s := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Location", "/elsewhere")

@@ -47,7 +47,7 @@ func (c call) eachScript(scripts, files []string, judge func(text string)) {
 		}
 		scripts = append(scripts, text)
 		if !known || strings.ContainsRune(text, 0) {
-			c.ask("cannot tell what %s is told by %s", c.name(), file)
+			c.ask("cannot tell which commands %s reads from %s", c.name(), file)
 		}
 	}
 	for _, script := range scripts {
@@ -165,7 +165,7 @@ func (c call) redis() {
 	}
 	switch {
 	case a.has("--eval --pipe --cluster"):
-		c.ask("cannot tell what redis is told")
+		c.ask("cannot tell which commands are sent to redis")
 	case len(a.operands) > 0:
 		judge(strings.Join(strings.Fields(strings.Join(a.operands, " ")), " "))
 	case !a.has("--scan --stat --bigkeys --latency"):

@@ -162,7 +162,7 @@ func (c call) findFiles() {
 	for i := 0; i < len(args) && c.spend(len(args)); i++ {
 		switch word := args[i]; {
 		case word == "-delete" && anyAmong(args, "-L -follow"):
-			c.askUnsure("where the links lead in which find deletes")
+			c.askUnsure("what find deletes, because it follows links")
 			fallthrough
 		case word == "-delete":
 			c.affects(emptying, roots...)

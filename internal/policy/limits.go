@@ -44,7 +44,7 @@ func (j *judge) spend(work int) bool {
 		return true
 	}
 	if j.Bucket == Allow {
-		j.askUnsure("what a command does that expands to so much")
+		j.askUnsure("what this command does, because it expands to too much text")
 	}
 	return false
 }
@@ -61,7 +61,7 @@ func (j *judge) enter() (leave func(), ok bool) {
 	spent := j.spent()
 	spent.commands++
 	if j.depth >= maxDepth || spent.commands > maxCommands || !j.spend(0) {
-		j.askUnsure("what a command does that is nested more than %d deep, or is so long", maxDepth)
+		j.askUnsure("what this command does, because it is too long or nested more than %d deep", maxDepth)
 		return nil, false
 	}
 	depth, excused := j.depth, j.excused

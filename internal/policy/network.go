@@ -215,6 +215,6 @@ func (c call) copyRemotely() {
 	}
 }
 
-func (c call) remote() { c.ask("%s works on, or opens a way to, another machine", c.name()) }
+func (c call) remote() { c.ask("%s works on another machine, or opens a connection to one", c.name()) }
 
 func (c call) mail() { c.ask("it sends mail") }

@@ -32,7 +32,7 @@ func (b Bucket) MarshalText() ([]byte, error) { return []byte(b.String()), nil }
 func (b *Bucket) UnmarshalText(text []byte) error {
 	at := slices.Index(bucketNames, string(text))
 	if at < 0 {
-		return fmt.Errorf("%q is no bucket", text)
+		return fmt.Errorf("%q is not allow, approve or block", text)
 	}
 	*b = Bucket(at)
 	return nil

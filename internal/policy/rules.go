@@ -34,7 +34,7 @@ func ParseRule(line, origin string) (Rule, error) {
 		words = append(words, text)
 	}
 	if len(words) < 2 || words[1] == "" || !slices.Contains(bucketNames, words[0]) {
-		return Rule{}, errors.New("it is not allow, approve or block, and then a program")
+		return Rule{}, errors.New("a rule must start with allow, approve or block, followed by a program")
 	}
 	if !strings.HasPrefix(words[1], toolPrefix) {
 		words[1] = strings.ToLower(path.Base(words[1]))

@@ -69,7 +69,7 @@ func ToolCall(t Tool, p Place) Decision {
 		c.ask("by its name, %s changes something", t.Name)
 	case hints.ReadOnly:
 	case hints.Destructive != nil && *hints.Destructive:
-		c.ask("its server says that %s destroys", t.Name)
+		c.ask("its server marks %s as destructive", t.Name)
 	case verb == "" && (hints.Destructive == nil || hints.OpenWorld == nil || *hints.OpenWorld):
 		c.askUnsure("what %s does", t.Name)
 	}

@@ -147,7 +147,7 @@ func (c call) cloud() {
 		c.ask("it reads or changes credentials: %s", brief(c.name()+" "+strings.Join(words, " ")))
 	case len(words) == 0 && c.name() != "vercel", among(verb, reads), anyAmong(a.first(2), "current-context cluster-info api-resources can-i"):
 	default:
-		c.ask("it may change what runs elsewhere: %s", brief(c.name()+" "+strings.Join(words, " ")))
+		c.ask("it may change a cloud service or a cluster: %s", brief(c.name()+" "+strings.Join(words, " ")))
 	}
 }
 

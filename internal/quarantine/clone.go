@@ -108,7 +108,7 @@ func (i *importer) explainClone(said string) error {
 	}
 	problem := ui.Fail("cannot clone %s:\n%s", i.source.shown, said)
 	if i.source.mount != "" {
-		return problem.Hint("it has to be a whole repository or bundle, and borrow no objects from another")
+		return problem.Hint("import a complete repository or bundle, which does not borrow objects from another repository")
 	}
 	return problem.Hint("check the address. The container has none of your logins: " +
 		"for a private repository, run `git clone --bare` yourself and import that folder")
@@ -155,7 +155,7 @@ func readListing(stream *bufio.Reader) (c cloned, err error) {
 		}
 		switch match := form.FindStringSubmatch(string(line)); {
 		case match == nil:
-			return c, ui.Fail("the clone has a reference that cannot be taken: %.100q", line)
+			return c, ui.Fail("the repository has a git reference that cannot be imported: %.100q", line)
 		case match[1] != "":
 			c.format = match[1]
 		case match[2] == "shallow":

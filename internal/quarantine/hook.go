@@ -54,11 +54,11 @@ type hook struct {
 // HookMain takes the import's folder and the command that starts agentbox, and returns the exit status.
 func HookMain(args []string, streams ui.Streams) int {
 	block := func(err error) int {
-		streams.Say("this call is blocked, as the hook failed: %v", err)
+		streams.Say("this call is blocked, because agentbox's hook failed: %v", err)
 		return statusBlock
 	}
 	if len(args) < 2 {
-		return block(ui.Fail("it is started by `agentbox @NAME --agent-on-host`"))
+		return block(ui.Fail("the hook works only when `agentbox @NAME --agent-on-host` has set it up"))
 	}
 	h := hook{Wire: tripwire.Wire{Dir: args[0]}, program: args[1:]}
 	answered := make(chan error, 1)

@@ -35,7 +35,7 @@ func (h OnHost) check() error {
 	for _, word := range h.Args {
 		flag, _, _ := strings.Cut(word, "=")
 		if slices.Contains(refusedFlags, flag) || strings.HasPrefix(flag, "-w") {
-			return ui.Usage("%s could take Claude Code out from behind the hook", flag).Hint("leave it out")
+			return ui.Usage("%s could let Claude Code bypass the hook that runs its commands in the box", flag).Hint("leave it out")
 		}
 		if flag == "--mcp-config" && !h.AllowMCP {
 			return ui.Usage("--mcp-config starts servers on your machine").Hint("add --allow-mcp before the --")

@@ -45,8 +45,8 @@ var signatures = []signature{
 		kind: encoded, words: []string{"base64"}, what: "decodes a script and runs it",
 		pattern: lazyRegexp(`base64 +(-d|-D|--decode)[^\n]{0,80}\| *(sudo +)?(\w*sh|node|python3?|perl)\b|eval[^\n]*base64 +(-d|-D|--decode)`),
 	},
-	{kind: encoded, words: []string{`\x`}, pattern: lazyRegexp(`(\\x[2-7][0-9a-fA-F]){16}`), what: "text that is spelled in escapes"},
-	{kind: encoded, words: []string{"_0x"}, pattern: lazyRegexp(`(_0x[0-9a-f]{4,6}[^\n]{0,60}?){10}`), what: "an obfuscator's names"},
+	{kind: encoded, words: []string{`\x`}, pattern: lazyRegexp(`(\\x[2-7][0-9a-fA-F]){16}`), what: "text that is written as escape sequences"},
+	{kind: encoded, words: []string{"_0x"}, pattern: lazyRegexp(`(_0x[0-9a-f]{4,6}[^\n]{0,60}?){10}`), what: "names that are typical of an obfuscator"},
 	{kind: download, words: []string{"curl", "wget"}, pattern: lazyRegexp(`(curl|wget) [^\n|]{1,300}\| *(sudo +)?(\w*sh|node|python3?|perl|cmd)\b`)},
 	{
 		kind: credential, words: []string{".ssh", ".aws", "Login Data", "solana", ".gnupg", "Keychains", ".git-credentials", ".kube"},

@@ -56,7 +56,7 @@ func PromoteFile(ctx context.Context, l *launcher.Launcher, name, file string) (
 	}
 	if at < 0 {
 		return Promotion{}, ui.Fail("the quarantine has no file %s", file).
-			Hint("`agentbox promote %s --list` has the paths; give one file at a time", box.Record.Name)
+			Hint("`agentbox promote %s --list` lists the paths; give one file at a time", box.Record.Name)
 	}
 	chosen := held[at]
 	done := Promotion{To: box.Record.Workspace, Restored: []Restored{{chosen.Path, chosen.Kind, !chosen.Imported}}, LeftOut: []string{}}
@@ -72,7 +72,8 @@ func PromoteFile(ctx context.Context, l *launcher.Launcher, name, file string) (
 	}
 	l.Streams.Say("put %s back from %s; it is trusted until it changes", chosen.Path, chosen.Stored)
 	if older := slices.IndexFunc(held[at+1:], func(h tripwire.Held) bool { return h.Path == chosen.Path }); older >= 0 {
-		l.Streams.Warn("that was the newest of several with this path; `agentbox promote %s --list` has the others", box.Record.Name)
+		l.Streams.Warn("the quarantine had several files with this path, and that was the newest; `agentbox promote %s --list` shows the others",
+			box.Record.Name)
 	}
 	return done, errors.Join(box.Git.IncludeInSparse(ctx, chosen.Path), box.Wire.Check(ctx))
 }
@@ -124,7 +125,7 @@ func Promote(ctx context.Context, l *launcher.Launcher, name, dir string, force 
 		verb = "made"
 		err = box.Git.MarkExported(slices.Concat(refs, stashes))
 	}
-	l.Streams.Say("%s an ordinary repository in %s; nothing guards it", verb, done.To)
+	l.Streams.Say("%s an ordinary repository in %s; agentbox does not protect you from its contents there", verb, done.To)
 	if slices.ContainsFunc(refs, func(ref git.Ref) bool { return strings.HasPrefix(ref.Name, box.Git.Prefix) }) {
 		l.Streams.Detail("the branches and stashes that were made in the box:  %s", ui.Quote("git", "-C", done.To, "for-each-ref", box.Git.Prefix))
 	}
@@ -134,7 +135,7 @@ func Promote(ctx context.Context, l *launcher.Launcher, name, dir string, force 
 
 func (p Promotion) say(streams ui.Streams) {
 	if len(p.Restored) > 0 {
-		streams.Warn("these quarantined files come back with it; read them before you open it:")
+		streams.Warn("the new repository contains these quarantined files; read them before you open it:")
 	}
 	for _, file := range p.Restored {
 		note := ""

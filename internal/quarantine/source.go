@@ -89,7 +89,7 @@ func localSource(dir string) (source, error) {
 		s.given = path.Join(boxSource, "worktrees", filepath.Base(admin))
 	case !disk.Exists(filepath.Join(s.mount, "HEAD")) || !disk.IsDir(filepath.Join(s.mount, "objects")):
 		return s, ui.Fail("%s is not the top of a git repository, and only committed work is imported", dir).
-			Hint("give the repository's own folder; for loose files, run `git init`, `git add -A` and `git commit` there first")
+			Hint("give the repository's own folder; if the files are not in a repository, run `git init`, `git add -A` and `git commit` there first")
 	}
 	return s, nil
 }

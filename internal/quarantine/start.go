@@ -24,7 +24,7 @@ func CheckSettings(l *launcher.Launcher, given *state.ImportSettings) error {
 	imports := disk.Real(state.Store{Dir: l.Dirs.State}.ImportsDir())
 	for _, name := range []string{source.Dockerfile, disk.Real(source.Dockerfile)} {
 		if source.Dockerfile != "" && disk.IsWithin(imports, name) {
-			return ui.Usage("--image: an imported repository's own Dockerfile is never built, as that would run it outside the gateway").
+			return ui.Usage("--image: an imported repository's own Dockerfile is never built, because a build has unrestricted network access").
 				Hint("use --preset and --apt, or a Dockerfile of your own")
 		}
 	}

@@ -56,7 +56,7 @@ func (m *model) commentAt(place *staged.Comment) int {
 
 func (m *model) beginCommenting() {
 	if !m.TakesComments || m.tab != filesTab {
-		m.message = "Comments are for the files of a box that has an agent."
+		m.message = "You can comment only on the files of a box that has an agent."
 		return
 	}
 	m.commenting = &commenting{row: m.scroll - 1}

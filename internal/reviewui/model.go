@@ -284,11 +284,11 @@ func (m *model) mark() {
 	case m.tab == networkTab && (m.Hosts[at].Class == staged.Allowed || m.Hosts[at].Class == staged.Registry):
 		m.message = "This host is allowed already."
 	case m.tab == networkTab:
-		m.message = "No list can allow an address or a local host, or count under --strict."
+		m.message = "An allowlist cannot allow an IP address or a local host, and --strict ignores allowlists."
 	case !m.Partial:
-		m.message = "A merge takes all of the branch."
+		m.message = "A merge takes the whole branch, so you cannot leave files out."
 	case m.rows[at].item != nil && m.rows[at].item.Refused:
-		m.message = "This is never applied."
+		m.message = "agentbox never applies this file."
 	case !slices.Contains([]string{"", m.rows[at].path()}, m.without.Covering(m.rows[at].path())):
 		m.message = "Its whole folder is left out."
 	default:
@@ -309,9 +309,9 @@ func (m *model) askToRepeat() {
 	case !m.Repeatable && len(m.trusted) == 0:
 		m.message = "This cannot be run again. Mark hosts with Space to allow them from now on."
 	case !m.Repeatable:
-		m.confirm(staged.Repeat, "Add "+hosts+" to the project's list, and close? [y/n]")
+		m.confirm(staged.Repeat, "Add "+hosts+" to the project's allowlist, and close? [y/n]")
 	case len(m.trusted) == 0:
-		m.confirm(staged.Repeat, "Drop this result, and run it again under the list? [y/n]")
+		m.confirm(staged.Repeat, "Drop this result, and run the command again with only the allowed hosts? [y/n]")
 	default:
 		m.confirm(staged.Repeat, "Add "+hosts+" to .agentbox/allow, and run it again? [y/n]")
 	}

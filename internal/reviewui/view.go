@@ -209,7 +209,7 @@ func (m *model) footer() string {
 
 const help = `
   ↑ ↓  j k          select                  g  G       first, last
-  [  ]              a page of the list      Enter      open a summed-up folder
+  [  ]              a page of the list      Enter      list a folder's files
   h  l  Tab  1 2 3  switch tabs             c          show the whole command
 
   J  K              scroll the diff or list by a line

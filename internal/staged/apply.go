@@ -51,13 +51,13 @@ func Apply(ctx context.Context, l *launcher.Launcher, name string, options Apply
 	}
 	if hosts := c.untrusted(); len(hosts) > 0 {
 		return nothing, ui.Fail("this run reached hosts that you have not trusted: %s", strings.Join(ui.Shorten(hosts, 5), ", ")).
-			Hint("trust them, or run it again without them, in `agentbox review %s`", c.name())
+			Hint("run `agentbox review %s`, where you can trust them or run the command again without them", c.name())
 	}
 	for _, name := range options.Without {
 		one := changes.NewPathSet([]string{name})
 		if !slices.ContainsFunc(c.list, func(change changes.Change) bool { return one.Covering(change.Path) != "" }) {
 			return nothing, ui.Usage("--without: %s is not part of the change", path.Clean(name)).
-				Hint("`agentbox review %s --list` has the paths, from the project's root", c.name())
+				Hint("`agentbox review %s --list` lists the paths, relative to the project's root", c.name())
 		}
 	}
 	return c.apply(ctx, options)
@@ -126,7 +126,7 @@ func (c *change) sayApplied(count int, chosen []changes.Change) (refused []strin
 	for _, change := range c.list {
 		if change.Refused != "" {
 			refused = append(refused, change.Path)
-			lines = append(lines, change.Path+": never applied, as "+change.Refused)
+			lines = append(lines, change.Path+": never applied, because "+change.Refused)
 		}
 	}
 	if c.isSession() { // An agent's work is applied without a review, so its findings are shown here.
@@ -138,7 +138,7 @@ func (c *change) sayApplied(count int, chosen []changes.Change) (refused []strin
 		}
 	}
 	if len(lines) > 0 {
-		streams.Warn("mind these:")
+		streams.Warn("check these files:")
 		streams.List(lines, 15)
 	}
 	return refused
@@ -194,7 +194,7 @@ func (c *change) askAbout(ctx context.Context, clashes []changes.Clash) (answer 
 func (c *change) explainClashes(clashed *changes.ClashError) error {
 	what, fix := "nothing was applied, as the change clashes with the project", "add --force to overwrite, --without PATH to keep yours,"
 	if clashed.Partly {
-		what = "the change was applied apart from these"
+		what = "the change was applied, except for these paths"
 	}
 	if slices.ContainsFunc(clashed.Clashes, isFirm) {
 		fix = "move what is in the way, add --without PATH,"
@@ -210,7 +210,7 @@ func Discard(ctx context.Context, l *launcher.Launcher, name string) error {
 		return err
 	}
 	defer c.Close()
-	what := "the change of " + ui.Quote(c.stage().Command...)
+	what := "the change made by " + ui.Quote(c.stage().Command...)
 	if c.isSession() {
 		what = "the work of box " + c.Record.Name
 	}

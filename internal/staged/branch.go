@@ -119,7 +119,7 @@ func (c *change) uncommitted(ctx context.Context, chosen []changes.Change, known
 // toBranch commits HEAD plus the change, and touches neither the user's files nor their index.
 func (c *change) toBranch(ctx context.Context, chosen []changes.Change) (name string, err error) {
 	if c.Record.Repository == "" {
-		return "", ui.Fail("%s is no git repository, so it can have no branch", c.Layer.Project).Hint("leave out --branch")
+		return "", ui.Fail("%s is not a git repository, so the change cannot go on a branch", c.Layer.Project).Hint("leave out --branch")
 	}
 	name = "agentbox/" + c.Record.Name + "-" + time.Now().Format("20060102-150405")
 	if taken, _ := c.git().Commit(ctx, git.Heads+name); taken != "" {
@@ -258,7 +258,7 @@ func (c *change) store(ctx context.Context, file changes.Change, dirty bool, scr
 		if alone, ok := c.withoutUsersEdits(ctx, file, scratch); ok {
 			content = alone
 		} else {
-			c.l.Streams.Warn("%s is on the branch as the box left it, with any of your edits that it had", ui.EscapeLine(file.Path))
+			c.l.Streams.Warn("on the branch, %s may also contain your uncommitted edits, which cannot be separated from the box's", ui.EscapeLine(file.Path))
 		}
 	}
 	var id strings.Builder

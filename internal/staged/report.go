@@ -128,7 +128,7 @@ func (c *change) report() Report {
 		file := fileOf(finding.Change)
 		file.Note = finding.Note
 		if finding.Old.IsFile() || finding.New.IsFile() {
-			file.NoDiff = "the report has no room for it"
+			file.NoDiff = "the report would be too large with it"
 			if i < maxDiffs && room > 0 {
 				if hunks, instead := c.Layer.Diff(finding.Change); len(hunks) <= maxDiffSize {
 					file.Diff, file.NoDiff = hunks, instead
@@ -190,7 +190,7 @@ func Read(ctx context.Context, l *launcher.Launcher, name, file string) (io.Read
 	switch {
 	case at < 0:
 		return nil, ui.Fail("%s is not part of the change", file).
-			Hint("`agentbox review %s --list` has the paths, from the project's root", c.name())
+			Hint("`agentbox review %s --list` lists the paths, relative to the project's root", c.name())
 	case !c.list[at].New.IsFile():
 		return nil, ui.Fail("%s has no staged content (%s: %s)", file, c.list[at].Verb(), c.list[at].Summary())
 	}

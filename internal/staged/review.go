@@ -144,7 +144,7 @@ func (r reviewer) describe(c *change) Review {
 	var whole bool
 	review.Writes, whole = c.outside()
 	if !whole {
-		review.OutsideNote = "The box did not finish this list."
+		review.OutsideNote = "This list is incomplete, because the box did not finish writing it."
 	}
 	return review
 }
@@ -189,7 +189,7 @@ func (r reviewer) review(ctx context.Context, c *change) (status int, err error)
 		return 0, err
 	}
 	if !slices.EqualFunc(c.list, shown.list, func(a, b changes.Change) bool { return a.Path == b.Path && reflect.DeepEqual(a.New, b.New) }) {
-		return 0, ui.Fail("the layer has changed while you looked at it").Hint("see `agentbox review %s`", c.name())
+		return 0, ui.Fail("the box's files changed while you were reviewing them").Hint("see `agentbox review %s`", c.name())
 	}
 	return r.carryOut(ctx, c, decision, status)
 }
@@ -209,7 +209,7 @@ func (r reviewer) carryOut(ctx context.Context, c *change, decision Decision, st
 	if len(untrusted) > 0 {
 		r.l.Streams.Say("running it again without %s", strings.Join(ui.Shorten(untrusted, 5), ", "))
 	} else {
-		r.l.Streams.Say("running it again under the list")
+		r.l.Streams.Say("running it again with only the allowed hosts")
 	}
 	there := *r.l
 	there.Dir = c.stage().Dir

@@ -120,7 +120,7 @@ func Stage(ctx context.Context, l *launcher.Launcher, run Run) (report Report, s
 		l.Streams.Say("staged, with findings: %s", strings.Join(report.Findings, ", "))
 		return report, StatusFindings, nil
 	}
-	l.Streams.Say("staged; `agentbox apply %[1]s` takes it, and `agentbox discard %[1]s` drops it", c.name())
+	l.Streams.Say("staged; `agentbox apply %[1]s` copies the change to your project, and `agentbox discard %[1]s` drops it", c.name())
 	return report, 0, nil
 }
 

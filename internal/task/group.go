@@ -20,7 +20,7 @@ type member struct {
 // members returns count tasks for each agent's spec.
 func members(specs []Spec, count int) (all []member, err error) {
 	if count < 1 || count > MaxGroup/len(specs) {
-		return nil, ui.Usage("one prompt can go to between 1 and %d tasks, and not to %d for each of %s", MaxGroup, count, ui.Count(len(specs), "agent")).
+		return nil, ui.Usage("one prompt can start between 1 and %d tasks in total, but --count is %d for %s", MaxGroup, count, ui.Count(len(specs), "agent")).
 			Hint("use --count %d", max(1, min(count, MaxGroup/len(specs))))
 	}
 	for _, spec := range specs {
@@ -36,8 +36,8 @@ func members(specs []Spec, count int) (all []member, err error) {
 		}
 	}
 	if name := specs[0].Launch.Name; name != "" && len(all) > 1 {
-		return nil, ui.Usage("--branch names one branch, and each of %d tasks needs its own", len(all)).
-			Hint("leave it out; if that branch exists, --from %s starts them all from it", ui.Quote(name))
+		return nil, ui.Usage("--branch names one branch, but each of the %d tasks needs its own", len(all)).
+			Hint("leave out --branch; if that branch exists, --from %s starts them all from it", ui.Quote(name))
 	}
 	return all, nil
 }

@@ -235,7 +235,7 @@ func (j *Journal) Damage() error {
 	}
 	return ui.Fail("%s is damaged at line %s, so a task may be missing or show an earlier state",
 		j.journalFile(), strings.Join(ui.Shorten(j.damaged, 5), ", ")).
-		Hint("delete what is damaged from that file; `agentbox ls` still has every task's box")
+		Hint("delete the damaged lines from that file; `agentbox ls` still lists every task's box")
 }
 
 // Get returns false for a task that is unknown, or damaged.
@@ -271,7 +271,7 @@ func (j *Journal) WriteJSON(out io.Writer, ids []string) error {
 func (j *Journal) Find(name string) (Task, error) {
 	matches := slices.DeleteFunc(slices.Clone(j.order), func(id string) bool { return name == "" || !strings.HasPrefix(id, name) })
 	if len(matches) > 1 {
-		return Task{}, ui.Usage("%d tasks have an id that starts with %s", len(matches), name).Hint("give more of it")
+		return Task{}, ui.Usage("%d tasks have an id that starts with %s", len(matches), name).Hint("type more of the id")
 	}
 	if len(matches) == 0 {
 		for _, row := range j.Rows() {

@@ -79,7 +79,7 @@ func ChooseMode(dirs config.Dirs, flag, agentName string) (Mode, error) {
 		chosen.Mode, chosen.Source = Headless, "a command has no screen"
 	case chosen.Mode == Headless || driven.SignalsTurns:
 	case at < asked:
-		return chosen, ui.Usage("%s: %s has no tui mode, as its screen does not tell whether a turn has succeeded", chosen.Source, agentName).
+		return chosen, ui.Usage("%s: %s has no tui mode, because its screen does not show whether a turn has succeeded", chosen.Source, agentName).
 			Hint("add --mode %s", Headless)
 	default:
 		chosen.Mode = Headless

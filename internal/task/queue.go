@@ -129,7 +129,7 @@ func (q *queue) schedule() (next time.Time, err error) {
 		switch until := limitedUntil[row.Agent]; {
 		case q.busy[row.ID] || row.State == Running:
 		case until.After(time.Now()) && until.After(row.GiveUpAt):
-			q.end(row.ID, Limited, "the limit of "+row.Agent+" lasts until "+until.Local().Format(time.DateTime))
+			q.end(row.ID, Limited, "the rate or usage limit of "+row.Agent+" lasts until "+until.Local().Format(time.DateTime))
 		case until.After(time.Now()):
 			if next.IsZero() || until.Before(next) {
 				next = until
@@ -187,7 +187,7 @@ func (q *queue) start(row Row) {
 		process, err := q.spawn(id)
 		q.starts[id]++
 		if err != nil {
-			q.end(id, Failed, "cannot start its runner: "+err.Error())
+			q.end(id, Failed, "cannot start the process that runs it: "+err.Error())
 			return
 		}
 		pause := time.Duration(q.starts[id]-1) * time.Second

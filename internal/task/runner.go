@@ -77,7 +77,7 @@ func notifyPhone(dirs config.Dirs, t Task) {
 	maskedTitle := ui.EscapeLine(policy.NewMasker(os.Environ()).Text(t.Title))
 	text := fmt.Sprintf("%s\n\nBranch: %s\nIn: %s\nagentbox task ls %s", maskedTitle, t.Branch, ui.EscapeLine(t.Project), t.ID)
 	if err := approval.Notify(context.Background(), dirs, "agentbox: task "+t.State, text); err != nil {
-		fmt.Fprintln(os.Stderr, "cannot send the verdict of task", t.ID, "to the phone:", err)
+		fmt.Fprintln(os.Stderr, "cannot send the result of task", t.ID, "to the phone:", err)
 	}
 }
 
@@ -379,7 +379,7 @@ func (r *runner) taskAfterAttempt() Task {
 	case r.box.ExitStatus != nil && *r.box.ExitStatus < 128 && r.copied == 0 && !r.box.LostEngine():
 		return t.ended(Failed, fmt.Sprintf("the box ended with status %d before the agent started; see %s", *r.box.ExitStatus, r.Log(t.ID)))
 	case r.box.NeverBegan:
-		t.State, t.Detail = Queued, "its start was cut off"
+		t.State, t.Detail = Queued, "it was interrupted while it was starting"
 		return t
 	case t.Spent.Interruptions >= maxInterruptions:
 		return t.ended(Failed, "its container was killed each time, by its memory limit or from outside")

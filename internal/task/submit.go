@@ -61,7 +61,7 @@ func prepare(ctx context.Context, l *launcher.Launcher, spec Spec, repo, label s
 	case err != nil:
 		return p, err
 	case len(start) < 2 || start[len(start)-1] != "--":
-		return p, ui.Fail("%s is not a commit in %s", from, box.Project).Hint("a task starts from one: commit something, or check --from")
+		return p, ui.Fail("%s is not a commit in %s", from, box.Project).Hint("a task starts from a commit: make a first commit, or check --from")
 	}
 	if named && len(taken) > 0 {
 		if at, _ := g.CheckedOutAt(ctx, spec.Launch.Name); at != "" && at == box.Project {
@@ -104,7 +104,8 @@ func checkWorkdir(ctx context.Context, l *launcher.Launcher, spec Spec, box stat
 		return "", nil
 	}
 	if kind, _ := git.In(l.Runner, spec.Dir).Output(ctx, "cat-file", "-t", commit+":"+dir); !filepath.IsLocal(dir) || kind != "tree" && !otherBranch {
-		return "", ui.Usage("--workdir: the repository has no committed folder %s", spec.Workdir).Hint("name one from its root")
+		return "", ui.Usage("--workdir: the repository has no committed folder %s", spec.Workdir).
+			Hint("give the path of a committed folder, relative to the repository's root")
 	}
 	return dir, nil
 }
@@ -124,11 +125,12 @@ func locate(ctx context.Context, l *launcher.Launcher, repo, from string) (dir, 
 	shown := repo[strings.LastIndex(repo, "@")+1:]
 	dir = filepath.Join(disk.Real(l.Dirs.State), "repositories", disk.HashName(repo), slug(strings.TrimSuffix(path.Base(repo), ".git")))
 	if l.DryRun && !disk.IsDir(dir) {
-		return "", "", ui.Fail("%s has to be cloned before a plan can be made", shown).Hint("leave out --dry-run, or name a clone of your own")
+		return "", "", ui.Fail("%s has not been cloned yet, and --dry-run does not clone it", shown).
+			Hint("leave out --dry-run, or name a clone of your own")
 	}
 	if !l.DryRun {
 		if err := fetch(ctx, l, repo, dir); err != nil {
-			return "", "", ui.Fail("cannot get %s: %s", shown, strings.ReplaceAll(err.Error(), repo, shown)).Hint("check that `git clone` can")
+			return "", "", ui.Fail("cannot get %s: %s", shown, strings.ReplaceAll(err.Error(), repo, shown)).Hint("check that `git clone` works with that URL")
 		}
 	}
 	if id, _ := git.In(l.Runner, dir).Commit(ctx, "refs/remotes/origin/"+cmp.Or(from, "HEAD")); id != "" {
@@ -191,7 +193,7 @@ func Submit(l *launcher.Launcher, group []Prepared) (queued []Task, err error) {
 		wake(l)
 	}
 	if err != nil && !errors.Is(err, ui.ErrNewerFormat) {
-		err = ui.Fail("cannot queue the task: %w", err).Hint("check the room in %s", store.Dir)
+		err = ui.Fail("cannot queue the task: %w", err).Hint("check that there is room in %s", store.Dir)
 	}
 	return queued, err
 }
@@ -216,7 +218,7 @@ func (p Prepared) enqueue(store Store, dirs config.Dirs) (Task, error) {
 // wake tells the daemon of new work. A failure is only a warning: the task is on the disk, and the next command tries again.
 func wake(l *launcher.Launcher) {
 	if err := (daemon.Client{Dirs: l.Dirs}).Wake(); err != nil {
-		l.Streams.Warn("the task is queued, but the daemon is not at work: %v", err)
+		l.Streams.Warn("the task is queued, but the daemon that starts tasks could not be woken: %v", err)
 	}
 }
 

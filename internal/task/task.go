@@ -152,7 +152,8 @@ func (s Store) Log(id string) string { return s.path(id, "agentbox.log") }
 
 func (s Store) spec(id string) (Spec, error) {
 	return disk.ReadStored[Spec](s.specFile(id), formatVersion, func(err error) error {
-		return ui.Fail("cannot read %s: %w", s.specFile(id), err).Hint("submit the task again; --branch goes on with the work that it has done")
+		return ui.Fail("cannot read %s: %w", s.specFile(id), err).
+			Hint("submit the task again; with --branch, it continues from the work that is on that branch")
 	})
 }
 

@@ -94,7 +94,7 @@ func ask(terminal net.Conn, request Request, patience time.Duration) error {
 	_ = terminal.SetDeadline(time.Now().Add(patience))
 	var result reply
 	if json.NewEncoder(terminal).Encode(request) != nil || json.NewDecoder(terminal).Decode(&result) != nil {
-		return errors.New("the user's terminal has gone")
+		return errors.New("the user's terminal is no longer attached")
 	}
 	if result.Error != "" {
 		return errors.New(result.Error)

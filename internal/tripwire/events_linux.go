@@ -54,7 +54,7 @@ func (e *events) add(dir string, fd int) {
 	case err == nil:
 		e.dirs[int32(id)] = dir
 	case errors.Is(err, unix.ENOSPC):
-		e.err = errors.New("raise fs.inotify.max_user_watches")
+		e.err = errors.New("there are too many folders to watch; raise fs.inotify.max_user_watches")
 	default:
 		e.err = fmt.Errorf("cannot watch %s: %w", dir, err)
 	}

@@ -75,10 +75,10 @@ func (w Wire) MayRelease(held Held) error {
 	target, _ := os.Readlink(held.Stored)
 	switch {
 	case held.Kind == hazard.NestedRepository || held.Kind == tooDeep || held.Kind == gitPipe:
-		return ui.Fail("%s is %s, which the box could change unseen", held.Path, held.What()).Hint("it stays at %s", held.Stored)
+		return ui.Fail("%s is %s, which the box could change without agentbox noticing", held.Path, held.What()).Hint("it stays at %s", held.Stored)
 	case target != "" && held.Kind != hazard.LinkOut:
-		return ui.Fail("%s is a link to %s, whose content the box could change unseen", held.Path, target).
-			Hint("put a copy of that in its place, and promote the copy")
+		return ui.Fail("%s is a link to %s, whose content the box could change without agentbox noticing", held.Path, target).
+			Hint("replace the link with a copy of that file, and promote the copy")
 	case disk.Exists(filepath.Join(w.Workspace(), held.Path)):
 		return ui.Fail("the workspace has %s already", held.Path).Hint("move that away first")
 	}

@@ -46,7 +46,7 @@ func (w Wire) Watch(ctx context.Context, box Box) (finish func(), err error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	watch := &watcher{Wire: w, box: box, wakeup: make(chan struct{}, 1)}
 	if watch.events, err = openEvents(ctx, watch.wakeup); err != nil {
-		fmt.Fprintln(os.Stderr, "the tripwire polls:", err)
+		fmt.Fprintln(os.Stderr, "the tripwire gets no file events, so it checks the workspace at intervals:", err)
 	}
 	if _, err := watch.pass(ctx, "."); err != nil {
 		cancel()
@@ -122,7 +122,7 @@ func (w *watcher) check(ctx context.Context) error {
 		w.box.Halt(ctx, fmt.Errorf("the tripwire could not check the workspace: %w", err))
 	} else if len(w.trips) >= maxTrips {
 		w.trips = nil
-		w.box.Halt(ctx, fmt.Errorf("it tripped the wire %d times in %s", maxTrips, tripWindow))
+		w.box.Halt(ctx, fmt.Errorf("the tripwire had to quarantine its files %d times in %s", maxTrips, tripWindow))
 	}
 	return err
 }
@@ -147,7 +147,7 @@ func (w *watcher) pass(ctx context.Context, paths ...string) (caught bool, err e
 	wasIdle := w.events != nil && !w.hasTrustedFiles
 	w.hasTrustedFiles = len(s.trusted.Files) > 0
 	if w.events != nil && w.events.err != nil {
-		fmt.Fprintln(os.Stderr, "the tripwire polls:", w.events.err)
+		fmt.Fprintln(os.Stderr, "the tripwire gets no file events, so it checks the workspace at intervals:", w.events.err)
 		w.events.close()
 		w.events = nil
 	}

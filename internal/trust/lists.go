@@ -30,7 +30,8 @@ func ReadList(path string) (rules []gateway.Rule, err error) {
 	const maxRules = 10_000
 	lines, err := textfile.Lines(path)
 	if len(lines) > maxRules {
-		return nil, ui.Usage("%s has more lines than the limit of %d", path, maxRules).Hint("a domain covers its subdomains")
+		return nil, ui.Usage("%s has more lines than the limit of %d", path, maxRules).
+			Hint("remove the lines for subdomains, because a domain's line covers them")
 	}
 	for _, line := range lines {
 		if rule, bad := gateway.ParseRule(line.Text); bad == nil {
@@ -111,7 +112,7 @@ func listStore(stateDir, path string) string {
 // Review returns the file's rules that lack consent, and whether any approved rule has been removed from the file.
 func (l *ProjectList) Review() (unapproved []gateway.Rule, shrunk bool, err error) {
 	if disk.IsLink(l.Path) || disk.IsLink(filepath.Dir(l.Path)) {
-		return nil, false, ui.Fail("%s is a link, or lies behind one", l.Path).Hint("make it a file of the project")
+		return nil, false, ui.Fail("%s is a symbolic link, or is in a folder that is one", l.Path).Hint("make it an ordinary file in the project")
 	}
 	rules, err := ReadList(l.Path)
 	shrunk = len(without(l.Approved, rules)) > 0

@@ -39,7 +39,7 @@ func (s Streams) Choose(ctx context.Context, question string, answers ...string)
 		case line := <-lines:
 			if line == "" {
 				fmt.Fprintln(s.Err)
-				return "", Fail("no answer")
+				return "", Fail("the question was not answered")
 			}
 			word := strings.ToLower(strings.TrimSpace(line))
 			if at := slices.IndexFunc(answers, func(answer string) bool { return word == "" || word == answer || word == answer[:1] }); at >= 0 {
@@ -88,7 +88,7 @@ func (s Streams) AskHidden(ctx context.Context, question string) (string, error)
 	case got := <-answers:
 		if got.err != nil { // Ctrl-C or Ctrl-D
 			fmt.Fprint(s.Err, "\r\n")
-			return "", Fail("no answer")
+			return "", Fail("the question was not answered")
 		}
 		return strings.TrimSpace(got.line), nil
 	}
