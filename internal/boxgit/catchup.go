@@ -59,7 +59,7 @@ func (b *Box) PlanCatchUp(ctx context.Context, onto string) (plan CatchUp, err e
 	if onto != "" {
 		plan.Parent, _ = objects.Output(ctx, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", onto)
 	}
-	if isBranch(plan.Parent) && plan.Parent != repo.Ref {
+	if git.IsBranch(plan.Parent) && plan.Parent != repo.Ref {
 		plan.Base, err = b.commitOf(ctx, repo, plan.Parent)
 	}
 	if err != nil || plan.Base == "" {

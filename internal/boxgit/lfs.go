@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/git"
 )
 
 // UsesLFS reports whether a repository holds Git LFS files.
@@ -46,7 +47,7 @@ func (b *Box) linkLFSToStore(ctx context.Context, repo *Repo, ids []string) erro
 	lines, err := b.objects(repo).Lines(ctx, small, "cat-file", "--batch")
 	for _, line := range lines {
 		id, isPointer := strings.CutPrefix(line, "oid sha256:")
-		if !isPointer || !isObjectID(id) {
+		if !isPointer || !git.IsObjectID(id) {
 			continue
 		}
 		from := filepath.Join(repo.CommonDir, lfsPath(id))
@@ -75,7 +76,7 @@ func (b *Box) takeLFS(repo *Repo) error {
 		return nil // the box has made none
 	}
 	return fs.WalkDir(root.FS(), "lfs/objects", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || !isObjectID(entry.Name()) || name != lfsPath(entry.Name()) {
+		if err != nil || !entry.Type().IsRegular() || !git.IsObjectID(entry.Name()) || name != lfsPath(entry.Name()) {
 			return err
 		}
 		for _, gitDir := range nonEmpty(repo.CommonDir, repo.Mirror) {

@@ -47,7 +47,7 @@ func (b *Box) nameBase(repo *Repo, commit string) {
 }
 
 func (b *Box) hasBaseBranch(repo *Repo) bool {
-	return repo.Path == "." && isBranch(b.Parent) && b.Parent != repo.Ref
+	return repo.Path == "." && git.IsBranch(b.Parent) && b.Parent != repo.Ref
 }
 
 // sharedWithBase returns the newest commit that tip and the base branch have in common, or "".

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/git"
 	"agentbox/internal/lists"
 	"agentbox/internal/ui"
 )
@@ -62,7 +63,26 @@ type Prepared struct {
 
 // Prepare makes the private git dirs for a session. For one that exists, it leaves a sync file with which git.sh updates it.
 func (b *Box) Prepare(ctx context.Context, setup Setup) (Prepared, error) {
-	var result Prepared
+	preparation, err := b.BeginPreparing(ctx, setup)
+	if err == nil {
+		err = preparation.Finish(ctx)
+	}
+	return preparation.Prepared, err
+}
+
+// Preparation is Prepare in two halves, between which a container can start.
+type Preparation struct {
+	Prepared
+	box   *Box
+	setup Setup
+	// tips has the commit of each repository's branch, by the repository's path.
+	tips map[string]string
+}
+
+// BeginPreparing is the quick half. It makes all that a container mounts, and leaves a new private git dir empty.
+// The box's state must not be reloaded until Finish has been called.
+func (b *Box) BeginPreparing(ctx context.Context, setup Setup) (*Preparation, error) {
+	p := &Preparation{box: b, setup: setup, tips: map[string]string{}}
 	if b.Prefix == "" {
 		b.Prefix = newPrefix(setup.Name)
 	}
@@ -74,27 +94,44 @@ func (b *Box) Prepare(ctx context.Context, setup Setup) (Prepared, error) {
 			b.Repos = append(b.Repos, &Repo{})
 		}
 		b.Repos[i].Place = place
-		if err := b.prepare(ctx, b.Repos[i], setup, &result); err != nil {
-			return result, ui.Fail("cannot set up git for the box in %s: %w", b.dir(b.Repos[i]), err).Hint("--history none starts the box without git")
+		if err := p.makeRoom(ctx, b.Repos[i]); err != nil {
+			return p, p.failure(b.Repos[i], err)
 		}
 	}
-	// A submodule that is no longer checked out would never report again.
-	for _, repo := range b.Repos {
-		if !slices.Contains(setup.Places, repo.Place) {
-			if err := b.retire(repo, &result.Warnings); err != nil {
-				return result, err
-			}
-		}
-	}
-	if result.Replaced && !b.MayHaveCommits {
-		b.RefsChanged() // so that the next call finds no change
-	}
-	b.MayHaveCommits = b.MayHaveCommits || setup.History != NoGit
-	return result, b.Save()
+	return p, nil
 }
 
-func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prepared) (err error) {
-	oldRef := repo.Ref
+// Finish is the slow half, which copies commits and writes settings. It is safe while a container has the private git dirs mounted.
+func (p *Preparation) Finish(ctx context.Context) error {
+	b := p.box
+	for _, repo := range b.Repos {
+		if !slices.Contains(p.setup.Places, repo.Place) { // a submodule that is no longer checked out would never report again
+			if err := b.retire(repo, &p.Warnings); err != nil {
+				return err
+			}
+		} else if err := p.fill(ctx, repo); err != nil {
+			return p.failure(repo, err)
+		}
+	}
+	if p.Replaced && !b.MayHaveCommits {
+		b.RefsChanged() // so that the next call finds no change
+	}
+	b.MayHaveCommits = b.MayHaveCommits || p.setup.History != NoGit
+	return b.Save()
+}
+
+func (p *Preparation) failure(repo *Repo, cause error) error {
+	return ui.Fail("cannot set up git for the box in %s: %w", p.box.dir(repo), cause).Hint("--history none starts the box without git")
+}
+
+// givesGit is false for a repository in which the session is to have no git.
+func (p *Preparation) givesGit(repo *Repo) bool {
+	return p.setup.History != NoGit && !under(relativeTo(repo.Path, p.setup.Hidden), ".")
+}
+
+// makeRoom removes a private git dir that cannot serve the session, and makes an empty folder for a new one.
+func (p *Preparation) makeRoom(ctx context.Context, repo *Repo) (err error) {
+	b, oldRef := p.box, repo.Ref
 	if repo.Ref, err = b.head(ctx, repo); err != nil {
 		return err
 	}
@@ -102,20 +139,37 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 	if err != nil {
 		return err
 	}
-	repo.Base = b.chooseBase(ctx, repo, oldRef, tip, setup)
-	hidden := relativeTo(repo.Path, setup.Hidden)
-	if reason := staleness(repo, oldRef, tip, setup.History, hidden); reason != "" {
-		result.Notes = append(result.Notes, "the box gets a new git dir, because "+reason+"; its other branches and stashes stay under "+b.Prefix)
-		if err := b.retire(repo, &result.Warnings); err != nil {
+	p.tips[repo.Path] = tip
+	repo.Base = b.chooseBase(ctx, repo, oldRef, tip, p.setup)
+	if reason := staleness(repo, oldRef, tip, p.setup.History, relativeTo(repo.Path, p.setup.Hidden)); reason != "" {
+		p.Notes = append(p.Notes, "the box gets a new git dir, because "+reason+"; its other branches and stashes stay under "+b.Prefix)
+		if err := b.retire(repo, &p.Warnings); err != nil {
+			return err
+		}
+		if err := b.Save(); err != nil { // the launch may fail before Finish
 			return err
 		}
 	}
-	if setup.History == NoGit || under(hidden, ".") {
+	if repo.Private != nil || !p.givesGit(repo) {
+		return nil
+	}
+	p.Replaced = true
+	if err := b.retire(repo, &p.Warnings); err != nil { // there may be an old private git dir that the state does not describe
+		return err
+	}
+	pointer := "gitdir: " + BoxDirs + "/" + repo.Key() + "\n"
+	return errors.Join(
+		os.MkdirAll(PrivateDir(b.folder, repo.Place), 0o700),
+		disk.WriteIfChanged(PointerFile(b.folder.Inbox(), repo.Place), []byte(pointer)))
+}
+
+func (p *Preparation) fill(ctx context.Context, repo *Repo) (err error) {
+	b, setup, tip := p.box, p.setup, p.tips[repo.Path]
+	if !p.givesGit(repo) {
 		return b.pin(ctx, repo, tip)
 	}
-
 	if repo.Private == nil {
-		err = b.create(ctx, repo, tip, setup, result)
+		err = b.create(ctx, repo, tip, setup, &p.Prepared)
 	} else {
 		err = b.follow(ctx, repo, tip, setup.History, setup.InPlace)
 	}
@@ -125,7 +179,7 @@ func (b *Box) prepare(ctx context.Context, repo *Repo, setup Setup, result *Prep
 	if err != nil {
 		return err
 	}
-	return errors.Join(b.writeSettings(ctx, repo, setup, result), b.writeSync(ctx, repo, false))
+	return errors.Join(b.writeSettings(ctx, repo, setup, &p.Prepared), b.writeSync(ctx, repo, false))
 }
 
 // chooseBase returns the commit at which the box's work begins. OldRef is the branch of the previous session.
@@ -146,20 +200,15 @@ func (b *Box) chooseBase(ctx context.Context, repo *Repo, oldRef, tip string, se
 
 // wasRenamed reports whether the branch that a worktree is on now is the branch oldRef under a new name.
 func (b *Box) wasRenamed(ctx context.Context, repo *Repo, oldRef string) bool {
-	if !isBranch(oldRef) {
+	if !git.IsBranch(oldRef) {
 		return false
 	}
 	oldTip, err := b.commitOf(ctx, repo, oldRef)
 	return oldTip == "" && err == nil && b.renamedTip(ctx, repo) != ""
 }
 
-// create makes a new private git dir. If that fails, it leaves none.
+// create fills a new private git dir. If that fails, it leaves none.
 func (b *Box) create(ctx context.Context, repo *Repo, tip string, setup Setup, result *Prepared) error {
-	result.Replaced = true
-	// There may be an old private git dir that the state does not describe.
-	if err := b.retire(repo, &result.Warnings); err != nil {
-		return err
-	}
 	repo.Private = &Private{History: setup.History, Hidden: relativeTo(repo.Path, setup.Hidden), Tip: tip}
 	if err := b.writePrivateDir(ctx, repo, tip, setup); err != nil {
 		_ = disk.RemoveAll(PrivateDir(b.folder, repo.Place))

@@ -66,8 +66,10 @@ func (b *Box) writeGitFiles(ctx context.Context, repo *Repo, tip string, setup S
 	if shallow := repo.Private.Shallow; len(shallow) > 0 {
 		files["shallow"] = strings.Join(shallow, "\n") + "\n"
 	}
-	dir := PrivateDir(b.folder, repo.Place)
-	errs := []error{os.MkdirAll(filepath.Join(dir, "refs", "heads"), 0o700), os.MkdirAll(filepath.Join(dir, "hooks"), 0o700)}
+	dir := b.folder.Path("new-git-dir")
+	defer os.RemoveAll(dir)
+	errs := []error{os.RemoveAll(dir)}
+	errs = append(errs, os.MkdirAll(filepath.Join(dir, "refs", "heads"), 0o700), os.MkdirAll(filepath.Join(dir, "hooks"), 0o700))
 	for name, content := range files {
 		errs = append(errs, disk.Write(filepath.Join(dir, name), []byte(content), 0o600))
 	}
@@ -84,9 +86,20 @@ func (b *Box) writeGitFiles(ctx context.Context, repo *Repo, tip string, setup S
 	} else if disk.Exists(sparse) {
 		errs = append(errs, disk.Copy(sparse, filepath.Join(dir, sparseFile)))
 	}
-	pointer := "gitdir: " + BoxDirs + "/" + repo.Key() + "\n"
-	errs = append(errs, disk.WriteIfChanged(PointerFile(b.folder.Inbox(), repo.Place), []byte(pointer)))
-	return errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return moveEntries(dir, PrivateDir(b.folder, repo.Place))
+}
+
+// moveEntries fills a folder that a container may have mounted already. Unlike a write, a rename follows no link that the
+// container's image could have put there.
+func moveEntries(from, to string) error {
+	entries, err := os.ReadDir(from)
+	for _, entry := range entries {
+		err = errors.Join(err, os.Rename(filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())))
+	}
+	return err
 }
 
 // absentRemote is what git names when it is asked for a file that was left out.

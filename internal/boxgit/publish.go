@@ -77,7 +77,7 @@ func (b *Box) PlanPublication(ctx context.Context, wanted Publication) (*Push, e
 	}
 	var theirs string
 	for _, line := range listed {
-		if id, name, _ := strings.Cut(line, "\t"); name == ref && isObjectID(id) {
+		if id, name, _ := strings.Cut(line, "\t"); name == ref && git.IsObjectID(id) {
 			theirs = id
 		}
 	}

@@ -76,7 +76,7 @@ func (b *Box) MayPush(ctx context.Context, request link.Push) error {
 		return Forbidden(fmt.Sprintf("the project has no remote %.40q", request.Remote))
 	case request.Ref != repo.Ref:
 		return Forbidden("a box can push only its own branch, " + repo.Branch())
-	case !isObjectID(request.Commit):
+	case !git.IsObjectID(request.Commit):
 		return Forbidden("a box cannot delete a branch on a remote")
 	}
 	return nil

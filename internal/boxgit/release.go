@@ -37,7 +37,7 @@ func (b *Box) unmerged(ctx context.Context, branch string, boxBranches *BoxBranc
 // parentHas reports whether the parent branch has a commit, and is not about to be deleted. That is the usual reason
 // for a commit to be safe, and much quicker to check than thousands of branches.
 func (b *Box) parentHas(ctx context.Context, repo *Repo, id, deletedBranch string) bool {
-	return repo.Path == "." && isBranch(b.Parent) && b.Parent != git.Heads+deletedBranch && b.objects(repo).IsAncestor(ctx, id, b.Parent)
+	return repo.Path == "." && git.IsBranch(b.Parent) && b.Parent != git.Heads+deletedBranch && b.objects(repo).IsAncestor(ctx, id, b.Parent)
 }
 
 // Unmerged describes the box's commits that only it has. Branch would be deleted with the box, and may be "".

@@ -62,7 +62,7 @@ func (b *Box) readReport(repo *Repo, run string) (r report, err error) {
 	}
 	for _, line := range lines[:len(lines)-1] {
 		id, name, _ := strings.Cut(line, " ")
-		if !isObjectID(id) {
+		if !git.IsObjectID(id) {
 			return r, fmt.Errorf("its report holds %.60q, which is no object id", id)
 		}
 		r.entries = append(r.entries, entry{id: id, name: name})
@@ -127,7 +127,7 @@ func (b *Box) resolve(ctx context.Context, repo *Repo, entries []entry) ([]entry
 		if answers[2*i] != e.id && e.name != "reflog" {
 			return nil, fmt.Errorf("%s (%s) is missing from what the box sent", git.ShortID(e.id), e.name)
 		}
-		if commit := answers[2*i+1]; commit == e.id || isObjectID(commit) && strings.HasPrefix(e.name, "refs/tags/") {
+		if commit := answers[2*i+1]; commit == e.id || git.IsObjectID(commit) && strings.HasPrefix(e.name, "refs/tags/") {
 			entries[i].commit = commit
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/git"
 )
 
 // SideBranch returns the branch or detached HEAD on which the box works, if it has left its own branch and committed
@@ -57,7 +58,7 @@ func (b *Box) renamedTip(ctx context.Context, repo *Repo) string {
 		return ""
 	}
 	head, _ := b.head(ctx, repo)
-	if !isBranch(head) {
+	if !git.IsBranch(head) {
 		return ""
 	}
 	if tip, _ := b.commitOf(ctx, repo, head); b.objects(repo).IsAncestor(ctx, repo.Agreed, tip) {

@@ -6,11 +6,9 @@ package boxgit
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"agentbox/internal/disk"
@@ -154,8 +152,8 @@ type Box struct {
 	runner    proc.Runner
 	folder    state.Box
 	workspace string
-	// configs has, for each git dir, a function that reads git's configuration only once. The map was last emptied at loaded.
-	configs map[string]func() (git.Config, error)
+	// configs has, for each git dir, git's configuration. The map was last emptied at loaded.
+	configs map[string]git.Config
 	loaded  time.Time
 }
 
@@ -169,7 +167,7 @@ func Open(runner proc.Runner, folder state.Box, workspace string) (*Box, error) 
 func (b *Box) Reload() (err error) {
 	// Git's configuration is read again too, unless that was a moment ago.
 	if time.Since(b.loaded) > time.Second {
-		b.configs = map[string]func() (git.Config, error){}
+		b.configs = map[string]git.Config{}
 		b.loaded = time.Now()
 	}
 	path := b.folder.Path(stateFile)
@@ -266,35 +264,22 @@ func writingTo(g git.Git, repo *Repo, dir string) git.Git {
 	return g.WithEnv("GIT_OBJECT_DIRECTORY="+dir, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+git.Quote(filepath.Join(repo.CommonDir, "objects")))
 }
 
-// PreloadConfig starts to read git's configuration, which Prepare will need.
-func (b *Box) PreloadConfig(ctx context.Context) {
-	if main := b.Main(); main != nil && disk.IsDir(main.GitDir) {
-		read := b.configReader(ctx, main)
-		go func() { _, _ = read() }()
-	}
-}
-
 // Reopen is Reload for a workspace that may have moved.
 func (b *Box) Reopen(workspace string) error {
 	b.workspace = workspace
 	return b.Reload()
 }
 
-func (b *Box) configReader(ctx context.Context, repo *Repo) func() (git.Config, error) {
-	if b.configs[repo.GitDir] == nil {
-		objects := b.objects(repo)
-		b.configs[repo.GitDir] = sync.OnceValues(func() (git.Config, error) { return objects.Config(ctx) })
-	}
-	return b.configs[repo.GitDir]
-}
-
-// config returns git's configuration for a repository. After a failure, the next call reads it again.
+// config returns git's configuration for a repository.
 func (b *Box) config(ctx context.Context, repo *Repo) (git.Config, error) {
-	config, err := b.configReader(ctx, repo)()
-	if err != nil {
-		delete(b.configs, repo.GitDir)
+	if b.configs[repo.GitDir] == nil {
+		config, err := b.objects(repo).Config(ctx)
+		if err != nil {
+			return nil, err
+		}
+		b.configs[repo.GitDir] = config
 	}
-	return config, err
+	return b.configs[repo.GitDir], nil
 }
 
 // checkedConfig is config for a caller that has already dealt with a failure to read it, as by calling checkout.
@@ -336,23 +321,12 @@ func (b *Box) tip(ctx context.Context, repo *Repo) (string, error) {
 	return b.commitOf(ctx, repo, repo.Ref)
 }
 
-// commitOf returns the commit of a branch or of HEAD, or "". A branch in a file of its own is read without starting git.
-// go-git is not used for that, as it would cut a SHA-256 id short.
+// commitOf returns the commit of a branch or of HEAD, or "".
 func (b *Box) commitOf(ctx context.Context, repo *Repo, ref string) (string, error) {
-	text, _ := os.ReadFile(filepath.Join(repo.CommonDir, ref))
-	if id := strings.TrimSpace(string(text)); isBranch(ref) && isObjectID(id) {
+	if id := git.ReadBranch(repo.CommonDir, ref); id != "" {
 		return id, nil
 	}
 	return b.objects(repo).Commit(ctx, ref)
-}
-
-// isBranch is true for the reference of a local or a remote branch.
-func isBranch(ref string) bool {
-	return strings.HasPrefix(ref, git.Heads) || strings.HasPrefix(ref, git.Remotes)
-}
-
-func isObjectID(text string) bool {
-	return (len(text) == 40 || len(text) == 64) && strings.Trim(text, "0123456789abcdef") == ""
 }
 
 // Branch is the name of the branch, for messages.

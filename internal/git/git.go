@@ -25,8 +25,8 @@ type Git struct {
 	overrides Config
 	// seal is nil for a git that reads the user's configuration.
 	seal *seal
-	// isolated is true if no configuration can have hooks.
-	isolated bool
+	// hooksOff is true if the configuration has no hook that is still turned on.
+	hooksOff bool
 }
 
 // In returns a Git that works in dir.
@@ -40,7 +40,7 @@ func InCheckout(runner proc.Runner, dir, gitDir string) Git {
 // Isolated returns a Git for a bare repository of agentbox's own. It reads none of the user's settings.
 func Isolated(runner proc.Runner, dir string) Git {
 	env := []string{"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=", "HOME=" + dir}
-	return Git{runner: runner, dir: dir, options: []string{"--git-dir=" + dir}, env: append(env, "XDG_CONFIG_HOME="+dir), isolated: true}
+	return Git{runner: runner, dir: dir, options: []string{"--git-dir=" + dir}, env: append(env, "XDG_CONFIG_HOME="+dir), hooksOff: true}
 }
 
 // At is the same Git in another folder.
@@ -95,14 +95,14 @@ func splitFields(text string) []string {
 
 // run runs a subcommand with the streams and the session that process describes.
 func (g Git) run(ctx context.Context, process proc.Command, args []string) (err error) {
-	if g.seal == nil {
-		g, err = g.withoutConfiguredHooks(ctx, args[0])
-	} else {
+	if g.seal != nil {
 		var view string
 		var env []string
 		view, env, err = g.seal.open()
 		defer os.RemoveAll(view)
 		g.env = slices.Concat(env, g.env)
+	} else if !slices.Contains(hookless, args[0]) {
+		g, err = g.WithoutConfiguredHooks(ctx)
 	}
 	if err != nil {
 		return err

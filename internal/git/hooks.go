@@ -17,16 +17,18 @@ var hookless = []string{
 	"ls-files", "ls-tree", "merge-base", "pack-objects", "rev-list", "rev-parse", "show-ref", "var", "version",
 }
 
-// withoutConfiguredHooks also turns off the hooks that git 2.54 and later take from the configuration.
-// Git 2.54 has no switch for all of them, so each is named.
-func (g Git) withoutConfiguredHooks(ctx context.Context, subcommand string) (Git, error) {
-	if g.isolated || slices.Contains(hookless, subcommand) {
+// WithoutConfiguredHooks also turns off the hooks that git 2.54 and later take from the configuration. Git 2.54 has no switch
+// for all of them, so each is named. Each subcommand that could fire a hook calls this by itself; a caller that runs several
+// can call it first, so that the configuration is read only once.
+func (g Git) WithoutConfiguredHooks(ctx context.Context) (Git, error) {
+	if g.hooksOff {
 		return g, nil
 	}
 	config, err := g.Config(ctx)
 	for _, name := range config.Subsections("hook", "event") {
 		g = g.overriding("hook."+name+".event", "") // an empty value clears the hook's events
 	}
+	g.hooksOff = true
 	return g, err
 }
 

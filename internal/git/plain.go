@@ -78,6 +78,26 @@ func hasPlainConfig(gitDir string) bool {
 	return !core.HasOption("worktree") && core.Option("bare") == "false" && core.Option("repositoryformatversion") == "0"
 }
 
+// ReadBranch returns the commit of a local or remote branch that has a file of its own, without starting git. For any other
+// reference it returns "". go-git is not used for that, as it would cut a SHA-256 id short.
+func ReadBranch(commonDir, ref string) string {
+	text, _ := os.ReadFile(filepath.Join(commonDir, ref))
+	if id := strings.TrimSpace(string(text)); IsBranch(ref) && IsObjectID(id) {
+		return id
+	}
+	return ""
+}
+
+// IsBranch is true for the reference of a local or a remote branch.
+func IsBranch(ref string) bool {
+	return strings.HasPrefix(ref, Heads) || strings.HasPrefix(ref, Remotes)
+}
+
+// IsObjectID is true for a whole id of SHA-1 or SHA-256.
+func IsObjectID(text string) bool {
+	return (len(text) == 40 || len(text) == 64) && strings.Trim(text, "0123456789abcdef") == ""
+}
+
 // ReadHead returns the reference that a git dir's HEAD names, without starting git.
 // It returns "" for a detached HEAD, and for a repository that keeps its references in a reftable.
 func ReadHead(gitDir string) string {

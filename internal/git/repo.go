@@ -96,6 +96,38 @@ func (r *Repo) GitDirOf(checkout string) string {
 	return cmp.Or(r.AdminDir(checkout), r.CommonDir)
 }
 
+// AtRoot is the repository as seen from its main checkout.
+func (r *Repo) AtRoot() *Repo {
+	return &Repo{Git: r.At(r.Root), CommonDir: r.CommonDir, Root: r.Root, Checkout: r.Root}
+}
+
+// readHead returns the branch of the main checkout and its commit, if revision is that checkout's HEAD and git need not be started.
+func (r *Repo) readHead(revision string) (branch Ref, found bool) {
+	if revision != "HEAD" || filepath.Join(r.Checkout, ".git") != r.CommonDir {
+		return Ref{}, false
+	}
+	branch.Name = ReadHead(r.CommonDir)
+	branch.ID = ReadBranch(r.CommonDir, branch.Name)
+	return branch, branch.ID != ""
+}
+
+// Commit returns the id of the commit that revision names, or "" if it names none.
+func (r *Repo) Commit(ctx context.Context, revision string) (string, error) {
+	if branch, found := r.readHead(revision); found {
+		return branch.ID, nil
+	}
+	return r.Git.Commit(ctx, revision)
+}
+
+// FullName returns the reference that revision stands for, "HEAD" for a detached HEAD, or "".
+func (r *Repo) FullName(ctx context.Context, revision string) string {
+	if branch, found := r.readHead(revision); found {
+		return branch.Name
+	}
+	name, _ := r.Output(ctx, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", revision)
+	return name
+}
+
 // At returns a Git that runs in another folder.
 func (r *Repo) At(dir string) Git { return In(r.runner, dir) }
 

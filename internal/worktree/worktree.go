@@ -155,17 +155,21 @@ func Create(ctx context.Context, repo *git.Repo, plan Plan, held *os.File) (undo
 			return nil, ui.Fail("cannot replace the missing worktree %s: %w", plan.Path, err).Hint("see `git worktree list`")
 		}
 	}
+	adder, err := repo.WithoutConfiguredHooks(ctx)
+	if err != nil {
+		return nil, ui.Fail("cannot make the worktree %s: %w", plan.Path, err)
+	}
 	if plan.NewBranchAt != "" {
 		args := []string{"branch", "--no-track", "--", plan.Branch, plan.NewBranchAt}
 		if plan.Track != "" {
 			args = []string{"branch", "--track", "--", plan.Branch, git.Remotes + plan.Track}
 		}
-		if err := root.Run(uncancelled, args...); err != nil {
+		if err := adder.Run(uncancelled, args...); err != nil {
 			return nil, ui.Fail("cannot make branch %s: %w", plan.Branch, err)
 		}
 		madeBranch = true
 	}
-	if err := plan.add(ctx, repo, held); err != nil {
+	if err := plan.add(ctx, repo, adder, held); err != nil {
 		return nil, errors.Join(ui.Fail("cannot make the worktree %s: %w", plan.Path, err), undo())
 	}
 	if err := plan.mark(repo); err != nil {
@@ -175,8 +179,8 @@ func Create(ctx context.Context, repo *git.Repo, plan Plan, held *os.File) (undo
 }
 
 // add registers the worktree and writes its files.
-func (p Plan) add(ctx context.Context, repo *git.Repo, held *os.File) error {
-	adder := repo.With("-c", "submodule.recurse=false")
+func (p Plan) add(ctx context.Context, repo *git.Repo, adder git.Git, held *os.File) error {
+	adder = adder.With("-c", "submodule.recurse=false")
 	if !p.Untrusted {
 		return adder.Pipe(ctx, held, nil, "worktree", "add", "--quiet", "--", p.Path, p.Branch)
 	}

@@ -46,6 +46,9 @@ type Target struct {
 	// Steps describe the operations that a dry run has passed over.
 	Steps []string
 
+	overlaps   bool
+	unfinished []func(context.Context) error
+
 	mu      sync.Mutex
 	undo    []func(context.Context) error
 	onBegin []func(context.Context)
@@ -80,6 +83,38 @@ func (t *Target) OnFailure(undo func(context.Context) error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.undo = append(t.undo, undo)
+}
+
+// Overlap is the operation after which the work of WhileStarting is put off until the container starts.
+type Overlap struct{}
+
+func (Overlap) Describe() []string { return nil }
+
+func (Overlap) Apply(_ context.Context, t *Target) error {
+	t.overlaps = true
+	return nil
+}
+
+// WhileStarting takes work on this machine that the session needs, but that the backend does not need to start the container.
+// After Overlap, the work is left to FinishPreparing. Otherwise it is done at once.
+func (t *Target) WhileStarting(ctx context.Context, work func(context.Context) error) error {
+	if !t.overlaps {
+		return work(ctx)
+	}
+	t.unfinished = append(t.unfinished, work)
+	return nil
+}
+
+// FinishPreparing does the work that WhileStarting has put off, in its order.
+func (t *Target) FinishPreparing(ctx context.Context) error {
+	unfinished := t.unfinished
+	t.unfinished = nil
+	for _, work := range unfinished {
+		if err := work(ctx); err != nil {
+			return box.Refuse(err)
+		}
+	}
+	return nil
 }
 
 // OnBegin registers what completes an operation once it can no longer be taken back.
@@ -132,7 +167,7 @@ func (t *Target) Undo(ctx context.Context) {
 		}
 	}
 	t.Keep()
-	t.onBegin = nil
+	t.overlaps, t.unfinished, t.onBegin = false, nil, nil
 }
 
 // Together runs lists of operations at the same time. The first failure cancels the others.

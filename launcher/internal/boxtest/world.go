@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"agentbox/internal/agent"
 	"agentbox/internal/backend"
@@ -208,6 +209,9 @@ func enter(p backendtest.Process, inbox, outbox string) (status int) {
 		<-p.Stopped
 		return 0
 	}
+	if strings.Contains(string(request), "agentbox_held=on") && !awaitRelease(filepath.Join(inbox, "preparing."+string(id[1]))) {
+		return 125
+	}
 	write := func(suffix, text string) {
 		_ = disk.Write(filepath.Join(outbox, string(id[1])+suffix), []byte(text+"\n"), 0o600)
 	}
@@ -224,4 +228,15 @@ func enter(p backendtest.Process, inbox, outbox string) (status int) {
 	}
 	write(".status", strconv.Itoa(status))
 	return status
+}
+
+// awaitRelease waits for the end of a run's hold, and reports whether the run may begin.
+func awaitRelease(holdFolder string) bool {
+	for {
+		marks := disk.List(holdFolder)
+		if released := disk.Exists(filepath.Join(holdFolder, ".released")); released || len(marks) == 0 {
+			return released
+		}
+		time.Sleep(time.Millisecond)
+	}
 }

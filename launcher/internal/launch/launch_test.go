@@ -3,7 +3,6 @@ package launch_test
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -80,28 +79,6 @@ func TestASessionRunsOnUntilItIsStopped(t *testing.T) {
 		t.Errorf("rm gave %v", err)
 	}
 	w.ExpectNothingLeft("")
-}
-
-func TestABoxStopsWaitingForAnAgentboxThatWasKilled(t *testing.T) {
-	t.Parallel()
-	w, request := boxtest.New(t), boxtest.Command("wait")
-	request.Detach = true
-	launched, err := w.Launch(request)
-	w.Must(err)
-	folder := w.Host.Store().Box(launched.BoxID)
-	saving, restoring := filepath.Join(folder.Inbox(), mailbox.SavingFolder), filepath.Join(folder.Inbox(), mailbox.RestoringFolder)
-	release, err := mailbox.Hold(folder, mailbox.SavingFolder)
-	w.Must(err)
-	defer release()
-	held := disk.List(saving)
-	w.Must(disk.Write(filepath.Join(saving, "abandoned"), nil, 0o600))
-	w.Must(disk.Write(filepath.Join(restoring, "abandoned"), nil, 0o600))
-
-	w.CallsOf(request)
-	if left := slices.Concat(disk.List(saving), disk.List(restoring)); len(held) != 1 || !slices.Equal(left, held) {
-		t.Errorf("the box waits at %q, and only %q is held", left, held)
-	}
-	w.Must(stop.Handler{Boxes: w.Boxes(), Streams: w.Host.Streams}.Stop(t.Context(), nil, true))
 }
 
 // The entry script takes no request twice: it would idle for ever.
@@ -210,6 +187,39 @@ func failCall(t *testing.T, request spec.Request, at int) int {
 	}
 	w.ExpectNothingLeft("?? notes\n")
 	return 1
+}
+
+func TestAFailureWhileTheContainerStartsLeavesNothing(t *testing.T) {
+	for _, detach := range []bool{false, true} {
+		t.Run(fmt.Sprint("detach=", detach), func(t *testing.T) {
+			t.Parallel()
+			w, request := boxtest.New(t), boxtest.Command("wait")
+			request.Detach = detach
+			w.Shell("touch .git/refs/agentbox") // so git cannot make the reference that keeps the box's commit
+			_, err := w.Launch(request)
+			if err == nil || !strings.Contains(err.Error(), "cannot set up git for the box") || !slices.Contains(w.Backend.Calls(), "Run") {
+				t.Errorf("got %v after the calls %q", err, w.Backend.Calls())
+			}
+			w.Shell("rm .git/refs/agentbox")
+			w.ExpectNothingLeft("")
+		})
+	}
+}
+
+// A devcontainer's image can run a program of its own before the entry script, while the host still fills the box's git dir.
+func TestALinkInANewGitDirIsNotFollowed(t *testing.T) {
+	t.Parallel()
+	w, outside := boxtest.New(t), t.TempDir()
+	w.Backend.Fail = func(method string) error {
+		if method == "Run" {
+			w.Shell("cd ../home/state/boxes/*/git/main && ln -s " + outside + " refs && ln -s " + outside + "/file config")
+		}
+		return nil
+	}
+	_, err := w.Launch(boxtest.Command("true"))
+	if written := disk.List(outside); err == nil || len(written) > 0 {
+		t.Errorf("the launch has given %v, and written %q", err, written)
+	}
 }
 
 func TestAFailedStartKeepsAnEarlierBoxAsItWas(t *testing.T) {

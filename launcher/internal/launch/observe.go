@@ -19,11 +19,6 @@ import (
 // It leaves the box with the backend that the session is to use.
 func (a *launch) observeBox(ctx context.Context) (err error) {
 	b := a.box
-	if b.Record != nil && b.Record.Session == nil && b.Record.Stage == nil && !a.Host.DryRun {
-		if g, err := b.OpenGit(); err == nil {
-			g.PreloadConfig(ctx)
-		}
-	}
 	if err := a.workspace.Repair(ctx, b); err != nil {
 		return err
 	}

@@ -22,6 +22,17 @@ agentbox_idle() {
 	done
 }
 
+# Waits while a folder of the inbox has a mark. The host holds the box in that way while it is still preparing the session,
+# and while it saves the result of the project's set-up or restores a saved one.
+agentbox_wait_for_host() {
+	local deadline=$((SECONDS + 600)) marks
+	# A pattern reads the folder anew, where a VM's file sharing could go on reporting a name that has gone.
+	while marks=("$agentbox_in/$1"/*) && [[ ${marks[0]-*} != *'*' ]]; do
+		((SECONDS < deadline)) || { echo "error: the box has waited ten minutes for agentbox; launch it again" >&2 && exit 1; }
+		sleep 0.02
+	done
+}
+
 # The engine sets the size a moment too late for a program that reads it at once.
 agentbox_terminal() {
 	stty rows "$agentbox_rows" cols "$agentbox_columns" 2>/dev/null
@@ -140,6 +151,10 @@ agentbox_main() {
 	done
 	local files=$agentbox_out/$agentbox_run status=0 waited
 	[[ -z $agentbox_run || -e $files.pid ]] && agentbox_idle
+	if [[ -n $agentbox_held ]]; then
+		agentbox_wait_for_host "preparing.$agentbox_run"
+		[[ -e $agentbox_in/preparing.$agentbox_run/.released ]] || exit 125
+	fi
 	agentbox_check_covers
 	if [[ -e $agentbox_in/devcontainer.sh ]]; then
 		. $agentbox_in/devcontainer.sh

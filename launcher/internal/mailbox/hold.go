@@ -1,34 +1,64 @@
 package mailbox
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/proc"
 	"agentbox/internal/state"
 )
 
-// Hold puts a mark in SavingFolder or RestoringFolder, at which the box waits until release is called.
-// The caller must hold the box's lock. The mark stays locked, so a mark without a lock is that of an agentbox that was killed.
-func Hold(folder state.Box, holdFolder string) (release func(), err error) {
-	dir := filepath.Join(folder.Inbox(), holdFolder)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+// Hold keeps the entry script waiting at one of its steps. It is a mark in a folder of the inbox, and the script waits until
+// that folder lists nothing.
+type Hold struct {
+	mark string
+	// alive is a pipe to the process that removes the mark if this process is killed.
+	alive *os.File
+}
+
+// releasedMark is the hidden name that a hold's mark gets once the work that the box has waited for is done.
+const releasedMark = ".released"
+
+// NewHold puts a mark in the inbox's folder of that name. No kill of agentbox leaves the box waiting at it.
+func NewHold(folder state.Box, name string) (*Hold, error) {
+	hold := &Hold{mark: filepath.Join(folder.Inbox(), name, disk.RandomName())}
+	if err := disk.Write(hold.mark, nil, 0o600); err != nil {
 		return nil, err
 	}
-	mark, err := disk.CreateLocked(filepath.Join(dir, disk.RandomName()))
+	read, write, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	return func() { _, _ = os.Remove(mark.Name()), mark.Close() }, nil
+	defer read.Close()
+	hold.alive = write
+	args := []string{"-c", `read -r line || rm -f "$0"`, hold.mark}
+	watcher, err := proc.Runner{}.Start(context.Background(), proc.Command{Name: "/bin/sh", Args: args, Dir: "/", Stdin: read})
+	if err != nil {
+		hold.Abandon()
+		return nil, err
+	}
+	go func() { _, _ = watcher.Wait() }()
+	return hold, nil
 }
 
-// ReleaseAbandonedHolds lets a box go on that waits for an agentbox which was killed. The caller must hold the box's lock.
-func ReleaseAbandonedHolds(folder state.Box) {
-	for _, holdFolder := range []string{SavingFolder, RestoringFolder} {
-		for _, mark := range disk.List(filepath.Join(folder.Inbox(), holdFolder)) {
-			if !disk.Held(mark) {
-				_ = os.Remove(mark)
-			}
-		}
-	}
+// Release lets the box go on.
+func (h *Hold) Release() {
+	_ = os.Rename(h.mark, filepath.Join(filepath.Dir(h.mark), releasedMark))
+	h.Abandon()
 }
+
+// Abandon ends the wait as a kill of agentbox would: a run that has not begun ends, and a set-up goes on without the host.
+// After Release it does nothing.
+func (h *Hold) Abandon() {
+	_ = os.Remove(h.mark)
+	_, _ = h.alive.WriteString("done\n")
+	_ = h.alive.Close()
+}
+
+// preparingFolder has a new name for each run, because a VM's file sharing could serve an old, empty listing of a name that it has seen.
+func (r Run) preparingFolder() string { return "preparing." + r.ID }
+
+// Hold keeps a run whose request is Held from beginning. RemoveRequest removes what is left of the hold.
+func (r Run) Hold() (*Hold, error) { return NewHold(r.Folder, r.preparingFolder()) }

@@ -54,6 +54,8 @@ type Request struct {
 	SkipLifecycle, LogLifecycle, OfferShell bool
 	// Spellings must not lead anywhere. If one does, the run ends before it has begun.
 	Spellings []Spelling
+	// Held is true if the run must not begin until its Hold is released.
+	Held bool
 	// MarkEnd makes the run print its EndMark last.
 	MarkEnd bool
 
@@ -91,6 +93,7 @@ func (q Request) script(r Run) string {
 	}
 	set("run", r.ID)
 	set("session", Flag(q.Session))
+	set("held", Flag(q.Held))
 	set("term", q.term)
 	set("rows", fmt.Sprint(q.rows))
 	set("columns", fmt.Sprint(q.columns))

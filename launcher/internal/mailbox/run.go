@@ -160,6 +160,7 @@ func (r Run) RemoveSecrets() { _ = os.Remove(r.outboxFile(secretsSuffix)) }
 // RemoveRequest leaves the status, for any other agentbox that follows the same run.
 func (r Run) RemoveRequest() {
 	_ = os.Remove(r.requestFile())
+	_ = os.RemoveAll(filepath.Join(r.Folder.Inbox(), r.preparingFolder()))
 	r.removeRequestCopies()
 	r.RemoveSecrets()
 }

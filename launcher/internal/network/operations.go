@@ -88,7 +88,10 @@ func (s StartGateway) Apply(ctx context.Context, t *apply.Target) error {
 	}
 	request := startRequest(b, settings)
 	request.ExtraCAs, request.Begun, request.Ended = s.ExtraCAs, s.Run.PIDFile(), s.Run.StatusFile()
-	return supervise(ctx, b, settings, request)
+	if err := files.Save(settings); err != nil { // the user's terminal is connected by these settings
+		return err
+	}
+	return t.WhileStarting(ctx, func(ctx context.Context) error { return supervise(ctx, b, settings, request) })
 }
 
 // StartLink is the operation that gives a session without a gateway its supervisor, if anything needs one. That happens only after

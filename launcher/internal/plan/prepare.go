@@ -25,6 +25,9 @@ import (
 func (p *planner) prepare() (operations []apply.Operation) {
 	s, o, plan := p.spec, p.observed, p.plan
 	add := func(more ...apply.Operation) { operations = append(operations, more...) }
+	if overlaps(s, o) {
+		add(apply.Overlap{})
+	}
 	if !o.Snapshot.ErasesBox { // otherwise Arrange has removed it
 		add(removeContainer(o)...)
 	}

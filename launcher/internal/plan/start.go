@@ -86,6 +86,7 @@ func enter(s *spec.Spec, o Observed, plan Plan, runID string) (connect session.C
 	connect = session.Connect{
 		Connection: session.Connection{Run: mainRun(o, runID), Container: plan.Name, Program: plan.Command[0], Terminal: o.Decision.Terminal},
 		Detach:     s.Command.Detach, ShowsSetUp: o.Devcontainer != nil || plan.setUpIsDue, HasSetUp: plan.setUpIsDue,
+		PreparesMeanwhile: overlaps(s, o),
 	}
 	lifecycle := devsetup.DescribeSteps(dueSteps(o))
 	if plan.setUpIsDue {
@@ -117,6 +118,12 @@ func enter(s *spec.Spec, o Observed, plan Plan, runID string) (connect session.C
 		}
 	}
 	return connect, before
+}
+
+// overlaps reports whether the container starts while the box is still being prepared. On another machine the box's files are sent
+// first, and an engine that labels its mounts for SELinux could miss a file that appears meanwhile.
+func overlaps(s *spec.Spec, o Observed) bool {
+	return o.Decision.MakesContainer() && !isRemote(o) && !s.Host.SELinux
 }
 
 // containerRecord is what the box's record is to say of the session's container.
@@ -159,7 +166,7 @@ func sessionRequest(s *spec.Spec, o Observed, plan Plan, connect session.Connect
 	request := mailbox.Request{
 		Command: plan.FullCommand, Interpreter: plan.interpreter, Keeper: plan.keeperCommand(), SetUp: s.Command.SetUp,
 		ProjectSetUp: plan.setUpKey, ProjectDir: plan.Workdir, SetUpAnew: o.Snapshot.New && o.Decision.Reuses(),
-		Session: true, Env: plan.Env, PreStart: s.Command.PreStart,
+		Session: true, Held: connect.PreparesMeanwhile, Env: plan.Env, PreStart: s.Command.PreStart,
 		StartGuest: plan.link.HoldCommand(), Spellings: plan.Layout.Spellings(), MarkEnd: connect.ReturnsEarly,
 		LogLifecycle: connect.Detach, OfferShell: !connect.Detach && connect.Terminal,
 	}

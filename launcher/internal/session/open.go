@@ -14,7 +14,6 @@ import (
 	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/layout"
-	"agentbox/launcher/internal/mailbox"
 	"agentbox/launcher/internal/remote"
 	"agentbox/launcher/internal/services"
 	"agentbox/launcher/internal/workspace"
@@ -112,12 +111,8 @@ func Inspect(ctx context.Context, b *box.Box) error {
 	if b.Record.Container == nil {
 		return finishEarlierWork(ctx, b)
 	}
-	if err := b.FindContainer(ctx); err != nil || b.Host.DryRun {
+	if err := b.FindContainer(ctx); err != nil || b.Live() || b.Host.DryRun {
 		return err
-	}
-	if b.Live() {
-		mailbox.ReleaseAbandonedHolds(b.Folder)
-		return nil
 	}
 	if b.Container != nil && !b.Record.Container.Keep {
 		if err := b.Backend.Remove(ctx, b.Container.Name); err != nil {

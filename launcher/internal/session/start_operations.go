@@ -79,6 +79,10 @@ type SaveCheckpoint struct {
 func (SaveCheckpoint) Describe() []string { return nil }
 
 func (s SaveCheckpoint) Apply(ctx context.Context, t *apply.Target) error {
+	return t.WhileStarting(ctx, func(ctx context.Context) error { return s.saveInBackground(ctx, t) })
+}
+
+func (s SaveCheckpoint) saveInBackground(ctx context.Context, t *apply.Target) error {
 	own := t.Box.Host.Peek(t.Box.Folder.ID, new(*t.Box.Record)) // the launch goes on using the box
 	g, err := own.OpenGit()
 	if err != nil || !own.HasCheckpoints() {
@@ -120,6 +124,8 @@ func (s SendRequest) Apply(_ context.Context, t *apply.Target) error {
 type Connect struct {
 	Connection
 	Detach bool
+	// PreparesMeanwhile is true if the container starts before the box is fully prepared. The run is then held until it is.
+	PreparesMeanwhile bool
 	// ShowsSetUp is true if a detached start is to wait for the lifecycle commands and the project's set-up.
 	ShowsSetUp bool
 	// HasSetUp is true if that wait goes on past pre_start.sh, which comes before the project's set-up.
@@ -149,6 +155,14 @@ func (c Connect) Apply(ctx context.Context, t *apply.Target) error {
 	if c.Terminal && c.Run.Main && !c.Detach && b.Host.Dirs.FirstTime("detach", "") {
 		b.Streams.Say("%s leaves the session running; `agentbox ls --watch` shows all your boxes", tty.DetachKeys)
 	}
+	if c.PreparesMeanwhile {
+		hold, err := c.Run.Hold()
+		if err != nil {
+			return box.Refuse(err)
+		}
+		defer hold.Abandon()
+		c.meanwhile = func() error { return finishPreparing(ctx, t, hold) }
+	}
 	var outcome Outcome
 	if c.Detach {
 		outcome, err = c.startDetached(ctx, t)
@@ -167,6 +181,16 @@ func (c Connect) Apply(ctx context.Context, t *apply.Target) error {
 	return err
 }
 
+// finishPreparing ends the hold, so that the run begins or, after a failure, ends.
+func finishPreparing(ctx context.Context, t *apply.Target, hold *mailbox.Hold) error {
+	if err := t.FinishPreparing(ctx); err != nil {
+		hold.Abandon()
+		return err
+	}
+	hold.Release()
+	return nil
+}
+
 const pollInterval = 10 * time.Millisecond
 
 func (c Connect) startDetached(ctx context.Context, t *apply.Target) (Outcome, error) {
@@ -174,7 +198,17 @@ func (c Connect) startDetached(ctx context.Context, t *apply.Target) (Outcome, e
 		return Outcome{}, context.Cause(ctx)
 	}
 	b, lasting := t.Box, context.WithoutCancel(ctx)
-	if err := b.Backend.Do(lasting, c.Call); err != nil {
+	started := make(chan error, 1)
+	go func() { started <- b.Backend.Do(lasting, c.Call) }()
+	unprepared := c.prepare()
+	err := <-started
+	if unprepared != nil {
+		if err == nil { // the container is about to end, and the undo must not find it running
+			_ = b.Backend.Remove(lasting, c.Container)
+		}
+		return Outcome{}, unprepared
+	}
+	if err != nil {
 		if b.Backend.Capabilities().HoldsVolumes { // the container exists, so there is nothing for the caller to repair
 			return Outcome{}, err
 		}

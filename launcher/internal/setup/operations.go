@@ -127,14 +127,14 @@ func (s Share) restore(ctx context.Context, t *apply.Target, files savedFiles) e
 func holdBox(ctx context.Context, t *apply.Target, folder string, work func(context.Context, ui.Streams)) error {
 	streams := t.Box.Streams
 	streams.Raw = streams.Interactive()
-	release, err := mailbox.Hold(t.Box.Folder, folder)
+	hold, err := mailbox.NewHold(t.Box.Folder, folder)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var working sync.WaitGroup
 	working.Go(func() {
-		defer release()
+		defer hold.Release()
 		work(ctx, streams)
 	})
 	t.OnEnd(func() {

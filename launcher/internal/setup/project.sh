@@ -56,16 +56,6 @@ agentbox_left_outside() {
 	fi
 }
 
-# Holds the command back while the host is "saving" the set-up's result or "restoring" a saved one.
-agentbox_wait_for_host() {
-	local deadline=$((SECONDS + 600)) marks
-	# A pattern reads the folder anew, where a VM's file sharing could go on reporting a name that has gone.
-	while marks=("$agentbox_in/$1"/*) && [[ ${marks[0]-*} != *'*' ]]; do
-		((SECONDS < deadline)) || { echo "error: agentbox did not finish $1 the set-up; launch the box again" >&2 && exit 1; }
-		sleep 0.03
-	done
-}
-
 agentbox_setup_failed() {
 	local answer
 	echo failed >|"$agentbox_out/setup-result"

@@ -149,7 +149,7 @@ func (c createWorktree) startsFromBoxWork(ctx context.Context, host *box.Host) b
 		return false
 	}
 	start := cmp.Or(c.plan.NewBranchAt, git.Heads+c.plan.Branch)
-	trusted, _ := c.repo.At(c.repo.Root).Commit(ctx, "HEAD")
+	trusted, _ := c.repo.AtRoot().Commit(ctx, "HEAD")
 	if c.repo.IsAncestor(ctx, start, trusted) {
 		return false
 	}
@@ -209,8 +209,7 @@ func (w *branch) noteOrigin(ctx context.Context, b *box.Box, setup *boxgit.Setup
 
 // parentRef returns the reference from which this launch makes the branch, or "".
 func (w *branch) parentRef(ctx context.Context) string {
-	named, _ := w.repo.Output(ctx, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", cmp.Or(w.from, "HEAD"))
-	parent := cmp.Or(w.parent, named)
+	parent := cmp.Or(w.parent, w.repo.FullName(ctx, cmp.Or(w.from, "HEAD")))
 	if !strings.HasPrefix(parent, "refs/") || parent == git.Heads+w.plan.Branch {
 		return ""
 	}

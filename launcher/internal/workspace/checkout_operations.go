@@ -49,12 +49,19 @@ func (p prepareGit) Apply(ctx context.Context, t *apply.Target) error {
 	if p.before != nil {
 		p.before(ctx, b, &p.setup)
 	}
-	defer b.Streams.SayIfSlow("copying the branch into the box's git")()
-	prepared, err := g.Prepare(ctx, p.setup)
-	t.NewGitDir = prepared.Replaced
-	if p.quiet && !prepared.Replaced {
-		prepared.Notes = nil
+	preparation, err := g.BeginPreparing(ctx, p.setup)
+	t.NewGitDir = preparation.Replaced
+	if err != nil {
+		b.Streams.Tell(nil, preparation.Warnings)
+		return err
 	}
-	b.Streams.Tell(prepared.Notes, prepared.Warnings)
-	return err
+	return t.WhileStarting(ctx, func(ctx context.Context) error {
+		defer b.Streams.SayIfSlow("copying the branch into the box's git")()
+		err := preparation.Finish(ctx)
+		if p.quiet && !preparation.Replaced {
+			preparation.Notes = nil
+		}
+		b.Streams.Tell(preparation.Notes, preparation.Warnings)
+		return err
+	})
 }

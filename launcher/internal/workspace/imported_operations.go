@@ -39,9 +39,11 @@ type clearRefsChanged struct{}
 
 func (clearRefsChanged) Describe() []string { return nil }
 
-func (clearRefsChanged) Apply(_ context.Context, t *apply.Target) error {
-	t.Box.Git.RefsChanged()
-	return nil
+func (clearRefsChanged) Apply(ctx context.Context, t *apply.Target) error {
+	return t.WhileStarting(ctx, func(context.Context) error {
+		t.Box.Git.RefsChanged()
+		return nil
+	})
 }
 
 // makeVolumes makes the missing ones of the named volumes, and gives them to the user. Docker would make them root's.
