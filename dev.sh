@@ -224,6 +224,14 @@ bench)
 		"$root/dev.sh" lab kubernetes -- "$scratch/bench" -only kubernetes "${@:2}"
 		exit
 	fi
+	if [ "${1:-}" = vm ]; then
+		# The engine sees only the user's home, so the projects go there.
+		# shellcheck disable=SC2016
+		in_home=(sh -c 'TMPDIR=$HOME exec "$@"' sh "$scratch/bench" -only start) status=0
+		"$root/dev.sh" lab vm-podman/new-client -- "${in_home[@]}" -engines podman "${@:2}" || status=$?
+		"$root/dev.sh" lab vm-docker/plain -- "${in_home[@]}" -engines docker "${@:2}" || status=$?
+		exit $status
+	fi
 	set_up_both_engines
 	build "$scratch/agentbox"
 	as_tester "$scratch/bench" -binary "$scratch/agentbox" "$@"
@@ -239,6 +247,6 @@ base-image-stand-in) # get_base_image runs this as root
 	provide_base_archive
 	;;
 *)
-	die "usage: dev.sh run [AGENTBOX ARGS] | test [--ci|--all] [-test.run=PATTERN] | lab NAME [OPTIONS] | bench [kubernetes] [FLAGS] | release [URL] | setup"
+	die "usage: dev.sh run [AGENTBOX ARGS] | test [--ci|--all] [-test.run=PATTERN] | lab NAME [OPTIONS] | bench [vm|kubernetes] [FLAGS] | release [URL] | setup"
 	;;
 esac
