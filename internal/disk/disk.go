@@ -10,10 +10,12 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
 )
 
 // replace has fill make a file at a temporary name, and then gives that file its real name in one step.
@@ -184,6 +186,24 @@ func RemoveAll(path string) error {
 		_ = root.Close()
 	}
 	return os.RemoveAll(path)
+}
+
+// RemoveLargeTree is RemoveAll on several processors, for a tree that may have many thousands of files.
+func RemoveLargeTree(path string) error {
+	if IsLink(path) {
+		return RemoveAll(path)
+	}
+	if root, err := os.OpenRoot(path); err == nil {
+		var removing errgroup.Group
+		removing.SetLimit(2 * runtime.NumCPU())
+		branches, _ := fs.Glob(root.FS(), "*/*")
+		for _, branch := range branches {
+			removing.Go(func() error { return root.RemoveAll(branch) })
+		}
+		_ = removing.Wait() // RemoveAll deals with what is left
+		_ = root.Close()
+	}
+	return RemoveAll(path)
 }
 
 // Lock takes a lock that the kernel frees if this process dies. It calls waiting if the lock stays

@@ -139,3 +139,20 @@ func TestPaths(t *testing.T) {
 		t.Error("Digest ignores where one part ends")
 	}
 }
+
+func TestRemoveLargeTreeFollowsNoLink(t *testing.T) {
+	dir := t.TempDir()
+	tree, outside := filepath.Join(dir, "tree"), filepath.Join(dir, "outside")
+	err := errors.Join(
+		Write(filepath.Join(outside, "folder", "file"), nil, 0o600),
+		Write(filepath.Join(tree, "a", "read-only", "file"), nil, 0o600),
+		os.Chmod(filepath.Join(tree, "a", "read-only"), 0o500),
+		os.Symlink(outside, filepath.Join(tree, "link")),
+		os.Symlink("../../outside", filepath.Join(tree, "a", "link")),
+		os.Symlink(outside, filepath.Join(dir, "link")),
+		RemoveLargeTree(filepath.Join(dir, "link")),
+		RemoveLargeTree(tree))
+	if left := List(dir); err != nil || len(left) != 1 || !Exists(filepath.Join(outside, "folder", "file")) {
+		t.Errorf("got %v, and %q are left", err, left)
+	}
+}

@@ -208,7 +208,7 @@ func (p Plan) checkout(ctx context.Context, repo *git.Repo, dir, gitDir string) 
 func Remove(ctx context.Context, repo *git.Repo, plan Plan, withBranch bool) error {
 	// `git worktree remove` is not used, because it gives up on a read-only folder, and would read all other worktrees first.
 	if repo.AdminDir(plan.Path) != "" {
-		if err := disk.RemoveAll(plan.Path); err != nil {
+		if err := disk.RemoveLargeTree(plan.Path); err != nil {
 			return err
 		}
 		if err := Forget(repo, plan.Path); err != nil {

@@ -128,7 +128,8 @@ func removeWorktree(ctx context.Context, b *box.Box, repo *git.Repo) error {
 	if disk.RemoveAll(leaving) == nil {
 		_ = os.Rename(dir, leaving)
 	}
-	if err := errors.Join(disk.RemoveAll(leaving), disk.RemoveAll(dir), disk.RemoveAll(setup.Scratch(b.Record.Identity))); err != nil || repo == nil {
+	err := errors.Join(disk.RemoveLargeTree(leaving), disk.RemoveAll(dir), disk.RemoveAll(setup.Scratch(b.Record.Identity)))
+	if err != nil || repo == nil {
 		return err
 	}
 	tip, _ := repo.Commit(ctx, git.Heads+name)

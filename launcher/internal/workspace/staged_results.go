@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"agentbox/internal/changes"
@@ -114,5 +115,11 @@ func (*staged) ExplainUnsaved(_ context.Context, b *box.Box, reasons []string) e
 }
 
 func (*staged) Remove(ctx context.Context, b *box.Box) error {
-	return b.RemoveTree(ctx, Layer(b).Dir, b.Record.Image)
+	layer := Layer(b)
+	// The work folder of docker's overlay has a file of root's, so it takes a container to remove. The files go meanwhile.
+	var removing sync.WaitGroup
+	removing.Go(func() { _ = disk.RemoveLargeTree(layer.Files()) })
+	_ = b.RemoveTree(ctx, layer.Work(), b.Record.Image)
+	removing.Wait()
+	return b.RemoveTree(ctx, layer.Dir, b.Record.Image)
 }
