@@ -11,6 +11,7 @@ import (
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
 	"agentbox/internal/lists"
+	"agentbox/internal/ui"
 )
 
 // A command's `defaults` tag, or its group's, says which of a session's defaults it takes from default-flags and the
@@ -86,6 +87,7 @@ func (a *app) withDefaults(ctx context.Context, command *kong.Node, args []strin
 	if isStaged() { // do not ask for consent to a flag that will be left out anyway
 		project.assignments = harmlessOf(project.assignments, slices.Concat(harmlessDefaults[stagedAgent], toolFlags))
 	}
+	unrestricted := effective(slices.Concat(l.usersFile, l.environment, l.given))
 	l.restrict(rule)
 	launches := command.Name == "start" || rule == taskRule
 	l.project, err = a.admitProjectFlags(ctx, project, l.usersFile, slices.Concat(l.environment, l.given), rule == taskRule, launches)
@@ -95,7 +97,21 @@ func (a *app) withDefaults(ctx context.Context, command *kong.Node, args []strin
 	}
 	a.assignments = l.effective()
 	a.layers = l
+	a.warnOfLostProtections(unrestricted, rule)
 	return append(lists.Map(a.assignments, assignment.token), given.rest...), err
+}
+
+// warnOfLostProtections names the user's defaults that hide files or hosts from a box, and that this command does not take.
+func (a *app) warnOfLostProtections(unrestricted []assignment, rule string) {
+	lost := lists.Filter(unrestricted, func(one assignment) bool {
+		closesNetwork := one.token() == "--net=none" && rule == taskRule // an imported box has no network anyway
+		protects := one.flag.Name == "block-folder" || one.token() == "--strict=true" || closesNetwork
+		return protects && !hasToken(a.assignments, one.token())
+	})
+	if len(lost) > 0 {
+		a.Warn("this command does not take your default %s; to use that here, give it on the command line",
+			ui.Quote(lists.Map(lost, assignment.spelling)...))
+	}
 }
 
 func harmlessOf(assignments []assignment, harmless []string) []assignment {

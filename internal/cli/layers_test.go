@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -10,6 +11,13 @@ import (
 
 // mergeDefaults returns the words that kong gets for a command line, with this default-flags file and these variables.
 func mergeDefaults(t *testing.T, file string, variables map[string]string, line string) (string, error) {
+	t.Helper()
+	merged, _, err := mergeDefaultsAndWarn(t, file, variables, line)
+	return merged, err
+}
+
+// mergeDefaultsAndWarn is mergeDefaults that also returns what agentbox has said meanwhile.
+func mergeDefaultsAndWarn(t *testing.T, file string, variables map[string]string, line string) (merged, said string, err error) {
 	t.Helper()
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AGENTBOX_") {
@@ -20,14 +28,37 @@ func mergeDefaults(t *testing.T, file string, variables map[string]string, line 
 		t.Setenv(name, value)
 	}
 	a := &app{dirs: config.Dirs{Settings: t.TempDir(), State: t.TempDir()}}
+	if a.Err, err = os.Create(filepath.Join(t.TempDir(), "said")); err != nil {
+		t.Fatal(err)
+	}
+	defer a.Err.Close()
 	if err := os.WriteFile(a.dirs.Setting(config.FlagsFile), []byte(file), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	words := strings.Fields(line)
 	a.model = newParser(&a.grammar, words).Model.Node
 	command, args := descend(a.model, words)
-	merged, err := a.withDefaults(t.Context(), command, args)
-	return strings.Join(merged, " "), err
+	words, err = a.withDefaults(t.Context(), command, args)
+	text, _ := os.ReadFile(a.Err.Name())
+	return strings.Join(words, " "), string(text), err
+}
+
+func TestAProtectiveDefaultIsNotLeftOutSilently(t *testing.T) {
+	const file = "--mount /a:/b\n--net none\n--block-folder secrets\n"
+	for line, want := range map[string]string{
+		"start":                      "",
+		"start --staged":             "",
+		"ls":                         "",
+		"@name":                      "",
+		"try":                        "your default --block-folder=secrets;",
+		"try --block-folder secrets": "",
+		"task run":                   "your default --net=none --block-folder=secrets;",
+		"task run --net open":        "your default --block-folder=secrets;",
+	} {
+		if _, said, err := mergeDefaultsAndWarn(t, file, nil, line); err != nil || !strings.Contains(said, want) || want == "" && said != "" {
+			t.Errorf("%s: said %q and gave %v, want %q", line, said, err, want)
+		}
+	}
 }
 
 func TestWhichDefaultsEachCommandTakes(t *testing.T) {
