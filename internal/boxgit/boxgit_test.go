@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"agentbox/internal/disk"
+	"agentbox/internal/git/gittest"
 	"agentbox/internal/link"
 	"agentbox/internal/lists"
 	"agentbox/internal/proc"
@@ -18,18 +19,7 @@ import (
 
 const testRun = "run"
 
-// TestMain keeps the user's git configuration and variables out of the tests.
-func TestMain(m *testing.M) {
-	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "GIT_") {
-			_ = os.Unsetenv(name)
-		}
-	}
-	for _, name := range []string{"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "XDG_CONFIG_HOME"} {
-		_ = os.Setenv(name, os.DevNull)
-	}
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { gittest.Main(m) }
 
 // fixture is a repository with two commits on main, and a box that works on the branch "work" in a worktree.
 type fixture struct {

@@ -48,13 +48,11 @@ func (b *Box) CheckOutTo(ctx context.Context, repo *Repo, commit string, paths [
 // Ignored returns those of the paths that the checkout's rules ignore now.
 func (b *Box) Ignored(ctx context.Context, repo *Repo, paths []string) []string {
 	checkout, err := b.checkout(ctx, repo)
-	if err != nil || len(paths) == 0 {
+	if err != nil {
 		return nil
 	}
-	var out strings.Builder
-	// The prefix keeps a name from being read as a pattern.
-	_ = checkout.Pipe(ctx, strings.NewReader("./"+strings.Join(paths, "\x00./")), &out, "check-ignore", "--no-index", "-z", "--stdin")
-	return nonEmpty(lists.Map(strings.Split(out.String(), "\x00"), func(name string) string { return strings.TrimPrefix(name, "./") })...)
+	ignored, _ := checkout.IgnoredAmong(ctx, paths, "--no-index")
+	return ignored
 }
 
 // IgnoredFiles lists what git ignores in the workspace. A folder stands for all that is in it.

@@ -90,11 +90,8 @@ func (b *Box) hasMergeOf(ctx context.Context, tip, base string, paths []string) 
 	}
 	defer remove()
 	pairs := lists.Map(earlier, func(commit string) string { return commit + " " + tip })
-	out, _ := scratch.Lines(ctx, pairs, "merge-tree", "--stdin", "--name-only", "--no-messages")
-	// Each result is a status, a tree and the paths that conflict, and ends in an empty field.
-	results := strings.Split(strings.Join(out, "\n"), "\x00\x00")
-	for i, commit := range earlier[:min(len(earlier), len(results))] {
-		if tree, isClean := strings.CutPrefix(results[i], "1\x00"); isClean && isInHistory[tree] && tree != treeOf[commit] {
+	for i, result := range mergeEach(ctx, scratch, pairs) {
+		if result.tree != "" && isInHistory[result.tree] && result.tree != treeOf[earlier[i]] {
 			return true
 		}
 	}

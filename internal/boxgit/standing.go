@@ -137,14 +137,21 @@ func (b *Box) findConflicts(ctx context.Context, pairs []string, known map[strin
 	defer remove()
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	for i, paths := range mergeEach(ctx, scratch, unknown) {
-		conflicts[unknown[i]] = paths
+	for i, result := range mergeEach(ctx, scratch, unknown) {
+		conflicts[unknown[i]] = result.conflicts
 	}
 	return conflicts
 }
 
-// mergeEach returns the conflicts of as many of the pairs as git has merged.
-func mergeEach(ctx context.Context, g git.Git, pairs []string) (conflicts [][]string) {
+// mergeResult is what git makes of a pair of commits.
+type mergeResult struct {
+	// tree is empty unless the merge is clean.
+	tree      string
+	conflicts []string
+}
+
+// mergeEach returns the results for as many of the pairs as git has merged.
+func mergeEach(ctx context.Context, g git.Git, pairs []string) (merged []mergeResult) {
 	var out strings.Builder
 	input := strings.NewReader(strings.Join(pairs, "\n") + "\n")
 	_ = g.Pipe(ctx, input, &out, "merge-tree", "--stdin", "--name-only", "--no-messages", "--allow-unrelated-histories")
@@ -152,7 +159,11 @@ func mergeEach(ctx context.Context, g git.Git, pairs []string) (conflicts [][]st
 	results := strings.Split(out.String(), "\x00\x00")
 	for _, result := range results[:len(results)-1] {
 		fields := strings.Split(result, "\x00")
-		conflicts = append(conflicts, fields[min(2, len(fields)):])
+		if len(fields) == 2 && fields[0] == "1" {
+			merged = append(merged, mergeResult{tree: fields[1]})
+		} else {
+			merged = append(merged, mergeResult{conflicts: fields[min(2, len(fields)):]})
+		}
 	}
-	return conflicts
+	return merged
 }

@@ -15,17 +15,13 @@ import (
 
 	"agentbox/internal/boxgit"
 	"agentbox/internal/disk"
+	"agentbox/internal/git/gittest"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 )
 
-func TestMain(m *testing.M) {
-	for _, name := range []string{"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "XDG_CONFIG_HOME"} {
-		_ = os.Setenv(name, os.DevNull)
-	}
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { gittest.Main(m) }
 
 // fixture is a repository with one commit, in which "secret" is blocked and git ignores "ignored".
 type fixture struct {

@@ -2,6 +2,7 @@ package git
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"agentbox/internal/proc"
@@ -17,6 +18,17 @@ func TestAWorktreeIsFoundAfterItWasMovedAndDeleted(t *testing.T) {
 	for folder, want := range map[string]string{"second": filepath.Join(repo.CommonDir, "worktrees", "first"), "first": ""} {
 		if got := repo.AdminDir(filepath.Join(p.dir, folder)); got != want {
 			t.Errorf("the git dir of %s is %q, not %q", folder, got, want)
+		}
+	}
+}
+
+func TestAnIgnoredNameIsNotReadAsAPattern(t *testing.T) {
+	p := newProject(t)
+	p.shell("echo '*.log' >.gitignore")
+	for asked, want := range map[string]string{":!odd.log file a.log": ":!odd.log a.log", "file": ""} {
+		ignored, err := p.sealed().IgnoredAmong(t.Context(), strings.Fields(asked))
+		if got := strings.Join(ignored, " "); got != want || err != nil {
+			t.Errorf("of %q, git ignores %q (%v), not %q", asked, got, err, want)
 		}
 	}
 }

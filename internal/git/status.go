@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agentbox/internal/lists"
 	"agentbox/internal/proc"
 	"agentbox/internal/ui"
 )
@@ -113,7 +114,6 @@ func IsDenied(path string) bool {
 
 // unreadableFolders walks the checkout for folders that cannot be read, and that git does not ignore.
 func (g Git) unreadableFolders(ctx context.Context) (folders []string, err error) {
-	var asked strings.Builder
 	err = fs.WalkDir(os.DirFS(g.dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case entry == nil || !entry.IsDir():
@@ -121,8 +121,7 @@ func (g Git) unreadableFolders(ctx context.Context) (folders []string, err error
 		case entry.Name() == ".git":
 			return fs.SkipDir
 		case err != nil || IsDenied(filepath.Join(g.dir, name)):
-			folders = append(folders, name+"/")
-			asked.WriteString("./" + name + "\x00")
+			folders = append(folders, name)
 			return fs.SkipDir
 		}
 		return context.Cause(ctx)
@@ -131,10 +130,6 @@ func (g Git) unreadableFolders(ctx context.Context) (folders []string, err error
 		return nil, err
 	}
 	// A folder counts unless git says that it is ignored, so a failure here errs on the safe side.
-	var answer strings.Builder
-	_ = g.Pipe(ctx, strings.NewReader(asked.String()), &answer, "check-ignore", "-z", "--stdin")
-	ignored := splitFields(answer.String())
-	return slices.DeleteFunc(folders, func(folder string) bool {
-		return slices.Contains(ignored, "./"+strings.TrimSuffix(folder, "/"))
-	}), nil
+	ignored, _ := g.IgnoredAmong(ctx, folders)
+	return lists.Map(lists.Without(folders, ignored), func(name string) string { return name + "/" }), nil
 }

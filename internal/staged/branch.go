@@ -165,19 +165,19 @@ func (c *change) committable(ctx context.Context, chosen []changes.Change) (file
 	chosen = slices.DeleteFunc(slices.Clone(chosen), func(change changes.Change) bool {
 		return (change.New == nil || change.New.IsDir()) && (change.Old == nil || change.Old.IsDir())
 	})
-	var asked, ignored strings.Builder
+	var asked []string
 	for _, change := range chosen {
 		dir := filepath.Join(c.Layer.Project, filepath.Dir(change.Path))
 		if excluded.Covering(change.Path) == "" && disk.Real(dir) == dir {
-			asked.WriteString("./" + change.Path + "\x00") // git refuses a path behind a link
+			asked = append(asked, change.Path) // git refuses a path behind a link
 		}
 	}
-	err = c.git().Pipe(ctx, strings.NewReader(asked.String()), &ignored, "check-ignore", "-z", "--stdin")
-	if err != nil && !proc.Exited(err, 1) {
+	ignored, err := c.git().IgnoredAmong(ctx, asked)
+	if err != nil {
 		return nil, nil, err
 	}
-	for name := range strings.SplitSeq(ignored.String(), "\x00") {
-		excluded[strings.TrimPrefix(name, "./")] = true
+	for _, name := range ignored {
+		excluded[name] = true
 	}
 	for _, change := range chosen {
 		if excluded.Covering(change.Path) == "" {

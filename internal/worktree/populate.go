@@ -35,20 +35,20 @@ func CopyIncluded(ctx context.Context, repo *git.Repo, from, to string) (copied 
 			args = append(args, "--exclude="+pattern)
 		}
 	}
-	var named, ignored strings.Builder
 	args = append(args, "--exclude=!/"+Folder+"/", "--", ":(exclude)"+Folder)
-	if err := source.Pipe(ctx, nil, &named, args...); err != nil || named.Len() == 0 {
+	named, err := source.Fields(ctx, args...)
+	if err != nil || len(named) == 0 {
 		return 0, err
 	}
-	_ = source.Pipe(ctx, strings.NewReader(named.String()), &ignored, "check-ignore", "-z", "--stdin") // git fails if no file is ignored
+	ignored, _ := source.IgnoredAmong(ctx, named)
 
 	root, err := os.OpenRoot(to)
 	if err != nil {
 		return 0, err
 	}
 	defer root.Close()
-	for name := range strings.SplitSeq(ignored.String(), "\x00") {
-		if _, err := root.Lstat(name); name == "" || strings.HasSuffix(name, "/") || err == nil {
+	for _, name := range ignored {
+		if _, err := root.Lstat(name); strings.HasSuffix(name, "/") || err == nil {
 			continue
 		}
 		if err := copyInto(root, from, name); err != nil {
@@ -72,10 +72,8 @@ func LeftBehind(ctx context.Context, repo *git.Repo, checkout string) []string {
 	if len(candidates) == 0 || disk.Exists(filepath.Join(checkout, IncludeFile)) {
 		return nil
 	}
-	var ignored strings.Builder
-	// Git fails if no file is ignored.
-	_ = repo.At(checkout).Pipe(ctx, strings.NewReader(strings.Join(candidates, "\x00")), &ignored, "check-ignore", "-z", "--stdin")
-	return strings.FieldsFunc(ignored.String(), func(r rune) bool { return r == 0 })
+	ignored, _ := repo.At(checkout).IgnoredAmong(ctx, candidates)
+	return ignored
 }
 
 func copyInto(root *os.Root, from, name string) error {

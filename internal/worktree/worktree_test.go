@@ -9,21 +9,11 @@ import (
 
 	"agentbox/internal/disk"
 	"agentbox/internal/git"
+	"agentbox/internal/git/gittest"
 	"agentbox/internal/proc"
 )
 
-// TestMain keeps the user's git configuration and variables out of the tests.
-func TestMain(m *testing.M) {
-	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "GIT_") {
-			_ = os.Unsetenv(name)
-		}
-	}
-	for _, name := range []string{"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "XDG_CONFIG_HOME"} {
-		_ = os.Setenv(name, os.DevNull)
-	}
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { gittest.Main(m) }
 
 func check(t *testing.T, err error) {
 	t.Helper()
