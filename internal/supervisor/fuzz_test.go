@@ -119,6 +119,8 @@ func FuzzListeningPorts(f *testing.F) {
 // endsInNumber matches the hosts that a browser reads as an IPv4 address, by the URL Standard.
 var endsInNumber = regexp.MustCompile(`(?i)(^|\.)([0-9]+|0x[0-9a-f]*)\.?$`)
 
+var plainLink = regexp.MustCompile(`^https?://[-\w.:\[\]]+([/?#][^\x00-\x20]*)?$`)
+
 func FuzzBrowserLink(f *testing.F) {
 	for _, seed := range []string{
 		"https://a.test/x y?redirect_uri=http://localhost:5432/#z", "HTTP://LocalHost.:5173/", "http://[::1]:22", "http://app.localhost:5432",
@@ -136,7 +138,7 @@ func FuzzBrowserLink(f *testing.F) {
 			return
 		}
 		opened, err := url.Parse(address.String())
-		if err != nil || len(sent) > maxLinkLength || !regexp.MustCompile(`^https?://[-\w.:\[\]]+([/?#][^\x00-\x20]*)?$`).MatchString(address.String()) {
+		if err != nil || len(sent) > maxLinkLength || !plainLink.MatchString(address.String()) {
 			t.Fatalf("%q would be opened: %v", address, err)
 		}
 		host := strings.TrimSuffix(strings.ToLower(opened.Hostname()), ".")
@@ -148,10 +150,17 @@ func FuzzBrowserLink(f *testing.F) {
 		if port, _ := strconv.Atoi(opened.Port()); isLocal && port != 15173 && port != hostsServer {
 			t.Errorf("%q leads to a port of the user's that the box was not given", opened)
 		}
-		s.ports.publishBriefly(callBackPort(address), time.Millisecond)
-		if s.ports.hostPort(hostsServer) != 0 || s.ports.hostPort(callBackPort(address)) != 0 && callBackPort(address) < firstUnprivilegedPort {
-			t.Errorf("the call back of %q is published", address)
-		}
+		synctest.Test(t, func(t *testing.T) {
+			port := callBackPort(address)
+			s.ports.publishBriefly(port, callBackTime)
+			if s.ports.hostPort(port) != 0 && (port < firstUnprivilegedPort || port == hostsServer) {
+				t.Errorf("the call back of %q is published", address)
+			}
+			time.Sleep(callBackTime + time.Second)
+			if s.ports.hostPort(5173) != 15173 || len(s.ports.open) != 1 {
+				t.Errorf("after the call back's time, the ports are %v", s.ports.open)
+			}
+		})
 	})
 }
 
