@@ -52,9 +52,7 @@ func (b *bench) gateway(engine string) error {
 	defer server.Close()
 	address := server.Listener.Addr().String()
 	defer func() { _, _ = p.output(p.binary, "rm", "--all", "--force") }()
-	_, directErr := p.output(p.launch("direct", "--detach", "--", "sleep", "600")...)
-	_, err = p.output(p.launch("gated", "--detach", "--allow-local", address, "--", "sleep", "600")...)
-	if err = cmp.Or(directErr, err); err != nil {
+	if _, err := p.output(p.launch("gated", "--detach", "--allow-local", address, "--", "sleep", "600")...); err != nil {
 		return err
 	}
 	// Memory is measured first, because the downloads would raise the peak.
@@ -75,14 +73,32 @@ func (b *bench) gateway(engine string) error {
 	b.report("gateway, "+engine+", 500 connections", fmt.Sprintf("host %.0f MB + guest %.0f MB", host, peakMegabytes(guest)),
 		"", host+peakMegabytes(guest), 100, " MB")
 
+	if _, err := p.output(p.launch("direct", "--detach", "--", "sleep", "600")...); err != nil { // only now, as it has a supervisor too
+		return err
+	}
 	speed, err := p.curl("gated", "speed_download", server.URL+"/1000000000?[1-5]")
 	directSpeed, directErr := p.curl("direct", "speed_download", server.URL+"/1000000000?[1-5]")
-	b.report("gateway, "+engine+", download", "", fmt.Sprintf("direct %.0f MB/s", directSpeed/1e6), speed/1e6, 200, " MB/s")
+	execSpeed, execErr := p.execSpeed("direct")
+	against := fmt.Sprintf("the engine's exec %.0f MB/s, direct %.0f MB/s", execSpeed/1e6, directSpeed/1e6)
+	b.report("gateway, "+engine+", download", "", against, speed/1e6, 200, " MB/s")
 	through, throughErr := p.curl("gated", "time_total", server.URL+"/1?[1-500]")
 	direct, lastErr := p.curl("direct", "time_total", server.URL+"/1?[1-500]")
 	b.report("gateway, "+engine+", added to a connection", fmt.Sprintf("%.2f ms", through*1000),
 		fmt.Sprintf("direct %.2f ms", direct*1000), (through-direct)*1000, 3, " ms")
-	return cmp.Or(err, directErr, throughErr, lastErr)
+	return cmp.Or(err, directErr, execErr, throughErr, lastErr)
+}
+
+// execSpeed returns the bytes a second that the engine's `exec -i` carries into a running box. The link runs on such a stream, so
+// the gateway cannot be faster.
+func (p project) execSpeed(box string) (float64, error) {
+	const size = 1_000_000_000
+	container := "agentbox-" + filepath.Base(p.dir) + "-" + box
+	script := fmt.Sprintf(`head -c %d /dev/zero | "$0" exec -i "$1" sh -c 'cat >/dev/null'`, size)
+	times, err := p.medians(3, same([]string{"sh", "-c", script, p.engine, container}))
+	if err != nil {
+		return 0, err
+	}
+	return size / (times[0] / 1000), nil
 }
 
 // curl returns the median of one of curl's figures over a range of URLs, each on a new connection and, if there is a proxy, by CONNECT.
