@@ -56,7 +56,7 @@ nfpms:
       - { src: completions/agentbox.zsh, dst: /usr/share/zsh/vendor-completions/_agentbox, packager: deb }
       - { src: completions/agentbox.zsh, dst: /usr/share/zsh/site-functions/_agentbox, packager: rpm }
       - { src: LICENSE, dst: /usr/share/doc/agentbox/copyright }
-      - { src: docs/*, dst: /usr/share/doc/agentbox/ }
+      - { src: docs, dst: /usr/share/doc/agentbox, type: tree }
 
 brews:
   - description: *description
