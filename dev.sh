@@ -164,16 +164,16 @@ set_up_both_engines() {
 	get_service_images
 }
 
-# run_unit_tests adds the race detector for --ci and --all. The scripts run without the detector, which would slow down each command in them.
+# run_unit_tests runs all tests that need no engine, also the long ones that -short leaves out.
+# It adds the race detector for --ci and --all. The scripts run without the detector, which would slow down each command in them.
 run_unit_tests() {
 	say "running the unit tests"
-	if [ -z "${AGENTBOX_TEST_CI:-}${AGENTBOX_TEST_ALL:-}" ]; then
-		go test -short ./...
-		return
-	fi
+	local go_test=(go test)
+	[ -z "${AGENTBOX_TEST_CI:-}${AGENTBOX_TEST_ALL:-}" ] || go_test=(env CGO_ENABLED=1 go test -race)
 	# shellcheck disable=SC2046
-	CGO_ENABLED=1 go test -race -short $(go list ./... | grep -v /testscripts)
+	"${go_test[@]}" $(go list ./... | grep -v /testscripts)
 	go test -short ./testscripts/...
+	go test -run '^TestCompatibleCommands$' ./testscripts
 }
 
 command=${1:-}

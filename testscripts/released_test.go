@@ -23,6 +23,9 @@ func init() {
 }
 
 func TestCompatibleCommands(t *testing.T) {
+	if testing.Short() {
+		t.Skip("starts agentbox several hundred times")
+	}
 	refuseToRecordOtherPrograms(t)
 	runScripts(t, "released/cli", nil)
 }

@@ -48,7 +48,7 @@ func runTests(m *testing.M) (status int, err error) {
 		if err != nil {
 			return 0, err
 		}
-	} else if out, err := exec.Command("go", "build", "-o", program, "..").CombinedOutput(); err != nil {
+	} else if out, err := exec.Command("go", "build", "-ldflags=-w", "-o", program, "..").CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("go build: %w\n%s", err, out)
 	}
 	return m.Run(), nil

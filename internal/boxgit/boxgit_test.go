@@ -287,6 +287,9 @@ func TestBoxMayPushOnlyItsOwnBranch(t *testing.T) {
 }
 
 func TestANamedPipeInTheWorkspaceIsAnErrorAndNoHang(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for git to time out")
+	}
 	f := newFixture(t)
 	f.inBox("mkdir d; touch d/file; mkfifo d/.gitignore")
 	if _, err := f.Uncommitted(t.Context()); err == nil || !strings.Contains(err.Error(), "d/.gitignore, which is a named pipe") {

@@ -129,12 +129,16 @@ func TestEveryCheckpointRestoresByteForByte(t *testing.T) {
 	}
 	const makeRoom = `make() { for p in "$(dirname "$(dirname "./$1")")" "$(dirname "./$1")"; do [ -d "$p" ] || rm -f "$p"; mkdir -p "$p"; done
 		rm -rf "./$1"; }; `
+	checkpoints := 10
+	if testing.Short() {
+		checkpoints = 3
+	}
 	for seed, format := range []string{"sha1", "sha256"} {
 		t.Run(format, func(t *testing.T) {
 			f, random := newFixture(t, "--object-format="+format), rand.New(rand.NewPCG(uint64(seed), 0))
 			var saved []*Checkpoint
 			var wanted []string
-			for range 10 {
+			for range checkpoints {
 				script := makeRoom
 				for range 4 {
 					script += fmt.Sprintf(steps[random.IntN(len(steps))]+"\n", names[random.IntN(len(names))], random.IntN(1000))

@@ -104,6 +104,9 @@ func TestAJoiningTerminalGetsTheSameScreen(t *testing.T) {
 }
 
 func TestADialogBeforeTheEnterDoesNotCountAsTakingThePrompt(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits several seconds for a prompt to be typed again")
+	}
 	r := start(t, "x",
 		`stty -icanon -echo; printf ready; read -rn1; printf '\033[2J\033[Hallow?'; sleep 1; printf '\033[2J\033[Hready'; read -r; exit 7`)
 	select {

@@ -25,6 +25,9 @@ func judgeInTime(t *testing.T, words []string, p policy.Place) policy.Decision {
 }
 
 func TestLimitsAsk(t *testing.T) {
+	if testing.Short() {
+		t.Skip("judges commands of several megabytes")
+	}
 	times := strings.Repeat
 	p := place()
 	files := machine()

@@ -18,6 +18,7 @@ import (
 	"agentbox/internal/backend/backendtest"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
+	"agentbox/internal/guestfiles"
 	"agentbox/internal/state"
 	"agentbox/internal/supervisor"
 	"agentbox/internal/tripwire"
@@ -85,6 +86,10 @@ func New(t *testing.T) *World {
 		Containerfile: "FROM base\n", Backends: w.Backend,
 	}
 	w.Must(os.Mkdir(home, 0o700))
+	// The fake backend never runs the guest, so an empty folder saves copying the whole test program.
+	guest, err := guestfiles.Find(w.Host.Dirs.Cache)
+	w.Must(err)
+	w.Must(os.MkdirAll(guest.Dir, 0o700))
 	w.makeRepository(w.Host.Dir)
 	return w
 }

@@ -150,6 +150,9 @@ func TestEachCallOfALaunchMayFail(t *testing.T) {
 		"staged":   {Agent: agent.None, Args: []string{"true"}, Preset: "node:22", Staging: &state.Staging{Purpose: state.Try}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if testing.Short() && name != "worktree" {
+				t.Skip("launches a box for each call of the backend")
+			}
 			t.Parallel()
 			calls := boxtest.New(t).CallsOf(request)
 			failures := 0

@@ -9,6 +9,9 @@ import (
 )
 
 func TestRemovingABoxThatAForgeHasMerged(t *testing.T) {
+	if testing.Short() {
+		t.Skip("makes a repository and a box for each of many cases")
+	}
 	const (
 		squash = "git merge -q --squash fix; git commit -qm squashed; "
 		rebase = "git cherry-pick main..fix; "

@@ -65,6 +65,9 @@ func expectError(t *testing.T, err error, want string) {
 const history = "git log --first-parent --format=%s"
 
 func TestWhatLands(t *testing.T) {
+	if testing.Short() {
+		t.Skip("makes a repository and a box for each of many cases")
+	}
 	const moveOn = "put main main"
 	for name, c := range map[string]struct {
 		inCheckout string
@@ -99,6 +102,9 @@ func TestWhatLands(t *testing.T) {
 }
 
 func TestARefusalLeavesTheCheckoutAsItWas(t *testing.T) {
+	if testing.Short() {
+		t.Skip("makes a repository and a box for each of many cases")
+	}
 	const evilMerge = "put main main; cd agentbox-worktrees/fix; git merge -q --no-commit main; put more evil"
 	const resolved = "put one other; cd agentbox-worktrees/fix; git merge -q main || put one both"
 	for name, c := range map[string]struct {
@@ -223,6 +229,9 @@ func signing(t *testing.T) *boxtest.World {
 }
 
 func TestSignaturesVerify(t *testing.T) {
+	if testing.Short() {
+		t.Skip("makes a repository and a box for each of many cases")
+	}
 	const signs = "git config commit.gpgsign true; put main main"
 	for name, c := range map[string]struct {
 		inCheckout string
