@@ -26,13 +26,13 @@ type Step struct {
 	drawing sync.WaitGroup
 
 	mu     sync.Mutex
-	output []byte
+	output Tail
 }
 
 // Step announces a piece of work. With verbose, its output is printed in full.
 func (s Streams) Step(verbose bool, format string, args ...any) *Step {
 	s.Say(format, args...)
-	step := &Step{streams: s, verbose: verbose, stop: make(chan struct{})}
+	step := &Step{streams: s, verbose: verbose, stop: make(chan struct{}), output: Tail{Limit: keptOutput}}
 	if s.canDraw() && !verbose {
 		step.drawing.Go(step.draw)
 	}
@@ -51,16 +51,14 @@ func (s *Step) Write(p []byte) (int, error) {
 	if s.verbose {
 		fmt.Fprint(s.streams.Err, Escape(strings.ReplaceAll(string(p), "\r", "")))
 	}
-	s.output = append(s.output, p...)
-	s.output = s.output[max(0, len(s.output)-keptOutput):]
-	return len(p), nil
+	return s.output.Write(p)
 }
 
 // Tail returns the last lines of the output, for an error message.
 func (s *Step) Tail(count int) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	lines := strings.FieldsFunc(string(s.output), func(r rune) bool { return r == '\n' || r == '\r' })
+	lines := strings.FieldsFunc(string(s.output.kept), func(r rune) bool { return r == '\n' || r == '\r' })
 	return withoutColours(strings.Join(lines[max(0, len(lines)-count):], "\n"))
 }
 
