@@ -172,8 +172,9 @@ run_unit_tests() {
 	[ -z "${AGENTBOX_TEST_CI:-}${AGENTBOX_TEST_ALL:-}" ] || go_test=(env CGO_ENABLED=1 go test -race)
 	# shellcheck disable=SC2046
 	"${go_test[@]}" $(go list ./... | grep -v /testscripts)
-	go test -short ./testscripts/...
-	go test -run '^TestCompatibleCommands$' ./testscripts
+	# In testscripts, -short also leaves out the tests that need an engine.
+	go test -short -skip '^TestCLI$' ./testscripts/...
+	go test -run '^Test(CLI|CompatibleCommands)$' ./testscripts
 }
 
 command=${1:-}

@@ -54,6 +54,9 @@ func runTests(m *testing.M) (status int, err error) {
 	return m.Run(), nil
 }
 
+// slowWithoutEngine are the scripts of cli/ that -short leaves out.
+var slowWithoutEngine = []string{"cli/completion-zsh.txtar", "cli/huge-input.txtar", "cli/signals.txtar", "cli/stored-files.txtar"}
+
 func TestCLI(t *testing.T) { runScripts(t, "cli", nil) }
 
 func TestGate(t *testing.T) {
@@ -131,6 +134,9 @@ func runScripts(t *testing.T, dir string, engine *engine, variables ...string) {
 		scripts = slices.DeleteFunc(scripts, func(path string) bool {
 			return depthOf(strings.TrimSuffix(filepath.Base(path), ".txtar"), engine.name) > depth()
 		})
+	}
+	if testing.Short() {
+		scripts = slices.DeleteFunc(scripts, func(path string) bool { return slices.Contains(slowWithoutEngine, path) })
 	}
 	if len(scripts) == 0 {
 		t.Fatalf("%s has no scripts", dir)

@@ -93,6 +93,9 @@ func TestALiveBoxThatHasJustCommittedIsNotMoved(t *testing.T) {
 }
 
 func TestCatchingUpKeepsCommitsAndUncommittedWork(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs git several hundred times")
+	}
 	for merge, want := range map[bool]string{false: "host\nthird", true: "Merge branch 'main' into work\nhost\nthird"} {
 		t.Run(fmt.Sprint("merge ", merge), func(t *testing.T) {
 			f := newFixture(t)

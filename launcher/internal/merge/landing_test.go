@@ -143,6 +143,9 @@ func TestARefusalLeavesTheCheckoutAsItWas(t *testing.T) {
 }
 
 func TestOneOfSeveralBoxesDoesNotStopTheOthers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("makes and lands several boxes")
+	}
 	t.Parallel()
 	w := boxtest.New(t)
 	makeBox(w, "a", "put shared a")
