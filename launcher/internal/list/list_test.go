@@ -2,6 +2,7 @@ package list_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"agentbox/launcher/internal/boxtest"
@@ -41,8 +42,16 @@ func TestARenamedBranchIsStillAhead(t *testing.T) {
 			t.Errorf("%s, the box is %d ahead, not %d", when, statuses[0].Ahead, want)
 		}
 	}
-	w.Shell("cd agentbox-worktrees/fix; git commit -q --allow-empty -m work; git branch -m fix renamed")
+	w.Shell("cd agentbox-worktrees/fix; touch file; git add file; git commit -qm work; git branch -m fix renamed")
 	expectAhead("after the rename", 1)
+	b, err := w.Boxes().OpenNamedWork(t.Context(), "fix")
+	w.Must(err)
+	var diff strings.Builder
+	w.Must(b.Git.Diff(t.Context(), &diff, "--name-only"))
+	b.Unlock()
+	if diff.String() != "file\n" {
+		t.Errorf("the box's diff is %q", diff.String())
+	}
 	w.Shell("git pack-refs --all")
 	expectAhead("with packed references", 1)
 	w.CallsOf(boxtest.Command("true"))
