@@ -150,7 +150,8 @@ func TestLocalAddressesAreNeverDialled(t *testing.T) {
 		w := newWorld(t, policy)
 		for host, reason := range map[string]string{
 			"private.test": "resolves to a private", "mixed.test": "resolves to a loopback", "metadata.test": "metadata", "own.test": "of this machine",
-			"10.0.0.5": "a private", "[fe80::1]": "link-local", "[::ffff:169.254.169.254]": "metadata", "localhost": "loopback", "0x7f.1": "non-standard notation",
+			"10.0.0.5": "a private", "[fe80::1]": "link-local", "[::ffff:169.254.169.254]": "metadata", "localhost": "loopback",
+			"0x7f.1": "non-standard notation",
 		} {
 			expect(t, host, fetch(w.transport("http"), "http://"+host, "", nil), reason)
 			expect(t, host, fetch(w.transport("http"), "https://"+host, "", nil), reason)

@@ -20,7 +20,8 @@ type member struct {
 // members returns count tasks for each agent's spec.
 func members(specs []Spec, count int) (all []member, err error) {
 	if count < 1 || count > MaxGroup/len(specs) {
-		return nil, ui.Usage("one prompt can start between 1 and %d tasks in total, but --count is %d for %s", MaxGroup, count, ui.Count(len(specs), "agent")).
+		return nil, ui.Usage("one prompt can start between 1 and %d tasks in total, but --count is %d for %s",
+			MaxGroup, count, ui.Count(len(specs), "agent")).
 			Hint("use --count %d", max(1, min(count, MaxGroup/len(specs))))
 	}
 	for _, spec := range specs {
