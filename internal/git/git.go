@@ -110,8 +110,15 @@ func (g Git) run(ctx context.Context, process proc.Command, args []string) (err 
 	command := g.command(noHooks, args...)
 	process.Name, process.Args, process.Dir = command.Name, command.Args, command.Dir
 	process.Env = slices.Concat(command.Env, g.overrideVariables())
+	if slices.Contains(locking, args[0]) {
+		process.OwnSession, process.WithGroup = true, true
+	}
 	return explain(g.runner.Run(ctx, process))
 }
+
+// locking are the subcommands that lock the index or a reference for a moment, and need no terminal. They run in a session of their own:
+// a kill of agentbox's process group would leave their lock file behind, and git then refuses to work until the user deletes it.
+var locking = []string{"branch", "diff", "status", "symbolic-ref", "update-index", "update-ref"}
 
 // repositoryVariables would point git elsewhere than dir, as they do when a hook runs agentbox.
 var repositoryVariables = []string{

@@ -32,3 +32,14 @@ func TestAnIgnoredNameIsNotReadAsAPattern(t *testing.T) {
 		}
 	}
 }
+
+// Git runs the clean filter while it refreshes the index. The filter looks for a process group that has git's id.
+func TestAKillOfOurProcessGroupMissesAGitThatLocksTheIndex(t *testing.T) {
+	p := newProject(t)
+	p.shell(`echo text >probed; git add probed; touch -t 200001010000 probed; echo 'probed filter=probe' >.gitattributes
+		git config filter.probe.clean 'kill -s 0 -- -$PPID && touch .git/own-group; cat'`)
+	if _, err := In(proc.Runner{}, p.dir).Status(t.Context(), StatusOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	p.shell("test -e .git/own-group")
+}
