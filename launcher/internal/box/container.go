@@ -2,10 +2,12 @@ package box
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"agentbox/internal/backend"
 	"agentbox/internal/disk"
+	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/mailbox"
@@ -38,6 +40,7 @@ func (b *Box) FindContainer(ctx context.Context) (err error) {
 		return nil
 	}
 	b.AwaitRemoval(ctx)
+	b.awaitStart(ctx)
 	found, err := b.Backend.FindContainer(ctx, b.Record.Container.Name)
 	if b.Owns(found) {
 		b.Container = found
@@ -82,6 +85,31 @@ func (b *Box) NeedSharedFiles() error {
 
 // Busy is Live, except for a session that only keeps an imported box up.
 func (b *Box) Busy() bool { return b.Live() && b.Record.Session.Purpose != state.Idle }
+
+// startLock is held, in a box's folder, by the engine's client that starts a session. That client outlives a kill of agentbox.
+const startLock = "starting"
+
+// LockStart returns the lock for that client to inherit. The caller closes it.
+func (b *Box) LockStart() (*os.File, error) {
+	_ = os.Remove(b.Folder.Path(startLock)) // the last session's client may still hold that one
+	return disk.CreateLocked(b.Folder.Path(startLock))
+}
+
+// awaitStart waits for a container that the engine is still making for an agentbox which was killed.
+// The session would otherwise be closed as ended, and its container would then appear without a record.
+func (b *Box) awaitStart(ctx context.Context) {
+	isStarting := func() bool {
+		return b.Record.Session != nil && !mailbox.SessionRun(b.Folder, b.Record.Session).Begun() && disk.Held(b.Folder.Path(startLock))
+	}
+	if b.Host.DryRun || !isStarting() {
+		return
+	}
+	b.Streams.Say("waiting for the container that an earlier command was starting")
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for isStarting() && proc.Sleep(ctx, 20*time.Millisecond) {
+	}
+}
 
 // AwaitRemoval waits until the container of a session that has already returned is gone.
 func (b *Box) AwaitRemoval(ctx context.Context) {

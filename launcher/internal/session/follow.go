@@ -136,6 +136,14 @@ func Follow(ctx context.Context, b *box.Box, c Connection, onBegin func()) (Outc
 func (f *follower) start(ctx context.Context) (err error) {
 	user := f.box.Streams
 	streams := proc.Command{Stdin: user.In, Stdout: user.Out, Stderr: &f.stderr}
+	if f.Run.Main && !f.Rejoin {
+		lock, err := f.box.LockStart()
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+		streams.Files = []*os.File{lock}
+	}
 	if f.Terminal {
 		screen := newMarkFilter(user.Out, f.Run)
 		f.early.marks = []*markFilter{screen}
