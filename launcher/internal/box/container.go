@@ -107,7 +107,8 @@ func (b *Box) awaitStart(ctx context.Context) {
 	b.Streams.Say("waiting for the container that an earlier command was starting")
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	for isStarting() && proc.Sleep(ctx, 20*time.Millisecond) {
+	for ctx.Err() == nil && isStarting() {
+		proc.Sleep(ctx, 20*time.Millisecond)
 	}
 }
 
