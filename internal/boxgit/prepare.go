@@ -101,7 +101,8 @@ func (b *Box) BeginPreparing(ctx context.Context, setup Setup) (*Preparation, er
 	return p, nil
 }
 
-// Finish is the slow half, which copies commits and writes settings. It is safe while a container has the private git dirs mounted.
+// Finish is the slow half, which copies commits and writes settings. A container may have the private git dirs
+// mounted meanwhile, but must not be used if Finish fails.
 func (p *Preparation) Finish(ctx context.Context) error {
 	b := p.box
 	for _, repo := range b.Repos {
@@ -112,6 +113,9 @@ func (p *Preparation) Finish(ctx context.Context) error {
 		} else if err := p.fill(ctx, repo); err != nil {
 			return p.failure(repo, err)
 		}
+	}
+	if ctx.Err() != nil { // some steps take a git that was interrupted for one that has found nothing
+		return context.Cause(ctx)
 	}
 	if p.Replaced && !b.MayHaveCommits {
 		b.RefsChanged() // so that the next call finds no change

@@ -29,7 +29,7 @@ agentbox_wait_for_host() {
 	# A pattern reads the folder anew, where a VM's file sharing could go on reporting a name that has gone.
 	while marks=("$agentbox_in/$1"/*) && [[ ${marks[0]-*} != *'*' ]]; do
 		((SECONDS < deadline)) || { echo "error: the box has waited ten minutes for agentbox; launch it again" >&2 && exit 1; }
-		sleep 0.02
+		PATH=/usr/bin:/bin:$PATH sleep 0.02 # this may run as root, and the image's PATH may begin in the workspace
 	done
 }
 

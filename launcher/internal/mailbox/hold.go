@@ -21,7 +21,7 @@ type Hold struct {
 // releasedMark is the hidden name that a hold's mark gets once the work that the box has waited for is done.
 const releasedMark = ".released"
 
-// NewHold puts a mark in the inbox's folder of that name. No kill of agentbox leaves the box waiting at it.
+// NewHold puts a mark in the inbox's folder of that name. If agentbox is killed, the hold is abandoned.
 func NewHold(folder state.Box, name string) (*Hold, error) {
 	hold := &Hold{mark: filepath.Join(folder.Inbox(), name, disk.RandomName())}
 	if err := disk.Write(hold.mark, nil, 0o600); err != nil {
@@ -44,9 +44,9 @@ func NewHold(folder state.Box, name string) (*Hold, error) {
 }
 
 // Release lets the box go on.
-func (h *Hold) Release() {
-	_ = os.Rename(h.mark, filepath.Join(filepath.Dir(h.mark), releasedMark))
-	h.Abandon()
+func (h *Hold) Release() error {
+	defer h.Abandon()
+	return os.Rename(h.mark, filepath.Join(filepath.Dir(h.mark), releasedMark))
 }
 
 // Abandon ends the wait as a kill of agentbox would: a run that has not begun ends, and a set-up goes on without the host.
@@ -62,3 +62,9 @@ func (r Run) preparingFolder() string { return "preparing." + r.ID }
 
 // Hold keeps a run whose request is Held from beginning. RemoveRequest removes what is left of the hold.
 func (r Run) Hold() (*Hold, error) { return NewHold(r.Folder, r.preparingFolder()) }
+
+// IsHeld is true from Hold until the release. It stays true for a hold that was abandoned, since such a run never begins.
+func (r Run) IsHeld() bool {
+	dir := filepath.Join(r.Folder.Inbox(), r.preparingFolder())
+	return disk.IsDir(dir) && !disk.Exists(filepath.Join(dir, releasedMark))
+}

@@ -144,6 +144,8 @@ type Plan struct {
 	setUpKey string
 	// setUpIsDue is true unless the box is known to have had that set-up.
 	setUpIsDue bool
+	// overlaps is true if the container starts while the box is still being prepared.
+	overlaps bool
 }
 
 // planner is a Plan in the making. The planner's files each add one subject to it.

@@ -25,7 +25,9 @@ import (
 func (p *planner) prepare() (operations []apply.Operation) {
 	s, o, plan := p.spec, p.observed, p.plan
 	add := func(more ...apply.Operation) { operations = append(operations, more...) }
-	if overlaps(s, o) {
+	// On another machine the box's files are sent first. An engine that labels its mounts for SELinux could miss a file that appears meanwhile.
+	p.plan.overlaps = o.Decision.MakesContainer() && !isRemote(o) && !s.Host.SELinux
+	if p.plan.overlaps {
 		add(apply.Overlap{})
 	}
 	if !o.Snapshot.ErasesBox { // otherwise Arrange has removed it

@@ -64,13 +64,13 @@ func Start(s *spec.Spec, o Observed, plan Plan, attempt Attempt) (Started, error
 		record.TaskID = s.Command.Task.ID
 	}
 	operations = append(operations, record)
-	if followsWork(s, o) {
-		operations = append(operations, session.SaveCheckpoint{Unchanged: o.Snapshot.Untouched})
-	}
 	if plan.Gateway != nil {
 		operations = append(operations, network.StartGateway{Settings: *plan.Gateway, ExtraCAs: s.Host.ExtraCAs, Run: run})
 	} else {
 		operations = append(operations, network.StartLink{Settings: *plan.link, Run: run, TerminalAttached: connect.Terminal && !connect.Detach})
+	}
+	if followsWork(s, o) {
+		operations = append(operations, session.SaveCheckpoint{Unchanged: o.Snapshot.Untouched, Held: connect.Held})
 	}
 	request := sessionRequest(s, o, plan, connect)
 	operations = append(operations, session.SendRequest{Run: run, Request: request})
@@ -86,7 +86,7 @@ func enter(s *spec.Spec, o Observed, plan Plan, runID string) (connect session.C
 	connect = session.Connect{
 		Connection: session.Connection{Run: mainRun(o, runID), Container: plan.Name, Program: plan.Command[0], Terminal: o.Decision.Terminal},
 		Detach:     s.Command.Detach, ShowsSetUp: o.Devcontainer != nil || plan.setUpIsDue, HasSetUp: plan.setUpIsDue,
-		PreparesMeanwhile: overlaps(s, o),
+		Held: plan.overlaps,
 	}
 	lifecycle := devsetup.DescribeSteps(dueSteps(o))
 	if plan.setUpIsDue {
@@ -118,12 +118,6 @@ func enter(s *spec.Spec, o Observed, plan Plan, runID string) (connect session.C
 		}
 	}
 	return connect, before
-}
-
-// overlaps reports whether the container starts while the box is still being prepared. On another machine the box's files are sent
-// first, and an engine that labels its mounts for SELinux could miss a file that appears meanwhile.
-func overlaps(s *spec.Spec, o Observed) bool {
-	return o.Decision.MakesContainer() && !isRemote(o) && !s.Host.SELinux
 }
 
 // containerRecord is what the box's record is to say of the session's container.
@@ -166,7 +160,7 @@ func sessionRequest(s *spec.Spec, o Observed, plan Plan, connect session.Connect
 	request := mailbox.Request{
 		Command: plan.FullCommand, Interpreter: plan.interpreter, Keeper: plan.keeperCommand(), SetUp: s.Command.SetUp,
 		ProjectSetUp: plan.setUpKey, ProjectDir: plan.Workdir, SetUpAnew: o.Snapshot.New && o.Decision.Reuses(),
-		Session: true, Held: connect.PreparesMeanwhile, Env: plan.Env, PreStart: s.Command.PreStart,
+		Session: true, Held: connect.Held, Env: plan.Env, PreStart: s.Command.PreStart,
 		StartGuest: plan.link.HoldCommand(), Spellings: plan.Layout.Spellings(), MarkEnd: connect.ReturnsEarly,
 		LogLifecycle: connect.Detach, OfferShell: !connect.Detach && connect.Terminal,
 	}

@@ -24,9 +24,6 @@ import (
 // terminalModesFile, in the box's folder, has the escape sequences that restore a detached session's terminal.
 const terminalModesFile = "terminal-modes"
 
-// clientPatience is how long the backend's client gets to end by itself when its run has been called off.
-const clientPatience = 10 * time.Second
-
 // Connection is a call of the backend that connects the user to a run.
 type Connection struct {
 	Run       mailbox.Run
@@ -43,15 +40,15 @@ type Connection struct {
 	ReturnsEarly bool
 	// view takes the place of Call, if it is set.
 	view *view
-	// meanwhile, if it is set, is work to do once the call has been made. The run does not begin unless that work succeeds.
-	meanwhile func() error
+	// whileStarting, if it is set, is work to do once the call has been made. The run does not begin unless that work succeeds.
+	whileStarting func() error
 }
 
-func (c Connection) prepare() error {
-	if c.meanwhile == nil {
+func (c Connection) finishPreparing() error {
+	if c.whileStarting == nil {
 		return nil
 	}
-	return c.meanwhile()
+	return c.whileStarting()
 }
 
 // Outcome is how a connection ended.
@@ -91,7 +88,8 @@ type follower struct {
 // Follow makes the call and waits for its end. It passes on keys, the terminal's size and signals.
 // It calls onBegin once the run has begun.
 func Follow(ctx context.Context, b *box.Box, c Connection, onBegin func()) (Outcome, error) {
-	defer proc.Protect()()
+	unprotect := proc.Protect()
+	defer func() { unprotect() }()
 	if ctx.Err() != nil {
 		return Outcome{}, context.Cause(ctx)
 	}
@@ -102,10 +100,9 @@ func Follow(ctx context.Context, b *box.Box, c Connection, onBegin func()) (Outc
 		f.leaveTerminal()
 		return Outcome{}, err
 	}
-	unprepared := c.prepare()
-	if unprepared != nil {
-		f.giveUp = time.After(clientPatience)
-	}
+	unprotect() // a signal may still end a preparation that is stuck
+	prepareErr := c.finishPreparing()
+	unprotect = proc.Protect()
 	f.wait(ctx)
 	if c.Terminal && c.Run.Main && c.Run.Ended() {
 		b.Supervisor().MarkEndSeen()
@@ -130,7 +127,7 @@ func Follow(ctx context.Context, b *box.Box, c Connection, onBegin func()) (Outc
 	if !f.Begun && f.pending != 0 {
 		return f.Outcome, proc.Interrupted{Signal: f.pending}
 	}
-	return f.Outcome, unprepared
+	return f.Outcome, prepareErr
 }
 
 func (f *follower) start(ctx context.Context) (err error) {
@@ -279,7 +276,7 @@ func (f *follower) signal(ctx context.Context, signal syscall.Signal) {
 	switch begun := f.checkBegun(ctx); {
 	case !begun && f.pending == 0:
 		// The client is not killed yet. Killed while it makes the container, it would leave that behind.
-		f.pending, f.giveUp = signal, time.After(clientPatience)
+		f.pending, f.giveUp = signal, time.After(10*time.Second)
 		f.Run.Withdraw()
 	case !begun:
 		f.client.Kill()

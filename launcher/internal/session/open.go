@@ -14,6 +14,7 @@ import (
 	"agentbox/launcher/internal/agents"
 	"agentbox/launcher/internal/box"
 	"agentbox/launcher/internal/layout"
+	"agentbox/launcher/internal/mailbox"
 	"agentbox/launcher/internal/remote"
 	"agentbox/launcher/internal/services"
 	"agentbox/launcher/internal/workspace"
@@ -111,10 +112,13 @@ func Inspect(ctx context.Context, b *box.Box) error {
 	if b.Record.Container == nil {
 		return finishEarlierWork(ctx, b)
 	}
-	if err := b.FindContainer(ctx); err != nil || b.Live() || b.Host.DryRun {
+	// A launch has the box's lock until it has released its hold. So a run that is still held belongs to a launch that was
+	// killed, and its new container has never been ready for use.
+	unprepared := b.Record.Session != nil && mailbox.SessionRun(b.Folder, b.Record.Session).IsHeld()
+	if err := b.FindContainer(ctx); err != nil || b.Live() && !unprepared || b.Host.DryRun {
 		return err
 	}
-	if b.Container != nil && !b.Record.Container.Keep {
+	if b.Container != nil && (!b.Record.Container.Keep || unprepared) {
 		if err := b.Backend.Remove(ctx, b.Container.Name); err != nil {
 			return err
 		}

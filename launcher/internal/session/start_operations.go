@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -74,15 +75,17 @@ func (r RecordSession) Apply(_ context.Context, t *apply.Target) error {
 type SaveCheckpoint struct {
 	// Unchanged is true if the files have just been checked out.
 	Unchanged bool
+	// Held is true if the run waits at a hold. The command then begins only when the checkpoint is complete.
+	Held bool
 }
 
 func (SaveCheckpoint) Describe() []string { return nil }
 
 func (s SaveCheckpoint) Apply(ctx context.Context, t *apply.Target) error {
-	return t.WhileStarting(ctx, func(ctx context.Context) error { return s.saveInBackground(ctx, t) })
+	return t.WhileStarting(ctx, func(ctx context.Context) error { return s.save(ctx, t) })
 }
 
-func (s SaveCheckpoint) saveInBackground(ctx context.Context, t *apply.Target) error {
+func (s SaveCheckpoint) save(ctx context.Context, t *apply.Target) error {
 	own := t.Box.Host.Peek(t.Box.Folder.ID, new(*t.Box.Record)) // the launch goes on using the box
 	g, err := own.OpenGit()
 	if err != nil || !own.HasCheckpoints() {
@@ -104,6 +107,10 @@ func (s SaveCheckpoint) saveInBackground(ctx context.Context, t *apply.Target) e
 	if t.NewFolder {
 		t.OnFailure(own.Checkpoints().Retire)
 	}
+	if s.Held {
+		defer t.Box.Streams.SayIfSlow("saving a checkpoint of the uncommitted files")()
+		saving.Wait()
+	}
 	return nil
 }
 
@@ -124,8 +131,8 @@ func (s SendRequest) Apply(_ context.Context, t *apply.Target) error {
 type Connect struct {
 	Connection
 	Detach bool
-	// PreparesMeanwhile is true if the container starts before the box is fully prepared. The run is then held until it is.
-	PreparesMeanwhile bool
+	// Held is true if the container starts before the box is fully prepared. The run then waits at a hold.
+	Held bool
 	// ShowsSetUp is true if a detached start is to wait for the lifecycle commands and the project's set-up.
 	ShowsSetUp bool
 	// HasSetUp is true if that wait goes on past pre_start.sh, which comes before the project's set-up.
@@ -155,13 +162,13 @@ func (c Connect) Apply(ctx context.Context, t *apply.Target) error {
 	if c.Terminal && c.Run.Main && !c.Detach && b.Host.Dirs.FirstTime("detach", "") {
 		b.Streams.Say("%s leaves the session running; `agentbox ls --watch` shows all your boxes", tty.DetachKeys)
 	}
-	if c.PreparesMeanwhile {
+	if c.Held {
 		hold, err := c.Run.Hold()
 		if err != nil {
 			return box.Refuse(err)
 		}
 		defer hold.Abandon()
-		c.meanwhile = func() error { return finishPreparing(ctx, t, hold) }
+		c.whileStarting = func() error { return finishPreparing(ctx, t, hold) }
 	}
 	var outcome Outcome
 	if c.Detach {
@@ -183,12 +190,11 @@ func (c Connect) Apply(ctx context.Context, t *apply.Target) error {
 
 // finishPreparing ends the hold, so that the run begins or, after a failure, ends.
 func finishPreparing(ctx context.Context, t *apply.Target, hold *mailbox.Hold) error {
-	if err := t.FinishPreparing(ctx); err != nil {
+	if err := cmp.Or(t.FinishPreparing(ctx), context.Cause(ctx)); err != nil {
 		hold.Abandon()
 		return err
 	}
-	hold.Release()
-	return nil
+	return box.Refuse(hold.Release())
 }
 
 const pollInterval = 10 * time.Millisecond
@@ -200,13 +206,13 @@ func (c Connect) startDetached(ctx context.Context, t *apply.Target) (Outcome, e
 	b, lasting := t.Box, context.WithoutCancel(ctx)
 	started := make(chan error, 1)
 	go func() { started <- b.Backend.Do(lasting, c.Call) }()
-	unprepared := c.prepare()
+	prepareErr := c.finishPreparing()
 	err := <-started
-	if unprepared != nil {
+	if prepareErr != nil {
 		if err == nil { // the container is about to end, and the undo must not find it running
 			_ = b.Backend.Remove(lasting, c.Container)
 		}
-		return Outcome{}, unprepared
+		return Outcome{}, prepareErr
 	}
 	if err != nil {
 		if b.Backend.Capabilities().HoldsVolumes { // the container exists, so there is nothing for the caller to repair

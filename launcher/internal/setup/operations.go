@@ -134,7 +134,7 @@ func holdBox(ctx context.Context, t *apply.Target, folder string, work func(cont
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var working sync.WaitGroup
 	working.Go(func() {
-		defer hold.Release()
+		defer func() { _ = hold.Release() }() // the box goes on either way
 		work(ctx, streams)
 	})
 	t.OnEnd(func() {
