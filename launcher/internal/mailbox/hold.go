@@ -68,3 +68,10 @@ func (r Run) IsHeld() bool {
 	dir := filepath.Join(r.Folder.Inbox(), r.preparingFolder())
 	return disk.IsDir(dir) && !disk.Exists(filepath.Join(dir, releasedMark))
 }
+
+// AbandonHold lets the container of a run that IsHeld end, even if the hold's own watcher was killed.
+func (r Run) AbandonHold() {
+	for _, mark := range disk.List(filepath.Join(r.Folder.Inbox(), r.preparingFolder())) {
+		_ = os.Remove(mark)
+	}
+}

@@ -112,9 +112,7 @@ func Inspect(ctx context.Context, b *box.Box) error {
 	if b.Record.Container == nil {
 		return finishEarlierWork(ctx, b)
 	}
-	// A launch has the box's lock until it has released its hold. So a run that is still held belongs to a launch that was
-	// killed, and its new container has never been ready for use.
-	unprepared := b.Record.Session != nil && mailbox.SessionRun(b.Folder, b.Record.Session).IsHeld()
+	unprepared := abandonKilledLaunch(b)
 	if err := b.FindContainer(ctx); err != nil || b.Live() && !unprepared || b.Host.DryRun {
 		return err
 	}
@@ -125,6 +123,20 @@ func Inspect(ctx context.Context, b *box.Box) error {
 		b.Container = nil
 	}
 	return Close(ctx, b)
+}
+
+// abandonKilledLaunch reports whether the box's session is still held. A launch has the box's lock until it has released its hold,
+// so that launch was killed, and its new container has never been ready for use.
+func abandonKilledLaunch(b *box.Box) bool {
+	if b.Record.Session == nil || b.Host.DryRun {
+		return false
+	}
+	run := mailbox.SessionRun(b.Folder, b.Record.Session)
+	if !run.IsHeld() {
+		return false
+	}
+	run.AbandonHold()
+	return true
 }
 
 // finishEarlierWork collects commits that could not be collected before, and stops the services of a launch that was killed.
