@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -188,6 +189,7 @@ func (c *taskSubmitCmd) agents(a *app) (names []string) {
 }
 
 func (c *taskSubmitCmd) Run(ctx context.Context, a *app, l *launcher.Launcher) error {
+	debug.SetGCPercent(400) // this command is over in moments, and one collection would add a fifth to its time
 	if a.given("detach") == "false" {
 		a.Warn("--no-detach has no effect, as task submit never waits; to wait for a task, use `agentbox task run`")
 	}
