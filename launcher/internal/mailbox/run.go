@@ -44,12 +44,10 @@ const (
 	WritesSuffix = ".writes"
 )
 
-// The stages of a run's start.
+// The stages of a run's start that the host tells apart.
 const (
-	StageLifecycle       = "lifecycle"
 	StageLifecycleFailed = "failed"
 	StagePreStart        = "pre_start"
-	StageSetUp           = "setup"
 	StageSetUpFailed     = "setup_failed"
 	StageNoSuchCommand   = "missing"
 	StageRunning         = "running"
