@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -164,6 +165,35 @@ func TestLineEndsComeBackAsTheyWere(t *testing.T) {
 	f.shell("rm ./*.crlf")
 	f.restore(saved)
 	equal(t, "contents", f.contents(), wanted)
+}
+
+func TestACheckpointSavedDuringAResetDoesNotDiffer(t *testing.T) {
+	f := newFixture(t)
+	f.shell("echo two >file; echo new >untracked")
+	surveyThenReset := func(ctx context.Context) ([]boxgit.Checkout, error) {
+		defer f.shell("git reset -q --hard; git clean -qfd")
+		return f.Git.Survey(ctx)
+	}
+	duringReset, err := f.Save(t.Context(), surveyThenReset, func(c *Checkpoint) { c.Reason = FilesChanged })
+	check(t, err)
+	f.shell("chmod +x file")
+	executable := f.save()
+	f.shell("chmod -x file")
+	planner := Planner{Workspace: f.Workspace, Now: f.save()}
+	for target, want := range map[*Checkpoint]bool{duringReset: false, executable: true} {
+		plan, err := planner.Plan(t.Context(), target)
+		check(t, err)
+		equal(t, fmt.Sprint("checkpoint ", target.Number, " differs"), plan.Differs(), want)
+	}
+}
+
+func TestATurnThatBeginsWithoutAChangeNamesItsOwnPrompt(t *testing.T) {
+	f := newFixture(t)
+	_, err := f.Save(t.Context(), f.Git.Survey, func(c *Checkpoint) { c.Reason, c.Prompt = FilesChanged, "first" })
+	check(t, err)
+	began, err := f.Save(t.Context(), f.Git.Survey, func(c *Checkpoint) { c.Reason, c.Prompt = TurnBegan, "second" })
+	check(t, err)
+	equal(t, "the checkpoint", fmt.Sprint(began.Number, " ", began.Prompt), "1 second")
 }
 
 func TestANameNeedNotBeUTF8(t *testing.T) {

@@ -37,6 +37,18 @@ type checkoutPlan struct {
 	extra []string
 	// unlisted are paths to be written at which git lists no file now. An ignored one may be there.
 	unlisted []string
+	// likeCommit counts the saved files that have no change now, and that the target has as the present commit does.
+	likeCommit int
+}
+
+// Differs is false for a plan that would only write files as they are. A checkpoint has such files if it was saved while
+// a command such as `git reset --hard` was putting them back.
+func (p Plan) Differs() bool {
+	same := 0
+	for _, c := range p.checkouts {
+		same += c.likeCommit
+	}
+	return len(p.Paths()) > same
 }
 
 // Paths lists the files that the plan writes or removes.
@@ -114,6 +126,9 @@ func (p *Planner) compare(ctx context.Context, c *checkoutPlan, now *Checkout) (
 			continue
 		case wanted.ID != "":
 			c.saved = append(c.saved, wanted)
+			if !isChanged && treeNow[name] == gitMode(wanted.Mode)+" blob "+wanted.ID {
+				c.likeCommit++
+			}
 		case !wasChanged && treeThen[name] != "":
 			c.committed = append(c.committed, name)
 		case present.ID != "" || !isChanged && treeNow[name] != "":

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -119,7 +120,7 @@ func (s Store) Add(captured *Checkpoint) (*Checkpoint, error) {
 		if !saysMore {
 			return last, nil
 		}
-		last.Reason = reason
+		last.Reason, last.Prompt = reason, cmp.Or(next.Prompt, last.Prompt)
 		return last, s.write(last)
 	}
 	text, _ := json.Marshal(next)

@@ -146,6 +146,17 @@ func (w *workWatch) exchangeCommits(ctx context.Context, refresh refresher) {
 	}
 }
 
+// exchangeNow collects a turn's commits, which its checkpoint would otherwise save as uncommitted changes.
+// It waits a little for an exchange that is under way, but not for a long command of the user's.
+func exchangeNow(ctx context.Context, refresh refresher) {
+	deadline := time.Now().Add(2 * time.Second)
+	for !refresh(ctx, Due{}) && time.Now().Before(deadline) {
+		if !proc.Sleep(ctx, 20*time.Millisecond) {
+			return
+		}
+	}
+}
+
 // saveCheckpoints spends at most a tenth of its time on those for changed files. One for a turn does not wait for that.
 func (w *workWatch) saveCheckpoints(ctx context.Context, refresh refresher) {
 	const interval = 2 * time.Second
@@ -165,6 +176,9 @@ func (w *workWatch) saveCheckpoints(ctx context.Context, refresh refresher) {
 		case due = <-w.turns:
 		case <-ctx.Done():
 			return
+		}
+		if due.Checkpoint == checkpoint.TurnEnded {
+			exchangeNow(ctx, refresh)
 		}
 		began := time.Now()
 		if !refresh(ctx, due) {

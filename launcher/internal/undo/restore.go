@@ -100,7 +100,8 @@ func (r *restorer) choose(ctx context.Context) (err error) {
 		if r.plan, err = r.planner.Plan(ctx, candidate); err != nil {
 			return ui.Fail("checkpoint %d cannot be restored: %w", candidate.Number, err).Hint("choose another; nothing is changed")
 		}
-		if len(r.plan.Paths()) > 0 || len(r.Only) == 0 && r.gitDiffers(candidate) {
+		filesDiffer := r.plan.Differs() || len(r.Candidates) == 1 && len(r.plan.Paths()) > 0
+		if filesDiffer || len(r.Only) == 0 && r.gitDiffers(candidate) {
 			r.target = candidate
 			break
 		}
