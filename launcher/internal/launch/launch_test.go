@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"agentbox/internal/agent"
@@ -137,6 +138,35 @@ func TestAStartRepairsWhatItAssumed(t *testing.T) {
 	expectCalls(t, w, boxtest.Command("true"), "Run", "FindContainer", "Run")
 	if left := w.Backend.Leftovers(); !slices.Equal(left, []string{namesake.Name}) {
 		t.Errorf("the backend has %q, and not just the other's container", left)
+	}
+}
+
+func TestALaunchWaitsForTheLastSessionsContainerToEnd(t *testing.T) {
+	t.Parallel()
+	w, request := boxtest.New(t), boxtest.Command("wait")
+	request.Detach = true
+	launched, err := w.Launch(request)
+	w.Must(err)
+	folder := w.Host.Store().Box(launched.BoxID)
+	record, err := folder.Load()
+	w.Must(err)
+	name := record.Container.Name
+	record.Container, record.Session = nil, nil // as after a session's end
+	w.Must(folder.Save(record))
+
+	var ending sync.WaitGroup
+	defer ending.Wait()
+	looks := 0
+	w.Backend.Fail = func(method string) error {
+		if method == "FindContainer" {
+			if looks++; looks == 2 {
+				ending.Go(func() { _ = w.Backend.Stop(t.Context(), name, 0) })
+			}
+		}
+		return nil
+	}
+	if _, err := w.Launch(boxtest.Command("true")); err != nil || looks < 2 {
+		t.Errorf("after %d looks at the container, the launch has given %v", looks, err)
 	}
 }
 

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"agentbox/internal/disk"
 	"agentbox/internal/lists"
+	"agentbox/internal/proc"
 	"agentbox/internal/ui"
 	"agentbox/launcher/internal/apply"
 	"agentbox/launcher/internal/box"
@@ -123,12 +125,22 @@ func (a *launch) freeName(ctx context.Context, holder *runtime.Container) (repai
 		repaired = a.planned.Name != unique
 		a.planned.Name = unique
 		return repaired, nil
-	case holder.Running:
+	case holder.Running && !a.endsSoon(ctx, holder.Name):
 		return false, box.Refuse(ui.Fail("the container %s belongs to this box, but agentbox has no record of its session", holder.Name).
 			Hint("end it with `%s rm -f %s`; the worktree is not affected", ui.Quote(strings.Fields(b.Backend.Reference())...), holder.Name))
 	}
 	// It is the last session's, which is still being removed, or what this start has left.
 	return true, b.Backend.Remove(ctx, holder.Name)
+}
+
+// endsSoon waits a little for a container to end. `attach` returns when the session's command has ended, which is before its container does.
+func (a *launch) endsSoon(ctx context.Context, container string) bool {
+	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline) && proc.Sleep(ctx, 50*time.Millisecond); {
+		if found, err := a.box.Backend.FindContainer(ctx, container); err == nil && (found == nil || !found.Running) {
+			return true
+		}
+	}
+	return false
 }
 
 // adaptToBackend plans the container again for a backend that has changed since it was last asked, as a resized VM has.
