@@ -161,7 +161,7 @@ func (w *branch) Prepare(in Input, container Planned) []apply.Operation {
 	return []apply.Operation{prepareGit{setup: setup, before: w.noteOrigin, quiet: in.Command.Purpose == state.Errand}}
 }
 
-// makingMark is in a box's folder while git makes its worktree. Git holds a lock on the file, and may outlive a killed agentbox.
+// makingMark is in a box's folder while its worktree is made and filled. Git holds a lock on the file, and may outlive a killed agentbox.
 const makingMark = "making-worktree"
 
 // Repair deals with a launch that was killed during the checkout. A session there would take the missing files for deleted.
@@ -177,7 +177,9 @@ func (*branch) Repair(ctx context.Context, b *box.Box) error {
 	defer release()
 	dir := b.Record.Workspace
 	repo, err := git.Discover(ctx, b.Host.Runner, b.Record.Repository)
-	if err != nil || !ownsWorktree(b) || worktree.IsComplete(repo, dir) {
+	// Git's own part comes first. Nothing shows whether the submodules and the copied files that follow it are complete.
+	hasMore := disk.Exists(filepath.Join(dir, ".gitmodules")) || disk.Exists(filepath.Join(b.Record.Project, worktree.IncludeFile))
+	if err != nil || !ownsWorktree(b) || worktree.IsComplete(repo, dir) && !hasMore {
 		return os.Remove(mark)
 	}
 	if len(disk.List(dir)) > 0 { // the user may have worked there since

@@ -66,9 +66,6 @@ func (c createWorktree) Apply(ctx context.Context, t *apply.Target) error {
 	if err := c.checkOut(ctx, t); err != nil {
 		return err
 	}
-	if err := c.addIgnoredFiles(ctx, b.Host); err != nil {
-		return err
-	}
 	c.created, c.checkedOut = true, time.Now()
 	t.OnFailure(func(ctx context.Context) error {
 		if !c.findEdits(ctx) {
@@ -117,6 +114,7 @@ func (c createWorktree) checkOut(ctx context.Context, t *apply.Target) error {
 	undo, err := worktree.Create(ctx, c.repo, c.plan, mark)
 	if err == nil {
 		t.OnFailure(func(context.Context) error { return undo() })
+		err = c.addIgnoredFiles(ctx, t.Box.Host)
 	}
 	return errors.Join(err, mark.Close(), os.Remove(mark.Name()))
 }
