@@ -37,7 +37,7 @@ func (c *daemonStartCmd) Run(ctx context.Context, a *app) error {
 		return ui.Usage("--parallel: %d is not from 1 to %d", *c.Parallel, task.MaxParallel).
 			Hint("to pause the queue, run `agentbox task daemon stop`")
 	case a.grammar.DryRun:
-		a.Say("would start the daemon, with %s at once", ui.Count(*cmp.Or(c.Parallel, new(store.Parallel(c.Kubernetes))), "task"))
+		a.Say("would start the daemon, with %s", c.describeLimit(*cmp.Or(c.Parallel, new(store.Parallel(c.Kubernetes)))))
 		return nil
 	case c.Parallel != nil:
 		if err := store.SetParallel(c.Kubernetes, *c.Parallel); err != nil {
@@ -46,9 +46,17 @@ func (c *daemonStartCmd) Run(ctx context.Context, a *app) error {
 	}
 	status, err := daemon.Client{Dirs: a.dirs}.Start(ctx)
 	if err == nil {
-		a.Say("the daemon is running as process %d, with %s at once", status.PID, ui.Count(store.Parallel(c.Kubernetes), "task"))
+		a.Say("the daemon is running as process %d, with %s", status.PID, c.describeLimit(store.Parallel(c.Kubernetes)))
 	}
 	return err
+}
+
+func (c *daemonStartCmd) describeLimit(parallel int) string {
+	limit := ui.Count(parallel, "task") + " at once"
+	if c.Kubernetes {
+		return limit + " on each Kubernetes cluster"
+	}
+	return limit
 }
 
 type daemonStopCmd struct{}

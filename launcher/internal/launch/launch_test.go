@@ -159,7 +159,8 @@ func TestALaunchWaitsForTheLastSessionsContainerToEnd(t *testing.T) {
 	looks := 0
 	w.Backend.Fail = func(method string) error {
 		if method == "FindContainer" {
-			if looks++; looks == 2 {
+			looks++
+			if looks == 2 {
 				ending.Go(func() { _ = w.Backend.Stop(t.Context(), name, 0) })
 			}
 		}
