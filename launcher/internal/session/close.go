@@ -97,6 +97,9 @@ func closeRun(ctx context.Context, b *box.Box) error {
 		b.Record.ExitStatus = nil
 	}
 	run.RemoveRequest()
+	if run.Main && b.Container == nil && !run.Begun() {
+		run.Withdraw() // the engine may yet make the container of a killed launch, which would be idle for good without a request
+	}
 	_ = os.Remove(b.Folder.Path(terminalModesFile))
 	agents.ReportSettingsChanges(b)
 	ReclaimFiles(ctx, b, b.Record.Started)
