@@ -108,7 +108,7 @@ func (s SaveCheckpoint) save(ctx context.Context, t *apply.Target) error {
 		t.OnFailure(own.Checkpoints().Retire)
 	}
 	if s.Held {
-		defer t.Box.Streams.SayIfSlow("saving a checkpoint of the uncommitted files")()
+		defer t.Box.Streams.SayIfSlow("saving the first checkpoint")()
 		saving.Wait()
 	}
 	return nil
