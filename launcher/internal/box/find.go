@@ -17,6 +17,8 @@ import (
 type Scope struct {
 	All, Project []*state.Record
 	InProject    bool
+	// incomplete is true if a record could not be read, so that a box may be missing from the lists.
+	incomplete bool
 }
 
 // near returns the project's boxes or, outside any project, all boxes.
@@ -36,6 +38,7 @@ func (s Scope) Listed() []*state.Record {
 func (h *Host) Scope(ctx context.Context) (s Scope, err error) {
 	var unreadable []error
 	s.All, unreadable = h.Store().Records()
+	s.incomplete = len(unreadable) > 0
 	for _, err := range unreadable {
 		h.Streams.WarnError(err)
 	}
@@ -84,6 +87,8 @@ func (h *Host) Find(ctx context.Context, name string) (*state.Record, error) {
 		return nil, ui.Usage("this folder is not a box's worktree; these boxes exist:\n%s", Describe(scope.Listed())).Hint("name one")
 	case name == "":
 		return nil, ui.Fail("there is no box here").Hint("start one with `agentbox BRANCH`")
+	case scope.incomplete:
+		return nil, ui.Fail("cannot find box %s among the records that can be read", name).Hint("it may be a box that a warning above names")
 	}
 	return nil, ui.Fail("there is no box %s here", name).Hint("`agentbox ls --all` lists every box")
 }
