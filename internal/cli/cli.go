@@ -38,8 +38,8 @@ type app struct {
 	rule string
 	// consentHandled is true once this command has dealt with the project's flags that need consent, so that it asks and warns only once.
 	consentHandled bool
-	// saidStart is true if the word start comes before the branch.
-	saidStart bool
+	// firstWord is the first argument that is not a flag. It names a command or a branch.
+	firstWord string
 	// status is the exit status if the command returns no error.
 	status int
 	// ownStatuses is true for a command that gives the statuses above 1 its own meanings. Every error then exits with 1.

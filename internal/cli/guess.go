@@ -49,7 +49,7 @@ func isTypoOf(word, command string) bool {
 // word without flags at a terminal, so a script is never asked.
 func (a *app) confirmBranch(ctx context.Context, word string) error {
 	meant := probableCommand(word)
-	if meant == "" || a.saidStart {
+	if meant == "" || a.firstWord == "start" {
 		return nil
 	}
 	if known, _ := git.In(a.runner(), "").Output(ctx, "for-each-ref", "--count=1", git.Heads+word, "refs/remotes/*/"+word); known != "" {

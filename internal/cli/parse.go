@@ -44,7 +44,7 @@ func (a *app) parse(ctx context.Context, all []string) (parsed *kong.Context, er
 		return nil, execUsage()
 	}
 	if err != nil {
-		return nil, explainParseError(command, err)
+		return nil, a.explainParseError(command, err)
 	}
 	if len(a.tail) > 0 && !command.Tag.Has(tailTag) {
 		return nil, ui.Usage("%s takes no words after --", command.Name).Hint("to run a command in a box, use `agentbox exec [BOX] -- COMMAND`")
@@ -53,11 +53,13 @@ func (a *app) parse(ctx context.Context, all []string) (parsed *kong.Context, er
 }
 
 // explainParseError adds a hint to an error of kong's. Kong has no public types for its errors, so they are told apart by their text.
-func explainParseError(command *kong.Node, err error) error {
+func (a *app) explainParseError(command *kong.Node, err error) error {
 	problem := ui.Usage("%w", err)
 	help := ui.Quote(append([]string{"agentbox", "help"}, commandPath(command)...)...)
 	takesAgentArguments := strings.Contains(command.Tag.Get(tailTag), "agent args")
 	switch {
+	case command.Name == "start" && slices.Contains(laterVerbs, a.firstWord):
+		return problem.Hint("without a BOX, %s is read as the name of a branch; for the command, see `agentbox help %[1]s`", a.firstWord)
 	case takesAgentArguments && strings.HasPrefix(err.Error(), "unknown flag"):
 		return problem.Hint("if that flag is for the agent, put it at the end, after --; `%s` lists agentbox's own flags", help)
 	case takesAgentArguments && strings.HasPrefix(err.Error(), "unexpected argument"):
@@ -77,7 +79,7 @@ func (a *app) findCommand(ctx context.Context, all, args []string) (command *kon
 	if at >= 0 {
 		word = args[at]
 	}
-	a.saidStart = word == "start"
+	a.firstWord = word
 	if word != "gate" {
 		gate.RemoveShimsFromPath()
 	}
