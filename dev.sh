@@ -234,7 +234,9 @@ bench)
 		exit $status
 	fi
 	set_up_both_engines
-	build "$scratch/agentbox"
+	# Measure a copy, as users install one. Linux counts about 3 MB more as resident when a program comes straight from the linker.
+	build "$scratch/built"
+	install "$scratch/built" "$scratch/agentbox"
 	as_tester "$scratch/bench" -binary "$scratch/agentbox" "$@"
 	;;
 release)

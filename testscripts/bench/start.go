@@ -28,6 +28,8 @@ func (b *bench) firstOutputs(engine string) error {
 	defer func() { _, _ = p.output(p.binary, "rm", "--all", "--force") }()
 	p.untilOutput = true
 	bare = slices.Concat(bare[:2], []string{"-t"}, bare[2:len(bare)-1], []string{"bash", "-c", "echo " + firstOutput})
+	bareWithoutNetwork := slices.Clone(bare)
+	bareWithoutNetwork[slices.IndexFunc(bare, func(arg string) bool { return strings.HasPrefix(arg, "--network=") })] = "--network=none"
 	agent := func(branch string, flags ...string) []string {
 		return slices.Concat([]string{p.binary, branch, "--" + engine, "--agent=scripted"}, flags, []string{"--", "--say", firstOutput})
 	}
@@ -45,15 +47,17 @@ func (b *bench) firstOutputs(engine string) error {
 		func(round int) []string {
 			script := `git worktree add -q -b "$0" "$PWD-$0" && exec "$@"`
 			return append([]string{"sh", "-c", script, fmt.Sprint("plain", round)}, bare...)
-		})
+		},
+		same(bareWithoutNetwork))
 	if err != nil {
 		return err
 	}
-	bareTime, relaunch, newBranch, newSafeBox, byHand := times[0], times[1], times[2], times[3], times[4]
+	bareTime, relaunch, newBranch, newSafeBox, byHand, withoutNetwork := times[0], times[1], times[2], times[3], times[4], times[5]
 	label := "first output, " + engine + ", "
 	b.report(label+"relaunch", ms(relaunch), "bare "+ms(bareTime), relaunch/bareTime, 1.1, "x")
 	b.report(label+"new branch", ms(newBranch), "worktree add and bare "+ms(byHand), newBranch/byHand, 1.1, "x")
-	b.report(label+"new --safe box", ms(newSafeBox), "bare "+ms(bareTime), newSafeBox/bareTime, 2.3, "x")
+	against := "bare " + ms(bareTime) + " (without a network " + ms(withoutNetwork) + ")"
+	b.report(label+"new --safe box", ms(newSafeBox), against, newSafeBox/bareTime, 2.3, "x")
 	return nil
 }
 
