@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"agentbox/internal/kube"
 	"agentbox/internal/lists"
 	"agentbox/internal/staged"
 	"agentbox/internal/tty"
@@ -140,7 +141,7 @@ func (a *app) presentPlan(plan launcher.Plan, asJSON bool) error {
 	}
 	add("box", plan.Box.Name)
 	add("workspace", plan.Box.Workspace)
-	add("container", plan.Name+" on "+plan.Engine)
+	add("container", plan.Name+" on "+kube.Readable(plan.Engine))
 	add("image", plan.Image+" from "+plan.ImageSource.Name())
 	add("network", plan.Net)
 	add("command", ui.Quote(plan.Command...))

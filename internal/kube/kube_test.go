@@ -27,6 +27,17 @@ func TestAReferenceKeepsAllSettings(t *testing.T) {
 	}
 }
 
+func TestOnlyAClustersReferenceIsReworded(t *testing.T) {
+	for reference, want := range map[string]string{
+		Settings{Context: "work", Namespace: "agents", client: "c"}.Reference(): "Kubernetes, in namespace agents of work",
+		"docker --context=work": "docker --context=work",
+	} {
+		if got := Readable(reference); got != want {
+			t.Errorf("%q: got %q, want %q", reference, got, want)
+		}
+	}
+}
+
 func TestARegistryNeedsAHost(t *testing.T) {
 	for registry, isValid := range map[string]bool{
 		"localhost:5000": true, "r.example/team/": true, "localhost": true, "": false, "team": false, "team/project": false,

@@ -81,6 +81,15 @@ func parseReference(reference string) (s Settings, err error) {
 // Place names the namespace for the user.
 func (s Settings) Place() string { return "namespace " + s.Namespace + " of " + s.Context }
 
+// Readable returns a backend's reference as a user should see it. Only the reference of a cluster needs rewording.
+func Readable(reference string) string {
+	settings, err := parseReference(reference)
+	if err != nil {
+		return reference
+	}
+	return "Kubernetes, in " + settings.Place()
+}
+
 // TemplateFile is in the settings folder, and is used unless the user names another.
 const TemplateFile = "kubernetes-pod.yaml"
 
