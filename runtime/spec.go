@@ -82,7 +82,7 @@ func (e *Engine) RunArgs(spec Spec, detach bool) []string {
 	// Podman would copy the proxy variables, passwords included, to where `inspect` shows them.
 	args = appendIf(args, e.Info.Podman, "--http-proxy=false")
 	args = append(args, e.userNamespaceArgs(spec)...)
-	args = append(args, hardeningArgs(spec)...)
+	args = append(args, e.hardeningArgs(spec)...)
 	args = appendIf(args, spec.Memory > 0, "--memory="+strconv.FormatInt(spec.Memory, 10))
 	args = appendIf(args, spec.CPUs > 0, "--cpus="+strconv.FormatFloat(spec.CPUs, 'f', -1, 64))
 	args = appendValue(args, "--runtime", spec.OCIRuntime)
@@ -119,7 +119,7 @@ func (e *Engine) userNamespaceArgs(spec Spec) []string {
 	return appendIf([]string{"--userns=keep-id"}, strings.HasPrefix(spec.Network, "container:"), "--volume=/sys:/sys:ro")
 }
 
-func hardeningArgs(spec Spec) []string {
+func (e *Engine) hardeningArgs(spec Spec) []string {
 	args := appendIf(nil, spec.Processes > 0, "--pids-limit="+strconv.Itoa(spec.Processes))
 	if !spec.Hardened {
 		return args
@@ -129,10 +129,24 @@ func hardeningArgs(spec Spec) []string {
 		return args
 	}
 	for _, dir := range []string{"/tmp", "/var/tmp"} {
-		mounted := slices.ContainsFunc(spec.Mounts, func(m Mount) bool { return m.Target == dir })
-		args = appendIf(args, !mounted, "--tmpfs="+dir+":rw,exec,nosuid,nodev,mode=1777") // installers run what they unpack there
+		args = appendIf(args, !spec.mountsAt(dir), "--tmpfs="+dir+":rw,exec,nosuid,nodev,mode=1777") // installers run what they unpack there
+	}
+	// Podman 5 makes /dev/shm read-only with the root unless its client says otherwise, which the client of podman 4.3 cannot do.
+	if e.Info.Remote && !spec.choosesSharedMemory() {
+		args = append(args, "--tmpfs=/dev/shm:rw,noexec,nosuid,nodev,mode=1777,size=64m")
 	}
 	return append(args, "--read-only")
+}
+
+func (s Spec) mountsAt(target string) bool {
+	return slices.ContainsFunc(s.Mounts, func(m Mount) bool { return m.Target == target })
+}
+
+// choosesSharedMemory reports whether a mount or an extra argument says what /dev/shm is.
+func (s Spec) choosesSharedMemory() bool {
+	return s.mountsAt("/dev/shm") || slices.ContainsFunc(s.Extra, func(arg string) bool {
+		return strings.HasPrefix(arg, "--shm-size") || strings.HasPrefix(arg, "--ipc") || strings.Contains(arg, "/dev/shm")
+	})
 }
 
 // ServiceArgs returns the arguments that start an image as it is, in the background. Entry is its command.

@@ -72,6 +72,19 @@ func TestHardening(t *testing.T) {
 	}
 }
 
+func TestAHardenedBoxInPodmansVMCanWriteItsSharedMemory(t *testing.T) {
+	const own = "--tmpfs=/dev/shm:rw,noexec,nosuid,nodev,mode=1777,size=64m"
+	wantArgs(t, runArgs(remotePodman, Spec{Hardened: true}), own, "--tmpfs=/dev/shm")
+	for _, spec := range []Spec{
+		{},
+		{Hardened: true, WritableRoot: true},
+		{Hardened: true, Extra: []string{"--shm-size=2g"}},
+		{Hardened: true, Mounts: []Mount{{Target: "/dev/shm"}}},
+	} {
+		wantArgs(t, runArgs(remotePodman, spec), "", "--tmpfs=/dev/shm")
+	}
+}
+
 func TestUserNamespaces(t *testing.T) {
 	oldRunc := &Engine{Info: Info{Podman: true, Rootless: true, OldRunc: true}}
 	for _, test := range []struct {
