@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -44,6 +45,9 @@ func cmdSideBySide(ts *testscript.TestScript, flags []string) {
 	fmt.Fprint(ts.Stderr(), said)
 }
 
+// referenceBuild lets one reference CLI build at a time. Each gives the image that holds its features the same fixed name.
+var referenceBuild sync.Mutex
+
 func runReference(ts *testscript.TestScript, command []string) string {
 	dir := filepath.Join(ts.Getenv("WORK"), "reference", ts.Getenv("PROJECT"))
 	ts.Check(ts.Exec("git", "clone", "-q", ".", dir))
@@ -63,7 +67,10 @@ func runReference(ts *testscript.TestScript, command []string) string {
 		_ = ts.Exec("docker", "run", "--rm", "--network=none", "-v", dir+":/w", baseImage, "chown", "-R", ts.Getenv("UID"), "/w")
 	}()
 	const up = `devcontainer up --workspace-folder "$0" --buildkit never --no-lockfile 2>"$0.log" || { tail -n 30 "$0.log"; false; }`
-	ts.Check(ts.Exec("sh", "-c", up, dir))
+	referenceBuild.Lock()
+	err := ts.Exec("sh", "-c", up, dir)
+	referenceBuild.Unlock()
+	ts.Check(err)
 	ts.Check(ts.Exec("devcontainer", append([]string{"exec", "--workspace-folder", dir}, command...)...))
 	return ts.ReadFile("stdout")
 }
