@@ -170,6 +170,9 @@ func (d *doctor) checkSharing(ctx context.Context, prober probe.Prober) {
 		d.report.Warn("network", "the probe of localhost did not run", probeFix)
 	case *shared:
 		d.report.OK("network", "localhost in a box is this machine")
+	case !prober.HasOwnNetworks(ctx):
+		d.report.Warn("network", probe.SharedLocalhost+", and two of them cannot listen on the same port",
+			"run any container without --network to see the engine's error")
 	default:
 		d.report.OK("network", "a box has its own localhost, whose ports are forwarded to yours; "+
 			"to reach a port of yours, add --net host --allow-local localhost:PORT")

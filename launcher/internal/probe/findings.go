@@ -72,11 +72,7 @@ func (r Run) Apply(ctx context.Context, t *apply.Target) error {
 	}
 	if r.Loopback && found.SharesLoopback != nil && !*found.SharesLoopback {
 		found.OwnNetworks = new(prober.HasOwnNetworks(ctx))
-		// No setting shows that a box will call a database of the user's, so they are told once.
-		if t.Box.Host.Dirs.FirstTime("own-localhost", r.Backend) {
-			t.Box.Streams.Say("with this %s, each box has its own localhost, whose ports are forwarded to yours", r.Backend)
-			t.Box.Streams.Detail("to let a box reach a port of yours, or of another container:  --net host --allow-local localhost:PORT")
-		}
+		r.explainLocalhost(t.Box.Host, *found.OwnNetworks)
 	}
 	if r.FileEvents {
 		found.FileEvents = prober.HasFileEvents(ctx, t.Box.Host.Dirs.State)
@@ -91,6 +87,19 @@ func (r Run) Apply(ctx context.Context, t *apply.Target) error {
 		return context.Cause(ctx)
 	}
 	return disk.WriteJSON(findingsFile(probed), found)
+}
+
+// explainLocalhost tells the user once, because no setting shows that a box will call a database of theirs.
+func (r Run) explainLocalhost(host *box.Host, hasOwnNetworks bool) {
+	switch {
+	case hasOwnNetworks && host.Dirs.FirstTime("own-localhost", r.Backend):
+		host.Streams.Say("with this %s, each box has its own localhost, whose ports are forwarded to yours", r.Backend)
+	case !hasOwnNetworks && host.Dirs.FirstTime("shared-localhost", r.Backend):
+		host.Streams.Say("with this %s, %s; its ports are forwarded to yours", r.Backend, SharedLocalhost)
+	default:
+		return
+	}
+	host.Streams.Detail("to let a box reach a port of yours, or of another container:  --net host --allow-local localhost:PORT")
 }
 
 // CheckHardening is the operation that refuses a backend that cannot harden a container.

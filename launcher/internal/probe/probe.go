@@ -84,6 +84,9 @@ func (p Prober) SharesLoopback(ctx context.Context) *bool {
 // OwnNetwork is the engines' name for the network that a container gets unless it asks for another.
 const OwnNetwork = "default"
 
+// SharedLocalhost tells the user what it means if HasOwnNetworks is false.
+const SharedLocalhost = "the default network does not work, so all boxes share the engine's localhost"
+
 // HasOwnNetworks reports whether a container starts on OwnNetwork, and has a default route there.
 func (p Prober) HasOwnNetworks(ctx context.Context) bool {
 	const script = `while read -r _ destination _; do [[ $destination != 00000000 ]] || echo routed; done </proc/net/route`
