@@ -41,6 +41,8 @@ build_guest_disk() {
 		LoginGraceTime 0
 	END
 	chroot "$tree" systemctl --quiet --global enable podman.socket
+	# This service would close /dev/net/tun to ordinary users again, and rootless podman needs it for a container's own network.
+	chroot "$tree" systemctl --quiet mask kmod-static-nodes.service
 	chroot "$tree" systemctl --quiet mask getty.target modprobe@.service apt-daily.timer apt-daily-upgrade.timer e2scrub_reap.service \
 		podman.service podman-auto-update.service podman-restart.service podman-clean-transient.service
 	mkfs.ext4 -q -d "$tree" "$1" 4G >/dev/null
