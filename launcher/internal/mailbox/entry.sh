@@ -62,6 +62,7 @@ agentbox_environment() {
 		. $agentbox_in/project.sh
 		agentbox_caches
 		agentbox_wait_for_host restoring
+		[[ -z $agentbox_pre_start$agentbox_folder ]] || agentbox_let_clock_advance
 	fi
 	umask 077
 	printf '%s\n' "$agentbox_pre_start" >$agentbox_memory.pre_start.sh

@@ -56,6 +56,12 @@ agentbox_left_outside() {
 	fi
 }
 
+# If the set-up is due, waits until a new file gets a later time than this run's pid file. A file's time is coarse, so
+# agentbox_run_setup could otherwise overlook what pre_start.sh or a lifecycle command writes in its first milliseconds.
+agentbox_let_clock_advance() {
+	[[ -z $agentbox_setup_key || -e $agentbox_out/setup.$agentbox_setup_key ]] || sleep 0.02
+}
+
 agentbox_setup_failed() {
 	local answer
 	echo failed >|"$agentbox_out/setup-result"
