@@ -267,18 +267,20 @@ func (j *Journal) WriteJSON(out io.Writer, ids []string) error {
 	return err
 }
 
-// Find returns the task with this id or id prefix, or else the latest task of the branch with this name.
+// Find returns the task with this id, or else the latest task of the branch with this name, or else the task whose id starts with it.
+// The branch goes before the prefix because ids are random, so one of them may happen to start with a short branch name.
 func (j *Journal) Find(name string) (Task, error) {
+	if t, found := j.Get(name); found {
+		return t, nil
+	}
 	matches := slices.DeleteFunc(slices.Clone(j.order), func(id string) bool { return name == "" || !strings.HasPrefix(id, name) })
+	for _, row := range j.Rows() {
+		if row.Branch == name {
+			matches = []string{row.ID}
+		}
+	}
 	if len(matches) > 1 {
 		return Task{}, ui.Usage("%d tasks have an id that starts with %s", len(matches), name).Hint("type more of the id")
-	}
-	if len(matches) == 0 {
-		for _, row := range j.Rows() {
-			if row.Branch == name {
-				matches = []string{row.ID}
-			}
-		}
 	}
 	if t, found := j.Get(strings.Join(matches, "")); found {
 		return t, nil

@@ -61,3 +61,24 @@ func TestTheOrderOfFieldsDoesNotMatter(t *testing.T) {
 		t.Errorf("got %+v, %v and %v", journal.Rows(), err, journal.Damage())
 	}
 }
+
+func TestFindPrefersAnIDThenABranchThenAPrefix(t *testing.T) {
+	store := In(t.TempDir())
+	for _, task := range []Task{
+		{ID: "fix5", Branch: "one"}, {ID: "fix6", Branch: "two"}, {ID: "abcd", Branch: "fix"}, {ID: "efgh", Branch: "fix5"},
+	} {
+		task.State, task.Created = Queued, time.Unix(1700000000, 0)
+		if err := store.locked(func() error { return store.record(task) }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	journal, err := store.Read()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]string{"fix5": "fix5", "fix": "abcd", "ef": "efgh", "fi": "", "": ""} {
+		if got, err := journal.Find(name); got.ID != want || (err == nil) != (want != "") {
+			t.Errorf("%q: got %q and %v, want %q", name, got.ID, err, want)
+		}
+	}
+}
