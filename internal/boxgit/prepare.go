@@ -114,7 +114,7 @@ func (p *Preparation) Finish(ctx context.Context) error {
 			return p.failure(repo, err)
 		}
 	}
-	if ctx.Err() != nil { // some steps take a git that was interrupted for one that has found nothing
+	if ctx.Err() != nil { // some of the steps above cannot tell an interrupted git from an empty answer
 		return context.Cause(ctx)
 	}
 	if p.Replaced && !b.MayHaveCommits {

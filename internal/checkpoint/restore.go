@@ -37,8 +37,8 @@ type checkoutPlan struct {
 	extra []string
 	// unlisted are paths to be written at which git lists no file now. An ignored one may be there.
 	unlisted []string
-	// likeCommit counts the saved files that have no change now, and that the target has as the present commit does.
-	likeCommit int
+	// alreadyInPlace counts the saved files that the workspace has already, as unchanged files of its present commit.
+	alreadyInPlace int
 }
 
 // Differs is false for a plan that would only write files as they are. A checkpoint has such files if it was saved while
@@ -46,7 +46,7 @@ type checkoutPlan struct {
 func (p Plan) Differs() bool {
 	same := 0
 	for _, c := range p.checkouts {
-		same += c.likeCommit
+		same += c.alreadyInPlace
 	}
 	return len(p.Paths()) > same
 }
@@ -127,7 +127,7 @@ func (p *Planner) compare(ctx context.Context, c *checkoutPlan, now *Checkout) (
 		case wanted.ID != "":
 			c.saved = append(c.saved, wanted)
 			if !isChanged && treeNow[name] == gitMode(wanted.Mode)+" blob "+wanted.ID {
-				c.likeCommit++
+				c.alreadyInPlace++
 			}
 		case !wasChanged && treeThen[name] != "":
 			c.committed = append(c.committed, name)

@@ -267,8 +267,8 @@ func (j *Journal) WriteJSON(out io.Writer, ids []string) error {
 	return err
 }
 
-// Find returns the task with this id, or else the latest task of the branch with this name, or else the task whose id starts with it.
-// The branch goes before the prefix because ids are random, so one of them may happen to start with a short branch name.
+// Find reads name as a task's id, then as a branch, and last as the start of an id. A branch means its latest task.
+// Branches go before prefixes because a random id may happen to start with a short branch name.
 func (j *Journal) Find(name string) (Task, error) {
 	if t, found := j.Get(name); found {
 		return t, nil

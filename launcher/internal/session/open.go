@@ -125,8 +125,8 @@ func Inspect(ctx context.Context, b *box.Box) error {
 	return Close(ctx, b)
 }
 
-// abandonKilledLaunch reports whether the box's session is still held. A launch has the box's lock until it has released its hold,
-// so that launch was killed, and its new container has never been ready for use.
+// abandonKilledLaunch abandons the hold on the box's session, and reports whether there was one. A launch keeps the box's lock until
+// it has released its hold. So a hold that remains is from a killed launch, whose new container has never been ready for use.
 func abandonKilledLaunch(b *box.Box) bool {
 	if b.Record.Session == nil || b.Host.DryRun {
 		return false

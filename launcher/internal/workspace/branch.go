@@ -177,9 +177,9 @@ func (*branch) Repair(ctx context.Context, b *box.Box) error {
 	defer release()
 	dir := b.Record.Workspace
 	repo, err := git.Discover(ctx, b.Host.Runner, b.Record.Repository)
-	// Git's own part comes first. Nothing shows whether the submodules and the copied files that follow it are complete.
-	hasMore := disk.Exists(filepath.Join(dir, ".gitmodules")) || disk.Exists(filepath.Join(b.Record.Project, worktree.IncludeFile))
-	if err != nil || !ownsWorktree(b) || worktree.IsComplete(repo, dir) && !hasMore {
+	// Submodules and copied files are added after git's checkout, and nothing shows whether they are complete.
+	hasAdditions := disk.Exists(filepath.Join(dir, ".gitmodules")) || disk.Exists(filepath.Join(b.Record.Project, worktree.IncludeFile))
+	if err != nil || !ownsWorktree(b) || worktree.IsComplete(repo, dir) && !hasAdditions {
 		return os.Remove(mark)
 	}
 	if len(disk.List(dir)) > 0 { // the user may have worked there since
