@@ -118,6 +118,7 @@ agentbox_dev_environment() {
 	export AGENTBOX_SESSION_PATH=$PATH
 }
 
+# Makes the caller the owner of what root has written to the host's folders in this run.
 agentbox_give_back() {
 	local chown=(-exec chown -h "$agentbox_uid:$agentbox_gid" {} +)
 	find "${agentbox_writable[@]}" -xdev ! -user "$agentbox_uid" -cnewer "$agentbox_out/$agentbox_run.pid" "${chown[@]}" ||
@@ -171,6 +172,7 @@ agentbox_step() {
 	agentbox_stage lifecycle
 	for ((line = 1; line <= $#; line += ${*:line+1:1} + 2)); do agentbox_say "$name: ${!line}"; done
 	: >"$result"
+	agentbox_let_clock_pass "$agentbox_out/$agentbox_run.pid"
 	exec {output}< <(agentbox_spawn "$@" </dev/null 2>&1)
 	agentbox_relay $patience
 	exec {output}<&-

@@ -33,6 +33,17 @@ agentbox_wait_for_host() {
 	done
 }
 
+# Returns once a new file is newer than the file $1, so that `find -cnewer` will see all that is written from now on.
+# Files get their times from a clock that moves only every few milliseconds. One that moves less often is not waited for.
+agentbox_let_clock_pass() {
+	local tries
+	for ((tries = 0; tries < 10; tries++)); do
+		: >|"$1.now"
+		[[ ! $1.now -nt $1 ]] || return 0
+		PATH=/usr/bin:/bin:$PATH sleep 0.002
+	done
+}
+
 # The engine sets the size a moment too late for a program that reads it at once.
 agentbox_terminal() {
 	stty rows "$agentbox_rows" cols "$agentbox_columns" 2>/dev/null
@@ -62,7 +73,6 @@ agentbox_environment() {
 		. $agentbox_in/project.sh
 		agentbox_caches
 		agentbox_wait_for_host restoring
-		[[ -z $agentbox_pre_start$agentbox_folder ]] || agentbox_let_clock_advance
 	fi
 	umask 077
 	printf '%s\n' "$agentbox_pre_start" >$agentbox_memory.pre_start.sh
@@ -74,6 +84,7 @@ agentbox_environment() {
 	[[ ! -d $agentbox_stand_ins ]] || PATH=$PATH:$agentbox_stand_ins
 	if [[ -n ${agentbox_pre_start-} ]]; then
 		agentbox_stage pre_start
+		agentbox_let_clock_pass "$agentbox_out/$agentbox_run.pid"
 		if [[ -n $agentbox_logged ]]; then
 			. $agentbox_memory.pre_start.sh &>>"$agentbox_out/$agentbox_run.log"
 		else

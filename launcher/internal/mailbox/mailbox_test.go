@@ -77,3 +77,23 @@ func TestResetKeepsWhatOutlastsAContainer(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileWrittenAfterTheWaitForTheClockIsNewer(t *testing.T) {
+	entry, err := os.ReadFile("entry.sh")
+	if err != nil {
+		t.Fatal(err)
+	}
+	functions, _, _ := strings.Cut(string(entry), "\nagentbox_main \"")
+	const script = `
+for round in {1..40}; do
+	: >pid.$round
+	agentbox_let_clock_pass pid.$round
+	: >written.$round
+	[[ -n $(find written.$round -newer pid.$round) ]] || echo "round $round"
+done`
+	bash := exec.Command("bash", "-c", functions+script)
+	bash.Dir = t.TempDir()
+	if overlooked, err := bash.CombinedOutput(); err != nil || len(overlooked) > 0 {
+		t.Errorf("find overlooks a new file (%v):\n%s", err, overlooked)
+	}
+}

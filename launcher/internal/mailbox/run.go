@@ -34,6 +34,7 @@ func SessionRun(folder state.Box, session *state.Session) Run {
 const (
 	secretsSuffix   = ".env"
 	pidSuffix       = ".pid"
+	clockSuffix     = ".pid.now"
 	stageSuffix     = ".stage"
 	statusSuffix    = ".status"
 	logSuffix       = ".log"
@@ -166,7 +167,7 @@ func (r Run) RemoveRequest() {
 // Discard removes all files of a run that nobody else follows.
 func (r Run) Discard() {
 	r.RemoveRequest()
-	for _, suffix := range []string{pidSuffix, stageSuffix, statusSuffix, LastDirSuffix} {
+	for _, suffix := range []string{pidSuffix, clockSuffix, stageSuffix, statusSuffix, LastDirSuffix} {
 		_ = os.Remove(r.outboxFile(suffix))
 	}
 }

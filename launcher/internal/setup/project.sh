@@ -56,12 +56,6 @@ agentbox_left_outside() {
 	fi
 }
 
-# If the set-up is due, waits until a new file gets a later time than this run's pid file. A file's time is coarse, so
-# agentbox_run_setup could otherwise overlook what pre_start.sh or a lifecycle command writes in its first milliseconds.
-agentbox_let_clock_advance() {
-	[[ -z $agentbox_setup_key || -e $agentbox_out/setup.$agentbox_setup_key ]] || sleep 0.02
-}
-
 agentbox_setup_failed() {
 	local answer
 	echo failed >|"$agentbox_out/setup-result"
@@ -82,7 +76,7 @@ agentbox_run_setup() {
 	rm -f "$agentbox_out"/setup.* /tmp/.agentbox-setup.*
 	# What pre_start.sh or a lifecycle command has written must not be saved as the script's work.
 	earlier=$(find . -path ./.git -prune -o ! -type d -cnewer "$agentbox_out/$agentbox_run.pid" -print 2>/dev/null | head -n 1)
-	scratch=$(mktemp -d) && : >"$scratch/began" && sleep 0.02 # a file's time is too coarse to tell two quick writes apart
+	scratch=$(mktemp -d) && : >"$scratch/began" && agentbox_let_clock_pass "$scratch/began"
 	# Bash would carry on after a step that catches Ctrl-C and ends with status 0, and half a result would be saved.
 	AGENTBOX_SETUP=$agentbox_setup_key TMPDIR=$scratch "$BASH" -eE -c 'trap "$1" ERR; trap "exit 130" INT; set --; . "$0"' \
 		"$agentbox_in/setup/$agentbox_setup_key.sh" "$name_the_step" </dev/null >&2 || status=$?
