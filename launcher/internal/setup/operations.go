@@ -175,7 +175,6 @@ func (s Share) save(ctx context.Context, before listing) error {
 	if err := s.saved().save(ctx, s.Box.Workspace, before); err != nil {
 		return err
 	}
-	removeOld(s.Cache.setUps())
 	return os.RemoveAll(s.unsaveableMark())
 }
 

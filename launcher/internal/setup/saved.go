@@ -162,7 +162,7 @@ func (before listing) additions(workspace string) (paths []string, err error) {
 	return paths, nil
 }
 
-// save keeps what is new in the workspace.
+// save keeps what is new in the workspace, and removes the project's oldest saved set-ups.
 func (s saved) save(ctx context.Context, workspace string, before listing) error {
 	paths, err := before.additions(workspace)
 	if err != nil {
@@ -172,7 +172,17 @@ func (s saved) save(ctx context.Context, workspace string, before listing) error
 	if err != nil {
 		return err
 	}
-	draft := s + saved(disk.Unfinished+disk.RandomName())
+	// A project has one draft, so each save removes what a killed one has left.
+	dir := filepath.Dir(string(s))
+	draft := saved(filepath.Join(dir, "unfinished"))
+	release, err := disk.Lock(ctx, string(draft)+".lock", func() {})
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := disk.RemoveAll(string(draft)); err != nil {
+		return err
+	}
 	defer func() { _ = disk.RemoveAll(string(draft)) }()
 	if err := copyTrees(ctx, workspace, draft.files(), paths, entries); err != nil {
 		return err
@@ -186,7 +196,11 @@ func (s saved) save(ctx context.Context, workspace string, before listing) error
 	if err := disk.RemoveAll(string(s)); err != nil {
 		return err
 	}
-	return os.Rename(string(draft), string(s))
+	if err := os.Rename(string(draft), string(s)); err != nil {
+		return err
+	}
+	removeOld(dir)
+	return nil
 }
 
 // errDamaged means that a saved set-up is not as it was written.

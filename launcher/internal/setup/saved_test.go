@@ -2,7 +2,6 @@ package setup
 
 import (
 	"errors"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -66,9 +65,25 @@ func TestEachWorkspaceGetsACopyOfItsOwn(t *testing.T) {
 func TestASetUpThatDoesMoreThanAddFilesIsNotSaved(t *testing.T) {
 	for _, script := range []string{"echo more >>web/main.js", "rm web/main.js", "chmod +x web/main.js", "mkfifo pipe"} {
 		store, err := saveAfter(t, script)
-		if left, _ := os.ReadDir(filepath.Dir(string(store))); err == nil || len(left) > 0 {
-			t.Errorf("%s: got %v, and %v are left", script, err, left)
+		if left := shell(t, filepath.Dir(string(store)), "find . -mindepth 1 ! -name '*.lock'"); err == nil || left != "" {
+			t.Errorf("%s: got %v, and these are left:\n%s", script, err, left)
 		}
+	}
+}
+
+func TestASaveRemovesWhatAKilledOneLeftAndKeepsTheNewest(t *testing.T) {
+	workspace, dir := newWorkspace(t), t.TempDir()
+	shell(t, dir, "mkdir -p 1 2 3 unfinished/files/web; touch -t 200101010000 1; touch unfinished/files/web/half")
+	before, err := listWorkspace(workspace)
+	if err != nil {
+		t.Fatal(err)
+	}
+	shell(t, workspace, "touch web/made")
+	if err := saved(filepath.Join(dir, "4")).save(t.Context(), workspace, before); err != nil {
+		t.Fatal(err)
+	}
+	if got := shell(t, dir, "echo */ */files/web/*"); got != "2/ 3/ 4/ 4/files/web/made\n" {
+		t.Errorf("got %q", got)
 	}
 }
 
