@@ -33,10 +33,12 @@ func (a *app) parse(ctx context.Context, all []string) (parsed *kong.Context, er
 	if wantsHelp {
 		return nil, a.printHelp(command)
 	}
-	if a.dirs, err = config.FindDirs(); err != nil {
-		return nil, err
+	if a.dirs, err = config.FindDirs(); err == nil {
+		args, err = a.withDefaults(ctx, command, args)
+	} else if command.Name == "version" || command.Name == "completion" && len(a.tail) == 0 {
+		err = nil // a package's build runs these, often without a home folder
 	}
-	if args, err = a.withDefaults(ctx, command, args); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	parsed, err = parser.Parse(append(commandPath(command), args...))
