@@ -140,9 +140,9 @@ func (e *Engine) startAPIService(ctx context.Context) (socket string, stop func(
 		}
 		_ = os.RemoveAll(dir)
 	}
-	for deadline := time.Now().Add(infoTimeout); err == nil && !disk.Exists(socket); time.Sleep(10 * time.Millisecond) {
+	if err == nil && !proc.Poll(ctx, 10*time.Millisecond, infoTimeout, func() bool { return disk.Exists(socket) }) {
 		err = context.Cause(ctx)
-		if err == nil && time.Now().After(deadline) {
+		if err == nil {
 			err = ui.Fail("podman's API service did not start").Hint("run `podman system service` to see why")
 		}
 	}

@@ -164,10 +164,14 @@ func (c Client) Ensure(ctx context.Context) error {
 }
 
 func (c Client) await(ctx context.Context) (Status, error) {
-	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
-		if status, err := c.Status(); err == nil {
-			return status, nil
-		}
+	var status Status
+	answers := func() bool {
+		var err error
+		status, err = c.Status()
+		return err == nil
+	}
+	if proc.Poll(ctx, 5*time.Millisecond, 10*time.Second, answers) {
+		return status, nil
 	}
 	if err := cmp.Or(context.Cause(ctx), c.Dirs.Probe()); err != nil {
 		return Status{}, err

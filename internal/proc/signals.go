@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 )
 
 // Interrupted is the cause of a context that a signal cancelled.
@@ -47,14 +46,4 @@ func endingSignals() <-chan os.Signal {
 		signal.Notify(received, syscall.SIGHUP)
 	}
 	return received
-}
-
-// Sleep waits for duration and returns true, or returns false as soon as ctx ends.
-func Sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
 }

@@ -136,8 +136,8 @@ func (s *supervisor) moveToHostPort(ctx context.Context, address *url.URL) error
 		return nil
 	}
 	// A dev server asks for the browser as soon as it listens, which is before the guest has noticed.
-	for tries := 0; s.Relay && s.ports.hostPort(boxPort) == 0 && tries < 100; tries++ {
-		proc.Sleep(ctx, 20*time.Millisecond)
+	if s.Relay {
+		proc.Poll(ctx, 20*time.Millisecond, 2*time.Second, func() bool { return s.ports.hostPort(boxPort) != 0 })
 	}
 	hostPort := s.ports.hostPort(boxPort)
 	if hostPort == 0 && s.Relay {

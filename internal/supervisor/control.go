@@ -91,8 +91,6 @@ func (f Files) Stop() {
 		if pid, err := strconv.Atoi(string(text)); err == nil && pid > 1 {
 			_ = syscall.Kill(pid, signal)
 		}
-		for deadline := time.Now().Add(5 * time.Second); f.Running() && time.Now().Before(deadline); {
-			time.Sleep(time.Millisecond)
-		}
+		proc.Poll(context.Background(), time.Millisecond, 5*time.Second, func() bool { return !f.Running() })
 	}
 }

@@ -149,12 +149,7 @@ func (w *workWatch) exchangeCommits(ctx context.Context, refresh refresher) {
 // exchangeNow collects a turn's commits, which its checkpoint would otherwise save as uncommitted changes.
 // It waits a little for an exchange that is under way, but not for a long command of the user's.
 func exchangeNow(ctx context.Context, refresh refresher) {
-	deadline := time.Now().Add(2 * time.Second)
-	for !refresh(ctx, Due{}) && time.Now().Before(deadline) {
-		if !proc.Sleep(ctx, 20*time.Millisecond) {
-			return
-		}
-	}
+	proc.Poll(ctx, 20*time.Millisecond, 2*time.Second, func() bool { return refresh(ctx, Due{}) })
 }
 
 // saveCheckpoints spends at most a tenth of its time on those for changed files. One for a turn does not wait for that.

@@ -105,11 +105,7 @@ func (b *Box) awaitStart(ctx context.Context) {
 		return
 	}
 	b.Streams.Say("waiting for the container that an earlier command was starting")
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for ctx.Err() == nil && isStarting() {
-		proc.Sleep(ctx, 20*time.Millisecond)
-	}
+	proc.Poll(ctx, 20*time.Millisecond, time.Minute, func() bool { return !isStarting() })
 }
 
 // AwaitRemoval waits until the container of a session that has already returned is gone.

@@ -135,12 +135,10 @@ func (a *launch) freeName(ctx context.Context, holder *runtime.Container) (repai
 
 // endsSoon waits a little for a container to end. `attach` returns when the session's command has ended, which is before its container does.
 func (a *launch) endsSoon(ctx context.Context, container string) bool {
-	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline) && proc.Sleep(ctx, 50*time.Millisecond); {
-		if found, err := a.box.Backend.FindContainer(ctx, container); err == nil && (found == nil || !found.Running) {
-			return true
-		}
-	}
-	return false
+	return proc.Poll(ctx, 50*time.Millisecond, 5*time.Second, func() bool {
+		found, err := a.box.Backend.FindContainer(ctx, container)
+		return err == nil && (found == nil || !found.Running)
+	})
 }
 
 // adaptToBackend plans the container again for a backend that has changed since it was last asked, as a resized VM has.

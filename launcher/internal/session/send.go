@@ -51,9 +51,7 @@ func Send(ctx context.Context, b *box.Box, prompt keeper.Prompt) error {
 		return ui.Fail("box %s has too many prompts waiting already", name).Hint("run `agentbox wait %s` first", argument)
 	}
 	// A `wait` that follows must not find the activity from before this prompt.
-	for tries := 0; files.Activity().Sent < receipt.Number && tries < 500 && ctx.Err() == nil; tries++ {
-		time.Sleep(10 * time.Millisecond)
-	}
+	proc.Poll(ctx, 10*time.Millisecond, 5*time.Second, func() bool { return files.Activity().Sent >= receipt.Number })
 	if receipt.Queued {
 		b.Streams.Say("the agent in box %s is busy, and gets the prompt as soon as it is ready", name)
 	}

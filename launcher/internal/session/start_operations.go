@@ -12,6 +12,7 @@ import (
 	"agentbox/internal/checkpoint"
 	"agentbox/internal/disk"
 	"agentbox/internal/keeper"
+	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/tty"
 	"agentbox/internal/ui"
@@ -241,10 +242,7 @@ func (c Connect) startDetached(ctx context.Context, t *apply.Target) (Outcome, e
 		c.showLifecycle(ctx, b)
 	}
 	// This is long enough to report a start that fails, without waiting for a slow pre_start.sh.
-	deadline := time.Now().Add(3 * time.Second)
-	for c.Run.Stage() != mailbox.StageRunning && !c.Run.Ended() && time.Now().Before(deadline) {
-		time.Sleep(pollInterval)
-	}
+	proc.Poll(lasting, pollInterval, 3*time.Second, func() bool { return c.Run.Stage() == mailbox.StageRunning || c.Run.Ended() })
 	return detached, nil
 }
 
