@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,7 +21,7 @@ func (b *bench) history(engines []string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := p.output("sh", "-c", "git worktree add -q -b plain "+p.dir+"-plain && cd "+p.dir+"-plain && "+commitOwn); err != nil {
+	if _, err := p.output("git", "worktree", "add", "-q", "-b", "plain", p.dir+"-plain"); err != nil {
 		return err
 	}
 	for i, engine := range engines {
@@ -31,6 +30,9 @@ func (b *bench) history(engines []string) error {
 		if err == nil {
 			_, err = p.output(p.launch("b", "--", "sh", "-c", commitOwn)...)
 		}
+		if err == nil { // the plain worktree must have as many commits to rebase as the box
+			_, err = p.output("sh", "-c", `cd "$0" && `+commitOwn, p.dir+"-plain")
+		}
 		if err == nil {
 			_, err = p.output("sh", "-c", "sync; sleep 2; git -C agentbox-worktrees/b status")
 		}
@@ -38,9 +40,15 @@ func (b *bench) history(engines []string) error {
 			err = p.checkpointCost()
 		}
 		if err == nil {
-			err = errors.Join(p.syncCost(bare), p.liveBox())
+			err = p.syncCost(bare)
 		}
 		if err != nil {
+			return err
+		}
+	}
+	// This comes last, because it adds commits to the box that every later sync would have to rebase.
+	for _, p.engine = range engines {
+		if err := p.liveBox(); err != nil {
 			return err
 		}
 	}
@@ -80,7 +88,7 @@ func (p project) checkpointCost() error {
 	return nil
 }
 
-// syncCost brings a box that has ended up to date with one new commit. It has a commit and an uncommitted change, as the plain worktree has.
+// syncCost brings a box that has ended up to date with one new commit. It has commits and an uncommitted change, as the plain worktree has.
 func (p project) syncCost(bare []string) error {
 	p.beforeRound = []string{"sh", "-c", "date +%N >on-main && git add on-main && git commit -qm main"}
 	times, err := p.medians(10,
