@@ -9,8 +9,10 @@ import (
 
 	"agentbox/internal/backend"
 	"agentbox/internal/boxgit"
+	"agentbox/internal/checkpoint"
 	"agentbox/internal/config"
 	"agentbox/internal/disk"
+	"agentbox/internal/lists"
 	"agentbox/internal/proc"
 	"agentbox/internal/state"
 	"agentbox/internal/ui"
@@ -35,6 +37,8 @@ type Host struct {
 
 	// branches holds the results of BoxBranches, by repository.
 	branches map[string]*boxgit.BoxBranches
+	// hasRetiredCheckpoints is true once RetireExpiredCheckpoints has run.
+	hasRetiredCheckpoints bool
 }
 
 // ForDryRun returns a copy of the host on which nothing is changed or asked.
@@ -107,6 +111,18 @@ func (h *Host) BoxBranches(commonDir string) *boxgit.BoxBranches {
 	}
 	h.branches[commonDir] = boxgit.NewBoxBranches(names)
 	return h.branches[commonDir]
+}
+
+// RetireExpiredCheckpoints deletes the checkpoints of removed boxes that need no longer be kept.
+// Only the first call does that, so that the removal of many boxes does not read them all again for each box.
+func (h *Host) RetireExpiredCheckpoints(ctx context.Context) {
+	if h.hasRetiredCheckpoints {
+		return
+	}
+	h.hasRetiredCheckpoints = true
+	for _, store := range lists.Filter(checkpoint.Orphans(h.Store()), checkpoint.Store.IsExpired) {
+		_ = store.Retire(ctx)
+	}
 }
 
 // refusal marks a failure in which the backend had no part.

@@ -89,7 +89,7 @@ func (l *landing) removeBox(ctx context.Context, mayStop bool) error {
 			return err
 		}
 	}
-	return l.withBox(ctx, func(b merger) error { return remove.Box(ctx, b.Box, false) })
+	return l.withBox(ctx, func(b merger) error { return remove.Box(ctx, b.Box) })
 }
 
 func (l *landing) withBox(ctx context.Context, use func(merger) error) error {

@@ -74,7 +74,7 @@ func (h Handler) mergeInCheckout(ctx context.Context, record *state.Record, opti
 	if err != nil || !options.Remove || b.Host.DryRun {
 		return err
 	}
-	return remove.Box(ctx, b.Box, false)
+	return remove.Box(ctx, b.Box)
 }
 
 // open locks a box and collects its commits. The box gets a copy of the host, since a host remembers where the branches were.

@@ -48,17 +48,17 @@ func (h Handler) Remove(ctx context.Context, names []string, options Options) (f
 	if len(records) == 0 {
 		h.Streams.Say("there is no box here")
 	}
+	options.Force = options.Force && !options.Merged
 	for _, record := range records {
 		if ctx.Err() != nil {
 			return true, context.Cause(ctx)
 		}
 		b, err := h.Boxes.OpenWork(ctx, record)
-		force := options.Force && !options.Merged
-		if err != nil && force && h.Boxes.GiveUpRemote(ctx, record, err) {
+		if err != nil && options.Force && h.Boxes.GiveUpRemote(ctx, record, err) {
 			b, err = h.Boxes.OpenWork(ctx, record)
 		}
 		if err == nil {
-			err = Box(ctx, b, force)
+			err = removeBox(ctx, b, options)
 			b.Unlock()
 		}
 		if box.IsRefusal(err) && options.Merged {
@@ -83,19 +83,25 @@ func (h Handler) choose(ctx context.Context, names []string, options Options) ([
 	return scope.Project, err
 }
 
-// Box removes a box that was opened with its work. Without force, it refuses one whose work is saved nowhere else.
-func Box(ctx context.Context, b *box.Box, force bool) error {
-	unsaved := checkSaved(ctx, b)
-	if unsaved != nil && !force {
-		return unsaved
+// Box removes a box that was opened with its work. It refuses one whose work is saved nowhere else.
+func Box(ctx context.Context, b *box.Box) error { return removeBox(ctx, b, Options{}) }
+
+// removeBox explains a refusal only if the user will read that, because an explanation looks at every other box.
+func removeBox(ctx context.Context, b *box.Box, options Options) error {
+	reasons, err := reasonsToKeep(ctx, b)
+	mayBeUnsaved := len(reasons) > 0 || err != nil
+	switch {
+	case options.Merged && mayBeUnsaved && err == nil:
+		return box.Refuse(errors.New("the box is not merged"))
+	case mayBeUnsaved && !options.Force:
+		return explainRefusal(ctx, b, reasons, err)
 	}
 	if b.Host.DryRun {
 		b.Streams.Say("would remove box %s", b.Record.Name)
 		return nil
 	}
-	var err error
 	canUndo := false
-	if unsaved != nil {
+	if mayBeUnsaved {
 		canUndo, err = session.EraseUnsaved(context.WithoutCancel(ctx), b)
 	} else {
 		err = session.Erase(context.WithoutCancel(ctx), b)
@@ -110,8 +116,10 @@ func Box(ctx context.Context, b *box.Box, force bool) error {
 	return nil
 }
 
-func checkSaved(ctx context.Context, b *box.Box) error {
-	const isRunning = "its session is running"
+const isRunning = "its session is running"
+
+// reasonsToKeep lists what a removal would lose or interrupt.
+func reasonsToKeep(ctx context.Context, b *box.Box) ([]string, error) {
 	var reasons []string
 	if b.Busy() {
 		reasons = append(reasons, isRunning)
@@ -120,7 +128,11 @@ func checkSaved(ctx context.Context, b *box.Box) error {
 		reasons = append(reasons, "some of its commits have not reached your repository")
 	}
 	unsaved, err := workspace.Of(b).Unsaved(ctx, b)
-	reasons = append(reasons, unsaved...)
+	return append(reasons, unsaved...), err
+}
+
+// explainRefusal turns the results of reasonsToKeep into an error with a hint.
+func explainRefusal(ctx context.Context, b *box.Box, reasons []string, err error) error {
 	switch {
 	case errors.Is(err, boxgit.ErrUnreadable):
 		return box.Refuse(err)
@@ -129,8 +141,6 @@ func checkSaved(ctx context.Context, b *box.Box) error {
 	case slices.Equal(reasons, []string{isRunning}) && b.Record.Stage == nil: // the changes of a staged box are known only at its end
 		return box.Refuse(ui.Fail("box %s is still running", b.Record.Name).
 			Hint("end it with `agentbox stop %s`, or add --force to stop and remove it", b.Argument()))
-	case len(reasons) > 0:
-		return box.Refuse(workspace.Of(b).ExplainUnsaved(ctx, b, reasons))
 	}
-	return nil
+	return box.Refuse(workspace.Of(b).ExplainUnsaved(ctx, b, reasons))
 }

@@ -1,10 +1,12 @@
 package remove_test
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"agentbox/internal/checkpoint"
 	"agentbox/internal/disk"
 	"agentbox/launcher/internal/boxtest"
 	"agentbox/launcher/internal/remove"
@@ -97,5 +99,18 @@ func TestACommitOnADetachedHeadIsCalledUnmerged(t *testing.T) {
 	w.Shell("cd agentbox-worktrees/fix; git switch -q --detach; git commit -q --allow-empty -m work")
 	if said := removeFix(t, w, remove.Options{Force: true}, false); !strings.Contains(said, "commits that are on no branch") {
 		t.Errorf("rm said %q", said)
+	}
+}
+
+func TestARemovalDeletesTheExpiredCheckpointsOfOtherBoxes(t *testing.T) {
+	t.Parallel()
+	w := boxtest.New(t)
+	w.CallsOf(boxtest.Command("true"))
+	expired := checkpoint.StoreOf(w.Host.Store(), "removed-long-ago")
+	w.Must(os.MkdirAll(expired.Dir, 0o700))
+	w.Shell("touch agentbox-worktrees/fix/new")
+	removeFix(t, w, remove.Options{Force: true}, false)
+	if left := checkpoint.Orphans(w.Host.Store()); len(left) != 1 || left[0].IsExpired() {
+		t.Errorf("only the last checkpoint of the box fix should be left, but these stores are: %v", left)
 	}
 }

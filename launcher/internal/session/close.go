@@ -213,10 +213,8 @@ func erase(ctx context.Context, b *box.Box, stopped func()) error {
 	return b.Folder.Remove()
 }
 
+// retireCheckpoints deletes those of a removed box that do not outlast it. If that fails, the next removal or `self prune` tries again.
 func retireCheckpoints(ctx context.Context, b *box.Box) {
-	for _, store := range checkpoint.Orphans(b.Host.Store()) {
-		if store.BoxID() == b.Folder.ID || store.IsExpired() {
-			_ = store.Retire(ctx) // the next removal, or `self prune`, tries again
-		}
-	}
+	_ = checkpoint.StoreOf(b.Host.Store(), b.Folder.ID).Retire(ctx)
+	b.Host.RetireExpiredCheckpoints(ctx)
 }
