@@ -33,12 +33,15 @@ func (a *app) parse(ctx context.Context, all []string) (parsed *kong.Context, er
 	if wantsHelp {
 		return nil, a.printHelp(command)
 	}
-	if a.dirs, err = config.FindDirs(); err == nil {
-		args, err = a.withDefaults(ctx, command, args)
-	} else if command.Name == "version" || command.Name == "completion" && len(a.tail) == 0 {
-		err = nil // a package's build runs these, often without a home folder
-	}
-	if err != nil {
+	// A package's build prints the version and the completion scripts, and often has no home folder.
+	worksWithoutHome := command.Name == "version" || command.Name == "completion" && len(a.tail) == 0
+	a.dirs, err = config.FindDirs()
+	switch {
+	case err == nil:
+		if args, err = a.withDefaults(ctx, command, args); err != nil {
+			return nil, err
+		}
+	case !worksWithoutHome:
 		return nil, err
 	}
 	parsed, err = parser.Parse(append(commandPath(command), args...))

@@ -34,7 +34,8 @@ agentbox_wait_for_host() {
 }
 
 # Returns once a new file is newer than the file $1, so that `find -cnewer` will see all that is written from now on.
-# Files get their times from a clock that moves only every few milliseconds. One that moves less often is not waited for.
+# Files get their times from a clock that moves only every few milliseconds. If the file system's times are
+# coarser than that, this gives up after ten tries.
 agentbox_let_clock_pass() {
 	local tries
 	for ((tries = 0; tries < 10; tries++)); do

@@ -34,11 +34,12 @@ func SessionRun(folder state.Box, session *state.Session) Run {
 const (
 	secretsSuffix   = ".env"
 	pidSuffix       = ".pid"
-	clockSuffix     = ".pid.now"
 	stageSuffix     = ".stage"
 	statusSuffix    = ".status"
 	logSuffix       = ".log"
 	uncoveredSuffix = ".uncovered"
+	// clockSuffix is for the file whose time agentbox_let_clock_pass, in entry.sh, compares with the pid file's.
+	clockSuffix = pidSuffix + ".now"
 	// LastDirSuffix is for the folder in which a script ended.
 	LastDirSuffix = ".dir"
 	// WritesSuffix is for the list of what a staged run wrote outside the project.

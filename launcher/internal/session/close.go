@@ -213,7 +213,8 @@ func erase(ctx context.Context, b *box.Box, stopped func()) error {
 	return b.Folder.Remove()
 }
 
-// retireCheckpoints deletes those of a removed box that do not outlast it. If that fails, the next removal or `self prune` tries again.
+// retireCheckpoints deletes a removed box's checkpoints, except one that is kept for `undo`, and the expired ones of other boxes.
+// If a deletion fails, a later command's removal or `self prune` tries again.
 func retireCheckpoints(ctx context.Context, b *box.Box) {
 	_ = checkpoint.StoreOf(b.Host.Store(), b.Folder.ID).Retire(ctx)
 	b.Host.RetireExpiredCheckpoints(ctx)

@@ -172,7 +172,7 @@ func (s saved) save(ctx context.Context, workspace string, before listing) error
 	if err != nil {
 		return err
 	}
-	// A project has one draft, so each save removes what a killed one has left.
+	// All saves of a project take turns with one draft folder, so each save removes what a killed save has left there.
 	dir := filepath.Dir(string(s))
 	draft := saved(filepath.Join(dir, "unfinished"))
 	release, err := disk.Lock(ctx, string(draft)+".lock", func() {})
